@@ -1,0 +1,123 @@
+//! Following the tree through fork, exec and exit.
+
+use aya_ebpf::macros::btf_tracepoint;
+use aya_ebpf::programs::BtfTracePointContext;
+use aya_log_ebpf::debug;
+use tracer_ebpf::record::{MAX_COMMAND_BYTES, SpaceGone, Task, change, class, counter, kind, syscall, task_flag};
+
+use crate::kernel::{UserRegisters, at, current, field, now, read, setting, totals};
+use crate::tree::{self, Thread, role};
+use crate::{charge, file, regions, resident, ring, scratch};
+
+const CLONE_VM: u64 = 0x100;
+const CLONE_THREAD: u64 = 0x1_0000;
+
+/// The id of the task's process in tracer's pid namespace.
+#[inline(always)]
+pub fn visible_pid(task: u64) -> u32 {
+    let pid = field!(field!(task, task_leader), task_thread_pid);
+    read(at!(pid, pid_numbers) + u64::from(totals().tracer_pid_level) * u64::from(setting!(layout.upid_size)))
+}
+
+#[inline(always)]
+pub fn join(thread: &mut Thread, task: u64, space: u32) {
+    (thread.space, thread.mm, thread.id) = (space, field!(task, task_mm), field!(task, task_pid, u32).into());
+    thread.role = role::MEMBER;
+}
+
+#[inline(never)]
+pub fn send_task(change: u8, task: u64, thread: &mut Thread, parent: u32, program: u64) {
+    let (signal, user) = (field!(task, task_signal), UserRegisters::current());
+    let by_tracer = field!(field!(current(), task_parent), task_tgid, u32) == totals().tracer_process;
+    let flags = (u32::from(by_tracer && field!(current(), task_ptrace, u32) != 0) * task_flag::HELD)
+        | (u32::from(field!(signal, signal_oom_mm) != 0) * task_flag::OOM_VICTIM)
+        | (u32::from(user.is_compat()) * task_flag::COMPAT)
+        | (u32::from(user.syscall == syscall::EXIT.into()) * task_flag::EXITS_ALONE);
+    let runtime = field!(task, task_runtime);
+    let cpu_ns = runtime.wrapping_sub(core::mem::replace(&mut thread.reported_cpu_ns, runtime));
+    let time = now();
+    ring::send(class::PROCESSES, kind::TASK, change, thread.space, |header| Task {
+        header,
+        time,
+        thread: thread.id as u32,
+        process: field!(task, task_tgid, u32),
+        parent,
+        pid: visible_pid(task),
+        flags,
+        status: field!(signal, signal_exit_code, u32),
+        cpu_ns,
+        program,
+        program_break: field!(thread.mm, mm_brk),
+    });
+}
+
+#[btf_tracepoint(function = "task_newtask")]
+pub fn task_newtask(context: BtfTracePointContext) {
+    let Some(parent) = tree::member() else { return };
+    let (task, flags): (u64, u64) = (context.arg(0), context.arg(1));
+    let Some(thread) = tree::enrol(task) else { return };
+    let creator = field!(current(), task_tgid, u32);
+    if flags & CLONE_VM != 0 {
+        join(thread, task, parent.space);
+        let change = if flags & CLONE_THREAD != 0 { change::THREAD_START } else { change::FORK };
+        return send_task(change, task, thread, creator, 0);
+    }
+    let Some(space) = tree::add_space(field!(task, task_mm)) else { return };
+    join(thread, task, space.id as u32);
+    debug!(&context, "fork of process {} makes address space {}", creator, thread.space);
+    charge::send_total(counter::ANON, 0, 0);
+    send_task(change::FORK, task, thread, creator, 0);
+    resident::send_first_levels(thread.mm, space);
+}
+
+#[btf_tracepoint(function = "sched_process_exec")]
+pub fn process_exec(context: BtfTracePointContext) {
+    let task = current();
+    let Some(thread) = tree::thread(task).filter(|thread| matches!(thread.role, role::LAUNCHER | role::MEMBER)) else {
+        return;
+    };
+    if thread.role == role::LAUNCHER {
+        thread.reported_cpu_ns = field!(task, task_runtime);
+    }
+    thread.role = role::OUTSIDER;
+    let mm = field!(task, task_mm);
+    let Some(space) = tree::add_space(mm) else { return };
+    (thread.call.sp, thread.fault, thread.pages_to_sample) = (0, 0, 0);
+    join(thread, task, space.id as u32);
+    debug!(&context, "exec in thread {} makes address space {}", thread.id, thread.space);
+    let program = file::announce(field!(mm, mm_exe_file), true);
+    let start = field!(mm, mm_arg_start);
+    let end = field!(mm, mm_arg_end).min(start + MAX_COMMAND_BYTES);
+    scratch::with(|scratch| scratch.send_memory(thread.id, start, end));
+    charge::send_total(counter::ANON, 0, 0);
+    send_task(change::EXEC, task, thread, 0, program);
+    regions::send_all(mm, thread.space);
+    resident::send_first_levels(mm, space);
+}
+
+#[btf_tracepoint(function = "sched_process_exit")]
+pub fn process_exit(_: BtfTracePointContext) {
+    let Some(thread) = tree::member() else { return };
+    let task = current();
+    let last = field!(field!(task, task_signal), signal_live, u32) == 0;
+    send_task(if last { change::EXIT } else { change::THREAD_EXIT }, task, thread, 0, 0);
+}
+
+/// An address space outlives its process for as long as anyone holds a reference, so it has an end of its own.
+#[btf_tracepoint(function = "exit_mmap")]
+pub fn exit_mmap(context: BtfTracePointContext) {
+    let mm: u64 = context.arg(0);
+    let Some(space) = tree::space(mm) else { return };
+    let id = space.id as u32;
+    if let Some(outsider) = tree::thread(current()).filter(|thread| thread.role == role::UNDERTAKER) {
+        debug!(&context, "a task outside the tree tore down address space {}", id);
+        outsider.role = role::OUTSIDER;
+    }
+    charge::send_total(counter::ANON, 0, 0);
+    ring::send(class::PROCESSES, kind::SPACE_GONE, 0, id, |header| SpaceGone {
+        header,
+        time: now(),
+        mapped_pages: field!(mm, mm_total_vm),
+    });
+    tree::remove_space(mm);
+}

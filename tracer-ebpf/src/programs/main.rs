@@ -1,0 +1,30 @@
+//! tracer's BPF programs. They report what the kernel sees; the collector computes everything else.
+#![no_std]
+#![no_main]
+#![feature(core_intrinsics)]
+#![allow(internal_features)]
+
+mod adopt;
+mod charge;
+mod file;
+mod heap;
+mod kernel;
+mod lifecycle;
+mod regions;
+mod resident;
+mod ring;
+mod rules;
+mod scratch;
+mod stack;
+mod syscalls;
+mod tree;
+
+#[panic_handler]
+fn panic(_: &core::panic::PanicInfo) -> ! {
+    // The verifier rejects an endless loop, so a program that could panic does not load.
+    loop {}
+}
+
+#[unsafe(link_section = "license")]
+#[unsafe(no_mangle)]
+static LICENSE: [u8; 13] = *b"Dual MIT/GPL\0";

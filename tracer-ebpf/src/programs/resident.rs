@@ -1,0 +1,215 @@
+//! Resident levels of each address space, exact to the page, with the address of the fault behind each rise.
+
+use aya_ebpf::helpers::generated::bpf_map_lookup_percpu_elem;
+use aya_ebpf::macros::{btf_tracepoint, map};
+use aya_ebpf::maps::{Array, PerCpuArray};
+use aya_ebpf::programs::BtfTracePointContext;
+use tracer_ebpf::record::{Level, cause, class, counter, kind};
+use tracer_ebpf::state::MAX_CPUS;
+
+use crate::kernel::{
+    PAGE, UserRegisters, at, cpu, current, entry, field, load, mix, now, read, repeat, setting, swap, totals, untracked,
+};
+use crate::tree::{self, CounterCache, Space, Thread, role};
+use crate::{ring, stack};
+
+/// A touch stack is sampled about once in this many pages, at random so that no pattern in the target matches it.
+const PAGES_PER_SAMPLE: u64 = 16;
+
+/// Any per-CPU allocation shows how far each CPU's copy lies from the per-CPU pointer.
+#[map]
+static CPU_YARDSTICK: PerCpuArray<u64> = PerCpuArray::with_max_entries(1, 0);
+
+#[map]
+static CPU_OFFSETS: Array<u64> = Array::with_max_entries(MAX_CPUS, 0);
+
+#[inline(always)]
+pub fn measure_cpu_offsets() {
+    repeat(setting!(cpus), measure_cpu_offset, &mut 0u64);
+}
+
+extern "C" fn measure_cpu_offset(cpu: u64, _: &mut u64) -> u64 {
+    let (yardstick, key) = (&raw const CPU_YARDSTICK, 0u32);
+    // SAFETY: the map and the key are valid, and the result is only used as a number.
+    let copy = unsafe { bpf_map_lookup_percpu_elem(yardstick.cast_mut().cast(), (&raw const key).cast(), cpu as u32) };
+    if let Some(offset) = entry(CPU_OFFSETS.get_ptr_mut(cpu as u32)) {
+        *offset = untracked(copy as u64).wrapping_sub(field!(untracked(yardstick as u64), array_percpu_pointers));
+    }
+    0
+}
+
+#[inline(always)]
+fn slot(slots: u64, cpu: u32) -> i64 {
+    CPU_OFFSETS.get(cpu).map_or(0, |offset| read::<i32>(slots.wrapping_add(*offset)).into())
+}
+
+struct Sum {
+    slots: u64,
+    total: i64,
+}
+
+extern "C" fn add_slot(cpu: u64, sum: &mut Sum) -> u64 {
+    sum.total += slot(sum.slots, cpu as u32);
+    0
+}
+
+/// The exact value of the kernel's counter at `counter`: its shared count plus every CPU's slot.
+#[inline(never)]
+fn pages(counter: u64, cache: &mut CounterCache) -> u64 {
+    let mut count = field!(counter, counter_count, i64);
+    if setting!(layout.counter_slots) == 0 {
+        return count.max(0) as u64;
+    }
+    let (slots, cpu) = (field!(counter, counter_slots), cpu());
+    let tag = |count: i64| (count as u64) << 45 | u64::from(cpu + 1) << 32;
+    // A change on another CPU comes with its own call here, and a slot that spills changes the count.
+    let cached = load(&cache.tagged_rest);
+    if load(&cache.last_cpu) == u64::from(cpu) && cached >> 32 == tag(count) >> 32 {
+        return (count + i64::from(cached as i32) + slot(slots, cpu)).max(0) as u64;
+    }
+    swap(&mut cache.last_cpu, cpu.into());
+    let mut sum = Sum { slots, total: 0 };
+    for _ in 0..3 {
+        // `percpu_counter_add_batch` moves a slot into the count under the lock, which is the first field.
+        let locked = read::<u32>(counter) != 0;
+        sum.total = 0;
+        repeat(setting!(cpus), add_slot, &mut sum);
+        let before = core::mem::replace(&mut count, field!(counter, counter_count, i64));
+        if !locked && before == count {
+            cache.tagged_rest = tag(count) | u64::from((sum.total - slot(slots, cpu)) as u32);
+            break;
+        }
+    }
+    (count + sum.total).max(0) as u64
+}
+
+#[inline(always)]
+fn counter_pages(mm: u64, member: u8, space: &mut Space) -> u64 {
+    let counter = at!(mm, mm_rss) + u64::from(member) * u64::from(setting!(layout.rss_stride));
+    pages(counter, &mut space.counters[usize::from(member) % 4])
+}
+
+/// Why a level changed.
+struct Origin {
+    cause: u32,
+    address: u64,
+    stack: u64,
+}
+
+/// Sends one counter, and returns by how many pages it rose.
+#[inline(never)]
+fn send_level(mm: u64, member: u8, space: &mut Space, origin: &Origin) -> u64 {
+    let mut level = u64::MAX;
+    let time = now();
+    ring::send(class::LEVELS, kind::LEVEL, member, space.id as u32, |header| {
+        level = counter_pages(mm, member, space);
+        let Origin { cause, address, stack } = *origin;
+        Level { header, cause, page_table_pages: page_table_pages(mm), time, pages: level, address, stack }
+    });
+    if level == u64::MAX {
+        level = counter_pages(mm, member, space);
+    }
+    let index = usize::from(member) % 4;
+    if level > totals().highest_pages[index] {
+        totals().highest_pages[index] = level;
+    }
+    level.saturating_sub(core::mem::replace(&mut space.counters[index].pages, level))
+}
+
+#[inline(always)]
+fn page_table_pages(mm: u64) -> u32 {
+    (field!(mm, mm_page_tables) / PAGE) as u32
+}
+
+extern "C" fn send_first_level(member: u64, (mm, space): &mut (u64, &mut Space)) -> u64 {
+    send_level(*mm, member as u8, space, &Origin { cause: cause::START, address: 0, stack: 0 });
+    0
+}
+
+#[inline(always)]
+pub fn send_first_levels(mm: u64, space: &mut Space) {
+    let id = space.id as u32;
+    repeat(4, send_first_level, &mut (mm, space));
+    if setting!(layout.mm_hugetlb) != 0 && field!(mm, mm_hugetlb) != 0 {
+        totals().hugetlb_seen = 1;
+    }
+    send_hugetlb(mm, id, 0);
+}
+
+/// No tracepoint follows the hugetlb count, so once the tree uses such pages it is read at each fault and call.
+#[inline(always)]
+pub fn send_hugetlb(mm: u64, space: u32, address: u64) {
+    if setting!(layout.mm_hugetlb) == 0 || totals().hugetlb_seen == 0 {
+        return;
+    }
+    let cause = if address == 0 { cause::OTHER } else { cause::FAULT };
+    ring::send(class::LEVELS, kind::LEVEL, counter::HUGETLB, space, |header| {
+        let pages = field!(mm, mm_hugetlb);
+        Level { header, cause, page_table_pages: page_table_pages(mm), time: now(), pages, address, stack: 0 }
+    });
+}
+
+#[btf_tracepoint(function = "rss_stat")]
+pub fn rss_stat(context: BtfTracePointContext) {
+    let mm: u64 = context.arg(0);
+    let Some(space) = tree::space(mm) else { return };
+    let (mm, member) = (untracked(mm), context.arg::<u64>(1) as u8 % 4);
+    let mut origin = Origin { cause: cause::OTHER, address: 0, stack: 0 };
+    let Some(thread) = tree::member() else {
+        if field!(mm, mm_users, u32) != 0 {
+            origin.cause = cause::OUTSIDE;
+        } else if let Some(outsider) = tree::enrol(current()) {
+            outsider.role = role::UNDERTAKER;
+        }
+        send_level(mm, member, space, &origin);
+        return;
+    };
+    let own = thread.mm == mm && member != counter::SWAP;
+    let in_syscall = UserRegisters::current().syscall >= 0;
+    if own && thread.fault != 0 && (!in_syscall || thread.fault_in_kernel != 0) {
+        origin.cause = if thread.call.sp == 0 { cause::FAULT } else { cause::FAULT_IN_ALLOCATOR };
+        // The address first: a walk can fault on an absent page, which overwrites it.
+        origin.address = thread.fault;
+        origin.stack = sample(thread);
+    }
+    let rise = send_level(mm, member, space, &origin) as u32;
+    if origin.address != 0 && rise != 0 {
+        thread.fault = 0;
+        thread.pages_to_sample = thread.pages_to_sample.saturating_sub(rise);
+    } else if own && member == counter::ANON {
+        thread.populated_anon += rise;
+    } else if own {
+        thread.populated_backed += rise;
+    }
+}
+
+/// The stack that stands for this touch: a fresh one when a sample is due, else the latest.
+#[inline(always)]
+fn sample(thread: &mut Thread) -> u64 {
+    if thread.pages_to_sample == 0 {
+        thread.sampled_stack = stack::of_current(thread);
+        thread.pages_to_sample = (1 + mix(thread.fault, thread.sampled_stack) % (2 * PAGES_PER_SAMPLE)) as u32;
+    }
+    thread.sampled_stack
+}
+
+#[btf_tracepoint(function = "page_fault_user")]
+pub fn page_fault_user(context: BtfTracePointContext) {
+    note_fault(&context, 0);
+}
+
+#[btf_tracepoint(function = "page_fault_kernel")]
+pub fn page_fault_kernel(context: BtfTracePointContext) {
+    note_fault(&context, 1);
+}
+
+#[inline(always)]
+fn note_fault(context: &BtfTracePointContext, in_kernel: u32) {
+    const PAGE_PRESENT: u64 = 1;
+    let Some(thread) = tree::member() else { return };
+    let address: u64 = context.arg(0);
+    (thread.fault, thread.fault_in_kernel) = (address, in_kernel);
+    if context.arg::<u64>(2) & PAGE_PRESENT == 0 {
+        send_hugetlb(thread.mm, thread.space, address);
+    }
+}

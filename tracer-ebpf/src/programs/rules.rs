@@ -1,0 +1,84 @@
+//! Finding the unwind rule for a code address.
+//!
+//! The collector fills `RULES` by file and offset, so one rule serves every process. In front of it stands a
+//! direct-mapped cache by address, whose tags include a salt that changes whenever a process maps new code.
+
+use aya_ebpf::bindings::BPF_F_NO_PREALLOC;
+use aya_ebpf::macros::map;
+use aya_ebpf::maps::{Array, HashMap};
+use tracer_ebpf::state::RuleKey;
+use tracer_ebpf::unwind::Rule;
+
+use crate::file;
+use crate::kernel::{Found, PAGE, add, entry, field, find_vma, load, mix};
+
+const CACHE_BITS: u32 = 16;
+const EPOCHS: u32 = 4096;
+
+/// `check` is the tag xor the rule, so an entry that two CPUs tore matches nothing.
+#[repr(C)]
+struct Cached {
+    check: u64,
+    rule: u64,
+}
+
+#[map]
+static RULES: HashMap<RuleKey, u64> = HashMap::with_max_entries(1 << 18, BPF_F_NO_PREALLOC);
+
+#[map]
+static RULE_CACHE: Array<Cached> = Array::with_max_entries(1 << CACHE_BITS, 0);
+
+/// Spaces that share a slot only refill each other's cache entries.
+#[map]
+static CODE_EPOCHS: Array<u64> = Array::with_max_entries(EPOCHS, 0);
+
+/// Identifies the code that an address space has mapped at present.
+#[inline(always)]
+pub fn salt(space: u32) -> u64 {
+    mix(u64::from(space) << 32, CODE_EPOCHS.get(space % EPOCHS).map_or(0, load))
+}
+
+#[inline(always)]
+pub fn code_changed(space: u32) {
+    if let Some(epoch) = entry(CODE_EPOCHS.get_ptr_mut(space % EPOCHS)) {
+        add(epoch, 1);
+    }
+}
+
+/// The rule at `address`. When there is none yet, `file_key` says under which key it is wanted.
+#[inline(always)]
+pub fn find(salt: u64, address: u64, file_key: &mut u64) -> Option<Rule> {
+    let tag = salt ^ address;
+    let cached = entry(RULE_CACHE.get_ptr_mut(((tag ^ (tag >> CACHE_BITS)) & ((1 << CACHE_BITS) - 1)) as u32))?;
+    let mut rule = load(&cached.rule);
+    if load(&cached.check) ^ rule != tag {
+        rule = look_up(address, file_key);
+        if rule == 0 {
+            return None;
+        }
+        *cached = Cached { check: tag ^ rule, rule };
+    }
+    Some(Rule::from_bits(rule))
+}
+
+#[inline(always)]
+fn look_up(address: u64, file_key: &mut u64) -> u64 {
+    let mut key = RuleKey { file_key: 0, offset: address };
+    let found = find_vma(address, locate, &mut key);
+    *file_key = key.file_key;
+    match found {
+        Found::Busy => 0,
+        // Code with no file comes from a JIT, which has frame pointers or nothing.
+        _ if key.file_key == 0 => Rule::FRAME_POINTER.to_bits(),
+        _ => entry(RULES.get_ptr_mut(key)).map_or(0, |rule| *rule),
+    }
+}
+
+extern "C" fn locate(_task: u64, vma: u64, key: &mut RuleKey) -> u64 {
+    let file = field!(vma, vma_file);
+    if file != 0 {
+        key.file_key = file::version(field!(file, file_inode));
+        key.offset = key.offset - field!(vma, vma_start) + field!(vma, vma_pgoff) * PAGE;
+    }
+    0
+}

@@ -1,0 +1,155 @@
+//! Which threads and address spaces are traced, and what is remembered about each.
+
+use core::mem::zeroed;
+use core::ptr::null_mut;
+
+use aya_ebpf::bindings::bpf_map_type::BPF_MAP_TYPE_TASK_STORAGE;
+use aya_ebpf::bindings::{BPF_F_NO_PREALLOC, BPF_LOCAL_STORAGE_GET_F_CREATE, BPF_NOEXIST};
+use aya_ebpf::helpers::generated::bpf_task_storage_get;
+use aya_ebpf::macros::map;
+use aya_ebpf::maps::HashMap;
+use tracer_ebpf::record::class;
+
+use crate::kernel::{add, current, entry};
+use crate::ring;
+
+/// Values of [`Thread::role`].
+pub mod role {
+    pub const OUTSIDER: u32 = 0;
+    /// tracer's child, before its `exec`.
+    pub const LAUNCHER: u32 = 1;
+    pub const MEMBER: u32 = 2;
+    /// An outsider that dropped the last reference to a traced address space, and is tearing it down.
+    pub const UNDERTAKER: u32 = 3;
+}
+
+/// The outermost allocator call that a thread is in.
+#[repr(C)]
+pub struct HeapCall {
+    /// Where the return address is, or 0 outside the allocator.
+    pub sp: u64,
+    pub return_address: u64,
+    pub bp: u64,
+    pub bx: u64,
+    pub size: u64,
+    pub replaces: u64,
+    /// Where `posix_memalign` stores its result.
+    pub result_at: u64,
+}
+
+#[repr(C)]
+pub struct Thread {
+    pub role: u32,
+    pub space: u32,
+    pub id: u64,
+    pub mm: u64,
+    pub reported_cpu_ns: u64,
+    /// The address of the latest fault, until a counter rises for it.
+    pub fault: u64,
+    pub fault_in_kernel: u32,
+    pub pages_to_sample: u32,
+    pub sampled_stack: u64,
+    pub populated_anon: u32,
+    pub populated_backed: u32,
+    pub call: HeapCall,
+}
+
+/// The part of a per-CPU counter's sum that does not change while one CPU alone uses it.
+#[repr(C)]
+pub struct CounterCache {
+    pub last_cpu: u64,
+    pub tagged_rest: u64,
+    pub pages: u64,
+}
+
+#[repr(C)]
+pub struct Space {
+    pub id: u64,
+    pub counters: [CounterCache; 4],
+}
+
+/// A BTF map definition: each number is the length of an array type.
+#[repr(C)]
+struct TaskStorage {
+    r#type: *const [i32; BPF_MAP_TYPE_TASK_STORAGE as usize],
+    key: *const i32,
+    value: *const Thread,
+    max_entries: *const [i32; 0],
+    map_flags: *const [i32; BPF_F_NO_PREALLOC as usize],
+}
+
+/// Task storage follows a thread through `exec` and dies with it, so a reused id carries nothing over.
+#[unsafe(link_section = ".maps")]
+#[unsafe(no_mangle)]
+// SAFETY: only the type matters, and null pointers are valid.
+static mut THREADS: TaskStorage = unsafe { zeroed() };
+
+/// By the address of the `mm_struct`, because other tasks change its counters too.
+#[map]
+static SPACES: HashMap<u64, Space> = HashMap::with_max_entries(32768, BPF_F_NO_PREALLOC);
+
+// SAFETY: a space is integers.
+static NEW_SPACE: Space = unsafe { zeroed() };
+static mut SPACES_MADE: u64 = 0;
+static mut SPACES_LIVE: u64 = 0;
+
+#[inline(always)]
+fn storage(task: u64, flags: u32) -> Option<&'static mut Thread> {
+    // SAFETY: the verifier checks that `task` is a task, and the storage outlives the program's run.
+    unsafe {
+        let thread = bpf_task_storage_get((&raw mut THREADS).cast(), task as *mut _, null_mut(), flags.into());
+        thread.cast::<Thread>().as_mut()
+    }
+}
+
+#[inline(always)]
+pub fn thread(task: u64) -> Option<&'static mut Thread> {
+    storage(task, 0)
+}
+
+/// The task's state, zeroed if it is new.
+#[inline(always)]
+pub fn enrol(task: u64) -> Option<&'static mut Thread> {
+    let thread = storage(task, BPF_LOCAL_STORAGE_GET_F_CREATE);
+    if thread.is_none() {
+        ring::lose(class::PROCESSES);
+    }
+    thread
+}
+
+/// The current thread, if it is traced.
+#[inline(always)]
+pub fn member() -> Option<&'static mut Thread> {
+    thread(current()).filter(|thread| thread.role == role::MEMBER)
+}
+
+#[inline(always)]
+pub fn space(mm: u64) -> Option<&'static mut Space> {
+    entry(SPACES.get_ptr_mut(mm))
+}
+
+/// Starts to follow an address space under an id that is never used again.
+#[inline(always)]
+pub fn add_space(mm: u64) -> Option<&'static mut Space> {
+    if SPACES.insert(mm, &NEW_SPACE, BPF_NOEXIST.into()).is_err() {
+        ring::lose(class::PROCESSES);
+        return None;
+    }
+    let space = space(mm)?;
+    space.id = add(entry(Some(&raw mut SPACES_MADE))?, 1) + 1;
+    add(live_spaces(), 1);
+    Some(space)
+}
+
+#[inline(always)]
+pub fn remove_space(mm: u64) {
+    if SPACES.remove(mm).is_ok() {
+        add(live_spaces(), u64::MAX);
+    }
+}
+
+#[inline(always)]
+pub fn live_spaces() -> &'static mut u64 {
+    // SAFETY: it is an integer that changes only through `add`.
+    unsafe { (&raw mut SPACES_LIVE).as_mut_unchecked() }
+}

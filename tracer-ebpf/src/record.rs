@@ -1,0 +1,251 @@
+//! The records in the ring buffer. Each starts with a [`Header`].
+//!
+//! `thread` and `process` are ids in the kernel's root pid namespace. Times are `CLOCK_MONOTONIC`.
+
+use crate::unwind::Registers;
+
+/// Values of [`Header::kind`].
+pub mod kind {
+    pub const ALLOC: u8 = 0;
+    pub const FREE: u8 = 1;
+    pub const LEVEL: u8 = 2;
+    pub const CHARGE: u8 = 3;
+    pub const SHARED_FILE: u8 = 4;
+    pub const CALL: u8 = 5;
+    pub const REGION: u8 = 6;
+    pub const FILE: u8 = 7;
+    pub const TASK: u8 = 8;
+    pub const SPACE_GONE: u8 = 9;
+    pub const BYTES: u8 = 10;
+    pub const STACK: u8 = 11;
+}
+
+/// Lost records are counted by class, because each class spoils different metrics.
+pub mod class {
+    pub const HEAP: usize = 0;
+    pub const LEVELS: usize = 1;
+    pub const MAPPINGS: usize = 2;
+    pub const PROCESSES: usize = 3;
+    pub const COUNT: usize = 4;
+}
+
+/// Details of a [`Level`] or a [`Charge`]. The first four are the kernel's `MM_*PAGES`.
+pub mod counter {
+    pub const FILE: u8 = 0;
+    pub const ANON: u8 = 1;
+    pub const SWAP: u8 = 2;
+    pub const SHMEM: u8 = 3;
+    pub const HUGETLB: u8 = 4;
+}
+
+/// Values of [`Level::cause`].
+pub mod cause {
+    pub const OTHER: u32 = 0;
+    /// The first level of a new address space.
+    pub const START: u32 = 1;
+    pub const FAULT: u32 = 2;
+    pub const FAULT_IN_ALLOCATOR: u32 = 3;
+    /// A task outside the tree changed the counter, so no [`Charge`] goes with it.
+    pub const OUTSIDE: u32 = 4;
+}
+
+/// Details of a [`Free`].
+pub mod release {
+    pub const FREE: u8 = 0;
+    pub const REALLOC_BEGIN: u8 = 1;
+    pub const REALLOC_FAILED: u8 = 2;
+    pub const REALLOC_FREED: u8 = 3;
+}
+
+/// Details of a [`Task`].
+pub mod change {
+    pub const FORK: u8 = 0;
+    pub const EXEC: u8 = 1;
+    /// The process was running already.
+    pub const FOUND: u8 = 2;
+    pub const THREAD_START: u8 = 3;
+    pub const THREAD_EXIT: u8 = 4;
+    /// The last thread exits.
+    pub const EXIT: u8 = 5;
+    /// Nothing happened; the record only carries CPU time.
+    pub const CPU: u8 = 6;
+}
+
+/// Bits of [`Task::flags`].
+pub mod task_flag {
+    /// tracer holds the task with ptrace.
+    pub const HELD: u32 = 1;
+    pub const OOM_VICTIM: u32 = 2;
+    pub const COMPAT: u32 = 4;
+    /// The thread is in `exit`, which leaves the other threads running.
+    pub const EXITS_ALONE: u32 = 8;
+}
+
+/// The x86-64 system calls that produce a [`Call`].
+pub mod syscall {
+    pub const READ: u32 = 0;
+    pub const MMAP: u32 = 9;
+    pub const MPROTECT: u32 = 10;
+    pub const MUNMAP: u32 = 11;
+    pub const BRK: u32 = 12;
+    pub const PREAD: u32 = 17;
+    pub const MREMAP: u32 = 25;
+    pub const MADVISE: u32 = 28;
+    pub const SHMAT: u32 = 30;
+    pub const EXIT: u32 = 60;
+    pub const SHMDT: u32 = 67;
+    pub const MLOCK: u32 = 149;
+    pub const MLOCKALL: u32 = 151;
+    pub const MLOCK2: u32 = 325;
+    pub const PKEY_MPROTECT: u32 = 329;
+
+    /// The argument that holds the descriptor, for calls that can add pages to a file.
+    #[inline(always)]
+    pub fn written_descriptor(number: u32) -> Option<usize> {
+        match number {
+            // write, pwrite, writev, sendfile, fallocate, pwritev, pwritev2
+            1 | 18 | 20 | 40 | 285 | 296 | 328 => Some(0),
+            // splice, copy_file_range
+            275 | 326 => Some(2),
+            _ => None,
+        }
+    }
+}
+
+pub const TMPFS_MAGIC: u32 = 0x0102_1994;
+pub const HUGETLBFS_MAGIC: u32 = 0x9584_58f6;
+
+/// The most bytes of a command line that are kept.
+pub const MAX_COMMAND_BYTES: u64 = 32 << 10;
+
+plain! {
+    pub struct Header {
+        pub kind: u8,
+        /// Its meaning depends on the kind.
+        pub detail: u8,
+        /// Zero until this record's class has a loss, and changed by each one. It places losses in the order of events.
+        pub losses: u16,
+        pub space: u32,
+    }
+
+    /// A successful outermost allocation call has returned. The detail is 1 when it was given a block to replace.
+    pub struct Alloc {
+        pub header: Header,
+        pub thread: u64,
+        pub time: u64,
+        pub address: u64,
+        pub size: u64,
+        pub stack: u64,
+    }
+
+    pub struct Free {
+        pub header: Header,
+        pub thread: u64,
+        pub address: u64,
+    }
+
+    /// The value of one counter of one address space.
+    pub struct Level {
+        pub header: Header,
+        pub cause: u32,
+        pub page_table_pages: u32,
+        pub time: u64,
+        pub pages: u64,
+        /// Where the fault was.
+        pub address: u64,
+        /// The thread's latest sample.
+        pub stack: u64,
+    }
+
+    /// Tasks of the tree have added or released physical pages.
+    pub struct Charge {
+        pub header: Header,
+        pub time: u64,
+        pub delta_pages: i64,
+        pub total_pages: i64,
+    }
+
+    /// The size of a memory file that the tree has written to.
+    pub struct SharedFile {
+        pub header: Header,
+        pub time: u64,
+        pub file: u64,
+        pub pages: u64,
+    }
+
+    /// A system call has returned. The detail is 1 when the allocator made it.
+    pub struct Call {
+        pub header: Header,
+        pub time: u64,
+        pub number: u64,
+        pub arguments: [u64; 6],
+        pub result: u64,
+        pub file: u64,
+        /// The size of the segment, for `shmat`.
+        pub length: u64,
+        pub stack: u64,
+        /// Pages that became resident during the call without a fault.
+        pub populated_anon: u32,
+        pub populated_backed: u32,
+    }
+
+    /// A mapping that `exec` made.
+    pub struct Region {
+        pub header: Header,
+        pub start: u64,
+        pub end: u64,
+        pub vm_flags: u64,
+        pub page_offset: u64,
+        pub file: u64,
+    }
+
+    /// Names a file id. The components of the path follow, innermost first, each ended by NUL.
+    pub struct File {
+        pub header: Header,
+        pub id: u64,
+        pub inode: u64,
+        pub block_size: u64,
+        pub magic: u32,
+        pub device_number: u32,
+    }
+
+    pub struct Task {
+        pub header: Header,
+        pub time: u64,
+        pub thread: u32,
+        pub process: u32,
+        pub parent: u32,
+        /// The process id in tracer's pid namespace.
+        pub pid: u32,
+        pub flags: u32,
+        /// As `wait` reports it.
+        pub status: u32,
+        /// The thread's CPU time since its last record.
+        pub cpu_ns: u64,
+        pub program: u64,
+        pub program_break: u64,
+    }
+
+    pub struct SpaceGone {
+        pub header: Header,
+        pub time: u64,
+        pub mapped_pages: u64,
+    }
+
+    /// The target's memory at `address` follows. It belongs to the thread's next [`Stack`] or exec [`Task`].
+    pub struct Bytes {
+        pub header: Header,
+        pub thread: u64,
+        pub address: u64,
+    }
+
+    /// Defines a stack id. The code addresses follow, innermost first. The detail is an [`End`](crate::unwind::End).
+    pub struct Stack {
+        pub header: Header,
+        pub thread: u64,
+        pub id: u64,
+        /// For a walk that lacked a rule: the key of the last frame's file, or 0, and the registers in that frame.
+        pub file_key: u64,
+        pub registers: Registers,
+    }
+}

@@ -1,0 +1,137 @@
+//! What the collector and the programs exchange outside the ring: settings, totals and map entries.
+
+use crate::record::class;
+
+/// The most CPUs whose counter slots can be summed.
+pub const MAX_CPUS: u32 = 4096;
+
+/// Walk buffers for each CPU. A uprobe program can be preempted by another one, so one is not enough.
+pub const SCRATCH_PER_CPU: u32 = 4;
+
+plain! {
+    /// Field offsets and constants of the running kernel, from its BTF. 0 marks an optional field as absent.
+    pub struct Layout {
+        pub task_mm: u32,
+        pub task_pid: u32,
+        pub task_tgid: u32,
+        pub task_leader: u32,
+        pub task_parent: u32,
+        pub task_real_parent: u32,
+        pub task_ptrace: u32,
+        pub task_thread_pid: u32,
+        pub task_signal: u32,
+        pub task_files: u32,
+        pub task_runtime: u32,
+        pub task_fs_base: u32,
+        pub signal_live: u32,
+        pub signal_exit_code: u32,
+        pub signal_oom_mm: u32,
+        pub pid_level: u32,
+        pub pid_numbers: u32,
+        pub upid_size: u32,
+        pub mm_users: u32,
+        pub mm_rss: u32,
+        pub rss_stride: u32,
+        /// Absent before Linux 6.2, where a counter is one atomic number.
+        pub counter_count: u32,
+        pub counter_slots: u32,
+        pub mm_page_tables: u32,
+        pub mm_hugetlb: u32,
+        pub mm_total_vm: u32,
+        pub mm_start_code: u32,
+        pub mm_start_data: u32,
+        pub mm_end_data: u32,
+        pub mm_brk: u32,
+        pub mm_start_stack: u32,
+        pub mm_arg_start: u32,
+        pub mm_arg_end: u32,
+        pub mm_vdso: u32,
+        pub mm_exe_file: u32,
+        pub vma_start: u32,
+        pub vma_end: u32,
+        pub vma_flags: u32,
+        pub vma_pgoff: u32,
+        pub vma_file: u32,
+        pub files_table: u32,
+        pub table_size: u32,
+        pub table_files: u32,
+        pub file_path: u32,
+        pub file_inode: u32,
+        pub file_user_path: u32,
+        pub dentry_parent: u32,
+        pub dentry_name: u32,
+        pub dentry_inode: u32,
+        pub dentry_sb: u32,
+        pub mount_vfsmount: u32,
+        pub mount_root: u32,
+        pub mount_parent: u32,
+        pub mount_point: u32,
+        pub inode_number: u32,
+        pub inode_generation: u32,
+        pub inode_mtime_nsec: u32,
+        pub inode_rdev: u32,
+        pub inode_sb: u32,
+        pub inode_mapping: u32,
+        pub mapping_pages: u32,
+        pub folio_mapping: u32,
+        pub sb_device: u32,
+        pub sb_magic: u32,
+        pub sb_block_size: u32,
+        pub array_percpu_pointers: u32,
+        pub nr_anon_mapped: u32,
+        pub nr_shmem: u32,
+    }
+
+    /// Fixed before the programs load, so the verifier treats each field as a constant.
+    pub struct Settings {
+        pub layout: Layout,
+        pub cpus: u32,
+        pub ring_bytes: u32,
+        pub stacks: u32,
+    }
+
+    pub struct Totals {
+        pub lost: [u64; class::COUNT],
+        /// The highest level of each counter in any one address space, to raise a result after a loss.
+        pub highest_pages: [u64; 4],
+        /// Stacks that were taken to equal an earlier copy, because the ring had no room for another.
+        pub guessed_stacks: u64,
+        pub tracer_process: u32,
+        pub tracer_pid_level: u32,
+        /// The memory controller reports charges; it does not when it is switched off at boot.
+        pub charges_seen: u32,
+        pub hugetlb_seen: u32,
+    }
+
+    pub struct RuleKey {
+        pub file_key: u64,
+        pub offset: u64,
+    }
+}
+
+/// Values in the `WANTED` map, which tells the `adopt` iterator what to do with a pid.
+pub mod want {
+    /// Trace it from its next `exec`.
+    pub const LAUNCHER: u32 = 1;
+    pub const RUNNING: u32 = 2;
+}
+
+/// The signature of an allocator function, passed to its probe as the cookie.
+#[derive(Clone, Copy, PartialEq, Eq)]
+#[cfg_attr(not(target_arch = "bpf"), derive(Debug))]
+pub enum Signature {
+    /// `malloc(size)`
+    Size = 1,
+    /// `calloc(count, size)`
+    CountSize,
+    /// `memalign(alignment, size)`
+    AlignSize,
+    /// `posix_memalign(&result, alignment, size)`
+    OutAlignSize,
+    /// `realloc(block, size)`
+    BlockSize,
+    /// `reallocarray(block, count, size)`
+    BlockCountSize,
+    /// `free(block)`
+    Free,
+}

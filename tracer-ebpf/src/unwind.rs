@@ -1,0 +1,176 @@
+//! One step of x86-64 stack unwinding. BPF takes it on live memory, and the collector on a copy.
+
+/// The deepest stack that is kept. A power of two, so that a mask bounds an index for the verifier.
+pub const MAX_FRAMES: usize = 1024;
+
+/// Values of [`Rule::kind`]. CFA is the caller's `sp`, and the return address is at CFA − 8.
+pub mod rule_kind {
+    /// CFA = sp + offset
+    pub const SP: u8 = 1;
+    /// CFA = bp + offset
+    pub const BP: u8 = 2;
+    /// CFA = bx + offset
+    pub const BX: u8 = 3;
+    /// CFA = *(bp + offset), and the caller's bp = *bp: a frame that realigns the stack.
+    pub const REALIGNED: u8 = 4;
+    /// The interrupted registers are in the `ucontext` at sp.
+    pub const SIGNAL: u8 = 5;
+    /// The thread's entry: there is no caller.
+    pub const OUTERMOST: u8 = 6;
+    /// There is no unwind information, so CFA = bp + 16 is a guess.
+    pub const FRAME_POINTER: u8 = 7;
+    /// The unwind information needs a register or an expression that is not tracked.
+    pub const UNSUPPORTED: u8 = 8;
+}
+
+/// Why a walk ended.
+#[derive(Clone, Copy, PartialEq, Eq)]
+#[cfg_attr(not(target_arch = "bpf"), derive(Debug, Hash, zerocopy::TryFromBytes))]
+#[repr(u8)]
+pub enum End {
+    Complete,
+    /// BPF has no rule for the last frame yet. A copy of the rest of the stack came first.
+    RuleMissing,
+    /// A rule was missing, and the ring had no room for a copy.
+    NoRoom,
+    TooDeep,
+    Unreadable,
+    NoUnwindInfo,
+    UnsupportedRule,
+}
+
+plain! {
+    pub struct Rule {
+        pub offset: i32,
+        /// The caller's bp is at CFA − 8 × this; 0 means that bp is unchanged.
+        pub bp_slot: u16,
+        /// Likewise for bx.
+        pub bx_slot: u8,
+        pub kind: u8,
+    }
+
+    /// A callee-saved register. Few frames need its value, so it is read only on demand.
+    pub struct Saved {
+        pub value: u64,
+        /// Where the value is, or 0 when `value` holds it.
+        pub at: u64,
+    }
+
+    pub struct Registers {
+        /// An address inside the current instruction. For a caller that is the call, never the one after it.
+        pub ip: u64,
+        pub sp: u64,
+        pub bp: Saved,
+        pub bx: Saved,
+    }
+}
+
+/// The target's stack.
+pub trait Memory {
+    fn word(&mut self, address: u64) -> Option<u64>;
+}
+
+impl Rule {
+    pub const FRAME_POINTER: Self = Self { offset: 16, bp_slot: 2, bx_slot: 0, kind: rule_kind::FRAME_POINTER };
+
+    pub const fn of_kind(kind: u8) -> Self {
+        Self { offset: 0, bp_slot: 0, bx_slot: 0, kind }
+    }
+
+    #[inline(always)]
+    pub const fn to_bits(self) -> u64 {
+        self.offset as u32 as u64 | (self.bp_slot as u64) << 32 | (self.bx_slot as u64) << 48 | (self.kind as u64) << 56
+    }
+
+    #[inline(always)]
+    pub const fn from_bits(bits: u64) -> Self {
+        Self {
+            offset: bits as i32,
+            bp_slot: (bits >> 32) as u16,
+            bx_slot: (bits >> 48) as u8,
+            kind: (bits >> 56) as u8,
+        }
+    }
+}
+
+impl Saved {
+    #[inline(always)]
+    pub fn get(self, memory: &mut impl Memory) -> u64 {
+        if self.at == 0 { self.value } else { memory.word(self.at).unwrap_or(0) }
+    }
+}
+
+impl Registers {
+    /// A frame that was interrupted at `ip`.
+    #[inline(always)]
+    pub fn interrupted(ip: u64, sp: u64, bp: u64, bx: u64) -> Self {
+        Self { ip, sp, bp: Saved { value: bp, at: 0 }, bx: Saved { value: bx, at: 0 } }
+    }
+
+    /// A frame that a call returns to.
+    #[inline(always)]
+    pub fn calling(return_address: u64, sp: u64, bp: u64, bx: u64) -> Self {
+        Self::interrupted(inside_call(return_address), sp, bp, bx)
+    }
+
+    /// Moves to the caller's frame.
+    #[inline(always)]
+    pub fn step(&mut self, rule: Rule, memory: &mut impl Memory) -> Result<(), End> {
+        if rule.kind == rule_kind::SP {
+            return self.return_through(self.sp.wrapping_add_signed(rule.offset.into()), rule, End::Unreadable, memory);
+        }
+        let base = match rule.kind {
+            rule_kind::BP | rule_kind::REALIGNED | rule_kind::FRAME_POINTER => self.bp,
+            rule_kind::BX => self.bx,
+            rule_kind::SIGNAL => return self.leave_signal_frame(memory),
+            rule_kind::OUTERMOST => return Err(End::Complete),
+            _ => return Err(End::UnsupportedRule),
+        };
+        let base = base.get(memory);
+        let mut cfa = base.wrapping_add_signed(rule.offset.into());
+        if rule.kind == rule_kind::REALIGNED {
+            cfa = memory.word(cfa).ok_or(End::Unreadable)?;
+            self.bp.at = base;
+        }
+        let failure = if rule.kind == rule_kind::FRAME_POINTER { End::NoUnwindInfo } else { End::Unreadable };
+        // A caller's frame is above its callee's and not far away. Anything else was not a frame pointer.
+        if cfa.wrapping_sub(self.sp).wrapping_sub(1) >= 64 << 20 {
+            return Err(failure);
+        }
+        self.return_through(cfa, rule, failure, memory)
+    }
+
+    #[inline(always)]
+    fn return_through(&mut self, cfa: u64, rule: Rule, failure: End, memory: &mut impl Memory) -> Result<(), End> {
+        let return_address = memory.word(cfa.wrapping_sub(8)).ok_or(failure)?;
+        if return_address < 4096 {
+            return Err(failure);
+        }
+        if rule.bp_slot != 0 {
+            self.bp.at = cfa.wrapping_sub(8 * u64::from(rule.bp_slot));
+        }
+        if rule.bx_slot != 0 {
+            self.bx.at = cfa.wrapping_sub(8 * u64::from(rule.bx_slot));
+        }
+        self.ip = inside_call(return_address);
+        self.sp = cfa;
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn leave_signal_frame(&mut self, memory: &mut impl Memory) -> Result<(), End> {
+        // `uc_mcontext` starts 40 bytes in, and holds bp, bx, sp and ip in its words 10, 11, 15 and 16.
+        let context = self.sp.wrapping_add(40);
+        self.bp.at = context.wrapping_add(10 * 8);
+        self.bx.at = context.wrapping_add(11 * 8);
+        self.sp = memory.word(context.wrapping_add(15 * 8)).ok_or(End::Unreadable)?;
+        self.ip = memory.word(context.wrapping_add(16 * 8)).ok_or(End::Unreadable)?;
+        Ok(())
+    }
+}
+
+/// A return address can belong to the next line or the next function; the byte before it belongs to the call.
+#[inline(always)]
+fn inside_call(return_address: u64) -> u64 {
+    return_address.wrapping_sub(1)
+}

@@ -1,0 +1,116 @@
+//! Field offsets and constants from the kernel's type information.
+//!
+//! rustc emits no CO-RE relocations and aya does not expose members, so this skims the format itself.
+
+use anyhow::{Context, Result, bail, ensure};
+use bytes::Buf;
+use rustc_hash::FxHashMap;
+
+const MAGIC: u16 = 0xeb9f;
+const ARRAY: u32 = 3;
+const STRUCT: u32 = 4;
+const UNION: u32 = 5;
+const ENUM: u32 = 6;
+const TYPEDEF: u32 = 8;
+const RESTRICT: u32 = 11;
+const TYPE_TAG: u32 = 18;
+
+struct Type<'a> {
+    kind: u32,
+    /// A size, or the type that this one refers to.
+    size_or_type: u32,
+    items: &'a [u8],
+}
+
+pub struct KernelTypes<'a> {
+    types: Vec<Type<'a>>,
+    strings: &'a [u8],
+    /// Structs, enums and typedefs.
+    by_name: FxHashMap<(u32, &'a [u8]), usize>,
+}
+
+impl<'a> KernelTypes<'a> {
+    pub fn parse(data: &'a [u8]) -> Result<Self> {
+        let mut header = data;
+        ensure!(header.try_get_u16_le()? == MAGIC, "this is not BTF");
+        header.try_get_u16_le()?;
+        let body = data.get(header.try_get_u32_le()? as usize..).context("the header is too long")?;
+        let mut section = || -> Result<&'a [u8]> {
+            let (start, length) = (header.try_get_u32_le()? as usize, header.try_get_u32_le()? as usize);
+            body.get(start..start + length).context("a section is cut short")
+        };
+        let (mut rest, strings) = (section()?, section()?);
+        let void = Type { kind: 0, size_or_type: 0, items: &[] };
+        let mut known = Self { types: vec![void], strings, by_name: FxHashMap::default() };
+        while rest.has_remaining() {
+            let (name, info, size_or_type) = (rest.try_get_u32_le()?, rest.try_get_u32_le()?, rest.try_get_u32_le()?);
+            let (kind, count) = (info >> 24 & 0x1f, info as usize & 0xffff);
+            let length = match kind {
+                2 | 7..=12 | 16 | TYPE_TAG => 0,
+                1 | 14 | 17 => 4,
+                ARRAY => 12,
+                ENUM | 13 => 8 * count,
+                STRUCT | UNION | 15 | 19 => 12 * count,
+                _ => bail!("it has a type of the unknown kind {kind}"),
+            };
+            let items = rest.split_off(..length).context("a type is cut short")?;
+            if name != 0 && matches!(kind, STRUCT | ENUM | TYPEDEF) {
+                known.by_name.entry((kind, known.string(name))).or_insert(known.types.len());
+            }
+            known.types.push(Type { kind, size_or_type, items });
+        }
+        Ok(known)
+    }
+
+    fn string(&self, offset: u32) -> &'a [u8] {
+        self.strings
+            .get(offset as usize..)
+            .and_then(|rest| rest.split(|&letter| letter == 0).next())
+            .unwrap_or_default()
+    }
+
+    fn named(&self, kind: u32, name: &str) -> Option<&Type<'a>> {
+        self.by_name.get(&(kind, name.as_bytes())).map(|&index| &self.types[index])
+    }
+
+    pub fn has_tracepoint(&self, name: &str) -> bool {
+        self.named(TYPEDEF, &format!("btf_trace_{name}")).is_some()
+    }
+
+    pub fn size(&self, structure: &str) -> Option<u32> {
+        Some(self.named(STRUCT, structure)?.size_or_type)
+    }
+
+    pub fn constant(&self, enumeration: &str, name: &str) -> Option<u32> {
+        let mut values = self.named(ENUM, enumeration)?.items.chunks_exact(8);
+        values.find_map(|mut value| (self.string(value.get_u32_le()) == name.as_bytes()).then(|| value.get_u32_le()))
+    }
+
+    /// The offset in bytes of `structure.field.field`.
+    pub fn offset(&self, path: &str) -> Option<u32> {
+        let mut names = path.split('.');
+        let start = (0, self.named(STRUCT, names.next()?)?);
+        let step = |(offset, outer), name| {
+            self.member(outer, name).map(|(inner_offset, inner)| (offset + inner_offset, inner))
+        };
+        Some(names.try_fold(start, step)?.0)
+    }
+
+    fn member(&self, outer: &Type<'a>, name: &str) -> Option<(u32, &Type<'a>)> {
+        if !matches!(outer.kind, STRUCT | UNION) {
+            return None;
+        }
+        outer.items.chunks_exact(12).find_map(|mut member| {
+            let (own_name, id, offset) =
+                (member.get_u32_le(), member.get_u32_le(), (member.get_u32_le() & 0xff_ffff) / 8);
+            let mut inner = self.types.get(id as usize)?;
+            while matches!(inner.kind, TYPEDEF..=RESTRICT | TYPE_TAG) {
+                inner = self.types.get(inner.size_or_type as usize)?;
+            }
+            match own_name {
+                0 => self.member(inner, name).map(|(inner_offset, found)| (offset + inner_offset, found)),
+                _ => (self.string(own_name) == name.as_bytes()).then_some((offset, inner)),
+            }
+        })
+    }
+}

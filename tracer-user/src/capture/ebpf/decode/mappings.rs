@@ -1,0 +1,133 @@
+//! Records about files and mappings.
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use tracer_ebpf::record::{Call, File, Region};
+
+use super::Decoder;
+use crate::capture::ebpf::prober;
+use crate::capture::files::Description;
+use crate::capture::snapshot;
+use crate::capture::syscall::Syscall;
+use crate::event::{Backing, Doubt, Event, MapEvent, NewMapping, PAGE, Purpose, Scope, Sink, SpaceId, Span};
+use crate::metric::Quality;
+
+const VM_ACCESS: u64 = 0x7;
+const VM_EXEC: u64 = 0x4;
+const VM_GROWSDOWN: u64 = 0x100;
+/// Set on the mappings that the kernel provides itself.
+const VM_DONTEXPAND: u64 = 0x4_0000;
+
+impl Decoder {
+    pub(super) fn file(&mut self, record: File, components: &[u8], sink: &mut impl Sink) {
+        let mut path = PathBuf::from("/");
+        path.extend(
+            components.rsplit(|&letter| letter == 0).filter(|name| !matches!(*name, [] | b"/")).map(OsStr::from_bytes),
+        );
+        let device =
+            (record.device_number != 0).then_some((record.device_number >> 20, record.device_number & 0xf_ffff));
+        let description =
+            Description { path, inode: record.inode, file_system: record.magic, block_size: record.block_size, device };
+        self.known_files.insert(record.id, self.files.introduce(description, sink));
+    }
+
+    pub(super) fn call(&mut self, record: Call, sink: &mut impl Sink) {
+        let space = SpaceId(record.header.space);
+        let call = Syscall {
+            number: record.number as u32,
+            arguments: record.arguments,
+            result: record.result,
+            source: self.known_files.get(&record.file).map(|known| known.source),
+            segment_bytes: record.length,
+            by_allocator: record.header.detail != 0,
+            stack: self.stack(record.stack),
+        };
+        if let Some(event) = call.event() {
+            sink.accept(record.time, Event::Map(space, event));
+        }
+        let (anon_pages, backed_pages) = (record.populated_anon.into(), record.populated_backed.into());
+        if anon_pages + backed_pages > 0 {
+            sink.accept(
+                record.time,
+                Event::Map(
+                    space,
+                    MapEvent::Populate { span: call.span(), anon_pages, backed_pages, stack: call.stack },
+                ),
+            );
+        }
+        if let Some((span, offset)) = call.code() {
+            self.spaces.entry(space.0).or_default().latest_ns = record.time;
+            self.map_code(space.0, record.file, span, offset, sink);
+        }
+    }
+
+    pub(super) fn region(&mut self, record: Region, sink: &mut impl Sink) {
+        let (span, has) = (record.start..record.end, |flag| record.vm_flags & flag != 0);
+        let anonymous = if has(VM_DONTEXPAND) { Backing::Kernel } else { Backing::Private };
+        let mapping = NewMapping {
+            span: span.clone(),
+            backing: self.known_files.get(&record.file).map_or(anonymous, |known| known.source.backing),
+            accessible: has(VM_ACCESS),
+            purpose: if has(VM_GROWSDOWN) { Purpose::MainStack } else { Purpose::Image },
+            huge_page: None,
+            stack: None,
+        };
+        sink.accept(0, Event::Map(SpaceId(record.header.space), MapEvent::Existing(mapping)));
+        if has(VM_EXEC) {
+            self.map_code(record.header.space, record.file, span, record.page_offset * PAGE, sink);
+        }
+    }
+
+    fn map_code(&mut self, id: u32, file: u64, span: Span, offset: u64, sink: &mut impl Sink) {
+        let space = self.spaces.entry(id).or_default();
+        let known = self.known_files.get_mut(&file);
+        let code = known.map(|known| self.files.code(known, space.pid, &span, &mut self.unwinder.table, sink));
+        Arc::make_mut(&mut space.code).map(span, code, offset);
+        if let Some(code) = code {
+            self.probe_late(id, code, sink);
+        }
+    }
+
+    /// Reads the mappings of the processes that `adopt` has found, and probes them. Returns whether there were any.
+    pub fn describe_found(&mut self, sink: &mut impl Sink) -> bool {
+        let found = std::mem::take(&mut self.found);
+        for &id in &found {
+            let Some(pid) = self.spaces.get(&id).map(|space| space.pid) else { continue };
+            let regions = snapshot::regions(pid).unwrap_or_else(|error| {
+                let doubt = Doubt::new(
+                    Scope::Virtual,
+                    Quality::Incomplete,
+                    format!("a process's mappings could not be read: {error}"),
+                );
+                sink.accept(0, Event::Doubt { pid: Some(pid), doubt });
+                Vec::new()
+            });
+            let mut has_allocator = false;
+            for region in regions {
+                has_allocator |= self.add_found(id, pid, region, sink);
+            }
+            if self.heap && !has_allocator {
+                sink.accept(0, Event::Doubt { pid: Some(pid), doubt: prober::no_allocator() });
+            }
+        }
+        !found.is_empty()
+    }
+
+    /// Returns whether the region is an allocator's code.
+    fn add_found(&mut self, id: u32, pid: u32, region: snapshot::Region, sink: &mut impl Sink) -> bool {
+        let snapshot::Region { mut mapping, file, code_offset } = region;
+        let mut known = file.map(|file| self.files.introduce(file, sink));
+        if let Some(known) = &known {
+            (mapping.backing, mapping.huge_page) = (known.source.backing, known.source.huge_page);
+        }
+        let span = mapping.span.clone();
+        sink.accept(0, Event::Map(SpaceId(id), MapEvent::Existing(mapping)));
+        let Some((known, offset)) = known.as_mut().zip(code_offset) else { return false };
+        let code = self.files.code(known, pid, &span, &mut self.unwinder.table, sink);
+        Arc::make_mut(&mut self.spaces.entry(id).or_default().code).map(span, Some(code), offset);
+        self.probe_late(id, code, sink)
+    }
+}

@@ -1,0 +1,214 @@
+//! Holding each new process with ptrace until its probes are live, so that no allocation is missed.
+//!
+//! A stop signal would show in the parent's `wait`; a ptrace stop does not. After an `exec` only the program and its
+//! loader are mapped, so the loader's system calls are followed, and each library is probed as it is mapped.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::prober::{self, Kernel};
+use crate::capture::Notes;
+use crate::capture::tracee::{Stop, Tracee};
+use crate::capture::waiter::Supervisor;
+use crate::event::{Doubt, Span};
+use crate::symbols::{Library, Module, open_in_root, open_regular};
+
+const OPTIONS: i32 = libc::PTRACE_O_TRACEFORK
+    | libc::PTRACE_O_TRACEVFORK
+    | libc::PTRACE_O_TRACECLONE
+    | libc::PTRACE_O_TRACEEXEC
+    | libc::PTRACE_O_TRACEEXIT
+    | libc::PTRACE_O_TRACESYSGOOD;
+
+/// musl's loader is its C library too, so only a run of calls that map no code shows that it is done.
+const QUIET_CALLS_OF_A_LIBRARY: u32 = 64;
+
+#[derive(Clone, Default)]
+struct Image {
+    allocators: Vec<Arc<Module>>,
+    doubts: Vec<Doubt>,
+    /// It needs ptrace for itself.
+    let_go: bool,
+}
+
+/// The dynamic loader at work.
+struct Loading {
+    loader: Span,
+    quiet_calls_allowed: u32,
+    quiet_calls: u32,
+}
+
+pub struct Holder {
+    kernel: Kernel,
+    library: Arc<Library>,
+    notes: Notes,
+    /// The process of each thread.
+    threads: FxHashMap<u32, u32>,
+    images: FxHashMap<u32, Image>,
+    loading: FxHashMap<u32, Loading>,
+    /// New tasks whose own stop came before their creator's.
+    early: FxHashSet<u32>,
+}
+
+impl Supervisor for Holder {
+    fn seize(&mut self, root: u32) -> Result<()> {
+        self.threads.insert(root, root);
+        Ok(Tracee(root).seize(OPTIONS)?)
+    }
+
+    fn stopped(&mut self, tracee: Tracee, stop: Stop) {
+        let Tracee(thread) = tracee;
+        if !self.threads.contains_key(&thread) {
+            self.meet_early(thread);
+        }
+        match stop {
+            Stop::Created(child) if !self.early.remove(&child) => {
+                let creator = self.threads[&thread];
+                self.add(child, if Tracee(child).is_thread_of(creator) { creator } else { child }, creator);
+            }
+            Stop::Exec { former_thread } => self.exec(tracee, former_thread),
+            Stop::Syscall => self.loader_call(tracee),
+            Stop::Exiting
+                if self.threads[&thread] == thread
+                    && tracee.registers().is_ok_and(|user| user.orig_rax == libc::SYS_exit as u64) =>
+            {
+                self.kernel.lock().keep_without_leader(thread);
+            }
+            _ => {}
+        }
+        if self.images.get(&thread).is_some_and(|image| image.let_go) && !self.loading.contains_key(&thread) {
+            self.threads.remove(&thread);
+            self.images.remove(&thread);
+            tracee.detach();
+        } else {
+            tracee.resume(stop, self.loading.contains_key(&thread));
+        }
+    }
+
+    fn ended(&mut self, thread: u32) {
+        self.loading.remove(&thread);
+        if self.threads.remove(&thread) == Some(thread) {
+            self.images.remove(&thread);
+            self.kernel.lock().release(thread);
+        }
+    }
+}
+
+impl Holder {
+    pub fn new(kernel: Kernel, library: Arc<Library>, notes: Notes) -> Self {
+        let (threads, images, loading, early) = Default::default();
+        Self { kernel, library, notes, threads, images, loading, early }
+    }
+
+    /// Its creator is still stopped, so it is still the parent.
+    fn meet_early(&mut self, thread: u32) {
+        let status = procfs::process::Process::new(thread as i32).and_then(|task| task.status());
+        let (process, parent) = status.map_or((thread, 0), |status| (status.tgid as u32, status.ppid as u32));
+        self.early.insert(thread);
+        self.add(thread, process, parent);
+    }
+
+    fn add(&mut self, thread: u32, process: u32, parent: u32) {
+        self.threads.insert(thread, process);
+        if thread != process {
+            return;
+        }
+        let inherited = self.images.get(&parent).cloned().unwrap_or_default();
+        self.images.insert(process, Image::default());
+        for module in inherited.allocators {
+            self.probe(process, module);
+        }
+        for doubt in inherited.doubts {
+            self.doubt(process, doubt);
+        }
+    }
+
+    fn exec(&mut self, tracee: Tracee, former_thread: u32) {
+        let Tracee(pid) = tracee;
+        if former_thread != pid {
+            // The probes belong to the first thread, which this one has replaced.
+            self.threads.remove(&former_thread);
+            self.kernel.lock().release(pid);
+        }
+        self.images.insert(pid, Image::default());
+        self.loading.remove(&pid);
+        if let Err(error) = self.open_image(tracee) {
+            self.doubt(pid, prober::not_probed(&error));
+        }
+    }
+
+    fn open_image(&mut self, tracee: Tracee) -> Result<()> {
+        let Tracee(pid) = tracee;
+        let program = self.library.add(open_regular(format!("/proc/{pid}/exe"))?)?;
+        self.images.entry(pid).or_default().let_go = program.survey.calls_ptrace;
+        self.inspect(pid, program.clone());
+        let loader = match &program.survey.interpreter {
+            Some(path) => self.library.add(open_in_root(pid, path)?)?,
+            None if program.survey.is_glibc_loader => program,
+            None => {
+                self.loaded(pid);
+                return Ok(());
+            }
+        };
+        let base = tracee.registers()?.rip.wrapping_sub(loader.survey.entry);
+        let quiet_calls_allowed = if loader.survey.is_glibc_loader { u32::MAX } else { QUIET_CALLS_OF_A_LIBRARY };
+        let span = base..base.saturating_add(loader.survey.image_end);
+        self.loading.insert(pid, Loading { loader: span, quiet_calls_allowed, quiet_calls: 0 });
+        self.inspect(pid, loader);
+        Ok(())
+    }
+
+    fn loader_call(&mut self, tracee: Tracee) {
+        let Tracee(pid) = tracee;
+        let (Some(loading), Ok(user)) = (self.loading.get_mut(&pid), tracee.registers()) else { return };
+        let entering = user.rax as i64 == -i64::from(libc::ENOSYS);
+        if !entering {
+            return;
+        }
+        loading.quiet_calls += 1;
+        let maps_code = user.orig_rax == libc::SYS_mmap as u64 && user.rdx & libc::PROT_EXEC as u64 != 0;
+        if !loading.loader.contains(&user.rip) || loading.quiet_calls > loading.quiet_calls_allowed {
+            self.loaded(pid);
+        } else if maps_code && user.r10 & libc::MAP_ANONYMOUS as u64 == 0 {
+            loading.quiet_calls = 0;
+            match open_regular(format!("/proc/{pid}/fd/{}", user.r8 as i32)).and_then(|file| self.library.add(file)) {
+                Ok(module) => self.inspect(pid, module),
+                Err(error) => self.doubt(pid, prober::not_probed(&error)),
+            }
+        }
+    }
+
+    fn loaded(&mut self, pid: u32) {
+        self.loading.remove(&pid);
+        if self.images.get(&pid).is_some_and(|image| image.allocators.is_empty()) {
+            self.doubt(pid, prober::no_allocator());
+        }
+    }
+
+    fn inspect(&mut self, pid: u32, module: Arc<Module>) {
+        // LeakSanitizer stops the program's threads with ptrace, and fails the run if it cannot.
+        self.images.entry(pid).or_default().let_go |= module.survey.is_sanitizer;
+        if let Some(doubt) = prober::doubt_about(&module) {
+            self.doubt(pid, doubt);
+        }
+        if module.survey.is_allocator() {
+            self.probe(pid, module);
+        }
+    }
+
+    fn probe(&mut self, pid: u32, module: Arc<Module>) {
+        let covered = self.kernel.lock().cover(pid, &module);
+        self.images.entry(pid).or_default().allocators.push(module);
+        if let Err(error) = covered {
+            self.notes.doubt(pid, prober::not_probed(&error));
+        }
+    }
+
+    /// A doubt that forks of the process inherit.
+    fn doubt(&mut self, pid: u32, doubt: Doubt) {
+        self.images.entry(pid).or_default().doubts.push(doubt.clone());
+        self.notes.doubt(pid, doubt);
+    }
+}

@@ -1,0 +1,107 @@
+//! Uprobe-multi links (Linux 6.6): all of a library's probes for one process in one call.
+//!
+//! aya 0.14 has none, so this loads the two programs again with the raw system call. A newer aya can replace the file.
+
+use std::collections::HashMap;
+use std::ffi::{CStr, CString};
+use std::io;
+use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use aya_obj::Object;
+use aya_obj::generated::{BPF_F_UPROBE_MULTI_RETURN, bpf_attach_type, bpf_attr, bpf_cmd, bpf_prog_type};
+
+use super::programs::{OBJECT, Programs};
+use crate::symbols::ProbePoint;
+
+pub struct MultiPrograms {
+    enter: OwnedFd,
+    leave: OwnedFd,
+}
+
+impl MultiPrograms {
+    /// `None` on a kernel without such links, or with the first version of them, which missed all threads but one.
+    pub fn load(programs: &Programs, [enter, leave]: [&str; 2]) -> Result<Option<Self>> {
+        let mut object = Object::parse(OBJECT)?;
+        let features = aya::features().btf().context("this kernel cannot load BTF")?;
+        let btf = object.fixup_and_sanitize_btf(features)?.context("the object has no BTF")?.to_bytes();
+        let btf = bpf(bpf_cmd::BPF_BTF_LOAD, |attributes| {
+            attributes.__bindgen_anon_7.btf = btf.as_ptr() as u64;
+            attributes.__bindgen_anon_7.btf_size = btf.len() as u32;
+        })?;
+        let descriptors: HashMap<_, _> = programs.map_descriptors().collect();
+        let maps = std::mem::take(&mut object.maps);
+        let sections = object.functions.keys().map(|&(section, _)| section).collect();
+        object.relocate_maps(
+            maps.iter().map(|(name, map)| (name.as_str(), descriptors[name.as_str()], map)),
+            &sections,
+        )?;
+        object.relocate_calls(&sections)?;
+        let load = |name: &str| {
+            let program = &object.programs[name];
+            let function = &object.functions[&program.function_key()];
+            let function_info = function.func_info.func_info_bytes();
+            bpf(bpf_cmd::BPF_PROG_LOAD, |attributes| {
+                // SAFETY: every member of the union is plain integers.
+                let load = unsafe { &mut attributes.__bindgen_anon_3 };
+                load.prog_type = bpf_prog_type::BPF_PROG_TYPE_KPROBE as u32;
+                load.expected_attach_type = bpf_attach_type::BPF_TRACE_UPROBE_MULTI as u32;
+                load.license = program.license.as_ptr() as u64;
+                (load.insns, load.insn_cnt) =
+                    (function.instructions.as_ptr() as u64, function.instructions.len() as u32);
+                load.prog_btf_fd = btf.as_raw_fd() as u32;
+                (load.func_info, load.func_info_cnt) = (function_info.as_ptr() as u64, function.func_info.len() as u32);
+                load.func_info_rec_size = function.func_info_rec_size as u32;
+            })
+            .with_context(|| format!("the kernel refused the program {name}"))
+        };
+        let enter = load(enter)?;
+        // A directory takes no probe. A kernel with these links says so, and a mended one refuses a negative pid first.
+        let refusal = |pid| create_link(&enter, pid, c"/", &[0], &[0], 0).err().and_then(|error| error.raw_os_error());
+        if refusal(std::process::id()) != Some(libc::EBADF) || refusal(u32::MAX) != Some(libc::EINVAL) {
+            return Ok(None);
+        }
+        Ok(Some(Self { enter, leave: load(leave)? }))
+    }
+
+    pub fn attach(&self, pid: u32, path: &Path, points: &[ProbePoint], returns: bool) -> io::Result<OwnedFd> {
+        assert_ne!(pid, 0, "pid 0 would probe every process");
+        let path = CString::new(path.as_os_str().as_bytes())?;
+        let (offsets, cookies): (Vec<_>, Vec<_>) =
+            points.iter().map(|point| (point.offset, point.signature as u64)).unzip();
+        let (program, flags) = if returns { (&self.leave, BPF_F_UPROBE_MULTI_RETURN) } else { (&self.enter, 0) };
+        create_link(program, pid, &path, &offsets, &cookies, flags)
+    }
+}
+
+fn create_link(
+    program: &OwnedFd,
+    pid: u32,
+    path: &CStr,
+    offsets: &[u64],
+    cookies: &[u64],
+    flags: u32,
+) -> io::Result<OwnedFd> {
+    bpf(bpf_cmd::BPF_LINK_CREATE, |attributes| {
+        attributes.link_create.__bindgen_anon_1.prog_fd = program.as_raw_fd() as u32;
+        attributes.link_create.attach_type = bpf_attach_type::BPF_TRACE_UPROBE_MULTI as u32;
+        // SAFETY: every member of the union is plain integers.
+        let link = unsafe { &mut attributes.link_create.__bindgen_anon_3.uprobe_multi };
+        (link.path, link.pid, link.flags) = (path.as_ptr() as u64, pid, flags);
+        (link.offsets, link.cookies, link.cnt) =
+            (offsets.as_ptr() as u64, cookies.as_ptr() as u64, offsets.len() as u32);
+    })
+}
+
+/// Makes a `bpf` call that returns a descriptor.
+fn bpf(command: bpf_cmd, fill: impl FnOnce(&mut bpf_attr)) -> io::Result<OwnedFd> {
+    // SAFETY: the attributes are plain integers.
+    let mut attributes: bpf_attr = unsafe { std::mem::zeroed() };
+    fill(&mut attributes);
+    // SAFETY: the kernel only reads through the pointers in the attributes, and checks each.
+    let result = unsafe { libc::syscall(libc::SYS_bpf, command as u32, &raw mut attributes, size_of::<bpf_attr>()) };
+    // SAFETY: a result that is not an error is a new descriptor.
+    if result < 0 { Err(io::Error::last_os_error()) } else { Ok(unsafe { OwnedFd::from_raw_fd(result as i32) }) }
+}

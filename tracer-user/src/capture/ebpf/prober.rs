@@ -1,0 +1,156 @@
+//! Which allocators are probed in which process.
+
+use std::sync::{Arc, Mutex, MutexGuard};
+
+use anyhow::{Result, bail};
+use procfs::KernelVersion;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::links::{Attacher, Closer, Link};
+use super::programs::Programs;
+use crate::capture::Notes;
+use crate::event::{Doubt, Scope};
+use crate::metric::Quality;
+use crate::symbols::Module;
+
+const MAX_DEFERRED_LINKS: usize = 512;
+
+/// The kernel side, shared by the collector and the thread that holds new processes.
+#[derive(Clone)]
+pub struct Kernel(Arc<Mutex<Prober>>);
+
+impl Kernel {
+    pub fn new(mut programs: Programs, heap: bool, notes: Notes) -> Result<Self> {
+        let attacher = heap.then(|| Attacher::load(&mut programs)).transpose()?;
+        Ok(Self(Arc::new(Mutex::new(Prober {
+            programs,
+            attacher,
+            returns_break_seccomp: KernelVersion::current().is_ok_and(returns_break_seccomp),
+            processes: FxHashMap::default(),
+            ever_probed: Vec::new(),
+            leaderless: FxHashSet::default(),
+            deferred: Vec::new(),
+            closer: Closer::default(),
+            notes,
+        }))))
+    }
+
+    pub fn lock(&self) -> MutexGuard<'_, Prober> {
+        self.0.lock().expect("no thread panics with the lock")
+    }
+}
+
+/// On these kernels a return probe makes a system call that a seccomp filter may answer by killing the process.
+fn returns_break_seccomp(kernel: KernelVersion) -> bool {
+    matches!((kernel.major, kernel.minor, kernel.patch), (6, 11, _) | (6, 12, ..14) | (6, 13, ..3))
+}
+
+#[derive(Default)]
+struct Probed {
+    modules: Vec<Arc<Module>>,
+    links: Vec<Link>,
+}
+
+pub struct Prober {
+    pub programs: Programs,
+    attacher: Option<Attacher>,
+    returns_break_seccomp: bool,
+    /// A process's probes cover its threads and survive exec, but not fork.
+    processes: FxHashMap<u32, Probed>,
+    ever_probed: Vec<Arc<Module>>,
+    /// Closing any link removes the breakpoints from a process whose first thread has exited, so closes wait for it.
+    leaderless: FxHashSet<u32>,
+    deferred: Vec<Link>,
+    closer: Closer,
+    notes: Notes,
+}
+
+fn contains(modules: &[Arc<Module>], module: &Arc<Module>) -> bool {
+    modules.iter().any(|known| Arc::ptr_eq(known, module))
+}
+
+impl Prober {
+    /// Probes an allocator in a process, unless it is probed there already.
+    pub fn cover(&mut self, pid: u32, module: &Arc<Module>) -> Result<()> {
+        let Some(attacher) = &self.attacher else { return Ok(()) };
+        let probed = self.processes.entry(pid).or_default();
+        if contains(&probed.modules, module) {
+            return Ok(());
+        }
+        if self.returns_break_seccomp && procfs::process::Process::new(pid as i32)?.status()?.seccomp == Some(2) {
+            bail!("on this kernel they can kill a process that has a seccomp filter; Linux 6.12.14 mends that");
+        }
+        attacher.attach(&mut self.programs.ebpf, pid, module, &mut probed.links)?;
+        log::debug!("probed {} functions in process {pid}", module.survey.probe_points.len());
+        probed.modules.push(module.clone());
+        if !contains(&self.ever_probed, module) {
+            self.ever_probed.push(module.clone());
+        }
+        Ok(())
+    }
+
+    /// For a process that has ended, this is a guess from whether the allocator was ever probed.
+    pub fn covers(&self, pid: u32, module: &Arc<Module>) -> bool {
+        contains(self.processes.get(&pid).map_or(&self.ever_probed, |probed| &probed.modules), module)
+    }
+
+    /// Whether probes go on working in a process whose first thread has exited.
+    pub fn outlives_leader(&self) -> bool {
+        matches!(self.attacher, Some(Attacher::Multi(_)))
+    }
+
+    /// To be called while the process's first thread is stopped on its way out.
+    pub fn keep_without_leader(&mut self, pid: u32) {
+        self.closer.wait();
+        self.leaderless.insert(pid);
+    }
+
+    pub fn release(&mut self, pid: u32) {
+        self.leaderless.remove(&pid);
+        self.deferred.extend(self.processes.remove(&pid).into_iter().flat_map(|probed| probed.links));
+        if self.deferred.len() > MAX_DEFERRED_LINKS {
+            for pid in self.leaderless.drain() {
+                self.notes.doubt(pid, leader_exited());
+            }
+        }
+        if self.leaderless.is_empty() {
+            self.deferred.drain(..).for_each(|link| self.closer.close(link));
+        }
+    }
+
+    /// Starts to remove every probe, and makes no more.
+    pub fn release_all(&mut self) {
+        self.attacher = None;
+        self.leaderless.clear();
+        for pid in self.processes.keys().copied().collect::<Vec<_>>() {
+            self.release(pid);
+        }
+    }
+}
+
+pub fn leader_exited() -> Doubt {
+    Doubt::new(Scope::Heap, Quality::Incomplete, "a process's probes ended with its first thread")
+}
+
+pub fn not_probed(error: &anyhow::Error) -> Doubt {
+    Doubt::new(Scope::Heap, Quality::Incomplete, format!("probes could not be placed: {error:#}"))
+}
+
+pub fn no_allocator() -> Doubt {
+    Doubt::new(
+        Scope::Heap,
+        Quality::Unavailable,
+        "a program has no malloc that tracer can find, as in Go or a stripped static binary",
+    )
+}
+
+/// What keeps the heap figures of a program with this module from being exact.
+pub fn doubt_about(module: &Module) -> Option<Doubt> {
+    if module.survey.is_sanitizer {
+        return Some(Doubt::new(Scope::Heap, Quality::Unavailable, "a sanitizer's allocator is not probed"));
+    }
+    module
+        .survey
+        .has_own_new
+        .then(|| Doubt::new(Scope::Heap, Quality::Incomplete, "an allocator's own C++ operator new is not probed"))
+}

@@ -1,0 +1,166 @@
+//! Loading the BPF programs, and talking to their maps.
+
+use std::io::Read;
+use std::os::fd::{AsFd, AsRawFd};
+
+use anyhow::{Context, Result, ensure};
+use aya::maps::{Array, HashMap, Map, MapData};
+use aya::programs::{BtfTracePoint, Iter, Program, ProgramError};
+use aya::{Btf, Ebpf, EbpfLoader, Endianness, Pod};
+use tracer_ebpf::state::{MAX_CPUS, SCRATCH_PER_CPU, Settings, Totals};
+use zerocopy::{FromBytes, IntoBytes};
+
+use super::btf::KernelTypes;
+use super::layout;
+use crate::capture::is_switched_off;
+
+pub static OBJECT: &[u8] = aya::include_bytes_aligned!("../../../tracer.bpf.o");
+
+const BTF_PATH: &str = "/sys/kernel/btf/vmlinux";
+const CHARGES: (&str, &str) = ("memcg_state", "mod_memcg_lruvec_state");
+/// Programs and their tracepoints. Those that start to follow something come after those that see it end.
+const TRACEPOINTS: [(&str, &str); 9] = [
+    ("exit_mmap", "exit_mmap"),
+    ("process_exit", "sched_process_exit"),
+    ("rss_stat", "rss_stat"),
+    ("page_fault_user", "page_fault_user"),
+    ("page_fault_kernel", "page_fault_kernel"),
+    ("page_cache_delete", "mm_filemap_delete_from_page_cache"),
+    ("sys_exit", "sys_exit"),
+    ("task_newtask", "task_newtask"),
+    ("process_exec", "sched_process_exec"),
+];
+
+/// Lets aya copy a shared struct to and from a map.
+#[derive(Clone, Copy)]
+#[repr(transparent)]
+pub struct Plain<T>(pub T);
+
+// SAFETY: `FromBytes` and `IntoBytes` say that every bit pattern is valid and that there is no padding.
+unsafe impl<T: Copy + FromBytes + IntoBytes + 'static> Pod for Plain<T> {}
+
+pub struct Programs {
+    pub ebpf: Ebpf,
+    /// Whether the kernel's counters can be read to the page.
+    pub exact_levels: bool,
+    charges: bool,
+}
+
+impl Programs {
+    /// Loads the programs and attaches the tracepoints. They follow no task until [`Self::adopt`].
+    pub fn load(ring_bytes: u32, stacks: bool) -> Result<Self> {
+        let data = std::fs::read(BTF_PATH).with_context(|| {
+            format!("cannot read {BTF_PATH}; use a kernel with CONFIG_DEBUG_INFO_BTF, and mount /sys")
+        })?;
+        let types = KernelTypes::parse(&data).with_context(|| format!("cannot understand {BTF_PATH}"))?;
+        let layout = layout::read(&types)?;
+        for (_, tracepoint) in TRACEPOINTS {
+            let fix = "use a distribution's kernel, Linux 6.1 or later";
+            ensure!(types.has_tracepoint(tracepoint), "this kernel lacks the tracepoint {tracepoint}; {fix}");
+        }
+        let charges = types.has_tracepoint(CHARGES.1) && !is_switched_off("charges");
+        let cpus = aya::util::nr_cpus().map_err(|(_, error)| error).context("cannot count the CPUs")? as u32;
+        ensure!(cpus <= MAX_CPUS, "this machine has {cpus} CPUs, and tracer supports {MAX_CPUS}");
+        let settings = Settings { layout, cpus, ring_bytes, stacks: stacks.into() };
+        let log_level = if log::log_enabled!(log::Level::Debug) { aya_log::Level::Debug as u8 } else { 0 };
+
+        let (ebpf, btf) = std::thread::scope(|scope| {
+            let btf = scope.spawn(|| Btf::parse(&data, Endianness::default()));
+            let ebpf = EbpfLoader::new()
+                .btf(None)
+                .allow_unsupported_maps()
+                .override_global("SETTINGS", settings.as_bytes(), true)
+                .override_global(aya_log::LEVEL, &log_level, true)
+                .map_max_entries("RING", ring_bytes)
+                .map_max_entries("SCRATCH", cpus * SCRATCH_PER_CPU)
+                .load(OBJECT);
+            (ebpf, btf.join().expect("parsing does not panic"))
+        });
+        let (mut ebpf, btf) = (ebpf.context("the kernel refused tracer's BPF maps")?, btf?);
+        for (name, tracepoint) in charges.then_some(CHARGES).into_iter().chain(TRACEPOINTS) {
+            let program: &mut BtfTracePoint = program(&mut ebpf, name).try_into()?;
+            program.load(tracepoint, &btf).map_err(|error| refusal(name, error))?;
+            log::debug!("loaded {name}");
+            program.attach().with_context(|| format!("cannot attach to the tracepoint {tracepoint}"))?;
+        }
+        let adopt: &mut Iter = program(&mut ebpf, "adopt").try_into()?;
+        adopt.load("task", &btf).map_err(|error| refusal("adopt", error))?;
+        Ok(Self { ebpf, exact_levels: types.size("mm_rss_stat").is_none(), charges })
+    }
+
+    /// Starts to follow these processes, and has every thread that is followed already report its CPU time.
+    pub fn adopt(&mut self, pids: &[u32], want: u32) -> Result<()> {
+        let mut wanted: HashMap<_, u32, u32> =
+            self.ebpf.map_mut("WANTED").expect("the object has the map").try_into()?;
+        for pid in pids {
+            wanted.insert(pid, want, 0).context("there are too many processes to attach to")?;
+        }
+        let iterator: &mut Iter = program(&mut self.ebpf, "adopt").try_into()?;
+        let link = iterator.attach()?;
+        let mut tasks = iterator.take_link(link)?.into_file()?;
+        tasks.read_to_end(&mut Vec::new()).context("cannot go through the kernel's tasks")?;
+        let mut wanted: HashMap<_, u32, u32> =
+            self.ebpf.map_mut("WANTED").expect("the object has the map").try_into()?;
+        Ok(pids.iter().try_for_each(|pid| wanted.remove(pid))?)
+    }
+
+    pub fn totals(&self) -> Result<Totals> {
+        let map = self.ebpf.map(".data.totals").expect("the object has the map");
+        Ok(Array::<_, Plain<Totals>>::try_from(map)?.get(&0, 0)?.0)
+    }
+
+    /// Whether the kernel reports charges. tracer's own page faults have caused some by now, if it does.
+    pub fn sees_charges(&self) -> Result<bool> {
+        Ok(self.charges && self.totals()?.charges_seen != 0)
+    }
+
+    pub fn take_map(&mut self, name: &str) -> Map {
+        self.ebpf.take_map(name).expect("the object has the map")
+    }
+
+    /// The descriptor of every map that has not been taken.
+    pub fn map_descriptors(&self) -> impl Iterator<Item = (&str, i32)> {
+        self.ebpf.maps().filter_map(|(name, map)| Some((name, map_data(map)?.fd().as_fd().as_raw_fd())))
+    }
+
+    /// How often the kernel skipped each program because it was running on that CPU already.
+    pub fn skipped_runs(&self) -> Vec<(&str, u64)> {
+        let skipped = |program: &Program| {
+            let info = std::fs::read_to_string(format!("/proc/self/fdinfo/{}", program.fd().ok()?.as_fd().as_raw_fd()))
+                .ok()?;
+            info.lines().find_map(|line| line.strip_prefix("recursion_misses:"))?.trim().parse().ok()
+        };
+        self.ebpf
+            .programs()
+            .filter_map(|(name, program)| Some((name, skipped(program).filter(|&runs| runs > 0)?)))
+            .collect()
+    }
+}
+
+pub fn program<'a>(ebpf: &'a mut Ebpf, name: &str) -> &'a mut Program {
+    ebpf.program_mut(name).expect("the object has the program")
+}
+
+/// The verifier's log runs to megabytes, so it is shown only on request.
+pub fn refusal(name: &str, error: ProgramError) -> anyhow::Error {
+    let ProgramError::LoadError { io_error, verifier_log } = error else { return error.into() };
+    log::debug!("{verifier_log}");
+    let fix = match io_error.kind() {
+        std::io::ErrorKind::PermissionDenied if verifier_log.to_string().is_empty() => {
+            "run tracer with sudo, on a kernel that is not locked down for confidentiality"
+        }
+        _ => "run again with --verbose, and report the output with the kernel's version",
+    };
+    anyhow::anyhow!("the kernel refused the BPF program {name} ({io_error}); {fix}")
+}
+
+fn map_data(map: &Map) -> Option<&MapData> {
+    match map {
+        Map::Array(data)
+        | Map::HashMap(data)
+        | Map::PerCpuArray(data)
+        | Map::RingBuf(data)
+        | Map::Unsupported(data) => Some(data),
+        _ => None,
+    }
+}

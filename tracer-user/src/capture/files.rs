@@ -1,0 +1,119 @@
+//! The files that the tree maps or writes: their ids for the model, and their code for the unwinder.
+
+use std::fs::File;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+use tracer_ebpf::record::{HUGETLBFS_MAGIC, TMPFS_MAGIC};
+
+use super::syscall::Source;
+use crate::event::{Backing, Event, FileId, FileKind, ProcessEvent, Runtime, Sink, Span};
+use crate::symbols::{Code, Library, StackTable, open_in_root, open_regular};
+
+/// A file as the kernel describes it.
+pub struct Description {
+    pub path: PathBuf,
+    pub inode: u64,
+    pub file_system: u32,
+    pub block_size: u64,
+    /// Major and minor number, for a device.
+    pub device: Option<(u32, u32)>,
+}
+
+pub struct Known {
+    path: PathBuf,
+    inode: u64,
+    pub id: FileId,
+    pub source: Source,
+    code: Option<u32>,
+}
+
+impl Known {
+    pub fn name(&self) -> Arc<str> {
+        self.path.to_string_lossy().into()
+    }
+}
+
+pub struct Files {
+    library: Arc<Library>,
+    ids: FxHashMap<PathBuf, FileId>,
+    /// The stack table's index of each module, by its address.
+    codes: FxHashMap<usize, u32>,
+}
+
+impl Files {
+    pub fn new(library: Arc<Library>) -> Self {
+        Self { library, ids: FxHashMap::default(), codes: FxHashMap::default() }
+    }
+
+    pub fn introduce(&mut self, file: Description, sink: &mut impl Sink) -> Known {
+        const DEV_ZERO: (u32, u32) = (1, 5);
+        let next = FileId(self.ids.len() as u32);
+        let id = *self.ids.entry(file.path.clone()).or_insert_with(|| {
+            sink.accept(0, Event::File { path: file.path.to_string_lossy().into_owned() });
+            next
+        });
+        let backing = match (file.device, file.file_system) {
+            (Some(DEV_ZERO), _) => Backing::Private,
+            (None, TMPFS_MAGIC | HUGETLBFS_MAGIC) => Backing::File(id, FileKind::Memory),
+            _ => Backing::File(id, FileKind::Disk),
+        };
+        let huge_page = (file.file_system == HUGETLBFS_MAGIC).then_some(file.block_size);
+        Known { path: file.path, inode: file.inode, id, source: Source { backing, huge_page }, code: None }
+    }
+
+    /// The stack table's index for a file that `pid` has mapped as code at `span`. It is opened now, while it exists.
+    pub fn code(
+        &mut self,
+        known: &mut Known,
+        pid: u32,
+        span: &Span,
+        table: &mut StackTable,
+        sink: &mut impl Sink,
+    ) -> u32 {
+        if let Some(index) = known.code.filter(|&index| table.code(index).module.is_some()) {
+            return index;
+        }
+        let module = open(known, pid, span).and_then(|file| self.library.add(file).ok());
+        let is_go = module.as_ref().is_some_and(|module| module.survey.is_go);
+        if let Some(runtime) = runtime(&known.path, is_go, pid) {
+            sink.accept(0, Event::Process(ProcessEvent::Uses(runtime)));
+        }
+        let path = known.name();
+        let index = match module {
+            Some(module) => *self
+                .codes
+                .entry(Arc::as_ptr(&module) as usize)
+                .or_insert_with(|| table.add_code(Code { path, module: Some(module) })),
+            None => known.code.unwrap_or_else(|| table.add_code(Code { path, module: None })),
+        };
+        *known.code.insert(index)
+    }
+}
+
+/// The process may have exited and the path may name another file by now, so the inode decides.
+fn open(known: &Known, pid: u32, span: &Span) -> Option<File> {
+    let right = |file: anyhow::Result<File>| {
+        file.ok().filter(|file| file.metadata().is_ok_and(|found| found.ino() == known.inode))
+    };
+    right(open_regular(format!("/proc/{pid}/map_files/{:x}-{:x}", span.start, span.end)))
+        .or_else(|| right(open_in_root(pid, &known.path)))
+        .or_else(|| right(open_regular(&known.path)))
+}
+
+fn runtime(path: &Path, is_go: bool, pid: u32) -> Option<Runtime> {
+    const GO_LIMIT: &str = "GOMEMLIMIT";
+    let has_go_limit = || {
+        let environment = procfs::process::Process::new(pid as i32).and_then(|process| process.environ());
+        environment
+            .map_or(std::env::var_os(GO_LIMIT).is_some(), |variables| variables.keys().any(|name| name == GO_LIMIT))
+    };
+    match path.file_name()?.to_str()? {
+        "libjvm.so" => Some(Runtime::Jvm),
+        "libcoreclr.so" => Some(Runtime::DotNet),
+        name if name == "node" || name.starts_with("libnode.so") => Some(Runtime::Node),
+        _ => (is_go && has_go_limit()).then_some(Runtime::GoWithLimit),
+    }
+}

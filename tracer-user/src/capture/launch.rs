@@ -1,0 +1,147 @@
+//! Starting the command: a child that waits until tracer is ready, and then becomes the command.
+
+use std::ffi::{CString, OsString};
+use std::fmt;
+use std::io::{PipeReader, PipeWriter, Read, Write};
+use std::os::fd::{AsRawFd, BorrowedFd};
+use std::os::unix::ffi::OsStringExt;
+
+use anyhow::{Context, Result};
+use nix::errno::Errno;
+use nix::sys::wait::waitpid;
+use nix::unistd::{ForkResult, Pid, fork};
+
+use super::{Caller, inherited};
+
+pub struct Command {
+    pub arguments: Vec<OsString>,
+    pub caller: Caller,
+}
+
+impl Command {
+    pub fn text(&self) -> Vec<String> {
+        self.arguments.iter().map(|argument| argument.to_string_lossy().into_owned()).collect()
+    }
+}
+
+/// The command never started.
+#[derive(Debug)]
+pub enum LaunchError {
+    NotFound(String),
+    NotExecutable(String, Errno),
+    /// A signal came first.
+    Interrupted(i32),
+}
+
+impl LaunchError {
+    /// As a shell would report it.
+    pub fn status(&self) -> i32 {
+        match self {
+            Self::NotFound(_) => 127,
+            Self::NotExecutable(..) => 126,
+            Self::Interrupted(signal) => 128 + signal,
+        }
+    }
+}
+
+impl fmt::Display for LaunchError {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::NotFound(name) if !name.contains('/') && std::env::var_os("SUDO_UID").is_some() => write!(
+                formatter,
+                "{name:?} was not found. sudo resets PATH; to keep yours, run: sudo env \"PATH=$PATH\" tracer ..."
+            ),
+            Self::NotFound(name) if std::path::Path::new(name).is_file() && name.contains('/') => {
+                write!(formatter, "the interpreter of {name:?} was not found; check its #! line and its line endings")
+            }
+            Self::NotFound(name) => write!(formatter, "{name:?} was not found; check the name and PATH"),
+            Self::NotExecutable(name, cause) => {
+                write!(formatter, "cannot run {name:?}: {}; check that it is an executable file", cause.desc())
+            }
+            Self::Interrupted(signal) => write!(formatter, "interrupted by signal {signal}"),
+        }
+    }
+}
+
+impl std::error::Error for LaunchError {}
+
+/// A child that has not run the command yet. If this is dropped, it never will.
+pub struct Waiting {
+    pid: Pid,
+    name: String,
+    go: Option<PipeWriter>,
+    failure: Option<PipeReader>,
+}
+
+pub struct Running {
+    name: String,
+    failure: PipeReader,
+}
+
+fn c_strings(strings: impl Iterator<Item = OsString>) -> Result<(Vec<CString>, Vec<*const libc::c_char>)> {
+    let strings = strings.map(|string| CString::new(string.into_vec())).collect::<Result<Vec<_>, _>>()?;
+    let pointers = strings.iter().map(|string| string.as_ptr()).chain([std::ptr::null()]).collect();
+    Ok((strings, pointers))
+}
+
+impl Waiting {
+    /// `streams` replace the command's stdin, stdout and stderr.
+    pub fn fork(command: &Command, streams: Option<[BorrowedFd; 3]>) -> Result<Self> {
+        let (_arguments, argv) = c_strings(command.arguments.iter().cloned())?;
+        let assignments =
+            command.caller.environment().into_iter().map(|(name, value)| [name, value].join("=".as_ref()));
+        let (_environment, envp) = c_strings(assignments)?;
+        let ((mut wait, go), (failure, mut report)) = (std::io::pipe()?, std::io::pipe()?);
+        let inherited = inherited::get();
+        // SAFETY: the child allocates nothing and makes only async-signal-safe calls.
+        if let ForkResult::Parent { child } = unsafe { fork() }.context("cannot start a process")? {
+            return Ok(Self { pid: child, name: command.text().swap_remove(0), go: Some(go), failure: Some(failure) });
+        }
+        drop(go);
+        if wait.read_exact(&mut [0]).is_ok() {
+            let cause = command.caller.become_for_good().err().unwrap_or_else(|| {
+                inherited.restore();
+                for (stream, replacement) in (0..).zip(streams.into_iter().flatten()) {
+                    // SAFETY: nothing in the child owns its standard streams.
+                    unsafe { libc::dup2(replacement.as_raw_fd(), stream) };
+                }
+                // SAFETY: both lists end with a null pointer, and their strings are still alive.
+                unsafe { libc::execvpe(argv[0], argv.as_ptr(), envp.as_ptr()) };
+                Errno::last()
+            });
+            let _ = report.write_all(&(cause as i32).to_ne_bytes());
+        }
+        // SAFETY: it ends the child without running the parent's destructors.
+        unsafe { libc::_exit(127) }
+    }
+
+    pub fn pid(&self) -> u32 {
+        self.pid.as_raw() as u32
+    }
+
+    pub fn release(mut self) -> Running {
+        // If the child has been killed, whoever waits for it finds out.
+        let _ = self.go.take().map(|mut go| go.write_all(&[1]));
+        Running { name: std::mem::take(&mut self.name), failure: self.failure.take().expect("it is released once") }
+    }
+}
+
+impl Drop for Waiting {
+    fn drop(&mut self) {
+        if self.go.take().is_some() {
+            let _ = waitpid(self.pid, None);
+        }
+    }
+}
+
+impl Running {
+    /// To be called once the child has ended: whether it got as far as the command.
+    pub fn started(mut self) -> Result<(), LaunchError> {
+        let mut cause = [0; 4];
+        match self.failure.read_exact(&mut cause).map(|()| Errno::from_raw(i32::from_ne_bytes(cause))) {
+            Err(_) => Ok(()),
+            Ok(Errno::ENOENT) => Err(LaunchError::NotFound(self.name)),
+            Ok(cause) => Err(LaunchError::NotExecutable(self.name, cause)),
+        }
+    }
+}

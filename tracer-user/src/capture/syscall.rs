@@ -1,0 +1,135 @@
+//! What a successful system call means for the mappings.
+
+use tracer_ebpf::record::syscall::*;
+
+use crate::event::{Address, Backing, MapEvent, NewMapping, PAGE, Purpose, Span, StackId};
+
+const MADV_DONTNEED_LOCKED: i32 = 24;
+const MADV_GUARD_INSTALL: i32 = 102;
+const DEFAULT_HUGE_PAGE: u64 = 2 << 20;
+
+/// What the descriptor of an `mmap`, or the segment of a `shmat`, refers to.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Source {
+    /// `Private` stands for `/dev/zero`, which gives anonymous memory.
+    pub backing: Backing,
+    pub huge_page: Option<u64>,
+}
+
+pub struct Syscall {
+    pub number: u32,
+    pub arguments: [u64; 6],
+    pub result: u64,
+    pub source: Option<Source>,
+    /// The size of the segment, for `shmat`.
+    pub segment_bytes: u64,
+    pub by_allocator: bool,
+    pub stack: Option<StackId>,
+}
+
+fn pages(start: Address, length: u64, page: u64) -> Span {
+    start - start % PAGE..start.saturating_add(length).checked_next_multiple_of(page).unwrap_or(start)
+}
+
+fn has(flags: u64, flag: i32) -> bool {
+    flags & flag as u64 != 0
+}
+
+fn is_accessible(protection: u64) -> bool {
+    has(protection, libc::PROT_READ | libc::PROT_WRITE | libc::PROT_EXEC)
+}
+
+impl Syscall {
+    pub fn event(&self) -> Option<MapEvent> {
+        let [first, second, third, fourth, ..] = self.arguments;
+        let span = self.span();
+        Some(match self.number {
+            MMAP => MapEvent::Map { mapping: self.mapping(), fixed: has(fourth, libc::MAP_FIXED) },
+            MUNMAP => MapEvent::Unmap(span),
+            MPROTECT | PKEY_MPROTECT => MapEvent::Protect { span, accessible: is_accessible(third) },
+            MREMAP => MapEvent::Remap {
+                from: pages(first, second, PAGE),
+                to: span,
+                fixed: has(fourth, libc::MREMAP_FIXED),
+                keep_source: has(fourth, libc::MREMAP_DONTUNMAP),
+            },
+            BRK => MapEvent::Break { address: self.result, by_allocator: self.by_allocator, stack: self.stack },
+            MADVISE => match third as i32 {
+                libc::MADV_DONTNEED | libc::MADV_REMOVE | MADV_DONTNEED_LOCKED | MADV_GUARD_INSTALL => {
+                    MapEvent::Discard(span)
+                }
+                libc::MADV_FREE => MapEvent::LazyFree(span),
+                _ => return None,
+            },
+            SHMAT => MapEvent::Map {
+                mapping: NewMapping {
+                    span,
+                    backing: Backing::SharedAnonymous,
+                    accessible: true,
+                    purpose: Purpose::Segment(self.result),
+                    huge_page: self.source.and_then(|source| source.huge_page),
+                    stack: self.stack,
+                },
+                fixed: has(third, libc::SHM_REMAP),
+            },
+            SHMDT => MapEvent::Detach(first),
+            _ => return None,
+        })
+    }
+
+    /// The addresses that the call acts on, and so those that it may have populated.
+    pub fn span(&self) -> Span {
+        let [first, second, third, ..] = self.arguments;
+        match self.number {
+            MMAP => pages(self.result, second, self.huge_page().unwrap_or(PAGE)),
+            MREMAP => pages(self.result, third, PAGE),
+            SHMAT => pages(self.result, self.segment_bytes, PAGE),
+            READ | PREAD => pages(second, self.result, PAGE),
+            BRK => pages(0, self.result, PAGE),
+            MLOCKALL => pages(0, 1 << 57, PAGE),
+            _ => pages(first, second, PAGE),
+        }
+    }
+
+    /// The span and file offset of the code that the call has mapped.
+    pub fn code(&self) -> Option<(Span, u64)> {
+        (self.number == MMAP && has(self.arguments[2], libc::PROT_EXEC)).then(|| (self.span(), self.arguments[5]))
+    }
+
+    fn huge_page(&self) -> Option<u64> {
+        let flags = self.arguments[3];
+        let asked = || match flags >> libc::MAP_HUGE_SHIFT & libc::MAP_HUGE_MASK as u64 {
+            0 => DEFAULT_HUGE_PAGE,
+            bits => 1 << bits,
+        };
+        self.source.map_or(has(flags, libc::MAP_HUGETLB).then(asked), |source| source.huge_page)
+    }
+
+    fn mapping(&self) -> NewMapping {
+        let [_, _, protection, flags, ..] = self.arguments;
+        let backing = match self.source.map_or(Backing::Private, |source| source.backing) {
+            Backing::Private if has(flags, libc::MAP_SHARED) => Backing::SharedAnonymous,
+            backing => backing,
+        };
+        let purpose = if self.by_allocator {
+            Purpose::Allocator
+        } else if has(flags, libc::MAP_GROWSDOWN) {
+            Purpose::MainStack
+        } else if has(flags, libc::MAP_STACK) {
+            Purpose::ThreadStack
+        } else if has(flags, libc::MAP_DENYWRITE) {
+            // The kernel ignores this flag, and only glibc's loader still passes it.
+            Purpose::Image
+        } else {
+            Purpose::General
+        };
+        NewMapping {
+            span: self.span(),
+            backing,
+            accessible: is_accessible(protection),
+            purpose,
+            huge_page: self.huge_page(),
+            stack: self.stack,
+        }
+    }
+}

@@ -1,0 +1,85 @@
+//! The thread that waits for the command, and for every thread that is under ptrace.
+
+use anyhow::{Context, Result};
+use nix::errno::Errno;
+use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
+
+use super::tracee::{Stop, Tracee};
+
+/// Decides what happens at ptrace stops. The kernel ties tracees to one thread, so all its calls come from that one.
+pub trait Supervisor: Send {
+    fn seize(&mut self, root: u32) -> Result<()>;
+    /// It must resume the tracee.
+    fn stopped(&mut self, tracee: Tracee, stop: Stop);
+    fn ended(&mut self, thread: u32);
+}
+
+/// What has happened to the command's first process.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Progress {
+    Stopped(i32),
+    Continued,
+    /// With the status from `wait`.
+    Ended(i32),
+}
+
+/// Returns once the supervisor has seized the root, with whether it could. The thread ends when the root does, and
+/// the kernel then lets go of whatever it still traces.
+pub fn watch(
+    root: u32,
+    mut supervisor: Option<Box<dyn Supervisor>>,
+) -> Result<(UnboundedReceiver<Progress>, Result<()>)> {
+    let (progress, receiver) = unbounded_channel();
+    let (ready, seized) = std::sync::mpsc::channel();
+    let work = move || {
+        let outcome = supervisor.as_mut().map_or(Ok(()), |supervisor| supervisor.seize(root));
+        supervisor = supervisor.filter(|_| outcome.is_ok());
+        let _ = ready.send(outcome);
+        while let Some((thread, status)) = wait(if supervisor.is_some() { -1 } else { root as i32 }) {
+            let change = handle(supervisor.as_deref_mut(), thread, status).filter(|_| thread == root);
+            if change.is_some_and(|change| progress.send(change).is_err() || matches!(change, Progress::Ended(_))) {
+                break;
+            }
+        }
+    };
+    std::thread::Builder::new().name("waiter".into()).spawn(work).context("cannot start a thread")?;
+    Ok((receiver, seized.recv()?))
+}
+
+fn wait(which: i32) -> Option<(u32, i32)> {
+    let mut status = 0;
+    loop {
+        // SAFETY: the status is a valid place to write.
+        match Errno::result(unsafe {
+            libc::waitpid(which, &mut status, libc::__WALL | libc::WUNTRACED | libc::WCONTINUED)
+        }) {
+            Err(Errno::EINTR) => {}
+            result => return result.ok().map(|thread| (thread as u32, status)),
+        }
+    }
+}
+
+fn handle(supervisor: Option<&mut (dyn Supervisor + 'static)>, thread: u32, status: i32) -> Option<Progress> {
+    if libc::WIFCONTINUED(status) {
+        return Some(Progress::Continued);
+    }
+    if !libc::WIFSTOPPED(status) {
+        supervisor.into_iter().for_each(|supervisor| supervisor.ended(thread));
+        return Some(Progress::Ended(status));
+    }
+    let (tracee, stop) = (Tracee(thread), Tracee(thread).stop(status));
+    // A child that is not traced reports its job-control stops as if they were signals.
+    let is_traced = || {
+        !matches!(stop, Stop::Signal(_))
+            || nix::sys::ptrace::getsiginfo(nix::unistd::Pid::from_raw(thread as i32)).is_ok()
+    };
+    let Some(supervisor) = supervisor.filter(|_| is_traced()) else {
+        return Some(Progress::Stopped(libc::WSTOPSIG(status)));
+    };
+    supervisor.stopped(tracee, stop);
+    match stop {
+        Stop::Group(signal) => Some(Progress::Stopped(signal)),
+        Stop::Trap => Some(Progress::Continued),
+        _ => None,
+    }
+}

@@ -1,0 +1,96 @@
+//! `tracer fit`
+
+use std::ffi::OsString;
+use std::io::Write;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::Result;
+
+use super::destination::Destination;
+use super::say;
+use crate::capture::{self, Caller, Command, Options, Outcome};
+use crate::compare::{Search, Step};
+use crate::metric::{Metric, Unit, duration, size};
+use crate::output::fit::{self, Fit};
+use crate::output::text::{ending, printable};
+
+const NO_LIMIT_PASSES: i32 = 1;
+const COMMAND_FAILED: i32 = 3;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// How many runs in a row must pass under the limit
+    #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u32).range(1..=1000))]
+    runs: u32,
+    /// When a run counts as stalled [default: three times the first run, plus 5s]
+    #[arg(long, value_name = "DURATION", value_parser = |text: &str| Unit::Nanoseconds.parse(text).map(Duration::from_nanos))]
+    timeout: Option<Duration>,
+    /// Write the result as JSON
+    #[arg(long, value_name = "FILE")]
+    json: Option<PathBuf>,
+    /// Under sudo, stay root instead of acting as the caller
+    #[arg(long)]
+    as_root: bool,
+    /// The command and its arguments; it must be safe to repeat, and to kill halfway
+    #[arg(required = true, trailing_var_arg = true, value_name = "COMMAND")]
+    command: Vec<OsString>,
+}
+
+pub fn execute(Arguments { runs, timeout, json, as_root, command }: Arguments) -> Result<i32> {
+    let command = Command { arguments: command, caller: Caller::detect(as_root)? };
+    let json = json.map(|path| Destination::open(&path, &command.caller)).transpose()?;
+    let highest_bytes = capture::check_limits_work(1 << 60)?;
+    say(&format!(
+        "tracer: fit will run the command many times, about {}, and the kernel will kill some runs halfway.\n\
+         tracer: the first run measures it. The others get no input, and their output is not shown.\n",
+        runs + 8
+    ));
+    let report = capture::run(&command, &Options::TOTALS)?.report;
+    if report.exit.code != Some(0) {
+        say(&format!("tracer: the command {} without any limit; fit needs one that succeeds\n", ending(report.exit)));
+        return Ok(COMMAND_FAILED);
+    }
+    let [footprint, suggested, wall_ns] = [Metric::PeakFootprint, Metric::SuggestedLimit, Metric::WallTime]
+        .map(|metric| report.value(metric).unwrap_or(0));
+    say(&format!("tracer: measured a footprint of {} in {}\n", size(footprint), duration(wall_ns)));
+    report.warnings.iter().for_each(|warning| say(&format!("warning: {}\n", printable(warning))));
+    let patience = timeout.unwrap_or(Duration::from_nanos(wall_ns) * 3 + Duration::from_secs(5));
+    let ceiling_bytes = highest_bytes.min(report.system.memory_total_bytes);
+    let mut search = Search::new(footprint, suggested, ceiling_bytes, runs);
+    let Some(limit_bytes) = run_trials(&command, &mut search, runs, patience)? else {
+        say(&format!(
+            "tracer: the command fails even under {}, so it does not fail for lack of memory alone\n",
+            size(ceiling_bytes)
+        ));
+        return Ok(NO_LIMIT_PASSES);
+    };
+    let result = Fit {
+        format: "tracer-fit",
+        version: 1,
+        command: report.command,
+        limit_bytes,
+        runs,
+        highest_failed_limit_bytes: search.highest_failure_bytes(),
+        peak_footprint_bytes: footprint,
+        suggested_limit_bytes: suggested,
+    };
+    let shown = std::io::stdout().write_all(fit::render(&result).as_bytes());
+    json.map(|file| file.write(|out| Ok(serde_json::to_writer_pretty(out, &result)?))).transpose()?;
+    Ok(shown.map(|()| 0)?)
+}
+
+fn run_trials(command: &Command, search: &mut Search, runs: u32, patience: Duration) -> Result<Option<u64>> {
+    loop {
+        let (limit_bytes, stage) = match search.next() {
+            Step::Try { limit_bytes } => (limit_bytes, "search".to_owned()),
+            Step::Prove { limit_bytes, run } => (limit_bytes, format!("proof {run} of {runs}")),
+            Step::Proved { limit_bytes } => return Ok(Some(limit_bytes)),
+            Step::Hopeless => return Ok(None),
+        };
+        say(&format!("tracer: {stage}, under {} MiB: ", limit_bytes >> 20));
+        let outcome = capture::trial(command, limit_bytes, patience).inspect_err(|_| say("\n"))?;
+        say(&format!("{}\n", fit::outcome(&outcome)));
+        search.record(outcome == Outcome::Passed);
+    }
+}

@@ -1,0 +1,107 @@
+//! The command line: one file for each command, which only wires the other folders together.
+
+mod attach;
+mod destination;
+mod fit;
+mod gate;
+mod options;
+mod outputs;
+mod run;
+
+use std::io::Write;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{Parser, Subcommand};
+
+use crate::capture::LaunchError;
+use crate::output::{json, text};
+
+const BAD_USAGE: i32 = 2;
+const TRACER_FAILED: i32 = 125;
+
+/// How much memory does this job really need, and which code holds it?
+#[derive(Parser)]
+#[command(name = "tracer", version)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+    /// Show what tracer and its kernel side are doing
+    #[arg(long, short, global = true)]
+    verbose: bool,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Trace a command and all its descendants
+    Run(run::Arguments),
+    /// Trace a running process and its descendants
+    Attach(attach::Arguments),
+    /// Run a command, and fail if it passes a memory limit
+    Gate(gate::Arguments),
+    /// Find the smallest memory limit that a command survives, by running it many times
+    Fit(fit::Arguments),
+    /// Print the JSON Schema of the report
+    Schema,
+}
+
+/// Flags that are valid one by one and wrong together.
+#[derive(Debug)]
+struct BadUsage(String);
+
+impl std::fmt::Display for BadUsage {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        formatter.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for BadUsage {}
+
+pub fn main() -> ExitCode {
+    // Any lower status from `run` could be the command's own.
+    let is_run = std::env::args_os()
+        .skip(1)
+        .find(|word| !word.as_encoded_bytes().starts_with(b"-"))
+        .is_some_and(|word| word == "run");
+    let bad_usage = if is_run { TRACER_FAILED } else { BAD_USAGE };
+    let status = match Arguments::try_parse() {
+        Ok(arguments) => execute(arguments).unwrap_or_else(|error| {
+            complain(&error);
+            let otherwise = if error.is::<BadUsage>() { bad_usage } else { TRACER_FAILED };
+            error.downcast_ref().map_or(otherwise, LaunchError::status)
+        }),
+        Err(error) => {
+            let _ = error.print();
+            if error.use_stderr() { bad_usage } else { 0 }
+        }
+    };
+    ExitCode::from(status as u8)
+}
+
+fn execute(arguments: Arguments) -> Result<i32> {
+    let level = if arguments.verbose { log::LevelFilter::Debug } else { log::LevelFilter::Warn };
+    let mut logger = env_logger::Builder::new();
+    let started = std::time::Instant::now();
+    logger.filter_module("tracer", level).format(move |out, record| match record.level() {
+        log::Level::Debug => writeln!(out, "tracer: [{:.1?}] {}", started.elapsed(), record.args()),
+        _ => writeln!(out, "tracer: warning: {}", record.args()),
+    });
+    logger.init();
+    match arguments.command {
+        Command::Run(arguments) => run::execute(arguments),
+        Command::Attach(arguments) => attach::execute(arguments),
+        Command::Gate(arguments) => gate::execute(arguments),
+        Command::Fit(arguments) => fit::execute(arguments),
+        Command::Schema => Ok(json::write_schema(&mut std::io::stdout()).map(|()| 0)?),
+    }
+}
+
+/// Writes to stderr. A closed one is no reason to lose the report or the exit status.
+fn say(text: &str) {
+    let _ = std::io::stderr().write_all(text.as_bytes());
+}
+
+fn complain(error: &anyhow::Error) {
+    let lines: Vec<_> = format!("{error:#}").lines().map(text::printable).collect();
+    say(&format!("tracer: error: {}\n", lines.join("\n")));
+}

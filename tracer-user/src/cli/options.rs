@@ -1,0 +1,79 @@
+//! The flags that several commands share.
+
+use std::ffi::OsString;
+
+use anyhow::{Result, ensure};
+use clap::Args;
+
+use crate::capture::{Caller, Command, Options};
+use crate::metric::parse_size;
+use crate::profile::Blame;
+
+#[derive(Args)]
+#[command(next_help_heading = "Tracing")]
+pub struct Tracing {
+    /// Place no probes on the allocator: the same totals at almost no cost, but no heap figures
+    #[arg(long)]
+    pub no_heap: bool,
+    /// Take no call stacks
+    #[arg(long)]
+    pub no_stacks: bool,
+    /// Whose stack resident memory is shown under [default: allocation, or touch with --no-heap]
+    #[arg(long, value_enum, ignore_case = true)]
+    blame: Option<Blame>,
+    /// The size of the kernel's event buffer, rounded up to a power of two [default: 32MiB]
+    #[arg(long, value_name = "SIZE", value_parser = parse_buffer_size)]
+    buffer_size: Option<u64>,
+    /// Under sudo, stay root instead of acting as the caller
+    #[arg(long)]
+    as_root: bool,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Tracing")]
+pub struct Launching {
+    /// Never hold new processes with ptrace; their heap figures are then incomplete
+    #[arg(long)]
+    no_hold: bool,
+    /// Run the command in a cgroup of its own with this limit and no swap
+    #[arg(long, value_name = "SIZE", value_parser = parse_memory_limit)]
+    memory_limit: Option<u64>,
+    /// The command and its arguments
+    #[arg(required = true, trailing_var_arg = true, value_name = "COMMAND", help_heading = None)]
+    command: Vec<OsString>,
+}
+
+fn parse_buffer_size(text: &str) -> Result<u64> {
+    let bytes = parse_size(text)?;
+    ensure!((16 << 10..=1 << 30).contains(&bytes), "it must be between 16KiB and 1GiB");
+    Ok(bytes)
+}
+
+fn parse_memory_limit(text: &str) -> Result<u64> {
+    let bytes = parse_size(text)?;
+    ensure!(bytes >= 1 << 20, "no program starts in {bytes} bytes; give at least 1MiB, and mind the unit");
+    Ok(bytes)
+}
+
+impl Tracing {
+    pub fn caller(&self) -> Result<Caller> {
+        Caller::detect(self.as_root)
+    }
+
+    pub fn options(&self) -> Options {
+        Options {
+            heap: !self.no_heap,
+            stacks: !self.no_stacks,
+            blame: self.blame.unwrap_or(if self.no_heap { Blame::Touch } else { Blame::Allocation }),
+            buffer_bytes: self.buffer_size,
+            ..Options::TOTALS
+        }
+    }
+}
+
+impl Launching {
+    pub fn prepare(self, tracing: &Tracing) -> Result<(Command, Options)> {
+        let options = Options { hold: !self.no_hold, memory_limit_bytes: self.memory_limit, ..tracing.options() };
+        Ok((Command { arguments: self.command, caller: tracing.caller()? }, options))
+    }
+}

@@ -1,0 +1,85 @@
+//! Changes to the mappings of an address space.
+
+use super::{Address, FileId, Span, StackId};
+
+/// Where a file's pages live.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum FileKind {
+    Disk,
+    /// On tmpfs, or a memfd.
+    Memory,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Backing {
+    Private,
+    SharedAnonymous,
+    File(FileId, FileKind),
+    /// Pages that the kernel provides, such as the vDSO.
+    Kernel,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Purpose {
+    General,
+    /// Made from inside an allocation call.
+    Allocator,
+    /// The stack that the kernel extends downwards on a fault.
+    MainStack,
+    ThreadStack,
+    /// A segment of a program or a library.
+    Image,
+    /// A System V segment, attached at this address.
+    Segment(Address),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct NewMapping {
+    pub span: Span,
+    pub backing: Backing,
+    pub accessible: bool,
+    pub purpose: Purpose,
+    /// The size of its pages, if they come from hugetlb.
+    pub huge_page: Option<u64>,
+    pub stack: Option<StackId>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum MapEvent {
+    /// `fixed` means that the caller chose the address, and so meant to replace what was there.
+    Map {
+        mapping: NewMapping,
+        fixed: bool,
+    },
+    /// A mapping that `exec` made, or that was there before the trace. It may be reported more than once.
+    Existing(NewMapping),
+    Unmap(Span),
+    Protect {
+        span: Span,
+        accessible: bool,
+    },
+    Remap {
+        from: Span,
+        to: Span,
+        fixed: bool,
+        keep_source: bool,
+    },
+    Break {
+        address: Address,
+        by_allocator: bool,
+        stack: Option<StackId>,
+    },
+    /// `shmdt`
+    Detach(Address),
+    /// The pages are gone, and the mapping stays.
+    Discard(Span),
+    /// `MADV_FREE`: the pages stay until the kernel wants them.
+    LazyFree(Span),
+    /// This many pages in the span became resident without a fault.
+    Populate {
+        span: Span,
+        anon_pages: u64,
+        backed_pages: u64,
+        stack: Option<StackId>,
+    },
+}

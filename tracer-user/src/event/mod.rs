@@ -1,0 +1,71 @@
+//! The one vocabulary that every backend speaks. Sizes are in bytes, and ranges of mappings are whole pages.
+
+mod doubt;
+mod heap;
+mod mapping;
+mod process;
+mod resident;
+
+pub use doubt::{Doubt, Loss, Scope};
+pub use heap::HeapEvent;
+pub use mapping::{Backing, FileKind, MapEvent, NewMapping, Purpose};
+pub use process::{Birth, Death, ProcessEvent, Program, Runtime};
+pub use resident::{Cause, Counter, SharingEvent};
+
+pub const PAGE: u64 = 4096;
+
+/// An address in a target's address space.
+pub type Address = u64;
+pub type Span = std::ops::Range<Address>;
+
+/// An address space. Ids are never reused.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct SpaceId(pub u32);
+
+/// A live process. The key is free for reuse once the process has ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct ProcessKey(pub u32);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct ThreadKey(pub u32);
+
+/// A path that [`Event::File`] has introduced. Ids count up from 0.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct FileId(pub u32);
+
+/// A call stack, to be named when a profile is made.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct StackId(pub u32);
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Event {
+    Process(ProcessEvent),
+    /// Introduces the next [`FileId`].
+    File {
+        path: String,
+    },
+    /// The absolute value of a kernel counter.
+    Level {
+        space: SpaceId,
+        counter: Counter,
+        bytes: u64,
+        page_table_bytes: u64,
+        cause: Cause,
+    },
+    Sharing(SharingEvent),
+    Map(SpaceId, MapEvent),
+    Heap(SpaceId, ThreadKey, HeapEvent),
+    /// Events of this kind are missing between the previous one and the next.
+    Lost(Loss),
+    /// Some figures are not exact: those of the image that had this pid at the event's time, or everyone's.
+    Doubt {
+        pid: Option<u32>,
+        doubt: Doubt,
+    },
+}
+
+/// Takes events in the order in which they happened, with their `CLOCK_MONOTONIC` time.
+pub trait Sink {
+    /// A time of 0 means "as the event before".
+    fn accept(&mut self, time_ns: u64, event: Event);
+}

@@ -1,0 +1,76 @@
+//! The life of processes, threads and address spaces.
+
+use std::sync::Arc;
+
+use super::{Address, ProcessKey, SpaceId, ThreadKey};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Program {
+    pub command: Arc<[String]>,
+    pub executable: Arc<str>,
+    pub program_break: Address,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Birth {
+    /// The child shares its parent's address space if the id is the same.
+    Fork {
+        parent: ProcessKey,
+    },
+    Exec(Program),
+    /// It was running before the trace.
+    Found {
+        parent: ProcessKey,
+        program: Program,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Death {
+    /// As `wait` reports it.
+    pub status: i32,
+    /// The kernel marked it as a victim of the OOM killer.
+    pub oom_victim: bool,
+}
+
+/// A runtime that sizes its heap from the memory limit.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Runtime {
+    Jvm,
+    Node,
+    DotNet,
+    GoWithLimit,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum ProcessEvent {
+    /// A new program image. `pid` is as tracer's caller sees it.
+    Start {
+        process: ProcessKey,
+        pid: u32,
+        space: SpaceId,
+        birth: Birth,
+    },
+    End {
+        process: ProcessKey,
+        death: Death,
+    },
+    ThreadStart {
+        process: ProcessKey,
+    },
+    ThreadEnd {
+        process: ProcessKey,
+        thread: ThreadKey,
+    },
+    /// CPU time that no earlier event has reported.
+    Cpu {
+        process: ProcessKey,
+        nanoseconds: u64,
+    },
+    /// `mapped_bytes` is the kernel's total of its mappings, where the backend knows it.
+    SpaceGone {
+        space: SpaceId,
+        mapped_bytes: Option<u64>,
+    },
+    Uses(Runtime),
+}

@@ -1,0 +1,9 @@
+//! The table of metrics, their units, and how far a measured value can be trusted.
+
+mod measurement;
+mod quantity;
+mod table;
+
+pub use measurement::{Measurement, Metrics, Quality};
+pub use quantity::{Unit, count, duration, parse_size, size};
+pub use table::Metric;

@@ -1,0 +1,216 @@
+//! Each metric is declared here once. The summary, JSON, schema, gate and docs derive from this table.
+
+use std::fmt;
+use std::str::FromStr;
+
+use anyhow::bail;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::Unit;
+
+/// What a metric's name stands for.
+pub struct Definition {
+    pub name: &'static str,
+    pub unit: Unit,
+    pub counts: &'static str,
+    pub leaves_out: &'static str,
+    pub method: &'static str,
+}
+
+macro_rules! metrics {
+    ($($variant:ident $name:literal $unit:ident { counts: $counts:expr, leaves_out: $leaves_out:expr, method: $method:expr, })*) => {
+        /// The name of a metric.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
+        pub enum Metric {
+            $(#[serde(rename = $name)] $variant,)*
+        }
+
+        impl Metric {
+            pub const ALL: &[Self] = &[$(Self::$variant),*];
+
+            pub fn definition(self) -> &'static Definition {
+                match self {
+                    $(Self::$variant => &Definition {
+                        name: $name,
+                        unit: Unit::$unit,
+                        counts: $counts,
+                        leaves_out: $leaves_out,
+                        method: $method,
+                    },)*
+                }
+            }
+        }
+    };
+}
+
+const FROM_COUNTERS: &str = "The kernel's counter is read at every change, so no spike is too short to see.";
+const FROM_CALLS: &str = "Every call that changes a mapping is traced, and the total is checked against the kernel's.";
+const FROM_PROBES: &str =
+    "Probes on the allocator that the program maps see every call. With attach, only later calls count.";
+const OUTSIDE_HEAP: &str = "Memory that bypasses the allocator: direct mmap, a garbage collector's heap, stacks.";
+
+metrics! {
+    PeakFootprint "peak_footprint" Bytes {
+        counts: "What the kernel cannot take back without swap, each page counted once: anonymous, swapped, shared \
+            (mapped or not) and hugetlb memory, and page tables.",
+        leaves_out: "Mapped files and the page cache, untouched reservations, and other kernel memory such as socket buffers.",
+        method: "The kernel reports each page that the tree's tasks add or release. Where it cannot, pages shared by \
+            forked processes are sampled, and the result is approximate.",
+    }
+    SuggestedLimit "suggested_limit" Bytes {
+        counts: "A no-swap container limit that this run survives, as tight as is safe.",
+        leaves_out: "Larger inputs, other schedules, and runtimes that size their heap from the limit. `tracer fit` proves a limit.",
+        method: "1.04 × peak_footprint + 12 MiB + 64 KiB for each thread alive at once, rounded up to a MiB. The \
+            additions cover kernel memory and the code that must stay in memory.",
+    }
+    PeakRss "peak_rss" Bytes {
+        counts: "Anonymous, file-backed and shared pages that are resident and mapped, summed over address spaces.",
+        leaves_out: "Swapped and hugetlb pages, and shared memory that nobody maps. A page counts once for each process that maps it.",
+        method: FROM_COUNTERS,
+    }
+    PeakAnon "peak_anon" Bytes {
+        counts: "Resident private memory (heap, stacks, anonymous mappings and written pages of private file mappings), \
+            summed over address spaces.",
+        leaves_out: "Files, shared memory and untouched pages. A page that forked processes share counts once for each.",
+        method: "The kernel's counter is read at every change. Each page of code with a heap probe, usually two, \
+            becomes anonymous memory of the target; --no-heap adds none.",
+    }
+    PeakFile "peak_file" Bytes {
+        counts: "Resident pages of mapped files, programs and libraries included. The kernel can drop them at any time.",
+        leaves_out: "The page cache of files that are read or written without being mapped, and files on tmpfs.",
+        method: "The kernel's counter is read at every change. Heap probes add one page, their trampoline.",
+    }
+    PeakShmem "peak_shmem" Bytes {
+        counts: "Resident pages of shared anonymous mappings, System V segments, and mapped tmpfs files and memfds, \
+            summed over address spaces.",
+        leaves_out: "Shared memory that is not mapped; peak_footprint has it.",
+        method: FROM_COUNTERS,
+    }
+    PeakSwap "peak_swap" Bytes {
+        counts: "Private memory that is swapped out, summed over address spaces.",
+        leaves_out: "Shared memory that is swapped out.",
+        method: FROM_COUNTERS,
+    }
+    PeakVirtual "peak_virtual" Bytes {
+        counts: "Address space, reservations included, summed over processes. It costs almost nothing until it is touched.",
+        leaves_out: "The page that the kernel maps for heap probes.",
+        method: FROM_CALLS,
+    }
+    PeakVirtualAnon "peak_virtual_anon" Bytes {
+        counts: "Accessible anonymous mappings, private or shared and touched or not, with brk and stacks.",
+        leaves_out: "PROT_NONE reservations.",
+        method: FROM_CALLS,
+    }
+    PeakVirtualFile "peak_virtual_file" Bytes {
+        counts: "Accessible mappings of files, touched or not.",
+        leaves_out: "PROT_NONE mappings.",
+        method: FROM_CALLS,
+    }
+    PeakHeap "peak_heap" Bytes {
+        counts: "Bytes requested from the allocator and not yet freed, touched or not. A realloc replaces its block in one step.",
+        leaves_out: "The allocator's overhead and free lists, blocks inherited through fork, and memory that bypasses the allocator.",
+        method: FROM_PROBES,
+    }
+    HeapAllocations "heap_allocations" Count {
+        counts: "Successful allocation calls, realloc included. A call that the allocator makes to itself is not counted again.",
+        leaves_out: OUTSIDE_HEAP,
+        method: FROM_PROBES,
+    }
+    HeapAllocated "heap_allocated" Bytes {
+        counts: "The bytes that all successful allocation calls asked for.",
+        leaves_out: OUTSIDE_HEAP,
+        method: FROM_PROBES,
+    }
+    HeapTemporary "heap_temporary" Count {
+        counts: "Allocations that the same thread freed with its very next heap call.",
+        leaves_out: "Blocks that realloc resized next. Failed calls and free(NULL) do not count as the next call.",
+        method: FROM_PROBES,
+    }
+    HeapUnfreed "heap_unfreed" Bytes {
+        counts: "Bytes still allocated when their program exits or execs, or the trace ends: leaks, and what was simply in use.",
+        leaves_out: OUTSIDE_HEAP,
+        method: FROM_PROBES,
+    }
+    WallTime "wall_time" Nanoseconds {
+        counts: "The time from the command's exec, or from attach, to the end of the trace.",
+        leaves_out: "tracer's own start and report. The time that probes add to the target is included.",
+        method: "The monotonic clock.",
+    }
+    CpuTime "cpu_time" Nanoseconds {
+        counts: "User and system time of all threads of the tree, the cost of the probes included.",
+        leaves_out: "tracer's own time, and a thread's last moments: up to one scheduler tick, and freeing its memory.",
+        method: "The scheduler's count for each thread, read when it execs or exits and when the trace ends.",
+    }
+}
+
+impl Metric {
+    pub fn name(self) -> &'static str {
+        self.definition().name
+    }
+
+    pub fn unit(self) -> Unit {
+        self.definition().unit
+    }
+
+    /// Whether measuring it takes probes on the allocator.
+    pub fn is_heap(self) -> bool {
+        matches!(
+            self,
+            Self::PeakHeap | Self::HeapAllocations | Self::HeapAllocated | Self::HeapTemporary | Self::HeapUnfreed
+        )
+    }
+
+    pub fn is_resident(self) -> bool {
+        matches!(self, Self::PeakRss | Self::PeakAnon | Self::PeakFile | Self::PeakShmem | Self::PeakSwap)
+    }
+
+    pub fn is_virtual(self) -> bool {
+        matches!(self, Self::PeakVirtual | Self::PeakVirtualAnon | Self::PeakVirtualFile)
+    }
+
+    pub fn has_stacks(self) -> bool {
+        self.is_heap() || matches!(self, Self::PeakAnon | Self::PeakRss | Self::PeakVirtualAnon | Self::PeakVirtualFile)
+    }
+}
+
+impl fmt::Display for Metric {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.pad(self.name())
+    }
+}
+
+impl FromStr for Metric {
+    type Err = anyhow::Error;
+
+    fn from_str(text: &str) -> anyhow::Result<Self> {
+        let wanted = text.trim().to_lowercase().replace('-', "_");
+        let distance = |metric: &&Self| strsim::damerau_levenshtein(metric.name(), &wanted);
+        let named = Self::ALL.iter().find(|metric| wanted.len() > 2 && metric.name().ends_with(&wanted));
+        let nearest = *named.or(Self::ALL.iter().min_by_key(distance)).expect("the table is not empty");
+        if nearest.name() != wanted {
+            bail!("{text:?} is not a metric; did you mean {nearest}? `tracer explain` lists them all");
+        }
+        Ok(nearest)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn names_are_read_in_any_case_and_spacing() {
+        for &metric in Metric::ALL {
+            assert_eq!(metric.name().parse::<Metric>().unwrap(), metric);
+        }
+        assert_eq!(" Peak-RSS ".parse::<Metric>().unwrap(), Metric::PeakRss);
+    }
+
+    #[test]
+    fn a_wrong_name_gets_the_nearest_one() {
+        for (typed, meant) in [("peak_fotprint", "peak_footprint"), ("rss", "peak_rss"), ("heap", "peak_heap")] {
+            assert!(typed.parse::<Metric>().unwrap_err().to_string().contains(&format!("did you mean {meant}?")));
+        }
+    }
+}

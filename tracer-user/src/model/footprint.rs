@@ -1,0 +1,240 @@
+//! The tree's memory with each page counted once.
+//!
+//! Summed counters are too high where processes share pages and blind to shared memory that nobody maps. The
+//! kernel's charges correct both; samples from `/proc` stand in where there are none.
+
+use rustc_hash::FxHashMap;
+
+use super::usage::{AtPeak, Epoch, Gauge, Usage};
+use crate::event::{Counter, Doubt, FileId, Scope, SpaceId};
+use crate::metric::Quality;
+use crate::profile::Composition;
+
+/// How pages that several address spaces map are told from pages that one does.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Sharing {
+    Charged,
+    Sampled,
+}
+
+/// A running sum from the kernel, and what it does not know of.
+#[derive(Default)]
+struct Charges {
+    total: i64,
+    offset: i64,
+}
+
+impl Charges {
+    fn bytes(&self) -> u64 {
+        (self.total + self.offset).max(0) as u64
+    }
+}
+
+/// The level of the address space that had the most when it last changed: never more than the tree holds.
+#[derive(Default)]
+struct Largest {
+    space: Option<SpaceId>,
+    bytes: u64,
+}
+
+impl Largest {
+    fn update(&mut self, space: SpaceId, bytes: u64) {
+        if bytes >= self.bytes || self.space == Some(space) {
+            *self = Self { space: Some(space), bytes };
+        }
+    }
+}
+
+/// A forked address space's part in the anonymous memory that is counted more than once.
+struct Fork {
+    /// It cannot share more than it inherited, or than it has.
+    at_most: u64,
+    sampled: u64,
+}
+
+pub struct MemoryFile {
+    pub writer: Option<u32>,
+    pub bytes: u64,
+    pub at_peak: AtPeak<u64>,
+}
+
+pub struct Footprint {
+    sharing: Sharing,
+    anon: Charges,
+    shmem: Charges,
+    forks: FxHashMap<SpaceId, Fork>,
+    duplicates_at_most: u64,
+    duplicates_sampled: u64,
+    shmem_sampled: u64,
+    /// Anonymous, shared and hugetlb.
+    largest: [Largest; 3],
+    pub files: FxHashMap<FileId, MemoryFile>,
+    file_bytes: u64,
+    /// The most that the anonymous part was in doubt at any time, apart from the charges.
+    most_duplicates: u64,
+    most_hugetlb_duplicates: u64,
+    guessed_shmem: bool,
+    swapped_while_shared: bool,
+    found_spaces: u32,
+}
+
+impl Footprint {
+    pub fn new(sharing: Sharing) -> Self {
+        Self {
+            sharing,
+            anon: Charges::default(),
+            shmem: Charges::default(),
+            forks: FxHashMap::default(),
+            duplicates_at_most: 0,
+            duplicates_sampled: 0,
+            shmem_sampled: 0,
+            largest: Default::default(),
+            files: FxHashMap::default(),
+            file_bytes: 0,
+            most_duplicates: 0,
+            most_hugetlb_duplicates: 0,
+            guessed_shmem: false,
+            swapped_while_shared: false,
+            found_spaces: 0,
+        }
+    }
+
+    pub fn sharing(&self) -> Sharing {
+        self.sharing
+    }
+
+    /// Anonymous memory has come or gone without a charge.
+    pub fn add_uncharged(&mut self, bytes: i64) {
+        self.anon.offset += bytes;
+    }
+
+    /// An address space starts with `bytes` of anonymous memory that its parent may hold too.
+    pub fn add_fork(&mut self, space: SpaceId, bytes: u64, found: bool) {
+        let sampled = if found { 0 } else { bytes };
+        self.forks.insert(space, Fork { at_most: bytes, sampled });
+        self.duplicates_at_most += bytes;
+        self.duplicates_sampled += sampled;
+        self.found_spaces += u32::from(found);
+    }
+
+    pub fn space_changed(&mut self, space: SpaceId, usage: &Usage) {
+        for (largest, gauge) in self.largest.iter_mut().zip([Gauge::Anon, Gauge::Shmem, Gauge::Hugetlb]) {
+            largest.update(space, usage[gauge]);
+        }
+        if let Some(fork) = self.forks.get_mut(&space) {
+            let has = usage[Gauge::Anon] + usage[Gauge::Swap];
+            for (part, sum) in
+                [(&mut fork.at_most, &mut self.duplicates_at_most), (&mut fork.sampled, &mut self.duplicates_sampled)]
+            {
+                *sum -= part.saturating_sub(has);
+                *part = has.min(*part);
+            }
+        }
+    }
+
+    /// To be called once the space is empty.
+    pub fn remove_space(&mut self, space: SpaceId) {
+        self.forks.remove(&space);
+    }
+
+    pub fn charge(&mut self, counter: Counter, total: i64) {
+        if counter == Counter::Anon {
+            self.anon.total = total;
+            return;
+        }
+        self.shmem.total = total;
+        if total + self.shmem.offset < 0 {
+            // The tree has released shared memory that it did not make, which may have hidden some that it did.
+            self.guessed_shmem |= self.file_bytes > 0 || self.largest[1].bytes > 0;
+            self.shmem.offset = -total;
+        }
+    }
+
+    pub fn sample(&mut self, duplicate_anon_bytes: u64, shmem_bytes: u64) {
+        if self.sharing == Sharing::Charged {
+            // The one sample, at attach, stands for the charges from before.
+            self.anon.offset -= duplicate_anon_bytes as i64;
+            self.shmem.offset = shmem_bytes as i64 - self.shmem.total;
+            return;
+        }
+        self.shmem_sampled = shmem_bytes;
+        self.duplicates_sampled = duplicate_anon_bytes.min(self.duplicates_at_most);
+        for fork in self.forks.values_mut() {
+            fork.sampled = fork.at_most;
+        }
+        super::usage::scale_to(self.forks.values_mut().map(|fork| &mut fork.sampled), self.duplicates_sampled);
+    }
+
+    pub fn set_file(&mut self, file: FileId, bytes: u64, writer: Option<u32>, epoch: Epoch) {
+        let known = self.files.entry(file).or_insert(MemoryFile { writer, bytes: 0, at_peak: AtPeak::default() });
+        known.at_peak.preserve(epoch, known.bytes);
+        self.file_bytes = self.file_bytes + bytes - std::mem::replace(&mut known.bytes, bytes);
+    }
+
+    /// The anonymous memory of a space that no other space accounts for, given the net of its charges.
+    pub fn own_anon(&self, space: SpaceId, anon: u64, charged: i64) -> u64 {
+        match (self.forks.get(&space), self.sharing) {
+            (None, _) => anon,
+            (Some(fork), Sharing::Charged) => anon.saturating_sub(fork.at_most).max(charged.max(0) as u64).min(anon),
+            (Some(fork), Sharing::Sampled) => anon.saturating_sub(fork.sampled),
+        }
+    }
+
+    /// The parts of the footprint now, given the sums over the tree's `spaces`.
+    pub fn parts(&mut self, sum: &Usage, spaces: usize) -> Composition {
+        let mut parts = sum.composition();
+        let [anon, shmem, hugetlb] = self.largest.each_ref().map(|largest| largest.bytes);
+        if spaces > 1 {
+            let estimate = match self.sharing {
+                Sharing::Charged => self.anon.bytes(),
+                Sharing::Sampled => parts.anon_bytes.saturating_sub(self.duplicates_sampled),
+            };
+            let least = parts.anon_bytes.saturating_sub(self.duplicates_at_most).max(anon);
+            self.most_duplicates = self.most_duplicates.max(parts.anon_bytes.saturating_sub(least));
+            self.swapped_while_shared |= parts.swap_bytes > 0 && self.duplicates_at_most > 0;
+            self.most_hugetlb_duplicates =
+                self.most_hugetlb_duplicates.max(parts.hugetlb_bytes.saturating_sub(hugetlb));
+            parts.anon_bytes = estimate.max(least).min(parts.anon_bytes);
+            parts.hugetlb_bytes = hugetlb;
+        }
+        let mapped = if spaces > 1 { shmem } else { parts.shmem_bytes };
+        parts.shmem_bytes = match self.sharing {
+            Sharing::Charged => self.shmem.bytes().max(mapped),
+            Sharing::Sampled => {
+                self.guessed_shmem |= parts.shmem_bytes > mapped || self.file_bytes > 0;
+                self.shmem_sampled.min(parts.shmem_bytes).max(mapped).max(self.file_bytes)
+            }
+        };
+        parts
+    }
+
+    /// Why the peak is not exact. `all_gone` says that no address space is left, so every charge should be undone.
+    pub fn doubts(&self, all_gone: bool) -> Vec<Doubt> {
+        let sampled = self.sharing == Sharing::Sampled;
+        let drift = if all_gone && !sampled { (self.anon.total + self.anon.offset).unsigned_abs() } else { 0 };
+        let drift = drift.min(self.most_duplicates);
+        let doubts = [
+            (sampled && self.most_duplicates > 0, "pages that forked processes share were sampled", None),
+            (sampled && self.guessed_shmem, "shared memory was sampled", None),
+            (!sampled && self.guessed_shmem, "the job released shared memory that it had not made", None),
+            (self.found_spaces > 1, "pages that were shared before attach were sampled", None),
+            (self.swapped_while_shared, "swapped pages count once for each process that shares them", None),
+            (drift > 0, "tasks outside the job released some of its pages", Some(drift)),
+            (
+                self.most_hugetlb_duplicates > 0,
+                "several processes map hugetlb pages, which are taken to be the same ones",
+                Some(self.most_hugetlb_duplicates),
+            ),
+        ];
+        let doubt = |(_, reason, error_bound)| Doubt {
+            error_bound,
+            ..Doubt::new(Scope::Footprint, Quality::Approximate, reason)
+        };
+        doubts.into_iter().filter(|&(applies, ..)| applies).map(doubt).collect()
+    }
+}
+
+/// A no-swap limit that a run with this footprint survives. The table of metrics gives the formula to users.
+pub fn suggested_limit(footprint_bytes: u64, threads: u64) -> u64 {
+    (footprint_bytes + footprint_bytes / 25 + (12 << 20) + threads * (64 << 10)).next_multiple_of(1 << 20)
+}

@@ -1,0 +1,303 @@
+//! Events in, a profile out. This is the one place that computes peaks; it does no I/O and reads no clock.
+//!
+//! Its memory follows live blocks, resident pages, distinct stacks and processes, never the number of events.
+
+mod blocks;
+mod books;
+mod finish;
+mod footprint;
+mod lifecycle;
+mod pages;
+mod rows;
+mod sites;
+mod space;
+mod stacks;
+#[cfg(test)]
+mod tests;
+mod timeline;
+mod usage;
+mod warnings;
+
+use std::collections::BTreeSet;
+
+use rustc_hash::FxHashMap;
+
+pub use finish::Circumstances;
+pub use footprint::Sharing;
+
+use self::books::Books;
+use self::footprint::Footprint;
+use self::rows::{Owners, Row, Share};
+use self::sites::Label;
+use self::space::Space;
+use self::timeline::Timeline;
+use self::usage::{Gauge, Peak, PerPeak, RESIDENT_PEAKS, Usage, VIRTUAL_PEAKS};
+use crate::event::{
+    Cause, Counter, Doubt, Event, HeapEvent, Loss, MapEvent, ProcessKey, Runtime, SharingEvent, Sink, SpaceId,
+    ThreadKey,
+};
+use crate::metric::Metric;
+use crate::profile::{Composition, OomKill, Sample, StartedBy};
+
+/// The peaks that stacks of resident memory belong to.
+const STACKED_PEAKS: [Metric; 2] = [Metric::PeakAnon, Metric::PeakRss];
+
+/// An address space and its place in the tree.
+struct Member {
+    space: Space,
+    /// The image that it was made for.
+    row: u32,
+    /// The live processes that use it.
+    users: u32,
+    /// The net of the anonymous pages that its threads have added and released.
+    charged_bytes: i64,
+}
+
+struct LiveProcess {
+    row: u32,
+    space: SpaceId,
+    threads: u64,
+}
+
+pub struct Model {
+    start_ns: Option<u64>,
+    /// From the start of the trace.
+    now_ns: u64,
+    paths: Vec<String>,
+    books: Books,
+    members: FxHashMap<SpaceId, Box<Member>>,
+    processes: FxHashMap<ProcessKey, LiveProcess>,
+    rows: Vec<Row>,
+    owners: Owners,
+    /// Summed over the members.
+    usage: Usage,
+    footprint: Footprint,
+    peaks: PerPeak<Peak>,
+    at_peak: PerPeak<Composition>,
+    at_end: Option<Composition>,
+    /// The peaks that rose inside an allocation call that has not returned yet.
+    raised_by_allocator: PerPeak<bool>,
+    timeline: Timeline,
+    threads: u64,
+    most_threads: u64,
+    oom_kills: Vec<OomKill>,
+    runtimes: BTreeSet<Runtime>,
+    losses: Vec<Loss>,
+    doubts: Vec<Doubt>,
+}
+
+impl Sink for Model {
+    #[inline]
+    fn accept(&mut self, time_ns: u64, event: Event) {
+        // Threads stamp their events just before they queue them, so times can be slightly out of order.
+        if let Some(start_ns) = self.start_ns {
+            self.now_ns = self.now_ns.max(time_ns.saturating_sub(start_ns));
+        }
+        match event {
+            Event::Heap(space, thread, event) => self.heap_call(space, thread, event),
+            Event::Level { space, counter, bytes, page_table_bytes, cause } => {
+                self.set_level(space, counter, bytes, page_table_bytes, cause);
+            }
+            Event::Map(space, event) => self.change_mappings(space, event),
+            Event::Sharing(event) => self.share(event),
+            Event::Process(event) => self.process_event(time_ns, event),
+            Event::File { path } => self.paths.push(path),
+            Event::Lost(loss) => self.lose(loss),
+            Event::Doubt { pid, doubt } => self.doubt(time_ns, pid, doubt),
+        }
+    }
+}
+
+impl Model {
+    pub fn new(sharing: Sharing) -> Self {
+        Self {
+            start_ns: None,
+            now_ns: 0,
+            paths: Vec::new(),
+            books: Books::default(),
+            members: FxHashMap::default(),
+            processes: FxHashMap::default(),
+            rows: Vec::new(),
+            owners: Owners::default(),
+            usage: Usage::default(),
+            footprint: Footprint::new(sharing),
+            peaks: PerPeak::default(),
+            at_peak: PerPeak::default(),
+            at_end: None,
+            raised_by_allocator: PerPeak::default(),
+            timeline: Timeline::default(),
+            threads: 0,
+            most_threads: 0,
+            oom_kills: Vec::new(),
+            runtimes: BTreeSet::new(),
+            losses: Vec::new(),
+            doubts: Vec::new(),
+        }
+    }
+
+    /// Whether any process has started.
+    pub fn has_started(&self) -> bool {
+        self.start_ns.is_some()
+    }
+
+    /// The hot path, which touches nothing but the heap's figures.
+    #[inline]
+    fn heap_call(&mut self, id: SpaceId, thread: ThreadKey, event: HeapEvent) {
+        let Some(member) = self.members.get_mut(&id) else { return };
+        let before = member.space.usage[Gauge::Heap];
+        // Pages that `calloc` clears or `realloc` copies to become resident before there is a block to hold them.
+        let retake = STACKED_PEAKS.map(|metric| {
+            std::mem::take(&mut self.raised_by_allocator[metric])
+                && self.usage.level(metric) == self.peaks[metric].bytes
+        });
+        member.space.heap_call(&mut self.books, thread, event, |books| {
+            for (metric, _) in STACKED_PEAKS.into_iter().zip(retake).filter(|&(_, retake)| retake) {
+                books.sites.epochs[metric].advance();
+            }
+        });
+        let after = member.space.usage[Gauge::Heap];
+        self.usage[Gauge::Heap] = self.usage[Gauge::Heap] + after - before;
+        self.rows[member.row as usize].peaks[Metric::PeakHeap].observe(after, self.now_ns);
+        self.observe(Metric::PeakHeap);
+        self.timeline.record(Sample {
+            at_ns: self.now_ns,
+            heap_bytes: self.usage[Gauge::Heap],
+            ..self.timeline.latest()
+        });
+    }
+
+    fn set_level(&mut self, id: SpaceId, counter: Counter, bytes: u64, page_table_bytes: u64, cause: Cause) {
+        let Some(member) = self.members.get(&id) else { return };
+        let row = &mut self.rows[member.row as usize];
+        if counter == Counter::Anon {
+            let found = row.started_by == StartedBy::Attach;
+            if cause == Cause::Outside || (cause == Cause::Start && (found || row.parent.is_none())) {
+                self.footprint.add_uncharged(bytes as i64 - member.space.usage[Gauge::Anon] as i64);
+            }
+            if cause == Cause::Start && row.started_by != StartedBy::Exec {
+                self.footprint.add_fork(id, bytes, found);
+                row.inherited_bytes = if found { 0 } else { bytes };
+            }
+        }
+        let before = STACKED_PEAKS.map(|metric| self.peaks[metric].bytes);
+        self.change(id, |space, books| {
+            space.usage[Gauge::PageTables] = page_table_bytes;
+            space.set_level(books, counter, bytes, cause);
+        });
+        for (metric, before) in STACKED_PEAKS.into_iter().zip(before) {
+            if self.peaks[metric].bytes > before {
+                self.raised_by_allocator[metric] = matches!(cause, Cause::Fault { in_allocator: true, .. });
+            }
+        }
+    }
+
+    fn change_mappings(&mut self, id: SpaceId, event: MapEvent) {
+        let Some(member) = self.members.get(&id) else { return };
+        let found = self.rows[member.row as usize].started_by == StartedBy::Attach;
+        let populates = matches!(event, MapEvent::Populate { .. });
+        self.change(id, |space, books| {
+            space.change_mappings(books, event, if found { Label::BeforeAttach } else { Label::ProgramData });
+        });
+        // The counters rose during the call, before it was known where. If that was a peak, it is this moment too.
+        for metric in STACKED_PEAKS {
+            if populates && self.usage.level(metric) == self.peaks[metric].bytes {
+                self.books.sites.epochs[metric].advance();
+                self.raised_by_allocator[metric] = true;
+            }
+        }
+    }
+
+    fn share(&mut self, event: SharingEvent) {
+        match event {
+            SharingEvent::Charged { counter, total_bytes, space, delta_bytes } => {
+                self.footprint.charge(counter, total_bytes);
+                if let Some(member) = self.members.get_mut(&space).filter(|_| counter == Counter::Anon) {
+                    member.charged_bytes += delta_bytes;
+                    self.update_share(space);
+                }
+            }
+            SharingEvent::Sampled { duplicate_anon_bytes, shmem_bytes } => {
+                self.footprint.sample(duplicate_anon_bytes, shmem_bytes);
+                for id in self.members.keys().copied().collect::<Vec<_>>() {
+                    self.update_share(id);
+                }
+            }
+            SharingEvent::MemoryFile { file, bytes, writer } => {
+                let writer = writer.and_then(|space| self.members.get(&space)).map(|member| member.row);
+                self.footprint.set_file(file, bytes, writer, self.books.sites.epochs[Metric::PeakFootprint]);
+            }
+        }
+        self.observe_footprint();
+    }
+
+    /// Forgets what the missing events may have undone, so that every later figure is a lower bound.
+    fn lose(&mut self, loss: Loss) {
+        if !self.losses.contains(&loss) {
+            self.losses.push(loss);
+        }
+        for id in self.members.keys().copied().collect::<Vec<_>>() {
+            self.change(id, |space, books| match loss {
+                Loss::Heap => space.forget_heap(books),
+                Loss::Levels => space.forget_levels(books),
+                Loss::Mappings => space.forget_mappings(books),
+                Loss::Processes => {
+                    space.forget_heap(books);
+                    space.forget_mappings(books);
+                }
+            });
+        }
+    }
+
+    /// Changes one address space, and brings the sums and the peaks up to date.
+    fn change(&mut self, id: SpaceId, change: impl FnOnce(&mut Space, &mut Books)) {
+        let Some(member) = self.members.get_mut(&id) else { return };
+        let before = member.space.usage;
+        change(&mut member.space, &mut self.books);
+        let after = member.space.usage;
+        self.usage.replace(&before, &after);
+        self.footprint.space_changed(id, &after);
+        let row = member.row as usize;
+        self.rows[row].peaks[Metric::PeakFootprint].observe(after.level(Metric::PeakFootprint), self.now_ns);
+        for metric in RESIDENT_PEAKS.into_iter().chain(VIRTUAL_PEAKS) {
+            self.rows[row].peaks[metric].observe(after.level(metric), self.now_ns);
+            self.observe(metric);
+        }
+        self.update_share(id);
+        self.observe_footprint();
+    }
+
+    fn update_share(&mut self, id: SpaceId) {
+        let member = &self.members[&id];
+        let (usage, row) = (&member.space.usage, &mut self.rows[member.row as usize]);
+        row.share_at_peak.preserve(self.books.sites.epochs[Metric::PeakFootprint], row.share);
+        row.share = Share {
+            anon: self.footprint.own_anon(id, usage[Gauge::Anon], member.charged_bytes),
+            shmem: usage[Gauge::Shmem] + usage[Gauge::Hugetlb],
+            other: usage[Gauge::Swap] + usage[Gauge::PageTables],
+        };
+    }
+
+    #[inline(always)]
+    fn observe(&mut self, metric: Metric) {
+        if self.peaks[metric].observe(self.usage.level(metric), self.now_ns) {
+            self.at_peak[metric] = self.usage.composition();
+            self.books.sites.epochs[metric].advance();
+        }
+    }
+
+    fn observe_footprint(&mut self) {
+        let parts = self.footprint.parts(&self.usage, self.members.len());
+        if self.peaks[Metric::PeakFootprint].observe(parts.footprint_bytes(), self.now_ns) {
+            self.at_peak[Metric::PeakFootprint] = parts;
+            self.books.sites.epochs[Metric::PeakFootprint].advance();
+        }
+        self.timeline.record(Sample {
+            at_ns: self.now_ns,
+            footprint_bytes: parts.footprint_bytes(),
+            anon_bytes: self.usage[Gauge::Anon],
+            shmem_bytes: self.usage[Gauge::Shmem],
+            file_bytes: self.usage[Gauge::File],
+            heap_bytes: self.usage[Gauge::Heap],
+        });
+    }
+}

@@ -1,0 +1,159 @@
+//! The heap: live blocks, their totals, and the resident bytes that they hold.
+
+use super::{Space, overlap};
+use crate::event::{Address, HeapEvent, StackId, ThreadKey};
+use crate::model::blocks::Block;
+use crate::model::books::Books;
+use crate::model::sites::Content;
+use crate::model::usage::Gauge;
+
+/// An open `realloc`. Its block counts as allocated until the call returns.
+pub(super) struct Resize {
+    thread: ThreadKey,
+    /// `None` once the allocator has given the address to another block.
+    address: Option<Address>,
+    block: Block,
+}
+
+impl Space {
+    /// `placed` is called after an allocation, once the new block has its pages and before a block that it replaces
+    /// gives up its own: the moment that a peak inside the call belongs to.
+    #[inline]
+    pub fn heap_call(
+        &mut self,
+        books: &mut Books,
+        thread: ThreadKey,
+        event: HeapEvent,
+        placed: impl FnOnce(&mut Books),
+    ) {
+        match event {
+            HeapEvent::Alloc { address, size, stack, resized } => {
+                self.latest_blocks.insert(thread, Some(address));
+                self.allocate(books, address, size, stack);
+                placed(books);
+                self.end_resize(books, thread, resized);
+            }
+            HeapEvent::Free { address } => self.free(books, thread, address),
+            HeapEvent::ReallocBegin { address } => {
+                self.end_resize(books, thread, false);
+                let claimed = self.resizes.iter().any(|resize| resize.address == Some(address));
+                let block = self.blocks.get(address).filter(|_| !claimed);
+                self.resizes.extend(block.map(|block| Resize { thread, address: Some(address), block }));
+            }
+            HeapEvent::ReallocEnd { freed } => {
+                let address =
+                    self.resizes.iter().find(|resize| resize.thread == thread).and_then(|resize| resize.address);
+                self.end_resize(books, thread, false);
+                match address {
+                    Some(address) if freed => self.free(books, thread, address),
+                    None if freed => drop(self.latest_blocks.remove(&thread)),
+                    _ => {}
+                }
+            }
+        }
+    }
+
+    pub fn end_thread(&mut self, books: &mut Books, thread: ThreadKey) {
+        self.end_resize(books, thread, false);
+        self.latest_blocks.remove(&thread);
+    }
+
+    /// The program is over, and what is still allocated is unfreed.
+    pub fn end_heap(&mut self, books: &mut Books) {
+        self.clear_heap(books, true);
+    }
+
+    /// Any block may have been freed unseen. Without them, the heap's figures stay lower bounds.
+    pub fn forget_heap(&mut self, books: &mut Books) {
+        self.clear_heap(books, false);
+    }
+
+    fn clear_heap(&mut self, books: &mut Books, unfreed: bool) {
+        while let Some(resize) = self.resizes.last() {
+            self.end_resize(books, resize.thread, false);
+        }
+        self.latest_blocks.clear();
+        for (address, block) in self.blocks.take_all() {
+            self.book_residency(books, address, block, -1);
+            self.book_size(books, block, -1);
+            if unfreed {
+                self.heap_counts.unfreed += block.size;
+                books.sites.counts(block.site).unfreed += block.size;
+            }
+        }
+    }
+
+    #[inline]
+    fn allocate(&mut self, books: &mut Books, address: Address, size: u64, stack: Option<StackId>) {
+        let block = Block { size, site: books.sites.id(self.owner, stack.into(), Content::Anon) };
+        // What is in the way has been moved by an open `realloc`, or was freed unseen.
+        loop {
+            let Some((start, _)) = self.blocks.overlapping(&block.span(address)).next() else { break };
+            self.remove_block(books, start);
+        }
+        self.blocks.insert(address, block);
+        self.book_residency(books, address, block, 1);
+        self.book_size(books, block, 1);
+        books.count_size(size);
+        for counts in [&mut self.heap_counts, books.sites.counts(block.site)] {
+            counts.allocations += 1;
+            counts.allocated = counts.allocated.saturating_add(size);
+        }
+    }
+
+    #[inline]
+    fn free(&mut self, books: &mut Books, thread: ThreadKey, address: Address) {
+        let latest = self.latest_blocks.get_mut(&thread).and_then(Option::take);
+        if let Some(block) = self.remove_block(books, address).filter(|_| latest == Some(address)) {
+            self.heap_counts.temporary += 1;
+            books.sites.counts(block.site).temporary += 1;
+        }
+    }
+
+    #[inline]
+    fn remove_block(&mut self, books: &mut Books, address: Address) -> Option<Block> {
+        let block = self.blocks.remove(address)?;
+        self.book_residency(books, address, block, -1);
+        match self.resizes.iter_mut().find(|resize| resize.address == Some(address)) {
+            Some(resize) => resize.address = None,
+            None => self.book_size(books, block, -1),
+        }
+        Some(block)
+    }
+
+    #[inline]
+    fn end_resize(&mut self, books: &mut Books, thread: ThreadKey, replaced: bool) {
+        let Some(index) = self.resizes.iter().position(|resize| resize.thread == thread) else { return };
+        let resize = self.resizes.swap_remove(index);
+        match resize.address {
+            Some(address) if replaced => drop(self.remove_block(books, address)),
+            Some(_) => {}
+            None => self.book_size(books, resize.block, -1),
+        }
+    }
+
+    #[inline]
+    fn book_size(&mut self, books: &mut Books, block: Block, sign: i64) {
+        self.usage.add(Gauge::Heap, sign * block.size as i64);
+        books.sites.bytes(block.site).heap += sign * block.size as i64;
+    }
+
+    /// Moves a block's resident bytes from its mappings to its site (`sign` 1), or back.
+    #[inline]
+    fn book_residency(&self, books: &mut Books, address: Address, block: Block, sign: i64) {
+        let span = block.span(address);
+        let mut transfer = |holder, part| {
+            let bytes = sign * self.pages.anon_bytes(&part) as i64;
+            books.sites.bytes(holder).held -= bytes;
+            books.sites.bytes(block.site).held += bytes;
+        };
+        match self.mappings.get_key_value(&address) {
+            Some((whole, mapping)) if whole.end >= span.end => transfer(mapping.anon_site, span),
+            _ if span.is_empty() => {}
+            _ => self
+                .mappings
+                .overlapping(&span)
+                .for_each(|(whole, mapping)| transfer(mapping.anon_site, overlap(whole, &span))),
+        }
+    }
+}

@@ -1,0 +1,255 @@
+//! Mappings as intervals.
+//!
+//! A call is reported when it returns, so one thread's `munmap` can arrive after another's `mmap` of the freed
+//! address. The kernel never picks an address that is in use, so such an overlap shows that a removal is on its way:
+//! the old mapping is set aside, and the late event applies to it.
+
+use super::{EVERYWHERE, Mapping, Space, length, overlap};
+use crate::event::{Address, Backing, FileKind, MapEvent, NewMapping, PAGE, Purpose, Span};
+use crate::model::books::{Books, Group};
+use crate::model::pages::Page;
+use crate::model::sites::{Content, Label, Origin};
+use crate::model::usage::Gauge;
+
+/// A stretch of one mapping with its resident pages, off the books.
+struct Piece {
+    span: Span,
+    mapping: Mapping,
+    pages: Vec<(Address, Page)>,
+}
+
+impl Space {
+    /// `existing` names the mappings that were not seen being made.
+    pub fn change_mappings(&mut self, books: &mut Books, event: MapEvent, existing: Label) {
+        let releases = matches!(event, MapEvent::Unmap(_) | MapEvent::Discard(_));
+        match event {
+            MapEvent::Map { mapping, fixed } => self.map(books, mapping, fixed),
+            MapEvent::Existing(new) => {
+                let mapping = Mapping { existing: true, ..self.describe(books, &new, Origin::Label(existing)) };
+                for gap in self.mappings.gaps(&new.span).collect::<Vec<_>>() {
+                    self.insert_mapping(books, gap, mapping);
+                }
+            }
+            MapEvent::Unmap(span) => self.unmap(books, &span),
+            MapEvent::Protect { span, accessible } => {
+                for (part, mapping) in self.parts(&span) {
+                    self.book_mapping(books, &part, &mapping, -1);
+                    self.insert_mapping(books, part, Mapping { accessible, ..mapping });
+                }
+            }
+            MapEvent::Remap { from, to, fixed, keep_source } => self.remap(books, from, to, fixed, keep_source),
+            MapEvent::Break { address, by_allocator, stack } => {
+                let old = std::mem::replace(&mut self.program_break, address).next_multiple_of(PAGE);
+                let new = address.next_multiple_of(PAGE);
+                if new > old {
+                    let purpose = if by_allocator { Purpose::Allocator } else { Purpose::General };
+                    let (span, backing) = (old..new, Backing::Private);
+                    self.map(
+                        books,
+                        NewMapping { span, backing, accessible: true, purpose, huge_page: None, stack },
+                        true,
+                    );
+                }
+                self.remove(books, &(new..old));
+            }
+            MapEvent::Detach(address) => {
+                let is_part = |(_, mapping): &(Span, Mapping)| mapping.purpose == Purpose::Segment(address);
+                for (part, _) in self.parts(&(address..EVERYWHERE.end)).into_iter().filter(is_part) {
+                    self.remove(books, &part);
+                }
+            }
+            MapEvent::Discard(span) => {
+                for (part, mapping) in self.parts(&span) {
+                    self.remove_pages(books, &part, &mapping, |_, _| {});
+                }
+            }
+            MapEvent::LazyFree(span) => {
+                let anon_site = books.sites.id(self.owner, Origin::Label(Label::LazilyFreed), Content::Anon);
+                for piece in self.take(books, &span) {
+                    self.put(
+                        books,
+                        Piece { mapping: Mapping { anon_site, lazily_freed: true, ..piece.mapping }, ..piece },
+                    );
+                }
+            }
+            MapEvent::Populate { span, anon_pages, backed_pages, stack } => {
+                self.fill(books, &span, false, backed_pages, stack.into());
+                self.fill(books, &span, true, anon_pages, stack.into());
+            }
+        }
+        self.settle(books);
+        if releases {
+            for remainder in &mut self.remainders {
+                remainder.carried_limit = remainder.carried.1;
+            }
+        }
+    }
+
+    pub fn forget_mappings(&mut self, books: &mut Books) {
+        self.remove(books, &EVERYWHERE);
+        (self.displaced, self.displaced_pages) = Default::default();
+        self.settle(books);
+    }
+
+    fn map(&mut self, books: &mut Books, mut new: NewMapping, fixed: bool) {
+        // The loader lays a library's zero-filled data over the end of its file.
+        if fixed && self.mappings.get(&new.span.start).is_some_and(|old| old.purpose == Purpose::Image) {
+            new.purpose = Purpose::Image;
+        }
+        self.make_room(books, &new.span, fixed);
+        let mapping = self.describe(books, &new, new.stack.into());
+        self.insert_mapping(books, new.span, mapping);
+    }
+
+    fn describe(&self, books: &mut Books, new: &NewMapping, caller: Origin) -> Mapping {
+        let content = match new.backing {
+            Backing::Private => Content::Anon,
+            Backing::SharedAnonymous => Content::Shared,
+            Backing::File(file, FileKind::Disk) => Content::Disk(file),
+            Backing::File(file, FileKind::Memory) => Content::Memory(file),
+            Backing::Kernel => Content::Backed,
+        };
+        let (maker, holder) = match new.purpose {
+            Purpose::General | Purpose::Segment(_) => (caller, caller),
+            Purpose::Allocator => (caller, Origin::Label(Label::AllocatorSlack)),
+            Purpose::Image => (caller, Origin::Label(Label::ProgramData)),
+            Purpose::MainStack | Purpose::ThreadStack => {
+                (Origin::Label(Label::ThreadStacks), Origin::Label(Label::ThreadStacks))
+            }
+        };
+        Mapping {
+            backing: new.backing,
+            purpose: new.purpose,
+            accessible: new.accessible,
+            huge_page: new.huge_page,
+            existing: false,
+            lazily_freed: false,
+            group: books.group_id(Group::of(new.backing, new.purpose, new.huge_page.is_some())),
+            site: books.sites.id(self.owner, maker, content),
+            anon_site: books.sites.id(self.owner, holder, Content::Anon),
+        }
+    }
+
+    fn make_room(&mut self, books: &mut Books, span: &Span, fixed: bool) {
+        if fixed {
+            return self.remove(books, span);
+        }
+        for piece in self.take(books, span).into_iter().filter(|piece| !piece.mapping.existing) {
+            self.displaced.insert(piece.span, piece.mapping);
+            for (address, page) in piece.pages {
+                self.displaced_pages.insert(address, page);
+            }
+        }
+    }
+
+    /// Takes what was set aside in `span`, and returns it with the rest of `span`.
+    fn claim_displaced(&mut self, span: &Span) -> (Vec<Piece>, Vec<Span>) {
+        if span.is_empty() {
+            return Default::default();
+        }
+        let rest = self.displaced.gaps(span).collect();
+        let mut pieces = Vec::new();
+        for (whole, &mapping) in self.displaced.overlapping(span) {
+            let mut piece = Piece { span: overlap(whole, span), mapping, pages: Vec::new() };
+            self.displaced_pages.remove(&piece.span, |address, page| piece.pages.push((address, page)));
+            pieces.push(piece);
+        }
+        self.displaced.remove(span.clone());
+        (pieces, rest)
+    }
+
+    fn unmap(&mut self, books: &mut Books, span: &Span) {
+        for part in self.claim_displaced(span).1 {
+            self.remove(books, &part);
+        }
+    }
+
+    fn remap(&mut self, books: &mut Books, from: Span, to: Span, fixed: bool, keep_source: bool) {
+        let kept = from.start..from.start + length(&from).min(length(&to)) as u64;
+        let last = kept.end.max(from.start + 1) - 1;
+        let source = self.displaced.get(&last).or(self.mappings.get(&last)).copied();
+        self.unmap(books, &(kept.end..from.end));
+        let grown = to.start + length(&kept) as u64..to.end;
+        if to.start == from.start {
+            self.make_room(books, &grown, false);
+        } else {
+            let (mut pieces, rest) = self.claim_displaced(&kept);
+            for part in rest {
+                pieces.extend(self.take(books, &part));
+            }
+            self.make_room(books, &to, fixed);
+            let moved = |address: Address| address - from.start + to.start;
+            for Piece { span, mapping, pages } in pieces {
+                if keep_source && !self.mappings.overlaps(&span) {
+                    self.insert_mapping(books, span.clone(), mapping);
+                }
+                let pages = pages.into_iter().map(|(address, page)| (moved(address), page)).collect();
+                self.put(books, Piece { span: moved(span.start)..moved(span.end), mapping, pages });
+            }
+        }
+        if let Some(mapping) = source {
+            self.insert_mapping(books, grown, mapping);
+        }
+    }
+
+    /// The mappings in `span`, cut to it.
+    pub(super) fn parts(&self, span: &Span) -> Vec<(Span, Mapping)> {
+        if span.is_empty() {
+            return Vec::new();
+        }
+        self.mappings.overlapping(span).map(|(whole, &mapping)| (overlap(whole, span), mapping)).collect()
+    }
+
+    /// `span` must be free, or off the books.
+    pub(super) fn insert_mapping(&mut self, books: &mut Books, span: Span, mapping: Mapping) {
+        if !span.is_empty() {
+            self.book_mapping(books, &span, &mapping, 1);
+            self.mappings.insert(span, mapping);
+        }
+    }
+
+    fn book_mapping(&mut self, books: &mut Books, span: &Span, mapping: &Mapping, sign: i64) {
+        let bytes = sign * length(span);
+        self.usage.add(Gauge::Virtual, bytes);
+        let gauge = match mapping.backing {
+            Backing::Private | Backing::SharedAnonymous if mapping.accessible => Gauge::VirtualAnon,
+            Backing::File(..) if mapping.accessible => Gauge::VirtualFile,
+            _ => return,
+        };
+        self.usage.add(gauge, bytes);
+        books.sites.add_mapped(mapping.site, bytes);
+        books.group(mapping.group).mapped.add(bytes);
+        if mapping.purpose != Purpose::Allocator {
+            books.sites.bytes(mapping.site).own_mapped += bytes;
+        }
+    }
+
+    fn remove(&mut self, books: &mut Books, span: &Span) {
+        for (part, mapping) in self.parts(span) {
+            self.remove_part(books, part, &mapping, |_, _| {});
+        }
+    }
+
+    fn take(&mut self, books: &mut Books, span: &Span) -> Vec<Piece> {
+        let mut pieces = Vec::new();
+        for (span, mapping) in self.parts(span) {
+            let mut pages = Vec::new();
+            self.remove_part(books, span.clone(), &mapping, |address, page| pages.push((address, page)));
+            pieces.push(Piece { span, mapping, pages });
+        }
+        pieces
+    }
+
+    fn remove_part(&mut self, books: &mut Books, part: Span, mapping: &Mapping, each: impl FnMut(Address, Page)) {
+        self.remove_pages(books, &part, mapping, each);
+        self.book_mapping(books, &part, mapping, -1);
+        self.mappings.remove(part);
+    }
+
+    fn put(&mut self, books: &mut Books, piece: Piece) {
+        self.insert_mapping(books, piece.span, piece.mapping);
+        for (address, page) in piece.pages {
+            self.insert_page(books, &piece.mapping, address, page);
+        }
+    }
+}

@@ -1,0 +1,132 @@
+//! Turning the model's sites into named ones that add up to their metrics, with none negative.
+
+use std::collections::BTreeMap;
+
+use super::Model;
+use super::sites::{self, Bytes, Content, Label, Origin, SiteKey};
+use super::usage::{Peak, PerPeak, scale_to};
+use crate::event::StackId;
+use crate::metric::Metric;
+use crate::profile::{CallTree, CallTreeBuilder, Frame, FrameKind, NodeId, Resident, Site, Unwinding};
+
+#[derive(Default)]
+pub struct Stacks {
+    pub calls: CallTree,
+    pub sites: Vec<Site>,
+    pub scaled_down: BTreeMap<Metric, u64>,
+}
+
+impl Stacks {
+    pub fn unwinding(&self, guessed: u64) -> Unwinding {
+        let mut unwinding = Unwinding { guessed, ..Unwinding::default() };
+        for site in self.sites.iter().filter(|site| site.heap_allocations > 0) {
+            let root = self.calls.stack(site.stack).last().expect("a stack has a frame");
+            match root.cut_cause().or((root.kind == FrameKind::Label).then_some("lost")) {
+                Some(cause) => *unwinding.cut.entry(cause.to_owned()).or_default() += site.heap_allocations,
+                None => unwinding.complete += site.heap_allocations,
+            }
+        }
+        unwinding
+    }
+}
+
+impl Model {
+    /// `peaks` are the reported ones, which a loss may have raised above the sum of the sites.
+    pub(super) fn stacks(
+        &self,
+        peaks: &PerPeak<Peak>,
+        mut name: impl FnMut(StackId, &mut CallTreeBuilder) -> NodeId,
+    ) -> Stacks {
+        let epochs = &self.books.sites.epochs;
+        let all: Vec<&sites::Site> = self.books.sites.iter().collect();
+        let (at_anon, anon_excess) = reconcile(&all, |site| site.at_peak_anon(epochs));
+        let (at_rss, rss_excess) = reconcile(&all, |site| site.at_peak_rss(epochs));
+        let mut calls = CallTreeBuilder::default();
+        let mut sites = Vec::new();
+        for ((site, at_peak_anon), at_peak_rss) in all.into_iter().zip(at_anon).zip(at_rss) {
+            let mapped = |metric| if site.virtual_metric() == metric { site.at_peak_virtual(epochs) as u64 } else { 0 };
+            let named = Site {
+                at_peak_anon,
+                at_peak_rss,
+                peak_virtual_anon: mapped(Metric::PeakVirtualAnon),
+                peak_virtual_file: mapped(Metric::PeakVirtualFile),
+                peak_heap: site.at_peak_heap(epochs) as u64,
+                heap_allocations: site.counts.allocations,
+                heap_allocated: site.counts.allocated,
+                heap_temporary: site.counts.temporary,
+                heap_unfreed: site.counts.unfreed + site.now().heap as u64,
+                ..Site::default()
+            };
+            if named != Site::default() {
+                let stack = self.node(site.key, &mut calls, &mut name);
+                let file_backed = matches!(site.key.content, Content::Disk(_) | Content::Backed);
+                sites.push(Site { stack, owner: site.key.owner.0, file_backed, ..named });
+            }
+        }
+        let [at_peak_anon, at_peak_rss] = [Metric::PeakAnon, Metric::PeakRss].map(|metric| {
+            let raised = peaks[metric].bytes - self.peaks[metric].bytes;
+            Resident { held: raised, touched: raised, requested: 0 }
+        });
+        if at_peak_anon.held + at_peak_rss.held > 0 && !self.owners.list.is_empty() {
+            let stack = calls.push(None, Frame::bare(FrameKind::Label, Label::LostEvents.name()));
+            sites.push(Site { stack, at_peak_anon, at_peak_rss, ..Site::default() });
+        }
+        let excess = [(Metric::PeakAnon, anon_excess), (Metric::PeakRss, rss_excess)];
+        Stacks {
+            calls: calls.finish(),
+            sites,
+            scaled_down: excess.into_iter().filter(|&(_, bytes)| bytes > 0).collect(),
+        }
+    }
+
+    fn node(
+        &self,
+        key: SiteKey,
+        calls: &mut CallTreeBuilder,
+        name: &mut impl FnMut(StackId, &mut CallTreeBuilder) -> NodeId,
+    ) -> NodeId {
+        let node = match key.origin {
+            Origin::Stack(stack) => name(stack, calls),
+            Origin::Label(label) => calls.push(None, Frame::bare(FrameKind::Label, label.name())),
+        };
+        let leaf = match key.content {
+            Content::Anon | Content::Backed => return node,
+            Content::Shared => "[shared memory]".to_owned(),
+            Content::Disk(file) => format!("[file {}]", self.paths[file.0 as usize]),
+            Content::Memory(file) => format!("[shared memory {}]", self.paths[file.0 as usize]),
+        };
+        calls.push(Some(node), Frame::bare(FrameKind::File, leaf))
+    }
+}
+
+/// Each site's bytes at one peak, and by how much they were scaled down.
+///
+/// A negative `[unattributed]` means that the kernel has taken pages that the sites still count. The owner's other
+/// sites of that kind of page give it up in proportion.
+fn reconcile(sites: &[&sites::Site], at_peak: impl Fn(&sites::Site) -> Bytes) -> (Vec<Resident>, u64) {
+    let family = |site: &sites::Site| (site.key.owner.0, site.key.content == Content::Anon);
+    let mut excesses = BTreeMap::<_, (u64, Vec<&mut Resident>)>::new();
+    let mut parts = Vec::with_capacity(sites.len());
+    for site in sites {
+        let bytes = at_peak(site);
+        if bytes.held < 0 {
+            excesses.entry(family(site)).or_default().0 += bytes.held.unsigned_abs();
+        }
+        let [held, touched, requested] =
+            [bytes.held, bytes.touched, bytes.heap + bytes.own_mapped].map(|bytes| bytes.max(0) as u64);
+        parts.push(Resident { held, touched, requested });
+    }
+    for (site, part) in sites.iter().zip(&mut parts) {
+        if let Some((_, members)) = excesses.get_mut(&family(site)) {
+            members.push(part);
+        }
+    }
+    let mut scaled_down = 0;
+    for (excess, mut members) in excesses.into_values() {
+        let total = members.iter().map(|part| part.held).sum::<u64>() - excess;
+        scale_to(members.iter_mut().map(|part| &mut part.held), total);
+        scale_to(members.iter_mut().map(|part| &mut part.touched), total);
+        scaled_down += excess;
+    }
+    (parts, scaled_down)
+}

@@ -1,0 +1,128 @@
+//! What a reader should know before trusting or acting on a profile.
+
+use std::collections::BTreeSet;
+
+use super::sites::Label;
+use crate::event::Runtime;
+use crate::metric::{Metric, count, size};
+use crate::profile::{Mode, Profile, Report};
+
+/// Smaller amounts are not worth a reader's attention.
+const NOTABLE_BYTES: u64 = 16 << 20;
+
+pub fn about(profile: &Profile, runtimes: &BTreeSet<Runtime>) -> Vec<String> {
+    let report = &profile.report;
+    let single = [
+        lost_events(report),
+        survivors(report),
+        blind_heap(profile),
+        lazily_freed(report),
+        scaled_down(report),
+        cut_stacks(report),
+    ];
+    oom_kills(report)
+        .chain(single.into_iter().flatten())
+        .chain(runtimes.iter().map(|&runtime| sizes_its_heap(runtime)))
+        .collect()
+}
+
+fn oom_kills(report: &Report) -> impl Iterator<Item = String> {
+    let name = |id: u32| format!("{} (pid {})", report.processes[id as usize].label, report.processes[id as usize].pid);
+    report.oom_kills.iter().take(5).map(move |kill| {
+        let processes = kill.holders.iter().map(|&(id, bytes)| format!("{} in {}", size(bytes), name(id)));
+        let files = report.shared_files.iter().take(3).map(|file| format!("{} in {}", size(file.bytes), file.path));
+        let holders = processes.chain(files).collect::<Vec<_>>().join(", ");
+        format!("The kernel's OOM killer ended {}, so the job needs more than these figures show. The memory was held by: {holders}.", name(kill.process_id))
+    })
+}
+
+fn lost_events(report: &Report) -> Option<String> {
+    (report.lost_events > 0).then(|| {
+        format!(
+            "{} events were lost, and the figures marked incomplete are lower bounds. Try a larger --buffer-size, or --no-heap.",
+            count(report.lost_events)
+        )
+    })
+}
+
+fn survivors(report: &Report) -> Option<String> {
+    let alive: Vec<_> = report.processes.iter().filter(|process| process.end_ns.is_none()).collect();
+    let ended = report.settings.mode == Mode::Run && report.exit.shell_status().is_some();
+    (ended && !alive.is_empty()).then(|| {
+        let mut names: Vec<_> =
+            alive.iter().take(5).map(|process| format!("{} (pid {})", process.label, process.pid)).collect();
+        if alive.len() > names.len() {
+            names.push(format!("{} more", alive.len() - names.len()));
+        }
+        format!("Still running when the command ended, and left running: {}.", names.join(", "))
+    })
+}
+
+fn blind_heap(profile: &Profile) -> Option<String> {
+    let labelled = |label: Label| -> u64 {
+        let sites = profile.sites.iter().filter(|site| &*profile.calls.frame(site.stack).name == label.name());
+        sites.map(|site| site.at_peak_anon.held).sum()
+    };
+    let parts = profile.report.at_peak[&Metric::PeakAnon];
+    let explained = parts.heap_bytes.filter(|_| profile.report.settings.stacks)? + labelled(Label::AllocatorSlack);
+    let anon = parts.anon_bytes.saturating_sub(labelled(Label::Inherited) + labelled(Label::BeforeAttach));
+    (anon >= NOTABLE_BYTES && explained < anon / 2).then(|| {
+        format!(
+            "The heap explains little of the anonymous memory: at most {} of {}. The rest bypasses malloc, as a pool or a \
+             garbage collector does. The totals include it, and --blame touch shows the code that uses it.",
+            size(explained),
+            size(anon)
+        )
+    })
+}
+
+fn lazily_freed(report: &Report) -> Option<String> {
+    let bytes = report.at_peak[&Metric::PeakFootprint].lazily_freed_bytes.max(report.at_end.lazily_freed_bytes);
+    (bytes >= NOTABLE_BYTES).then(|| {
+        format!(
+            "{} was lazily freed (MADV_FREE). It counts as resident, though the kernel can take back what was not written again.",
+            size(bytes)
+        )
+    })
+}
+
+fn scaled_down(report: &Report) -> Option<String> {
+    let is_notable =
+        |(metric, bytes): &(&Metric, &u64)| **bytes > (report.value(**metric).unwrap_or(0) / 100).max(1 << 20);
+    report.scaled_down_bytes.iter().find(is_notable).map(|(metric, &bytes)| {
+        format!(
+            "The stacks of {metric} are scaled down by {}: the kernel took back pages without saying which.",
+            size(bytes)
+        )
+    })
+}
+
+fn cut_stacks(report: &Report) -> Option<String> {
+    let (cut, guessed) = (report.unwinding.cut.values().sum::<u64>(), report.unwinding.guessed);
+    let all = cut + report.unwinding.complete;
+    if cut * 20 > all {
+        let (cause, _) = report.unwinding.cut.iter().max_by_key(|&(_, allocations)| allocations)?;
+        return Some(format!(
+            "{} of {} allocations have a cut stack, mostly: {cause}. Totals are not affected.",
+            count(cut),
+            count(all)
+        ));
+    }
+    (all > 0 && guessed * 20 > all).then(|| {
+        format!("The outer frames of {} stacks were taken from similar ones while the collector was busy. Totals are not affected.", count(guessed))
+    })
+}
+
+fn sizes_its_heap(runtime: Runtime) -> String {
+    let (name, setting) = match runtime {
+        Runtime::Jvm => ("The JVM sizes its heap from the memory limit", "-Xmx"),
+        Runtime::Node => ("node sizes its heap from the memory limit", "--max-old-space-size"),
+        Runtime::DotNet => (".NET sizes its heap from the memory limit", "DOTNET_GCHeapHardLimit"),
+        Runtime::GoWithLimit => {
+            ("Go sizes its heap from GOMEMLIMIT, which usually follows the memory limit", "GOMEMLIMIT")
+        }
+    };
+    format!(
+        "{name}, so suggested_limit can be far off in either direction. Fix {setting}, or prove a limit with `tracer fit`."
+    )
+}

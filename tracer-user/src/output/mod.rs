@@ -1,0 +1,8 @@
+//! One file for each way to show a profile. Text that comes from the target stays text in all of them.
+
+pub mod fit;
+pub mod folded;
+pub mod json;
+pub mod summary;
+pub mod text;
+pub mod verdict;

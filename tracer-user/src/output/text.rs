@@ -1,0 +1,92 @@
+//! Plain text for terminals and logs.
+
+use std::fmt::Write;
+
+use nix::sys::signal::Signal;
+
+use crate::profile::Exit;
+
+/// Escapes whatever could move the cursor, end the line or reverse its direction.
+pub fn printable(text: &str) -> String {
+    let mut shown = String::with_capacity(text.len());
+    for letter in text.chars() {
+        if letter.is_control() || matches!(letter, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}') {
+            shown.extend(letter.escape_default());
+        } else {
+            shown.push(letter);
+        }
+    }
+    shown
+}
+
+/// At most `most` letters, with the middle left out.
+pub fn shorten(text: &str, most: usize) -> String {
+    let length = text.chars().count();
+    if length <= most {
+        return text.to_owned();
+    }
+    let head = most / 2;
+    text.chars().take(head).chain(['…']).chain(text.chars().skip(length + head + 1 - most)).collect()
+}
+
+/// A command as one could type it.
+pub fn command_line(command: &[String]) -> String {
+    let is_plain = |word: &str| {
+        !word.is_empty() && word.chars().all(|letter| letter.is_alphanumeric() || "-_./=:,+@%".contains(letter))
+    };
+    let quoted = command
+        .iter()
+        .map(|word| if is_plain(word) { word.clone() } else { format!("'{}'", word.replace('\'', r"'\''")) });
+    quoted.collect::<Vec<_>>().join(" ")
+}
+
+/// `exited with status 3`
+pub fn ending(exit: Exit) -> String {
+    match (exit.code, exit.signal) {
+        (Some(code), _) => format!("exited with status {code}"),
+        (_, Some(number)) => format!(
+            "was killed by {}",
+            Signal::try_from(number).map_or(format!("signal {number}"), |signal| signal.to_string())
+        ),
+        _ => "was still running".to_owned(),
+    }
+}
+
+/// Rows in aligned columns, indented. Each letter of `alignment` is `<` or `>`, and each cell is made printable.
+pub fn table<const N: usize>(alignment: &str, rows: &[[String; N]]) -> String {
+    let rows: Vec<_> = rows.iter().map(|row| row.each_ref().map(|cell| printable(cell))).collect();
+    let widths: [usize; N] =
+        std::array::from_fn(|column| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0));
+    let mut text = String::new();
+    for row in &rows {
+        let mut line = String::new();
+        for ((cell, width), side) in row.iter().zip(widths).zip(alignment.chars()).filter(|((_, width), _)| *width > 0)
+        {
+            let _ = if side == '>' { write!(line, "  {cell:>width$}") } else { write!(line, "  {cell:<width$}") };
+        }
+        text += line.trim_end();
+        text.push('\n');
+    }
+    text
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn control_characters_become_text() {
+        assert_eq!(printable("a\n\u{1b}[2J\u{202e}é"), r"a\n\u{1b}[2J\u{202e}é");
+    }
+
+    #[test]
+    fn long_text_keeps_both_ends() {
+        assert_eq!([shorten("abcdefghij", 5), shorten("abcde", 5)], ["ab…ij", "abcde"]);
+    }
+
+    #[test]
+    fn columns_line_up() {
+        let rows = [["a", "1", "x"], ["bcd", "22", ""]].map(|row| row.map(String::from));
+        assert_eq!(table("<><", &rows), "  a     1  x\n  bcd  22\n");
+    }
+}

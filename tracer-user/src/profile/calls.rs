@@ -1,0 +1,132 @@
+//! Named call stacks, stored as a tree so that common callers are stored once.
+
+use std::fmt;
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
+
+use super::process::base_name;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum FrameKind {
+    Function,
+    /// A function that the compiler inlined into the frame above it.
+    Inlined,
+    /// Code without a name. The frame's name is its module, offset and build id.
+    Unnamed,
+    /// Memory that has no call stack, such as `[allocator slack]`.
+    Label,
+    /// The root of a stack that could not be unwound further. The name gives the cause.
+    Cut,
+    /// The mapped file, below the call that mapped it.
+    File,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Frame {
+    pub kind: FrameKind,
+    pub name: Arc<str>,
+    /// The path of the source file, and the line.
+    pub source: Option<(Arc<str>, u32)>,
+    /// The path of the program or library.
+    pub module: Option<Arc<str>>,
+}
+
+impl Frame {
+    pub fn bare(kind: FrameKind, name: impl Into<Arc<str>>) -> Self {
+        Self { kind, name: name.into(), source: None, module: None }
+    }
+
+    pub fn cut(cause: &str) -> Self {
+        Self::bare(FrameKind::Cut, format!("[cut: {cause}]"))
+    }
+
+    /// What [`Self::cut`] was given.
+    pub fn cut_cause(&self) -> Option<&str> {
+        self.name.strip_prefix("[cut: ")?.strip_suffix(']').filter(|_| self.kind == FrameKind::Cut)
+    }
+}
+
+/// `function (file.c:12)`
+impl fmt::Display for Frame {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        match &self.source {
+            Some((file, line)) => write!(formatter, "{} ({}:{line})", self.name, base_name(file)),
+            None => formatter.write_str(&self.name),
+        }
+    }
+}
+
+/// A call stack: an index into [`CallTree::nodes`].
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct NodeId(pub u32);
+
+/// A caller, which always has a lower id, and an index into [`CallTree::frames`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Node(pub Option<NodeId>, pub u32);
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct CallTree {
+    pub frames: Vec<Frame>,
+    pub nodes: Vec<Node>,
+}
+
+impl CallTree {
+    pub fn caller(&self, node: NodeId) -> Option<NodeId> {
+        self.nodes[node.0 as usize].0
+    }
+
+    pub fn frame(&self, node: NodeId) -> &Frame {
+        &self.frames[self.nodes[node.0 as usize].1 as usize]
+    }
+
+    /// The indices of a stack's frames, innermost first.
+    pub fn frame_indices(&self, node: NodeId) -> impl Iterator<Item = usize> {
+        std::iter::successors(Some(node), |&node| self.caller(node)).map(|node| self.nodes[node.0 as usize].1 as usize)
+    }
+
+    /// A stack's frames, innermost first.
+    pub fn stack(&self, node: NodeId) -> impl Iterator<Item = &Frame> {
+        self.frame_indices(node).map(|index| &self.frames[index])
+    }
+}
+
+/// Builds a tree in which equal frames and equal stacks are stored once.
+#[derive(Default)]
+pub struct CallTreeBuilder {
+    tree: CallTree,
+    frames: FxHashMap<Frame, u32>,
+    nodes: FxHashMap<Node, NodeId>,
+}
+
+impl CallTreeBuilder {
+    pub fn tree(&self) -> &CallTree {
+        &self.tree
+    }
+
+    /// The index of a frame, for [`Self::push_index`].
+    pub fn intern(&mut self, frame: Frame) -> u32 {
+        *self.frames.entry(frame).or_insert_with_key(|frame| {
+            self.tree.frames.push(frame.clone());
+            self.tree.frames.len() as u32 - 1
+        })
+    }
+
+    pub fn push_index(&mut self, caller: Option<NodeId>, frame: u32) -> NodeId {
+        *self.nodes.entry(Node(caller, frame)).or_insert_with_key(|&node| {
+            self.tree.nodes.push(node);
+            NodeId(self.tree.nodes.len() as u32 - 1)
+        })
+    }
+
+    pub fn push(&mut self, caller: Option<NodeId>, frame: Frame) -> NodeId {
+        let frame = self.intern(frame);
+        self.push_index(caller, frame)
+    }
+
+    pub fn finish(self) -> CallTree {
+        self.tree
+    }
+}

@@ -1,0 +1,53 @@
+//! The finished result of a trace.
+
+mod calls;
+mod label;
+mod process;
+mod report;
+mod site;
+mod top;
+
+use serde::{Deserialize, Serialize};
+
+pub use calls::{CallTree, CallTreeBuilder, Frame, FrameKind, NodeId};
+pub use label::label_processes;
+pub use process::{Exit, OomKill, Process, StartedBy};
+pub use report::{
+    Backend, Composition, FORMAT, MappingUse, Mode, Report, Settings, SharedFile, SizeClass, System, Unwinding, VERSION,
+};
+pub use site::{Blame, Owner, Resident, Site, View};
+pub use top::TopSite;
+
+/// Everything that any output needs.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Profile {
+    pub report: Report,
+    pub timeline: Vec<Sample>,
+    pub calls: CallTree,
+    pub owners: Vec<Owner>,
+    /// Empty when the trace took no stacks.
+    pub sites: Vec<Site>,
+}
+
+/// One stretch of the timeline, up to the next sample. Each figure is its highest in the stretch, so no peak is lost.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Sample {
+    pub at_ns: u64,
+    pub footprint_bytes: u64,
+    pub anon_bytes: u64,
+    pub shmem_bytes: u64,
+    pub file_bytes: u64,
+    pub heap_bytes: u64,
+}
+
+impl Profile {
+    /// The name of the program that a site belongs to.
+    pub fn program(&self, site: &Site) -> &str {
+        self.report.processes[self.owners[site.owner as usize].process_id as usize].name()
+    }
+
+    /// The sites that have a part in a view, with that part. The parts add up to the view's metric.
+    pub fn parts(&self, view: View) -> impl Iterator<Item = (&Site, u64)> {
+        self.sites.iter().map(move |site| (site, site.value(view))).filter(|&(_, value)| value > 0)
+    }
+}

@@ -1,0 +1,151 @@
+//! The JSON report. Fields are only ever added, with a default, so every stored report stays readable.
+
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{Blame, Exit, OomKill, Process, TopSite};
+use crate::metric::{Metric, Metrics};
+
+pub const FORMAT: &str = "tracer-report";
+pub const VERSION: u32 = 1;
+
+/// What tracer measured in one run.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Report {
+    /// Always `tracer-report`.
+    pub format: String,
+    pub version: u32,
+    pub tracer_version: String,
+    pub command: Vec<String>,
+    pub backend: Backend,
+    pub settings: Settings,
+    /// How the command ended. Code and signal are both null if it was still running.
+    pub exit: Exit,
+    pub system: System,
+    pub metrics: Metrics,
+    /// What memory consisted of at the moment of each peak. For `peak_footprint`, each page is counted once.
+    pub at_peak: BTreeMap<Metric, Composition>,
+    /// What memory consisted of just before the command's process ended, or when the trace did.
+    pub at_end: Composition,
+    /// One row for each program image: `fork` and `exec` each start one.
+    pub processes: Vec<Process>,
+    pub oom_kills: Vec<OomKill>,
+    /// The largest mappings, grouped by path or kind.
+    pub mappings: Vec<MappingUse>,
+    /// Memory files that the tree wrote to, with their size at `peak_footprint`.
+    pub shared_files: Vec<SharedFile>,
+    /// The largest call sites of each metric that has stacks.
+    pub top_sites: BTreeMap<Metric, Vec<TopSite>>,
+    pub allocation_sizes: Vec<SizeClass>,
+    pub unwinding: Unwinding,
+    /// Bytes of `peak_anon` and `peak_rss` that their stacks were scaled down by, because the kernel took pages back
+    /// without saying which.
+    pub scaled_down_bytes: BTreeMap<Metric, u64>,
+    pub lost_events: u64,
+    pub warnings: Vec<String>,
+}
+
+impl Report {
+    pub fn value(&self, metric: Metric) -> Option<u64> {
+        self.metrics.get(&metric)?.value
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Backend {
+    Ebpf,
+    Ptrace,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Mode {
+    Run,
+    Attach,
+}
+
+/// How the trace was taken.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Settings {
+    pub mode: Mode,
+    /// Whether the allocator was probed.
+    pub heap: bool,
+    /// Whether new processes were held until their probes were live.
+    pub hold: bool,
+    pub stacks: bool,
+    /// Whose stacks `top_sites` shows for resident memory.
+    pub blame: Blame,
+    pub memory_limit_bytes: Option<u64>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct System {
+    pub kernel: String,
+    pub memory_total_bytes: u64,
+    pub page_size_bytes: u64,
+    pub cpus: u32,
+}
+
+/// The kinds of memory at one moment.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Composition {
+    pub anon_bytes: u64,
+    pub swap_bytes: u64,
+    pub shmem_bytes: u64,
+    pub hugetlb_bytes: u64,
+    pub page_table_bytes: u64,
+    /// Not part of the footprint.
+    pub file_bytes: u64,
+    /// The part of the anonymous memory that the program gave back with `MADV_FREE`, and may since have reused.
+    pub lazily_freed_bytes: u64,
+    /// Requested from the allocator, touched or not. Null when the heap was not traced.
+    pub heap_bytes: Option<u64>,
+    /// Accessible anonymous mappings, touched or not.
+    pub virtual_anon_bytes: u64,
+}
+
+impl Composition {
+    pub fn footprint_bytes(&self) -> u64 {
+        self.anon_bytes + self.swap_bytes + self.shmem_bytes + self.hugetlb_bytes + self.page_table_bytes
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct MappingUse {
+    /// A path, or a kind in brackets.
+    pub name: String,
+    pub file_backed: bool,
+    /// The most that was mapped and accessible at once, summed over processes.
+    pub peak_mapped_bytes: u64,
+    /// The most that was resident at once, of the pages that tracer saw being touched.
+    pub peak_resident_bytes: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct SharedFile {
+    pub path: String,
+    pub bytes: u64,
+    /// The id of the process that wrote to it first.
+    pub writer_id: Option<u32>,
+}
+
+/// Allocations of more than half of `up_to_bytes`, and at most that.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct SizeClass {
+    pub up_to_bytes: u64,
+    pub allocations: u64,
+}
+
+/// How the stacks of heap allocations were unwound.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Unwinding {
+    /// Allocations whose stack reaches the entry of the thread.
+    pub complete: u64,
+    /// The others, by cause.
+    pub cut: BTreeMap<String, u64>,
+    /// Stacks of any kind whose outer frames were taken from an earlier stack with the same inner frames and depth.
+    pub guessed: u64,
+}

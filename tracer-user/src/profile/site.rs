@@ -1,0 +1,93 @@
+//! What each call stack contributes to each metric.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::NodeId;
+use crate::metric::Metric;
+
+/// Whose stack a resident byte is shown under.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema, clap::ValueEnum)]
+#[serde(rename_all = "snake_case")]
+pub enum Blame {
+    /// The live heap block that holds it, else the call that mapped it.
+    Allocation,
+    /// The code that first touched it, sampled.
+    Touch,
+}
+
+/// One way to weigh the stacks. The blame matters only for `peak_anon` and `peak_rss`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct View {
+    pub metric: Metric,
+    pub blame: Blame,
+}
+
+/// The processes that a site belongs to: one, or all later runs of a program that ran many times.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Owner {
+    /// The id of the first of them.
+    pub process_id: u32,
+    pub processes: u32,
+}
+
+/// A site's bytes at the moment of a resident peak.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Resident {
+    /// Resident, by [`Blame::Allocation`].
+    pub held: u64,
+    /// Resident, by [`Blame::Touch`].
+    pub touched: u64,
+    /// Allocated or mapped, resident or not.
+    pub requested: u64,
+}
+
+/// One call stack of one owner. Several sites can have the same stack.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Site {
+    pub stack: NodeId,
+    /// An index into the profile's owners.
+    pub owner: u32,
+    /// Whether its resident pages are a file's, which the kernel can drop.
+    pub file_backed: bool,
+    pub at_peak_anon: Resident,
+    pub at_peak_rss: Resident,
+    pub peak_virtual_anon: u64,
+    pub peak_virtual_file: u64,
+    pub peak_heap: u64,
+    pub heap_allocations: u64,
+    pub heap_allocated: u64,
+    pub heap_temporary: u64,
+    pub heap_unfreed: u64,
+}
+
+impl Site {
+    /// Its part of the view's metric; 0 for a metric without stacks.
+    pub fn value(&self, view: View) -> u64 {
+        match (self.resident(view.metric), view.blame, view.metric) {
+            (Some(resident), Blame::Allocation, _) => resident.held,
+            (Some(resident), Blame::Touch, _) => resident.touched,
+            (.., Metric::PeakVirtualAnon) => self.peak_virtual_anon,
+            (.., Metric::PeakVirtualFile) => self.peak_virtual_file,
+            (.., Metric::PeakHeap) => self.peak_heap,
+            (.., Metric::HeapAllocations) => self.heap_allocations,
+            (.., Metric::HeapAllocated) => self.heap_allocated,
+            (.., Metric::HeapTemporary) => self.heap_temporary,
+            (.., Metric::HeapUnfreed) => self.heap_unfreed,
+            _ => 0,
+        }
+    }
+
+    /// What it had asked for at the peak, for the views in which that differs from its value.
+    pub fn requested(&self, view: View) -> Option<u64> {
+        self.resident(view.metric).filter(|_| view.blame == Blame::Allocation).map(|resident| resident.requested)
+    }
+
+    fn resident(&self, metric: Metric) -> Option<Resident> {
+        match metric {
+            Metric::PeakAnon => Some(self.at_peak_anon),
+            Metric::PeakRss => Some(self.at_peak_rss),
+            _ => None,
+        }
+    }
+}

@@ -1,0 +1,81 @@
+//! Finding the cheapest place for a probe at the start of a function.
+//!
+//! The kernel emulates a probed `push`, branch or `nop`. Any other instruction is single-stepped, at ten times the cost.
+
+use iced_x86::{Code, Decoder, DecoderOptions, FlowControl, Instruction, InstructionInfoFactory, OpAccess, Register};
+
+/// The probe reads the arguments, finds the return address at `sp`, and unwinds from `bp` and `bx`.
+const NEEDED: [Register; 6] =
+    [Register::RDI, Register::RSI, Register::RDX, Register::RSP, Register::RBP, Register::RBX];
+
+/// The offset of the first emulated instruction that every call reaches with the needed registers intact, or 0.
+///
+/// With `skip_null`, calls whose first argument is null need not reach it.
+pub fn cheapest_probe(code: &[u8], skip_null: bool) -> u64 {
+    let mut factory = InstructionInfoFactory::new();
+    let mut tested_argument = false;
+    let mut fallback = 0;
+    for instruction in Decoder::new(64, code, DecoderOptions::NONE) {
+        if skip_null && tested_argument && matches!(instruction.code(), Code::Je_rel8_64 | Code::Je_rel32_64) {
+            fallback = instruction.ip();
+        } else if is_emulated(&instruction) {
+            return instruction.ip();
+        } else if instruction.flow_control() != FlowControl::Next || writes_needed(&mut factory, &instruction) {
+            break;
+        }
+        tested_argument = instruction.code() == Code::Test_rm64_r64
+            && [instruction.op0_register(), instruction.op1_register()] == [Register::RDI; 2];
+    }
+    fallback
+}
+
+fn is_emulated(instruction: &Instruction) -> bool {
+    let short_push = instruction.code() == Code::Push_r64 && instruction.len() <= 2;
+    let short_nop = instruction.code() == Code::Nopd && instruction.len() == 1;
+    short_push
+        || short_nop
+        || instruction.is_jcc_short_or_near()
+        || instruction.is_jmp_short_or_near()
+        || instruction.is_call_near()
+}
+
+fn writes_needed(factory: &mut InstructionInfoFactory, instruction: &Instruction) -> bool {
+    factory.info(instruction).used_registers().iter().any(|used| {
+        !matches!(used.access(), OpAccess::Read | OpAccess::CondRead)
+            && NEEDED.contains(&used.register().full_register())
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const ENDBR: &[u8] = &[0xf3, 0x0f, 0x1e, 0xfa];
+    const TEST_RDI: &[u8] = &[0x48, 0x85, 0xff];
+    const JE: &[u8] = &[0x74, 0x10];
+    const PUSH_RBP: &[u8] = &[0x55];
+    const SUB_RSP: &[u8] = &[0x48, 0x83, 0xec, 0x18];
+    const MOV_RAX_RDI: &[u8] = &[0x48, 0x89, 0xf8];
+    const MUL_RSI: &[u8] = &[0x48, 0xf7, 0xe6];
+    const RET: &[u8] = &[0xc3];
+
+    #[test]
+    fn the_probe_moves_to_an_emulated_instruction() {
+        assert_eq!(cheapest_probe(&[ENDBR, MOV_RAX_RDI, PUSH_RBP].concat(), false), 7);
+        assert_eq!(cheapest_probe(&[TEST_RDI, JE, PUSH_RBP].concat(), false), 3);
+    }
+
+    #[test]
+    fn it_stays_when_a_needed_register_changes_or_the_function_ends() {
+        for blocker in [SUB_RSP, MUL_RSI, RET, &[0x06]] {
+            assert_eq!(cheapest_probe(&[ENDBR, blocker, PUSH_RBP].concat(), false), 0);
+        }
+    }
+
+    #[test]
+    fn a_null_free_passes_no_probe_where_that_costs_nothing() {
+        assert_eq!(cheapest_probe(&[TEST_RDI, JE, PUSH_RBP].concat(), true), 5);
+        assert_eq!(cheapest_probe(&[TEST_RDI, JE, SUB_RSP, PUSH_RBP].concat(), true), 3);
+        assert_eq!(cheapest_probe(&[MOV_RAX_RDI, JE, PUSH_RBP].concat(), true), 3);
+    }
+}

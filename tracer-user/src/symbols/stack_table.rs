@@ -1,0 +1,127 @@
+//! Call stacks as places in files. They are stored as they are met, and named only when a profile needs them.
+
+use rustc_hash::FxHashMap;
+use tracer_ebpf::unwind::End;
+
+use super::names::Names;
+use super::{Code, Location, demangle};
+use crate::event::StackId;
+use crate::profile::{CallTreeBuilder, Frame, FrameKind, NodeId};
+
+/// Why a stack does not reach the entry of its thread.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Cut(End);
+
+impl Cut {
+    pub fn of(end: End) -> Option<Self> {
+        (end != End::Complete).then_some(Self(end))
+    }
+
+    fn cause(self) -> &'static str {
+        match self.0 {
+            End::Complete | End::RuleMissing | End::NoRoom => "collector busy",
+            End::TooDeep => "too deep",
+            End::Unreadable => "stack unreadable",
+            End::NoUnwindInfo => "no unwind information",
+            End::UnsupportedRule => "unsupported unwind rule",
+        }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Step {
+    Cut(Cut),
+    Call(Location),
+}
+
+const NO_CALLER: u32 = u32::MAX;
+
+#[derive(Default)]
+pub struct StackTable {
+    codes: Vec<Code>,
+    names: FxHashMap<u32, Names>,
+    steps: Vec<Step>,
+    step_ids: FxHashMap<Step, u32>,
+    /// The caller's stack and the step.
+    stacks: Vec<(u32, u32)>,
+    stack_ids: FxHashMap<(u32, u32), u32>,
+    /// The previous stack from its root down. The next one usually starts the same way.
+    previous: Vec<(Step, u32)>,
+}
+
+impl StackTable {
+    pub fn add_code(&mut self, code: Code) -> u32 {
+        self.codes.push(code);
+        self.codes.len() as u32 - 1
+    }
+
+    pub fn code(&self, index: u32) -> &Code {
+        &self.codes[index as usize]
+    }
+
+    /// `frames` are innermost first, and there is at least one.
+    pub fn intern(&mut self, frames: &[Location], cut: Option<Cut>) -> StackId {
+        let mut caller = NO_CALLER;
+        for (depth, step) in
+            cut.map(Step::Cut).into_iter().chain(frames.iter().rev().map(|&at| Step::Call(at))).enumerate()
+        {
+            if let Some(&(_, stack)) = self.previous.get(depth).filter(|(same, _)| *same == step) {
+                caller = stack;
+                continue;
+            }
+            let step_id = *self.step_ids.entry(step).or_insert_with(|| {
+                self.steps.push(step);
+                self.steps.len() as u32 - 1
+            });
+            caller = *self.stack_ids.entry((caller, step_id)).or_insert_with_key(|&key| {
+                self.stacks.push(key);
+                self.stacks.len() as u32 - 1
+            });
+            self.previous.truncate(depth);
+            self.previous.push((step, caller));
+        }
+        StackId(caller)
+    }
+
+    /// A function that names stacks for one call tree.
+    pub fn namer(&mut self) -> impl FnMut(StackId, &mut CallTreeBuilder) -> NodeId {
+        let mut nodes: Vec<Option<NodeId>> = vec![None; self.stacks.len()];
+        let mut step_frames: Vec<Option<Vec<u32>>> = vec![None; self.steps.len()];
+        let mut unnamed = Vec::new();
+        move |stack, calls| {
+            let mut outer = stack.0;
+            while outer != NO_CALLER && nodes[outer as usize].is_none() {
+                unnamed.push(outer as usize);
+                outer = self.stacks[outer as usize].0;
+            }
+            let mut node = nodes.get(outer as usize).copied().flatten();
+            while let Some(index) = unnamed.pop() {
+                let step = self.stacks[index].1 as usize;
+                let frames = step_frames[step].get_or_insert_with(|| {
+                    self.frames(self.steps[step]).into_iter().map(|frame| calls.intern(frame)).collect()
+                });
+                node = frames.iter().fold(node, |caller, &frame| Some(calls.push_index(caller, frame)));
+                nodes[index] = node;
+            }
+            let mut node = node.expect("every step has a frame");
+            while let Some(caller) =
+                calls.tree().caller(node).filter(|_| demangle::is_plumbing(&calls.tree().frame(node).name))
+            {
+                node = caller;
+            }
+            node
+        }
+    }
+
+    /// Outermost first; more than one where functions were inlined.
+    fn frames(&mut self, step: Step) -> Vec<Frame> {
+        match step {
+            Step::Cut(cut) => vec![Frame::cut(cut.cause())],
+            Step::Call(Location { code: None, .. }) => vec![Frame::bare(FrameKind::Unnamed, "[generated code]")],
+            Step::Call(Location { code: Some(index), offset }) => {
+                let code = &self.codes[index as usize];
+                self.names.entry(index).or_insert_with(|| Names::load(code)).frames(code, offset)
+            }
+        }
+    }
+}
