@@ -1,14 +1,14 @@
 //! The loop that moves events from the backend into the model until the trace ends.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use procfs::Current;
 use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 
 use super::ebpf::Ebpf;
-use super::{Notes, Options, inherited, pollable};
+use super::{Notes, Observer, Options, inherited, now_ns, pollable};
 use crate::event::{Doubt, Event, PAGE, Scope, Sink};
 use crate::metric::Quality;
 use crate::model::{Circumstances, Model};
@@ -19,7 +19,13 @@ use crate::symbols::Library;
 const DRAIN_PERIOD: Duration = Duration::from_millis(10);
 const HIGHEST_PRIORITY: i32 = -20;
 
-pub struct Collector {
+/// Checkpoints take at most one part in this many of the collector's time.
+const CHECKPOINT_SHARE: u32 = 20;
+
+pub struct Collector<'a> {
+    mode: Mode,
+    command: Vec<String>,
+    pub observer: &'a mut dyn Observer,
     pub backend: Ebpf,
     pub model: Model,
     options: Options,
@@ -43,13 +49,16 @@ pub fn on_own_thread<T: Send>(work: impl AsyncFnOnce() -> Result<T> + Send) -> R
     })
 }
 
-impl Collector {
-    pub fn new(options: &Options) -> Result<Self> {
+impl<'a> Collector<'a> {
+    pub fn new(mode: Mode, command: Vec<String>, options: &Options, observer: &'a mut dyn Observer) -> Result<Self> {
         let descriptors = inherited::get().depart();
         let library = Arc::new(Library::new((descriptors / 2).min(1 << 14) as usize));
         let (sender, notes) = unbounded_channel();
         let backend = Ebpf::load(options, library, Notes(sender))?;
         let mut collector = Self {
+            mode,
+            command,
+            observer,
             model: Model::new(backend.sharing),
             backend,
             options: options.clone(),
@@ -70,8 +79,12 @@ impl Collector {
     pub async fn collect_until<T>(&mut self, end: impl Future<Output = Result<T>>) -> Result<T> {
         let ring = pollable(self.backend.ring())?;
         let mut end = std::pin::pin!(end);
+        let mut next_checkpoint = self.observer.checkpoint_period().map(|period| Instant::now() + period);
         loop {
             let more = self.drain();
+            if !more && self.model.has_started() && next_checkpoint.is_some_and(|due| due <= Instant::now()) {
+                next_checkpoint = self.checkpoint()?;
+            }
             tokio::select! {
                 biased;
                 outcome = &mut end => return outcome,
@@ -98,6 +111,13 @@ impl Collector {
         }
     }
 
+    /// Returns when the next one is due.
+    fn checkpoint(&mut self) -> Result<Option<Instant>> {
+        let (started, around) = (Instant::now(), self.circumstances(None, now_ns())?);
+        self.backend.with_stacks(true, |stacks| self.observer.checkpoint(self.model.profile(&around, stacks.namer())));
+        Ok(self.observer.checkpoint_period().map(|period| started + period.max(started.elapsed() * CHECKPOINT_SHARE)))
+    }
+
     /// Removes the probes, and takes the last events.
     pub fn stop(&mut self) -> Result<()> {
         self.waiting_notes.extend(std::iter::from_fn(|| self.notes.try_recv().ok()));
@@ -106,11 +126,19 @@ impl Collector {
         Ok(())
     }
 
-    pub fn profile(&mut self, mode: Mode, command: Vec<String>, exit: Option<Exit>, end_ns: u64) -> Result<Profile> {
+    /// To be called after [`Self::stop`].
+    pub fn profile(&mut self, exit: Option<Exit>, end_ns: u64) -> Result<Profile> {
+        let around = self.circumstances(exit, end_ns)?;
+        self.observer.naming();
+        Ok(self.backend.with_stacks(false, |stacks| self.model.profile(&around, stacks.namer())))
+    }
+
+    fn circumstances(&self, exit: Option<Exit>, end_ns: u64) -> Result<Circumstances> {
+        let mode = self.mode;
         let Options { heap, hold, stacks, blame, memory_limit_bytes, .. } = self.options;
         let tally = self.backend.tally()?;
-        let around = Circumstances {
-            command,
+        Ok(Circumstances {
+            command: self.command.clone(),
             backend: Backend::Ebpf,
             settings: Settings {
                 mode,
@@ -126,8 +154,7 @@ impl Collector {
             lost_events: tally.lost_events,
             guessed_stacks: tally.guessed_stacks,
             highest_levels: tally.highest_levels,
-        };
-        Ok(self.model.profile(&around, self.backend.stacks().namer()))
+        })
     }
 }
 

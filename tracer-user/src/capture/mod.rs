@@ -7,6 +7,7 @@ mod ebpf;
 mod files;
 mod inherited;
 mod launch;
+mod observer;
 mod sampler;
 mod session;
 mod signals;
@@ -25,6 +26,7 @@ use tokio::sync::mpsc::UnboundedSender;
 
 pub use caller::Caller;
 pub use launch::{Command, LaunchError};
+pub use observer::Observer;
 pub use session::{attach, run};
 pub use trial::{Outcome, check_limits_work, trial};
 

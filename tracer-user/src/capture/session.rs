@@ -11,11 +11,11 @@ use super::collector::{Collector, on_own_thread};
 use super::launch::{Command, LaunchError, Waiting};
 use super::signals::{Relay, Signals, Witness};
 use super::waiter::{self, Progress};
-use super::{Options, inherited, now_ns, pollable, snapshot};
+use super::{Observer, Options, inherited, now_ns, pollable, snapshot};
 use crate::profile::{Exit, Mode, Profile};
 
 /// Runs the command and traces it with its descendants, until its first process ends.
-pub fn run(command: &Command, options: &Options) -> Result<Profile> {
+pub fn run(command: &Command, options: &Options, observer: &mut dyn Observer) -> Result<Profile> {
     inherited::get().depart();
     let cgroup = options.memory_limit_bytes.map(Cgroup::create).transpose()?;
     let options = Options { memory_limit_bytes: cgroup.as_ref().map(|cgroup| cgroup.limit_bytes), ..options.clone() };
@@ -23,7 +23,7 @@ pub fn run(command: &Command, options: &Options) -> Result<Profile> {
     let child = Waiting::fork(command, None)?;
     let mut relay = Relay::new(child.pid(), Witness::start()?);
     on_own_thread(async || {
-        let mut collector = Collector::new(&options)?;
+        let mut collector = Collector::new(Mode::Run, command.text(), &options, observer)?;
         collector.backend.follow_launcher(child.pid())?;
         cgroup.iter().try_for_each(|cgroup| cgroup.add(child.pid()))?;
         let holder = (options.heap && options.hold).then(|| collector.backend.holder());
@@ -48,7 +48,7 @@ pub fn run(command: &Command, options: &Options) -> Result<Profile> {
         running.started()?;
         collector.stop()?;
         match exit.signal {
-            _ if collector.model.has_started() => collector.profile(Mode::Run, command.text(), Some(exit), end_ns),
+            _ if collector.model.has_started() => collector.profile(Some(exit), end_ns),
             Some(libc::SIGKILL) if cgroup.as_ref().is_some_and(|cgroup| cgroup.oom_kills() > 0) => {
                 bail!("the memory limit is too small to start any program; raise it")
             }
@@ -59,24 +59,19 @@ pub fn run(command: &Command, options: &Options) -> Result<Profile> {
 }
 
 /// Traces a running process with its descendants, until it ends, the time is up or a signal arrives.
-pub fn attach(
-    pid: u32,
-    duration: Option<Duration>,
-    options: &Options,
-    attached: impl FnOnce() + Send,
-) -> Result<Profile> {
+pub fn attach(pid: u32, duration: Option<Duration>, options: &Options, observer: &mut dyn Observer) -> Result<Profile> {
     ensure!(pid != std::process::id(), "{pid} is tracer itself");
     let process = open_process(pid)?;
     let command = snapshot::command(pid).to_vec();
     let signals = Signals::ending()?;
     on_own_thread(async || {
-        let mut collector = Collector::new(options)?;
+        let mut collector = Collector::new(Mode::Attach, command, options, observer)?;
         collector.backend.attach(pid, &mut collector.model)?;
         ensure!(
             collector.model.has_started(),
             "process {pid} has no memory to trace: it has ended, or is a kernel thread"
         );
-        attached();
+        collector.observer.attached(pid);
         let (signals, process) = (signals.listen()?, pollable(&process)?);
         let ended = collector.collect_until(async {
             tokio::select! {
@@ -88,7 +83,7 @@ pub fn attach(
         ended.await?;
         let end_ns = now_ns();
         collector.stop()?;
-        collector.profile(Mode::Attach, command, None, end_ns)
+        collector.profile(None, end_ns)
     })
 }
 

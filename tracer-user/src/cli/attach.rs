@@ -6,7 +6,6 @@ use anyhow::Result;
 
 use super::options::Tracing;
 use super::outputs::OutputFlags;
-use super::say;
 use crate::capture;
 use crate::metric::Unit;
 
@@ -26,8 +25,8 @@ pub struct Arguments {
 
 pub fn execute(Arguments { pid, duration, tracing, outputs }: Arguments) -> Result<i32> {
     let options = tracing.options();
-    let outputs = outputs.open(&tracing.caller()?, &options)?;
-    let profile = capture::attach(pid, duration, &options, || say(&format!("tracer: attached to {pid}\n")))?;
+    let mut outputs = outputs.open(&tracing.caller()?, &options)?;
+    let profile = capture::attach(pid, duration, &options, &mut outputs)?;
     outputs.write(&profile)?;
     Ok(0)
 }

@@ -46,7 +46,7 @@ pub fn execute(Arguments { runs, timeout, json, as_root, command }: Arguments) -
          tracer: the first run measures it. The others get no input, and their output is not shown.\n",
         runs + 8
     ));
-    let report = capture::run(&command, &Options::TOTALS)?.report;
+    let report = capture::run(&command, &Options::TOTALS, &mut ())?.report;
     if report.exit.code != Some(0) {
         say(&format!("tracer: the command {} without any limit; fit needs one that succeeds\n", ending(report.exit)));
         return Ok(COMMAND_FAILED);

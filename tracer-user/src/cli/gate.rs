@@ -6,8 +6,8 @@ use super::options::{Launching, Tracing};
 use super::outputs::OutputFlags;
 use super::{complain, say};
 use crate::capture::{self, LaunchError};
-use crate::compare::{Limit, Verdict};
-use crate::output::verdict;
+use crate::compare::gate::{Limit, Verdict};
+use crate::output::gate::verdict;
 
 const COMMAND_FAILED: i32 = 3;
 
@@ -26,8 +26,8 @@ pub struct Arguments {
 
 pub fn execute(arguments: Arguments) -> Result<i32> {
     let (command, options) = arguments.launching.prepare(&arguments.tracing)?;
-    let outputs = arguments.outputs.open(&command.caller, &options)?;
-    let profile = match capture::run(&command, &options) {
+    let mut outputs = arguments.outputs.open(&command.caller, &options)?;
+    let profile = match capture::run(&command, &options, &mut outputs) {
         Err(error) if error.is::<LaunchError>() => {
             complain(&error);
             return Ok(COMMAND_FAILED);

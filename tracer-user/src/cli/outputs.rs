@@ -8,7 +8,7 @@ use clap::Args;
 
 use super::destination::Destination;
 use super::{BadUsage, complain, say};
-use crate::capture::{Caller, Options};
+use crate::capture::{Caller, Observer, Options};
 use crate::metric::Metric;
 use crate::output::{folded, json, summary};
 use crate::profile::{Profile, View};
@@ -63,6 +63,12 @@ impl OutputFlags {
             files.push((file, format));
         }
         Ok(Outputs { metric: self.metric, files })
+    }
+}
+
+impl Observer for Outputs {
+    fn attached(&mut self, pid: u32) {
+        say(&format!("tracer: attached to {pid}\n"));
     }
 }
 

@@ -19,8 +19,8 @@ pub struct Arguments {
 
 pub fn execute(arguments: Arguments) -> Result<i32> {
     let (command, options) = arguments.launching.prepare(&arguments.tracing)?;
-    let outputs = arguments.outputs.open(&command.caller, &options)?;
-    let profile = capture::run(&command, &options)?;
+    let mut outputs = arguments.outputs.open(&command.caller, &options)?;
+    let profile = capture::run(&command, &options, &mut outputs)?;
     outputs.write(&profile)?;
     Ok(profile.report.exit.shell_status().unwrap_or(TRACER_FAILED))
 }

@@ -1,9 +1,6 @@
 //! Judgements about profiles: limits and their verdicts, and the search for the smallest limit that a job survives.
 
-mod limit;
+pub mod gate;
 mod search;
-mod verdict;
 
-pub use limit::Limit;
 pub use search::{Search, Step};
-pub use verdict::{Check, Finding, Verdict};

@@ -2,7 +2,7 @@
 
 pub mod fit;
 pub mod folded;
+pub mod gate;
 pub mod json;
 pub mod summary;
 pub mod text;
-pub mod verdict;

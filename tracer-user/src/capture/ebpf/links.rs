@@ -35,9 +35,7 @@ impl Attacher {
             return Ok(Self::Multi(multi));
         }
         for name in names {
-            uprobe(&mut programs.ebpf, name)?
-                .load()
-                .map_err(|error| refusal(name, error))?;
+            uprobe(&mut programs.ebpf, name)?.load().map_err(|error| refusal(name, error))?;
         }
         Ok(Self::Plain(names))
     }

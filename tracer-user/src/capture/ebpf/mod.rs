@@ -8,20 +8,22 @@ mod links;
 mod multi_link;
 mod prober;
 mod programs;
+mod ring;
 mod unwinder;
 
 use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
-use aya::maps::{MapData, RingBuf};
 use aya_log::EbpfLogger;
+use tracer_ebpf::record::Free;
 use tracer_ebpf::state::want;
 
 use self::decode::{Decoder, counter_of};
 use self::hold::Holder;
 use self::prober::Kernel;
 use self::programs::Programs;
+use self::ring::Ring;
 use self::unwinder::Unwinder;
 use super::files::Files;
 use super::sampler::Sampler;
@@ -46,7 +48,7 @@ pub struct Ebpf {
     pub sharing: Sharing,
     kernel: Kernel,
     library: Arc<Library>,
-    ring: RingBuf<MapData>,
+    ring: Ring,
     decoder: Decoder,
     logger: Option<EbpfLogger<&'static dyn log::Log>>,
     notes: Notes,
@@ -80,7 +82,7 @@ impl Ebpf {
             let programs = &mut kernel.lock().programs;
             let logger =
                 log::log_enabled!(log::Level::Debug).then(|| EbpfLogger::init(&mut programs.ebpf)).transpose()?;
-            (programs.take_map("RING").try_into()?, programs.take_map("RULES").try_into()?, logger)
+            (Ring::new(programs.take_map("RING").try_into()?), programs.take_map("RULES").try_into()?, logger)
         };
         let sampler = (sharing == Sharing::Sampled).then(|| Sampler::start(notes.clone())).transpose()?;
         let decoder =
@@ -121,11 +123,7 @@ impl Ebpf {
     /// Takes a batch of records, and returns whether more may be waiting.
     pub fn drain(&mut self, sink: &mut impl Sink) -> bool {
         self.logger.iter_mut().for_each(EbpfLogger::flush);
-        for _ in 0..BATCH {
-            let Some(record) = self.ring.next() else { return false };
-            self.decoder.decode(&record, sink);
-        }
-        true
+        self.ring.take(BATCH, |record| self.decoder.decode(record, sink))
     }
 
     /// Ends the trace, and takes what is left in the ring.
@@ -137,8 +135,8 @@ impl Ebpf {
             log::debug!("runs that the kernel skipped: {:?}", kernel.programs.skipped_runs());
         }
         // A process that lives on can fill the ring as fast as it is read.
-        let smallest_record = 32;
-        for _ in 0..=ring_bytes as usize / smallest_record / BATCH {
+        let most_records = (ring_bytes as usize + self.ring.spooled_bytes()) / size_of::<Free>();
+        for _ in 0..most_records / BATCH + 2 {
             if !self.drain(sink) {
                 break;
             }
@@ -159,7 +157,9 @@ impl Ebpf {
         })
     }
 
-    pub fn stacks(&mut self) -> &mut StackTable {
-        &mut self.decoder.unwinder.table
+    /// Lends the stacks to `work`, which may take long. While the trace is `live`, no event is lost meanwhile.
+    pub fn with_stacks<T>(&mut self, live: bool, work: impl FnOnce(&mut StackTable) -> T) -> T {
+        let table = &mut self.decoder.unwinder.table;
+        if live { self.ring.spool_during(|| work(table)) } else { work(table) }
     }
 }

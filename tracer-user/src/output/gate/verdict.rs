@@ -1,8 +1,8 @@
 //! The gate's verdict for a terminal.
 
-use super::text::{ending, table};
-use crate::compare::{Check, Finding, Verdict};
+use crate::compare::gate::{Check, Finding, Verdict};
 use crate::metric::{Unit, count};
+use crate::output::text::{ending, table};
 
 pub fn render(verdict: &Verdict) -> String {
     let conclusion = match verdict.status() {

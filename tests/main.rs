@@ -1,0 +1,36 @@
+//! End-to-end tests: the real binary, on small programs whose memory use is known in advance.
+
+mod attach;
+mod gate;
+mod heap;
+mod limits;
+mod live;
+mod loss;
+mod mappings;
+mod reports;
+mod resident;
+mod rootless;
+mod runtimes;
+mod stacks;
+mod support;
+mod tree;
+mod wrapper;
+
+fn main() -> std::process::ExitCode {
+    support::run_all([
+        resident::tests(),
+        mappings::tests(),
+        heap::tests(),
+        wrapper::tests(),
+        attach::tests(),
+        loss::tests(),
+        tree::tests(),
+        limits::tests(),
+        stacks::tests(),
+        reports::tests(),
+        gate::tests(),
+        rootless::tests(),
+        runtimes::tests(),
+        live::tests(),
+    ])
+}

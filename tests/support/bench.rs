@@ -1,0 +1,133 @@
+//! One test's scratch folder, with tracer and the programs that it builds.
+
+use std::ffi::OsStr;
+use std::fs::{self, Permissions};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use tempfile::TempDir;
+
+use super::{Flame, MIB, Run, Started};
+
+pub const NOBODY: u32 = 65534;
+
+/// It is on disk, so that its files are file-backed, and any user may write to it.
+pub struct Bench {
+    folder: TempDir,
+}
+
+impl Bench {
+    pub fn new() -> Self {
+        let folder = tempfile::Builder::new().prefix("tracer-test-").tempdir_in("/var/tmp").unwrap();
+        fs::set_permissions(&folder, Permissions::from_mode(0o777)).unwrap();
+        let bench = Self { folder };
+        // Another user may not reach the build folder. A copy made by this process could fail with ETXTBSY.
+        let binary = env!("CARGO_BIN_EXE_tracer");
+        if fs::hard_link(binary, bench.path("tracer")).is_err() {
+            bench.tool("cp", &[binary, "tracer"]);
+        }
+        bench
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.folder.path().join(name)
+    }
+
+    pub fn write(&self, name: &str, contents: impl AsRef<[u8]>) {
+        fs::write(self.path(name), contents).unwrap();
+    }
+
+    pub fn read(&self, name: &str) -> String {
+        fs::read_to_string(self.path(name)).unwrap()
+    }
+
+    /// Makes the file `data`.
+    pub fn data(&self, mebibytes: u64) {
+        self.write("data", vec![7; (mebibytes * MIB) as usize]);
+    }
+
+    /// A command that runs in the folder, with nothing of a surrounding sudo.
+    pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
+        let mut command = Command::new(program);
+        command.current_dir(&self.folder);
+        for (name, _) in std::env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"SUDO_")) {
+            command.env_remove(name);
+        }
+        command
+    }
+
+    /// Runs another program, which must succeed, and returns its stdout.
+    pub fn tool(&self, program: &str, arguments: &[&str]) -> String {
+        let done = Started::new(self.command(program).args(arguments)).finish();
+        assert_eq!(done.status, 0, "{program}: {}", done.stderr);
+        done.stdout
+    }
+
+    /// Compiles `tests/programs/NAME`, and returns the program's path as `./STEM`.
+    pub fn build_with(&self, name: &str, flags: &[&str]) -> String {
+        let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("../tests/programs").join(name);
+        let (stem, ending) = name.rsplit_once('.').unwrap();
+        let common = [
+            "-O2",
+            "-g",
+            "-fomit-frame-pointer",
+            "-pthread",
+            "-Wall",
+            "-Wextra",
+            "-Werror",
+            source.to_str().unwrap(),
+            "-o",
+            stem,
+        ];
+        self.tool(if ending == "c" { "gcc" } else { "g++" }, &[&common, flags].concat());
+        format!("./{stem}")
+    }
+
+    /// Compiles `tests/programs/STEM.c`.
+    pub fn build(&self, stem: &str) -> String {
+        self.build_with(&format!("{stem}.c"), &[])
+    }
+
+    pub fn tracer(&self, arguments: &[&str]) -> Command {
+        let mut command = self.command(self.path("tracer"));
+        command.args(arguments);
+        command
+    }
+
+    /// Runs tracer, whatever comes of it.
+    pub fn call(&self, arguments: &[&str]) -> Run {
+        Started::new(&mut self.tracer(arguments)).finish()
+    }
+
+    /// `tracer run`, writing `report.json`.
+    pub fn runner(&self, flags: &[&str], command: &[&str]) -> Command {
+        self.tracer(&[&["run", "--json", "report.json"], flags, &["--"], command].concat())
+    }
+
+    /// Waits for a tracer that writes `report.json`, and must exit with `status`.
+    pub fn report(&self, tracer: Started, status: i32) -> Run {
+        let mut run = tracer.finish();
+        assert_eq!(run.status, status, "{}", run.stderr);
+        run.report = serde_json::from_str(&self.read("report.json")).unwrap();
+        run
+    }
+
+    /// Traces a command that must succeed.
+    pub fn run(&self, flags: &[&str], command: &[&str]) -> Run {
+        self.report(Started::new(&mut self.runner(flags, command)), 0)
+    }
+
+    /// Builds and traces one of the C programs.
+    pub fn case(&self, stem: &str, arguments: &[&str]) -> Run {
+        self.run(&[], &[&[self.build(stem).as_str()], arguments].concat())
+    }
+
+    /// The stacks behind a metric, which must add up to it.
+    pub fn flame(&self, metric: &str, flags: &[&str], command: &[&str]) -> (Flame, Run) {
+        let run = self.run(&[&["--folded", "stacks.folded", "--metric", metric], flags].concat(), command);
+        let flame = Flame::parse(&self.read("stacks.folded"));
+        assert_eq!(flame.under(&[]), run.value(metric), "the stacks do not add up to {metric}");
+        (flame, run)
+    }
+}

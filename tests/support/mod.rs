@@ -1,0 +1,16 @@
+//! What the tests share.
+
+mod bench;
+mod process;
+mod registry;
+mod results;
+
+pub use bench::{Bench, NOBODY};
+pub use process::Started;
+pub(crate) use registry::tests;
+pub use registry::{Need, Test, run_all};
+pub use results::{Flame, Run, assert_mib};
+
+pub const KIB: u64 = 1 << 10;
+pub const MIB: u64 = 1 << 20;
+pub const GIB: u64 = 1 << 30;

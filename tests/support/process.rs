@@ -1,0 +1,95 @@
+//! A process under test: lines in and out for handshakes, and a watchdog in case one never comes.
+
+use std::io::{BufRead, BufReader, Read, Write};
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::process::{Child, ChildStderr, ChildStdout, Command, Stdio};
+use std::sync::mpsc::{RecvTimeoutError, Sender, channel};
+use std::time::Duration;
+
+use nix::sys::signal::{Signal, kill, killpg};
+use nix::unistd::Pid;
+
+use super::Run;
+
+const HANG: Duration = Duration::from_secs(180);
+
+/// It has a process group of its own, which is killed if it is dropped unfinished.
+pub struct Started {
+    child: Child,
+    stdout: BufReader<ChildStdout>,
+    stderr: BufReader<ChildStderr>,
+    _watchdog: Sender<()>,
+}
+
+fn await_line(stream: &mut impl BufRead, text: &str) -> String {
+    let mut seen = String::new();
+    let found = stream.lines().map_while(Result::ok).inspect(|line| seen += line).find(|line| line.contains(text));
+    found.unwrap_or_else(|| panic!("{text:?} never came, only: {seen}"))
+}
+
+fn rest(stream: &mut impl Read) -> String {
+    let mut bytes = Vec::new();
+    stream.read_to_end(&mut bytes).unwrap();
+    String::from_utf8_lossy(&bytes).into_owned()
+}
+
+impl Started {
+    pub fn new(command: &mut Command) -> Self {
+        let mut child = command
+            .process_group(0)
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .spawn()
+            .unwrap();
+        let (group, (watchdog, finished)) = (Pid::from_raw(child.id() as i32), channel());
+        std::thread::spawn(move || {
+            (finished.recv_timeout(HANG) == Err(RecvTimeoutError::Timeout)).then(|| killpg(group, Signal::SIGKILL))
+        });
+        let (stdout, stderr) =
+            (BufReader::new(child.stdout.take().unwrap()), BufReader::new(child.stderr.take().unwrap()));
+        Self { child, stdout, stderr, _watchdog: watchdog }
+    }
+
+    pub fn pid(&self) -> Pid {
+        Pid::from_raw(self.child.id() as i32)
+    }
+
+    pub fn signal(&self, signal: Signal) {
+        kill(self.pid(), signal).unwrap();
+    }
+
+    pub fn say(&mut self, text: &str) {
+        self.child.stdin.as_mut().unwrap().write_all(text.as_bytes()).unwrap();
+    }
+
+    /// Reads stdout up to a line that holds `text`, and returns that line.
+    pub fn hear(&mut self, text: &str) -> String {
+        await_line(&mut self.stdout, text)
+    }
+
+    pub fn hear_on_stderr(&mut self, text: &str) -> String {
+        await_line(&mut self.stderr, text)
+    }
+
+    /// Closes its stdin, and takes the rest of its output and its status as a shell reports it.
+    pub fn finish(mut self) -> Run {
+        drop(self.child.stdin.take());
+        let (stdout, stderr) = std::thread::scope(|scope| {
+            let stderr = scope.spawn(|| rest(&mut self.stderr));
+            (rest(&mut self.stdout), stderr.join().unwrap())
+        });
+        let status = self.child.wait().unwrap();
+        let status = status.code().unwrap_or_else(|| 128 + status.signal().unwrap());
+        Run { status, stdout, stderr, report: serde_json::Value::Null }
+    }
+}
+
+impl Drop for Started {
+    fn drop(&mut self) {
+        if matches!(self.child.try_wait(), Ok(None)) {
+            let _ = killpg(self.pid(), Signal::SIGKILL);
+            let _ = self.child.wait();
+        }
+    }
+}

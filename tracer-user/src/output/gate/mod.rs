@@ -1,0 +1,3 @@
+//! The gate's verdict in each format.
+
+pub mod verdict;
