@@ -30,6 +30,10 @@ impl Bench {
         bench
     }
 
+    pub fn is_ebpf(&self) -> bool {
+        true
+    }
+
     pub fn path(&self, name: &str) -> PathBuf {
         self.folder.path().join(name)
     }

@@ -12,6 +12,8 @@ const STRICT: &str = "TRACER_TESTS_STRICT";
 #[derive(Clone, Copy)]
 pub enum Need {
     Root,
+    /// The test holds on both backends.
+    AnyBackend,
     /// A program on PATH, or a file by its absolute path.
     Installed(&'static str),
     /// Something that only the machine's administrator can provide, and how to tell that it is there.
@@ -25,7 +27,7 @@ impl Need {
                 .any(|folder| folder.join(name).exists())
         };
         match self {
-            Self::Root => (!nix::unistd::geteuid().is_root()).then_some("root"),
+            Self::Root | Self::AnyBackend => (!nix::unistd::geteuid().is_root()).then_some("root"),
             Self::Installed(name) => (!on_path(name)).then_some(name),
             Self::Machine(name, present) => (!present()).then_some(name),
         }
