@@ -7,12 +7,13 @@ use anyhow::{Context, Result};
 use procfs::Current;
 use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 
+use super::backend::Backend;
 use super::ebpf::Ebpf;
 use super::{Notes, Observer, Options, inherited, now_ns, pollable};
 use crate::event::{Doubt, Event, PAGE, Scope, Sink};
 use crate::metric::Quality;
 use crate::model::{Circumstances, Model};
-use crate::profile::{Backend, Exit, Mode, Profile, Settings, System};
+use crate::profile::{Exit, Mode, Profile, Settings, System};
 use crate::symbols::Library;
 
 /// The kernel wakes the collector only for a large batch, so a small one waits at most this long.
@@ -26,7 +27,7 @@ pub struct Collector<'a> {
     mode: Mode,
     command: Vec<String>,
     pub observer: &'a mut dyn Observer,
-    pub backend: Ebpf,
+    pub backend: Box<dyn Backend>,
     pub model: Model,
     options: Options,
     notes: UnboundedReceiver<(u64, Event)>,
@@ -54,12 +55,12 @@ impl<'a> Collector<'a> {
         let descriptors = inherited::get().depart();
         let library = Arc::new(Library::new((descriptors / 2).min(1 << 14) as usize));
         let (sender, notes) = unbounded_channel();
-        let backend = Ebpf::load(options, library, Notes(sender))?;
+        let backend = Box::new(Ebpf::load(options, library, Notes(sender))?);
         let mut collector = Self {
             mode,
             command,
             observer,
-            model: Model::new(backend.sharing),
+            model: Model::new(backend.sharing()),
             backend,
             options: options.clone(),
             notes,
@@ -77,7 +78,11 @@ impl<'a> Collector<'a> {
 
     /// Collects until `end` is ready.
     pub async fn collect_until<T>(&mut self, end: impl Future<Output = Result<T>>) -> Result<T> {
-        let ring = pollable(self.backend.ring())?;
+        let wakeups = self.backend.wakeups().map(pollable).transpose()?;
+        let woken = async || match &wakeups {
+            Some(wakeups) => wakeups.readable().await.map(|mut ready| ready.clear_ready()),
+            None => std::future::pending().await,
+        };
         let mut end = std::pin::pin!(end);
         let mut next_checkpoint = self.observer.checkpoint_period().map(|period| Instant::now() + period);
         loop {
@@ -89,7 +94,7 @@ impl<'a> Collector<'a> {
                 biased;
                 outcome = &mut end => return outcome,
                 () = tokio::task::yield_now(), if more => {}
-                ready = ring.readable(), if !more => ready?.clear_ready(),
+                ready = woken(), if !more => ready?,
                 () = tokio::time::sleep(DRAIN_PERIOD), if !more => {}
             }
         }
@@ -114,14 +119,15 @@ impl<'a> Collector<'a> {
     /// Returns when the next one is due.
     fn checkpoint(&mut self) -> Result<Option<Instant>> {
         let (started, around) = (Instant::now(), self.circumstances(None, now_ns())?);
-        self.backend.with_stacks(true, |stacks| self.observer.checkpoint(self.model.profile(&around, stacks.namer())));
+        self.backend
+            .with_stacks(true, &mut |stacks| self.observer.checkpoint(self.model.profile(&around, stacks.namer())));
         Ok(self.observer.checkpoint_period().map(|period| started + period.max(started.elapsed() * CHECKPOINT_SHARE)))
     }
 
     /// Removes the probes, and takes the last events.
     pub fn stop(&mut self) -> Result<()> {
         self.waiting_notes.extend(std::iter::from_fn(|| self.notes.try_recv().ok()));
-        self.backend.stop(self.options.ring_bytes(), &mut self.model)?;
+        self.backend.stop(&self.options, &mut self.model)?;
         self.apply_notes();
         Ok(())
     }
@@ -130,7 +136,9 @@ impl<'a> Collector<'a> {
     pub fn profile(&mut self, exit: Option<Exit>, end_ns: u64) -> Result<Profile> {
         let around = self.circumstances(exit, end_ns)?;
         self.observer.naming();
-        Ok(self.backend.with_stacks(false, |stacks| self.model.profile(&around, stacks.namer())))
+        let mut profile = None;
+        self.backend.with_stacks(false, &mut |stacks| profile = Some(self.model.profile(&around, stacks.namer())));
+        Ok(profile.expect("a backend lends its stacks"))
     }
 
     fn circumstances(&self, exit: Option<Exit>, end_ns: u64) -> Result<Circumstances> {
@@ -139,7 +147,7 @@ impl<'a> Collector<'a> {
         let tally = self.backend.tally()?;
         Ok(Circumstances {
             command: self.command.clone(),
-            backend: Backend::Ebpf,
+            backend: self.backend.name(),
             settings: Settings {
                 mode,
                 heap,

@@ -1,5 +1,6 @@
 //! Starting or attaching to a target, and producing the events that describe it.
 
+mod backend;
 mod caller;
 mod cgroup;
 mod collector;

@@ -10,7 +10,7 @@ use super::cgroup::Cgroup;
 use super::collector::{Collector, on_own_thread};
 use super::launch::{Command, LaunchError, Waiting};
 use super::signals::{Relay, Signals, Witness};
-use super::waiter::{self, Progress};
+use super::waiter::Progress;
 use super::{Observer, Options, inherited, now_ns, pollable, snapshot};
 use crate::profile::{Exit, Mode, Profile};
 
@@ -20,17 +20,12 @@ pub fn run(command: &Command, options: &Options, observer: &mut dyn Observer) ->
     let cgroup = options.memory_limit_bytes.map(Cgroup::create).transpose()?;
     let options = Options { memory_limit_bytes: cgroup.as_ref().map(|cgroup| cgroup.limit_bytes), ..options.clone() };
     let signals = Signals::relayed()?;
-    let child = Waiting::fork(command, None)?;
+    let mut child = Waiting::fork(command, None)?;
     let mut relay = Relay::new(child.pid(), Witness::start()?);
     on_own_thread(async || {
         let mut collector = Collector::new(Mode::Run, command.text(), &options, observer)?;
-        collector.backend.follow_launcher(child.pid())?;
         cgroup.iter().try_for_each(|cgroup| cgroup.add(child.pid()))?;
-        let holder = (options.heap && options.hold).then(|| collector.backend.holder());
-        let (mut progress, held) = waiter::watch(child.pid(), holder)?;
-        if let Err(error) = held {
-            log::warn!("cannot hold the command with ptrace ({error}), so its first allocations may be missed");
-        }
+        let mut progress = collector.backend.follow(&mut child, &options)?;
         let signals = signals.listen()?;
         let running = child.release();
         let ended = collector.collect_until(async {

@@ -23,12 +23,11 @@ pub enum Progress {
     Ended(i32),
 }
 
+pub type Watch = UnboundedReceiver<Progress>;
+
 /// Returns once the supervisor has seized the root, with whether it could. The thread ends when the root does, and
 /// the kernel then lets go of whatever it still traces.
-pub fn watch(
-    root: u32,
-    mut supervisor: Option<Box<dyn Supervisor>>,
-) -> Result<(UnboundedReceiver<Progress>, Result<()>)> {
+pub fn watch(root: u32, mut supervisor: Option<Box<dyn Supervisor>>) -> Result<(Watch, Result<()>)> {
     let (progress, receiver) = unbounded_channel();
     let (ready, seized) = std::sync::mpsc::channel();
     let work = move || {

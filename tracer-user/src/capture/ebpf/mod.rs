@@ -25,27 +25,23 @@ use self::prober::Kernel;
 use self::programs::Programs;
 use self::ring::Ring;
 use self::unwinder::Unwinder;
+use super::backend::{Backend, Tally};
 use super::files::Files;
+use super::launch::Waiting;
 use super::sampler::Sampler;
-use super::waiter::Supervisor;
+use super::waiter::{self, Supervisor, Watch};
 use super::{Notes, Options, snapshot};
-use crate::event::{Counter, Doubt, Event, PAGE, Scope, Sink};
+use crate::event::{Doubt, Event, PAGE, Scope, Sink};
 use crate::metric::Quality;
-use crate::model::Sharing;
+use crate::model::{Model, Sharing};
+use crate::profile;
 use crate::symbols::{Library, StackTable};
 
 /// Records to take before looking at signals and timers again.
 const BATCH: usize = 1 << 14;
 
-/// What the kernel side has counted apart from the events.
-pub struct Tally {
-    pub lost_events: u64,
-    pub guessed_stacks: u64,
-    pub highest_levels: Vec<(Counter, u64)>,
-}
-
 pub struct Ebpf {
-    pub sharing: Sharing,
+    sharing: Sharing,
     kernel: Kernel,
     library: Arc<Library>,
     ring: Ring,
@@ -89,18 +85,30 @@ impl Ebpf {
             Decoder::new(kernel.clone(), Unwinder::new(rules), Files::new(library.clone()), options.heap, sampler);
         Ok(Self { sharing, kernel, library, ring, decoder, logger, notes })
     }
+}
 
-    /// Follows tracer's child from its `exec` on.
-    pub fn follow_launcher(&mut self, pid: u32) -> Result<()> {
-        self.kernel.lock().programs.adopt(&[pid], want::LAUNCHER)
+impl Backend for Ebpf {
+    fn name(&self) -> profile::Backend {
+        profile::Backend::Ebpf
     }
 
-    pub fn holder(&self) -> Box<dyn Supervisor> {
-        Box::new(Holder::new(self.kernel.clone(), self.library.clone(), self.notes.clone()))
+    fn sharing(&self) -> Sharing {
+        self.sharing
     }
 
-    /// Follows a running process and its descendants, without stopping any.
-    pub fn attach(&mut self, root: u32, sink: &mut impl Sink) -> Result<()> {
+    fn follow(&mut self, child: &mut Waiting, options: &Options) -> Result<Watch> {
+        self.kernel.lock().programs.adopt(&[child.pid()], want::LAUNCHER)?;
+        let holder = || Box::new(Holder::new(self.kernel.clone(), self.library.clone(), self.notes.clone()));
+        let holder = (options.heap && options.hold).then(|| holder() as Box<dyn Supervisor>);
+        let (watch, held) = waiter::watch(child.pid(), holder)?;
+        if let Err(error) = held {
+            log::warn!("cannot hold the command with ptrace ({error}), so its first allocations may be missed");
+        }
+        Ok(watch)
+    }
+
+    /// It stops no process.
+    fn attach(&mut self, root: u32, sink: &mut Model) -> Result<()> {
         // The root first, so that it is the first row. A process can fork between being listed and being adopted.
         let mut pids = vec![root];
         loop {
@@ -115,19 +123,16 @@ impl Ebpf {
         Ok(())
     }
 
-    /// Readable when enough is waiting to be worth a wake-up.
-    pub fn ring(&self) -> BorrowedFd<'_> {
-        self.ring.as_fd()
+    fn wakeups(&self) -> Option<BorrowedFd<'_>> {
+        Some(self.ring.as_fd())
     }
 
-    /// Takes a batch of records, and returns whether more may be waiting.
-    pub fn drain(&mut self, sink: &mut impl Sink) -> bool {
+    fn drain(&mut self, sink: &mut Model) -> bool {
         self.logger.iter_mut().for_each(EbpfLogger::flush);
         self.ring.take(BATCH, |record| self.decoder.decode(record, sink))
     }
 
-    /// Ends the trace, and takes what is left in the ring.
-    pub fn stop(&mut self, ring_bytes: u32, sink: &mut impl Sink) -> Result<()> {
+    fn stop(&mut self, options: &Options, sink: &mut Model) -> Result<()> {
         {
             let mut kernel = self.kernel.lock();
             kernel.programs.adopt(&[], want::RUNNING)?;
@@ -135,7 +140,7 @@ impl Ebpf {
             log::debug!("runs that the kernel skipped: {:?}", kernel.programs.skipped_runs());
         }
         // A process that lives on can fill the ring as fast as it is read.
-        let most_records = (ring_bytes as usize + self.ring.spooled_bytes()) / size_of::<Free>();
+        let most_records = (options.ring_bytes() as usize + self.ring.spooled_bytes()) / size_of::<Free>();
         for _ in 0..most_records / BATCH + 2 {
             if !self.drain(sink) {
                 break;
@@ -145,7 +150,7 @@ impl Ebpf {
         Ok(())
     }
 
-    pub fn tally(&self) -> Result<Tally> {
+    fn tally(&self) -> Result<Tally> {
         let totals = self.kernel.lock().programs.totals()?;
         Ok(Tally {
             lost_events: totals.lost.iter().sum(),
@@ -157,8 +162,7 @@ impl Ebpf {
         })
     }
 
-    /// Lends the stacks to `work`, which may take long. While the trace is `live`, no event is lost meanwhile.
-    pub fn with_stacks<T>(&mut self, live: bool, work: impl FnOnce(&mut StackTable) -> T) -> T {
+    fn with_stacks(&mut self, live: bool, work: &mut dyn FnMut(&mut StackTable)) {
         let table = &mut self.decoder.unwinder.table;
         if live { self.ring.spool_during(|| work(table)) } else { work(table) }
     }
