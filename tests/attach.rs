@@ -1,5 +1,97 @@
+//! `tracer attach`.
+
+use std::os::unix::fs::FileExt;
+
+use nix::sys::signal::Signal;
+use nix::sys::wait::{WaitPidFlag, waitpid};
+
 use crate::support::*;
 
 pub fn tests() -> Vec<Test> {
-    Vec::new()
+    tests![
+        [Need::Root] earlier_memory_counts_and_later_calls_have_stacks, detaching_restores_the_code, it_ends_with_the_process,
+            a_stopped_process_stays_stopped, existing_children_are_included;
+    ]
+}
+
+fn service(bench: &Bench) -> Started {
+    let mut service = Started::new(&mut bench.command(bench.path(&bench.build("service"))));
+    service.hear("ready");
+    service
+}
+
+fn attach(bench: &Bench, target: &Started, flags: &[&str]) -> Started {
+    let pid = target.pid().to_string();
+    let mut tracer =
+        Started::new(&mut bench.tracer(&[&["attach", "--pid", &pid, "--json", "report.json"], flags].concat()));
+    tracer.hear_on_stderr(&format!("tracer: attached to {pid}"));
+    tracer
+}
+
+fn earlier_memory_counts_and_later_calls_have_stacks(bench: &Bench) {
+    let mut service = service(bench);
+    std::fs::remove_file(bench.path("service")).unwrap();
+    let tracer = attach(bench, &service, &["--folded", "stacks"]);
+    service.say("\n");
+    service.hear("grown");
+    tracer.signal(Signal::SIGINT);
+    let run = bench.report(tracer, 0);
+    run.mib("peak_anon", 95.5..=97.0)
+        .mib("peak_virtual_anon", 96.0..=97.5)
+        .exactly("heap_allocations", 32)
+        .exactly("heap_unfreed", 32 * MIB);
+    assert!(run.report["exit"]["code"].is_null());
+    Flame::parse(&bench.read("stacks")).mib(&["main", "grow"], 31.5..=32.0).mib(&["[before attach]"], 63.5..=65.0);
+    assert_eq!(service.finish().status, 0);
+}
+
+fn libc_code(target: &Started) -> Vec<u8> {
+    let process = procfs::process::Process::new(target.pid().as_raw()).unwrap();
+    let is_code = |map: &procfs::process::MemoryMap| {
+        map.perms.as_str() == "r-xp" && format!("{:?}", map.pathname).contains("libc.so")
+    };
+    let (start, end) = process.maps().unwrap().into_iter().find(is_code).unwrap().address;
+    let mut code = vec![0; (end - start) as usize];
+    process.mem().unwrap().read_exact_at(&mut code, start).unwrap();
+    code
+}
+
+fn detaching_restores_the_code(bench: &Bench) {
+    let service = service(bench);
+    let original = libc_code(&service);
+    for ending in [Signal::SIGTERM, Signal::SIGKILL] {
+        let tracer = attach(bench, &service, &[]);
+        assert!(libc_code(&service) != original);
+        tracer.signal(ending);
+        tracer.finish();
+        assert!(libc_code(&service) == original, "breakpoints remain after {ending}");
+    }
+    assert_eq!(service.finish().stdout, "grown\n");
+}
+
+fn it_ends_with_the_process(bench: &Bench) {
+    let service = service(bench);
+    let tracer = attach(bench, &service, &[]);
+    service.finish();
+    let run = bench.report(tracer, 0);
+    assert_eq!((&run.report["exit"]["code"], run.quality("peak_virtual")), (&0.into(), "exact"));
+}
+
+fn a_stopped_process_stays_stopped(bench: &Bench) {
+    let service = service(bench);
+    service.signal(Signal::SIGSTOP);
+    waitpid(service.pid(), Some(WaitPidFlag::WUNTRACED)).unwrap();
+    bench.report(attach(bench, &service, &["--duration", "10ms"]), 0).mib("peak_anon", 63.7..=65.0);
+    assert_eq!(procfs::process::Process::new(service.pid().as_raw()).unwrap().stat().unwrap().state, 'T');
+}
+
+fn existing_children_are_included(bench: &Bench) {
+    let mut shell = Started::new(bench.command("sh").args(["-c", &format!("{}; echo over", bench.build("service"))]));
+    shell.hear("ready");
+    let tracer = attach(bench, &shell, &[]);
+    shell.finish();
+    let run = bench.report(tracer, 0);
+    run.mib("peak_footprint", 95.5..=98.0);
+    let child = &run.processes()[1];
+    assert_eq!((&child["parent_id"], &child["metrics"]["peak_heap"]["value"]), (&0.into(), &(32 * MIB).into()));
 }

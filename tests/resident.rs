@@ -1,5 +1,87 @@
+//! Resident memory: what is counted, and as which kind.
+
 use crate::support::*;
 
 pub fn tests() -> Vec<Test> {
-    Vec::new()
+    tests![
+        [Need::AnyBackend] a_spike_is_seen_and_peaks_at_different_times_do_not_add, file_pages_are_anonymous_only_once_written,
+            a_tmpfs_file_is_shared_and_dev_zero_is_anonymous, untouched_memory_is_only_virtual;
+        [Need::Root, EXACT_COUNTERS] anonymous_memory_is_exact_to_the_page;
+        [Need::Root] memory_that_is_given_back_is_told_apart;
+        [Need::Root, Need::Machine("free huge pages", || meminfo("HugePages_Free:") >= 32)] hugetlb_counts_though_rss_omits_it;
+        [Need::Root, Need::Machine("swap", || meminfo("SwapFree:") >= 128 * KIB)] swapping_does_not_lower_the_footprint;
+    ]
+}
+
+const EXACT_COUNTERS: Need =
+    Need::Machine("Linux 6.2", || procfs::KernelVersion::current().unwrap() >= procfs::KernelVersion::new(6, 2, 0));
+
+fn meminfo(field: &str) -> u64 {
+    let text = std::fs::read_to_string("/proc/meminfo").unwrap();
+    text.lines().find_map(|line| line.strip_prefix(field)?.split_whitespace().next()?.parse().ok()).unwrap_or(0)
+}
+
+fn a_spike_is_seen_and_peaks_at_different_times_do_not_add(bench: &Bench) {
+    bench.data(160);
+    let run = bench.case("spike", &[]);
+    run.mib("peak_anon", 127.7..=129.0)
+        .mib("peak_file", 159.7..=163.0)
+        .mib("peak_rss", 159.7..=164.0)
+        .mib("peak_footprint", 127.7..=130.0);
+    let at = |metric: &str| run.report["metrics"][metric]["at_ns"].as_u64().unwrap();
+    assert!(0 < at("peak_anon") && at("peak_anon") < at("peak_file") && at("peak_file") <= run.value("wall_time"));
+    assert_mib(
+        "anonymous memory at peak_rss",
+        run.report["at_peak"]["peak_rss"]["anon_bytes"].as_u64().unwrap(),
+        0.0..=1.0,
+    );
+}
+
+fn anonymous_memory_is_exact_to_the_page(bench: &Bench) {
+    let run = bench.run(&["--no-heap"], &[&bench.build_with("own_count.c", &["-Wl,-z,now"])]);
+    run.exactly("peak_anon", run.stdout.split_whitespace().nth(1).unwrap().parse::<u64>().unwrap() * KIB);
+}
+
+fn file_pages_are_anonymous_only_once_written(bench: &Bench) {
+    bench.data(96);
+    let run = bench.case("map_file", &["data", "96", "0"]);
+    run.mib("peak_file", 95.7..=99.0).mib("peak_virtual_file", 96.0..=100.0).mib("peak_footprint", 0.01..=2.0);
+    let largest = &run.report["mappings"][0];
+    assert_eq!((largest["name"].as_str(), &largest["file_backed"]), (bench.path("data").to_str(), &true.into()));
+    assert_eq!(largest["peak_mapped_bytes"], 96 * MIB);
+    bench.case("map_file", &["data", "96", "24"]).mib("peak_anon", 23.7..=25.0);
+}
+
+fn a_tmpfs_file_is_shared_and_dev_zero_is_anonymous(bench: &Bench) {
+    let file = tempfile::NamedTempFile::new_in("/dev/shm").unwrap();
+    std::fs::write(&file, vec![1; 16 * MIB as usize]).unwrap();
+    bench.tool("chmod", &["a+r", file.path().to_str().unwrap()]);
+    let run = bench.case("map_file", &[file.path().to_str().unwrap(), "16", "0"]);
+    run.mib("peak_shmem", 15.7..=16.0).mib("peak_file", 0.1..=3.0).mib("peak_footprint", 15.7..=17.0);
+    let run = bench.case("map_file", &["/dev/zero", "16", "16"]);
+    run.mib("peak_anon", 15.7..=17.0).mib("peak_virtual_anon", 16.0..=17.0).mib("peak_virtual_file", 0.1..=4.0);
+}
+
+fn untouched_memory_is_only_virtual(bench: &Bench) {
+    let run = bench.case("sparse", &[]);
+    run.mib("peak_anon", 15.7..=17.0).mib("peak_virtual_anon", 1048.0..=1049.0).mib("peak_virtual", 9216.0..=9222.0);
+}
+
+fn memory_that_is_given_back_is_told_apart(bench: &Bench) {
+    let run = bench.case("give_back", &[]);
+    run.mib("peak_anon", 127.7..=129.0);
+    assert_mib("anonymous memory at the end", run.report["at_end"]["anon_bytes"].as_u64().unwrap(), 63.7..=65.0);
+    assert_eq!(run.report["at_end"]["lazily_freed_bytes"], 64 * MIB);
+    assert!(run.warns("64.0 MiB was lazily freed"));
+}
+
+fn hugetlb_counts_though_rss_omits_it(bench: &Bench) {
+    let run = bench.case("hugetlb", &[]);
+    run.mib("peak_footprint", 64.0..=65.0).mib("peak_rss", 0.1..=4.0);
+    assert_eq!(run.report["at_peak"]["peak_footprint"]["hugetlb_bytes"], 64 * MIB);
+    assert!(run.stderr.contains("Huge pages"));
+}
+
+fn swapping_does_not_lower_the_footprint(bench: &Bench) {
+    bench.case("swapped", &[]).mib("peak_footprint", 95.5..=98.0).mib("peak_swap", 32.0..=64.3);
 }

@@ -1,13 +1,31 @@
 //! The project's own commands: `cargo xtask --help`.
 
+mod bench;
 mod ebpf;
 mod shell;
+mod test;
 
 use anyhow::Result;
 use clap::Parser;
 
 #[derive(Parser)]
 enum Task {
+    /// Install what the tests need, and run them
+    Test {
+        /// Do not use sudo: skip the tests that need root
+        #[arg(long)]
+        no_sudo: bool,
+        /// Run only the tests whose names contain one of these
+        filters: Vec<String>,
+    },
+    /// Measure tracer's speed and accuracy
+    Bench {
+        /// [default: all]
+        parts: Vec<bench::Part>,
+        /// How often each timing is repeated
+        #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u16).range(1..))]
+        repeats: u16,
+    },
     /// Rebuild the committed BPF object
     BuildEbpf {
         /// Change nothing; fail if the object does not match its source
@@ -21,6 +39,8 @@ enum Task {
 fn main() -> Result<()> {
     std::env::set_current_dir(shell::root())?;
     match Task::parse() {
+        Task::Test { no_sudo, filters } => test::run(no_sudo, &filters),
+        Task::Bench { parts, repeats } => bench::run(&parts, repeats.into()),
         Task::BuildEbpf { check } => ebpf::build(check),
         Task::LintEbpf => ebpf::lint(),
     }

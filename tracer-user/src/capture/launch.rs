@@ -134,6 +134,10 @@ impl Drop for Waiting {
     }
 }
 
+fn is_on_path(name: &str) -> bool {
+    std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default()).any(|folder| folder.join(name).exists())
+}
+
 impl Running {
     /// To be called once the child has ended: whether it got as far as the command.
     pub fn started(mut self) -> Result<(), LaunchError> {
@@ -141,6 +145,10 @@ impl Running {
         match self.failure.read_exact(&mut cause).map(|()| Errno::from_raw(i32::from_ne_bytes(cause))) {
             Err(_) => Ok(()),
             Ok(Errno::ENOENT) => Err(LaunchError::NotFound(self.name)),
+            // One folder on PATH that the caller may not search is enough for this error.
+            Ok(Errno::EACCES) if !self.name.contains('/') && !is_on_path(&self.name) => {
+                Err(LaunchError::NotFound(self.name))
+            }
             Ok(cause) => Err(LaunchError::NotExecutable(self.name, cause)),
         }
     }

@@ -70,6 +70,7 @@ pub struct Footprint {
     largest: [Largest; 3],
     pub files: FxHashMap<FileId, MemoryFile>,
     file_bytes: u64,
+    shmem_at_last_write: u64,
     /// The most that the anonymous part was in doubt at any time, apart from the charges.
     most_duplicates: u64,
     most_hugetlb_duplicates: u64,
@@ -91,6 +92,7 @@ impl Footprint {
             largest: Default::default(),
             files: FxHashMap::default(),
             file_bytes: 0,
+            shmem_at_last_write: 0,
             most_duplicates: 0,
             most_hugetlb_duplicates: 0,
             guessed_shmem: false,
@@ -165,9 +167,13 @@ impl Footprint {
         super::usage::scale_to(self.forks.values_mut().map(|fork| &mut fork.sampled), self.duplicates_sampled);
     }
 
-    pub fn set_file(&mut self, file: FileId, bytes: u64, writer: Option<u32>, epoch: Epoch) {
+    /// `epoch` and `peak_shmem` describe the footprint's peak so far.
+    pub fn set_file(&mut self, file: FileId, bytes: u64, writer: Option<u32>, epoch: Epoch, peak_shmem: u64) {
         let known = self.files.entry(file).or_insert(MemoryFile { writer, bytes: 0, at_peak: AtPeak::default() });
-        known.at_peak.preserve(epoch, known.bytes);
+        // A write is reported when it returns, and its pages may have made the peak before that.
+        let before_peak = peak_shmem.saturating_sub(self.shmem_at_last_write).min(bytes.saturating_sub(known.bytes));
+        known.at_peak.preserve(epoch, known.bytes + before_peak);
+        self.shmem_at_last_write = self.shmem.bytes();
         self.file_bytes = self.file_bytes + bytes - std::mem::replace(&mut known.bytes, bytes);
     }
 

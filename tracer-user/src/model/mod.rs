@@ -224,7 +224,8 @@ impl Model {
             }
             SharingEvent::MemoryFile { file, bytes, writer } => {
                 let writer = writer.and_then(|space| self.members.get(&space)).map(|member| member.row);
-                self.footprint.set_file(file, bytes, writer, self.books.sites.epochs[Metric::PeakFootprint]);
+                let epoch = self.books.sites.epochs[Metric::PeakFootprint];
+                self.footprint.set_file(file, bytes, writer, epoch, self.at_peak[Metric::PeakFootprint].shmem_bytes);
             }
         }
         self.observe_footprint();

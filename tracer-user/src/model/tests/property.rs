@@ -1,0 +1,110 @@
+//! Properties of the model over random, seeded sequences.
+
+use proptest::collection::vec;
+use proptest::prelude::*;
+use proptest::sample::select;
+use proptest::test_runner::RngSeed;
+
+use super::naive::{Action, Naive, PAGES, VIEWS};
+use super::*;
+
+fn pages() -> impl Strategy<Value = Span> {
+    (0..PAGES, prop_oneof![1..8u64, 1..PAGES]).prop_map(|(start, length)| start..start + length)
+}
+
+fn block() -> impl Strategy<Value = (Address, u64, u32)> {
+    (0..PAGES * PAGE, prop_oneof![0..100u64, 0..3 * PAGE, 0..90 * PAGE], 0..5u32)
+}
+
+fn action() -> impl Strategy<Value = Action> {
+    prop_oneof![
+        3 => (pages(), any::<[bool; 2]>(), 0..5u32).prop_map(|(pages, [file, allocator], stack)| Action::Map { pages, file, allocator, stack }),
+        1 => pages().prop_map(Action::Unmap),
+        1 => pages().prop_map(Action::Discard),
+        1 => (pages(), any::<bool>()).prop_map(|(pages, accessible)| Action::Protect(pages, accessible)),
+        2 => (0..PAGES, 0..PAGES).prop_map(|(from, to)| Action::Move { from, to }),
+        24 => (0..PAGES, any::<bool>(), 0..5u32).prop_map(|(page, write, stack)| Action::Touch { page, write, stack }),
+        6 => block().prop_map(|(address, size, stack)| Action::Alloc { address, size, stack }),
+        2 => (0..4usize).prop_map(Action::Free),
+        2 => (0..4usize, block()).prop_map(|(which, (address, size, stack))| Action::Realloc { which, address, size, stack }),
+    ]
+}
+
+fn any_map_event() -> impl Strategy<Value = MapEvent> {
+    let span = || pages().prop_map(|pages| pages.start * PAGE..pages.end * PAGE);
+    let backing = select(&[
+        Backing::Private,
+        Backing::SharedAnonymous,
+        Backing::File(FileId(0), FileKind::Disk),
+        Backing::Kernel,
+    ]);
+    let purpose =
+        select(&[Purpose::General, Purpose::Allocator, Purpose::MainStack, Purpose::Image, Purpose::Segment(0)]);
+    prop_oneof![
+        4 => (span(), backing, purpose, 0..5u32, any::<bool>()).prop_map(|(span, backing, purpose, stack, fixed)| map(span, backing, purpose, stack, fixed)),
+        1 => span().prop_map(MapEvent::Unmap),
+        1 => span().prop_map(MapEvent::Discard),
+        1 => span().prop_map(MapEvent::LazyFree),
+        1 => Just(MapEvent::Detach(0)),
+        1 => (span(), any::<bool>()).prop_map(|(span, accessible)| MapEvent::Protect { span, accessible }),
+        2 => (span(), span(), any::<[bool; 2]>()).prop_map(|(from, to, [fixed, keep_source])| MapEvent::Remap { from, to, fixed, keep_source }),
+        1 => (0..PAGES * PAGE, any::<bool>()).prop_map(|(address, by_allocator)| MapEvent::Break { address, by_allocator, stack: None }),
+        2 => (span(), 0..50u64, 0..50u64).prop_map(|(span, anon_pages, backed_pages)| MapEvent::Populate { span, anon_pages, backed_pages, stack: None }),
+    ]
+}
+
+/// Events that need not make any sense together, as after a loss.
+fn any_event() -> impl Strategy<Value = Event> {
+    let space = || (1..4u32).prop_map(SpaceId);
+    let address = || (0..12u64).prop_map(|slot| slot * 30_000);
+    let call = prop_oneof![
+        3 => (address(), block(), any::<bool>()).prop_map(|(address, (_, size, stack), resized)| alloc(address, size, stack, resized)),
+        1 => address().prop_map(|address| HeapEvent::Free { address }),
+        1 => address().prop_map(|address| HeapEvent::ReallocBegin { address }),
+        1 => any::<bool>().prop_map(|freed| HeapEvent::ReallocEnd { freed }),
+    ];
+    let cause = prop_oneof![
+        6 => (0..PAGES, 0..5u32, any::<bool>()).prop_map(|(page, stack, inside)| fault(page, stack, inside)),
+        1 => select(&[Cause::Start, Cause::Outside, Cause::Other]),
+    ];
+    let counter =
+        select(&[Counter::Anon, Counter::Anon, Counter::File, Counter::Shmem, Counter::Swap, Counter::Hugetlb]);
+    let death = Death { status: 9, oom_victim: true };
+    prop_oneof![
+        20 => (space(), counter, 0..PAGES, cause).prop_map(|(space, counter, pages, cause)| level(space, counter, pages, cause)),
+        20 => (space(), any_map_event()).prop_map(|(space, event)| Event::Map(space, event)),
+        20 => (space(), 0..2u32, call).prop_map(|(space, thread, call)| Event::Heap(space, ThreadKey(thread), call)),
+        4 => (1..4u32, 1..4u32).prop_map(|(space, parent)| start(space, Birth::Fork { parent: ProcessKey(parent) })),
+        1 => (1..4u32).prop_map(move |process| Event::Process(ProcessEvent::End { process: ProcessKey(process), death })),
+        1 => space().prop_map(|space| Event::Process(ProcessEvent::SpaceGone { space, mapped_bytes: None })),
+        1 => select(&[Loss::Heap, Loss::Levels, Loss::Mappings, Loss::Processes]).prop_map(Event::Lost),
+    ]
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::with_cases(300) })]
+
+    #[test]
+    fn peaks_and_their_stacks_match_a_naive_model(actions in vec((0..2usize, action()), 0..200)) {
+        let mut naive = Naive::default();
+        for (space, action) in actions {
+            naive.act(space, action);
+        }
+        let profile = profile([start(2, exec())].into_iter().chain(naive.events.clone()));
+        for ((metric, blame), expected) in VIEWS.into_iter().zip(&naive.peaks) {
+            prop_assert_eq!(&by_root(&profile, metric, blame), expected, "{} by {:?}", metric, blame);
+            prop_assert_eq!(profile.report.value(metric), Some(expected.values().sum()));
+        }
+        prop_assert_eq!(by_root(&profile, Metric::HeapUnfreed, Blame::Allocation), naive.holders(Metric::PeakHeap, Blame::Allocation));
+    }
+
+    #[test]
+    fn stacks_add_up_to_their_metric_for_any_events(events in vec(any_event(), 0..200)) {
+        let profile = profile(events);
+        for &metric in Metric::ALL.iter().filter(|metric| metric.has_stacks()) {
+            for blame in [Blame::Allocation, Blame::Touch] {
+                prop_assert_eq!(Some(by_root(&profile, metric, blame).values().sum()), profile.report.value(metric), "{} by {:?}", metric, blame);
+            }
+        }
+    }
+}
