@@ -1,7 +1,7 @@
 //! The output flags, and writing a profile to each file that they name.
 
 use std::io::{self, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail, ensure};
 use clap::Args;
@@ -11,7 +11,7 @@ use super::{BadUsage, complain, say};
 use crate::capture::{Caller, Observer, Options};
 use crate::metric::Metric;
 use crate::output::{folded, json, summary};
-use crate::profile::{Profile, View};
+use crate::profile::{Findings, Stored, View};
 
 #[derive(Args)]
 #[command(next_help_heading = "Outputs")]
@@ -34,7 +34,7 @@ fn parse_stack_metric(text: &str) -> Result<Metric> {
     Ok(metric)
 }
 
-type Format = fn(&Profile, View, &mut dyn Write) -> io::Result<()>;
+type Format = fn(Findings, View, &mut dyn Write) -> io::Result<()>;
 
 pub struct Outputs {
     metric: Metric,
@@ -42,6 +42,7 @@ pub struct Outputs {
 }
 
 impl OutputFlags {
+    /// For a trace that is about to start.
     pub fn open(&self, caller: &Caller, options: &Options) -> Result<Outputs> {
         if self.folded.is_some() && !options.stacks {
             bail!(BadUsage("--folded needs stacks; leave out --no-stacks".to_owned()));
@@ -52,8 +53,22 @@ impl OutputFlags {
                 self.metric
             )));
         }
-        let formats: [(_, Format); _] =
-            [(&self.json, |profile, _, out| json::write(&profile.report, out)), (&self.folded, folded::write)];
+        self.open_files(caller)
+    }
+
+    /// For a result that was read from a file.
+    pub fn open_for(&self, caller: &Caller, stored: &Stored) -> Result<Outputs> {
+        if self.folded.is_some() && stored.profile().is_none() {
+            bail!(BadUsage("--folded needs a recording, which --record makes".to_owned()));
+        }
+        self.open_files(caller)
+    }
+
+    fn open_files(&self, caller: &Caller) -> Result<Outputs> {
+        let formats: [(_, Format); _] = [
+            (&self.json, |found, _, out| json::write(found.report, out)),
+            (&self.folded, |found, view, out| found.profile.map_or(Ok(()), |all| folded::write(all, view, out))),
+        ];
         let mut files: Vec<(Destination, Format)> = Vec::new();
         for (path, format) in formats.into_iter().filter_map(|(path, format)| Some((path.as_ref()?, format))) {
             let file = Destination::open(path, caller)?;
@@ -74,13 +89,19 @@ impl Observer for Outputs {
 
 impl Outputs {
     /// Writes every file, and then the summary. One that fails does not cost the others.
-    pub fn write(self, profile: &Profile) -> Result<()> {
+    pub fn write<'a>(self, findings: impl Into<Findings<'a>>) -> Result<()> {
+        let profile: Findings = findings.into();
         let view = View { metric: self.metric, blame: profile.report.settings.blame };
         let write = |(file, format): (Destination, Format)| file.write(|out| format(profile, view, out)).err();
         let mut failures: Vec<_> = self.files.into_iter().filter_map(write).collect();
-        say(&summary::render(&profile.report));
+        say(&summary::render(profile.report));
         let last = failures.pop();
         failures.iter().for_each(complain);
         last.map_or(Ok(()), Err)
     }
+}
+
+/// Reads a JSON report or a recording with the caller's rights. A bad file is bad usage.
+pub fn read_stored(path: &Path, caller: &Caller) -> Result<Stored> {
+    caller.with_file_rights(|| Ok(Stored::read(path)))?.map_err(|error| BadUsage(format!("{error:#}")).into())
 }

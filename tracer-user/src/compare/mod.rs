@@ -1,5 +1,6 @@
-//! Judgements about profiles: limits and their verdicts, and the search for the smallest limit that a job survives.
+//! Judgements about profiles: what changed, limits and their verdicts, and the smallest limit that a job survives.
 
+pub mod diff;
 pub mod gate;
 mod search;
 

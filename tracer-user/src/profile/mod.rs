@@ -1,10 +1,13 @@
 //! The finished result of a trace.
 
 mod calls;
+mod check;
 mod label;
 mod process;
+pub mod recording;
 mod report;
 mod site;
+mod stored;
 mod top;
 
 use serde::{Deserialize, Serialize};
@@ -16,6 +19,7 @@ pub use report::{
     Backend, Composition, FORMAT, MappingUse, Mode, Report, Settings, SharedFile, SizeClass, System, Unwinding, VERSION,
 };
 pub use site::{Blame, Owner, Resident, Site, View};
+pub use stored::Stored;
 pub use top::TopSite;
 
 /// Everything that any output needs.
@@ -38,6 +42,25 @@ pub struct Sample {
     pub shmem_bytes: u64,
     pub file_bytes: u64,
     pub heap_bytes: u64,
+}
+
+/// A report, with the rest of its profile where that is known.
+#[derive(Clone, Copy)]
+pub struct Findings<'a> {
+    pub report: &'a Report,
+    pub profile: Option<&'a Profile>,
+}
+
+impl<'a> From<&'a Profile> for Findings<'a> {
+    fn from(profile: &'a Profile) -> Self {
+        Self { report: &profile.report, profile: Some(profile) }
+    }
+}
+
+impl<'a> From<&'a Stored> for Findings<'a> {
+    fn from(stored: &'a Stored) -> Self {
+        Self { report: stored.report(), profile: stored.profile() }
+    }
 }
 
 impl Profile {

@@ -16,6 +16,10 @@ pub enum Blame {
     Touch,
 }
 
+impl Blame {
+    pub const ALL: [Self; 2] = [Self::Allocation, Self::Touch];
+}
+
 /// One way to weigh the stacks. The blame matters only for `peak_anon` and `peak_rss`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct View {
@@ -49,16 +53,31 @@ pub struct Site {
     /// An index into the profile's owners.
     pub owner: u32,
     /// Whether its resident pages are a file's, which the kernel can drop.
+    #[serde(default, skip_serializing_if = "is_default")]
     pub file_backed: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
     pub at_peak_anon: Resident,
+    #[serde(default, skip_serializing_if = "is_default")]
     pub at_peak_rss: Resident,
+    #[serde(default, skip_serializing_if = "is_default")]
     pub peak_virtual_anon: u64,
+    #[serde(default, skip_serializing_if = "is_default")]
     pub peak_virtual_file: u64,
+    #[serde(default, skip_serializing_if = "is_default")]
     pub peak_heap: u64,
+    #[serde(default, skip_serializing_if = "is_default")]
     pub heap_allocations: u64,
+    #[serde(default, skip_serializing_if = "is_default")]
     pub heap_allocated: u64,
+    #[serde(default, skip_serializing_if = "is_default")]
     pub heap_temporary: u64,
+    #[serde(default, skip_serializing_if = "is_default")]
     pub heap_unfreed: u64,
+}
+
+/// Most figures of most sites are zero, and a recording leaves those out.
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
 }
 
 impl Site {

@@ -1,0 +1,79 @@
+//! What the rest of tracer takes for granted about a profile, checked for one that comes from a file.
+
+use anyhow::{Result, ensure};
+
+use super::{Blame, Profile, Report, View};
+use crate::metric::{Measurement, Metric, Metrics, Quality};
+
+/// A metric that the file lacks, as one from before that metric does, becomes `unavailable`.
+fn metrics(metrics: &mut Metrics, expected: impl Iterator<Item = Metric>) -> Result<()> {
+    for (metric, measured) in metrics.iter() {
+        ensure!(measured.unit == metric.unit(), "{metric} has the wrong unit");
+        ensure!(
+            measured.value.is_none() == (measured.quality == Quality::Unavailable),
+            "{metric} must be null if its quality is unavailable, and only then"
+        );
+    }
+    for metric in expected {
+        metrics.entry(metric).or_insert_with(|| {
+            let mut missing = Measurement::exact(metric, 0);
+            missing.doubt(Quality::Unavailable, &"it is not in the file".into(), None);
+            missing
+        });
+    }
+    Ok(())
+}
+
+fn can_be_summed(values: impl IntoIterator<Item = u64>) -> bool {
+    values.into_iter().try_fold(0, u64::checked_add).is_some()
+}
+
+pub fn report(report: &mut Report) -> Result<()> {
+    metrics(&mut report.metrics, Metric::ALL.iter().copied())?;
+    for (index, process) in report.processes.iter_mut().enumerate() {
+        ensure!(process.id as usize == index, "the process at index {index} has the id {}", process.id);
+        ensure!(process.parent_id != Some(process.id), "process {index} is its own parent");
+        ensure!(process.end_ns.is_none_or(|end| end >= process.start_ns), "process {index} ends before it starts");
+        metrics(&mut process.metrics, Metric::ALL.iter().copied().filter(|&metric| metric != Metric::SuggestedLimit))?;
+    }
+    let parents = report.processes.iter().filter_map(|process| process.parent_id);
+    let writers = report.shared_files.iter().filter_map(|file| file.writer_id);
+    let victims = report.oom_kills.iter().map(|kill| kill.process_id);
+    let holders = report.oom_kills.iter().flat_map(|kill| &kill.holders).map(|&(id, _)| id);
+    for id in parents.chain(writers).chain(victims).chain(holders) {
+        ensure!((id as usize) < report.processes.len(), "it refers to process {id}, which it does not list");
+    }
+    for at in report.at_peak.values().chain([&report.at_end]) {
+        let kinds =
+            [at.anon_bytes, at.swap_bytes, at.shmem_bytes, at.hugetlb_bytes, at.page_table_bytes, at.file_bytes];
+        ensure!(can_be_summed(kinds), "the parts of a peak are too large");
+    }
+    for (metric, sites) in &report.top_sites {
+        ensure!(can_be_summed(sites.iter().map(|site| site.value)), "the top sites of {metric} are too large");
+    }
+    Ok(())
+}
+
+pub fn profile(profile: &mut Profile) -> Result<()> {
+    report(&mut profile.report)?;
+    let Profile { report, timeline, calls, owners, sites, .. } = &*profile;
+    ensure!(timeline.is_sorted_by_key(|sample| sample.at_ns), "its timeline is out of order");
+    for (index, node) in calls.nodes.iter().enumerate() {
+        ensure!(node.0.is_none_or(|caller| (caller.0 as usize) < index), "stack {index} comes before its caller");
+        ensure!((node.1 as usize) < calls.frames.len(), "stack {index} has no frame");
+    }
+    ensure!(owners.iter().all(|owner| (owner.process_id as usize) < report.processes.len()), "an owner has no process");
+    for (index, site) in sites.iter().enumerate() {
+        ensure!((site.stack.0 as usize) < calls.nodes.len(), "site {index} has no stack");
+        ensure!((site.owner as usize) < owners.len(), "site {index} has no owner");
+    }
+    for view in Metric::ALL.iter().flat_map(|&metric| Blame::ALL.map(|blame| View { metric, blame })) {
+        let requests = sites.iter().filter_map(|site| site.requested(view));
+        ensure!(
+            can_be_summed(sites.iter().map(|site| site.value(view))) && can_be_summed(requests),
+            "the sites of {} are too large",
+            view.metric
+        );
+    }
+    Ok(())
+}
