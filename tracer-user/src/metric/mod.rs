@@ -5,5 +5,5 @@ mod quantity;
 mod table;
 
 pub use measurement::{Measurement, Metrics, Quality};
-pub use quantity::{Unit, count, duration, parse_size, size};
+pub use quantity::{Unit, count, duration, parse_percentage, parse_size, size};
 pub use table::Metric;

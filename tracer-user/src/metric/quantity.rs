@@ -59,7 +59,7 @@ pub fn duration(nanoseconds: u64) -> String {
 
 /// `MiB`, `Mi` and a bare `M` are binary and `MB` is decimal, likewise for K, G and T.
 pub fn parse_size(text: &str) -> Result<u64> {
-    let parsed = scaled(text, |suffix| {
+    let parsed = scaled(text, &["B", "KiB", "MiB", "GiB", "TiB"], |suffix| {
         let mut letters = suffix.chars();
         let Some(prefix) = letters.next().filter(|_| !matches!(suffix, "b" | "byte" | "bytes")) else { return Some(1) };
         let power = "kmgt".find(prefix)? as u32 + 1;
@@ -73,10 +73,16 @@ pub fn parse_size(text: &str) -> Result<u64> {
 }
 
 fn parse_count(text: &str) -> Result<u64> {
-    let parsed = scaled(text, |suffix| {
+    let parsed = scaled(text, &["k", "M", "G"], |suffix| {
         ["", "k", "m", "g"].iter().position(|&known| known == suffix).map(|power| 1000u64.pow(power as u32))
     });
     parsed.map_err(|cause| anyhow!("{text:?} is not a count: {cause}; write one like 5000, 20k or 1.5M"))
+}
+
+/// In parts per million.
+pub fn parse_percentage(text: &str) -> Result<u64> {
+    let parsed = scaled(text, &["%"], |suffix| (suffix == "%").then_some(10_000));
+    parsed.map_err(|cause| anyhow!("{text:?} is not a percentage: {cause}; write one like 5% or 0.5%"))
 }
 
 fn parse_duration(text: &str) -> Result<u64> {
@@ -86,7 +92,8 @@ fn parse_duration(text: &str) -> Result<u64> {
 }
 
 /// A decimal number times the factor of its suffix, rounded down, without floating-point error.
-fn scaled(text: &str, factor: impl Fn(&str) -> Option<u64>) -> Result<u64> {
+/// For a suffix without a factor, the nearest of `units` is suggested.
+fn scaled(text: &str, units: &[&str], factor: impl Fn(&str) -> Option<u64>) -> Result<u64> {
     let plain: String =
         text.to_lowercase().chars().filter(|&letter| !letter.is_whitespace() && letter != '_').collect();
     ensure!(!plain.contains(','), "a comma can separate thousands or decimals, so leave it out or use a point");
@@ -94,7 +101,13 @@ fn scaled(text: &str, factor: impl Fn(&str) -> Option<u64>) -> Result<u64> {
         plain.split_at(plain.find(|letter: char| !letter.is_ascii_digit() && letter != '.').unwrap_or(plain.len()));
     let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
     let digits: u128 = format!("{whole}{fraction}").parse().ok().context("it does not start with a number")?;
-    let factor = factor(suffix).with_context(|| format!("the unit {suffix:?} is unknown"))?;
+    let factor = factor(suffix).with_context(|| {
+        let likeness = |unit: &&&str| (strsim::jaro_winkler(&unit.to_lowercase(), suffix) * 1000.0) as u32;
+        let nearest = units.iter().find(|unit| suffix.starts_with(&unit[..1].to_lowercase()));
+        let nearest = nearest.or(units.iter().max_by_key(likeness).filter(|unit| likeness(unit) > 500));
+        let hint = nearest.map_or(String::new(), |unit| format!(" (did you mean {unit}?)"));
+        format!("the unit {suffix:?} is unknown{hint}")
+    })?;
     let value = digits.checked_mul(factor.into()).zip(10u128.checked_pow(fraction.len() as u32));
     value.and_then(|(value, divisor)| u64::try_from(value / divisor).ok()).context("it is too large")
 }
@@ -120,7 +133,8 @@ mod tests {
             ("", "number"),
             ("-1M", "number"),
             ("1.2.3", "number"),
-            ("5 MiBs", "unit"),
+            ("5 MiBs", "did you mean MiB?"),
+            ("2 gigs", "did you mean GiB?"),
             ("1,5G", "comma"),
             ("99999999T", "large"),
         ];

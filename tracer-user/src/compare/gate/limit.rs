@@ -1,15 +1,110 @@
-//! The most that a metric may be.
+//! The most that a metric may be: in the whole tree, in a program, or under a function.
 
+use std::fmt;
 use std::str::FromStr;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
+use serde::Serialize;
 
+use super::Pattern;
 use crate::metric::Metric;
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+pub enum Subject {
+    Tree,
+    /// Each process that matches, on its own.
+    Program {
+        name: Option<Pattern>,
+        arguments: Option<Pattern>,
+    },
+    /// All stacks that pass through the function, together.
+    Function {
+        name: Pattern,
+    },
+}
+
+impl fmt::Display for Subject {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Tree => formatter.write_str("the whole job"),
+            Self::Program { name, arguments } => {
+                formatter.write_str("program")?;
+                name.iter().try_for_each(|name| write!(formatter, " {name}"))?;
+                arguments.iter().try_for_each(|arguments| write!(formatter, " with {arguments}"))
+            }
+            Self::Function { name } => write!(formatter, "function {name}"),
+        }
+    }
+}
+
+/// A line of a budget file.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Place {
+    pub file: String,
+    pub line: usize,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Limit {
+    pub subject: Subject,
     pub metric: Metric,
+    #[serde(rename = "limit")]
     pub most: u64,
+    /// Whether it passes when its subject matches nothing.
+    #[serde(skip)]
+    pub optional: bool,
+    pub written_at: Option<Place>,
+}
+
+impl Limit {
+    pub fn new(subject: Subject, metric: Metric, most: u64) -> Self {
+        Self { subject, metric, most, optional: false, written_at: None }
+    }
+
+    pub fn parse(subject: Subject, metric: &str, most: &str) -> Result<Self> {
+        let metric: Metric = metric.parse()?;
+        match subject {
+            Subject::Tree => {}
+            Subject::Program { .. } => {
+                ensure!(metric != Metric::SuggestedLimit, "only the whole job has a {metric}; use peak_footprint");
+            }
+            Subject::Function { .. } => {
+                let choices: Vec<_> = Metric::ALL.iter().filter(|it| it.has_stacks()).map(|it| it.name()).collect();
+                ensure!(metric.has_stacks(), "a function has no {metric}; choose one of {}", choices.join(", "));
+            }
+        }
+        Ok(Self::new(subject, metric, metric.unit().parse(most)?))
+    }
+
+    /// `cc1plus=1GiB`, or `cc1plus parser.cpp:peak_heap=1GiB`
+    pub fn of_program(text: &str) -> Result<Self> {
+        let (who, metric, most) = split(text).context("write it as NAME[:METRIC]=VALUE, such as cc1plus=1GiB")?;
+        let (name, arguments) = who.trim().split_once(' ').map_or((who, None), |(name, rest)| (name, Some(rest)));
+        let subject = Subject::Program { name: Some(name.parse()?), arguments: arguments.map(str::parse).transpose()? };
+        Self::parse(subject, metric.unwrap_or(Metric::PeakFootprint.name()), most)
+    }
+
+    /// `load_index=200MiB`, or `app::load:peak_heap=200MiB`
+    pub fn of_function(text: &str) -> Result<Self> {
+        let (name, metric, most) = split(text).context("write it as NAME[:METRIC]=VALUE, such as load_index=200MiB")?;
+        Self::parse(Subject::Function { name: name.parse()? }, metric.unwrap_or(Metric::PeakAnon.name()), most)
+    }
+
+    /// `peak_anon`, or `peak_anon of function load_index`
+    pub fn title(&self) -> String {
+        match &self.subject {
+            Subject::Tree => self.metric.to_string(),
+            subject => format!("{} of {subject}", self.metric),
+        }
+    }
+}
+
+/// A name, perhaps a metric, and a value. A `::` belongs to the name.
+fn split(text: &str) -> Option<(&str, Option<&str>, &str)> {
+    let (left, most) = text.rsplit_once('=')?;
+    let named = left.rsplit_once(':').filter(|(name, _)| !name.ends_with(':'));
+    Some(named.map_or((left, None, most), |(name, metric)| (name, Some(metric), most)))
 }
 
 /// `peak_anon=100MiB`
@@ -19,7 +114,25 @@ impl FromStr for Limit {
     fn from_str(text: &str) -> Result<Self> {
         let (metric, most) =
             text.split_once('=').context("write a limit as METRIC=VALUE, such as peak_footprint=512MiB")?;
-        let metric: Metric = metric.parse()?;
-        Ok(Self { metric, most: metric.unit().parse(most)? })
+        Self::parse(Subject::Tree, metric, most)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn flags_name_a_subject_and_perhaps_a_metric() {
+        let cases = [
+            (Limit::of_function("app::load=1k"), "peak_anon of function app::load"),
+            (Limit::of_function("app::load:peak_heap=1k"), "peak_heap of function app::load"),
+            (Limit::of_program("cc1plus=1k"), "peak_footprint of program cc1plus"),
+            (Limit::of_program("work --shard=1:peak_rss=1k"), "peak_rss of program work with --shard=1"),
+        ];
+        for (limit, title) in cases {
+            let limit = limit.unwrap();
+            assert_eq!((limit.title().as_str(), limit.most), (title, 1024));
+        }
     }
 }

@@ -1,7 +1,20 @@
-//! Limits, and whether a run is within them.
+//! Limits, whether a run is within them, and what is to blame when it is not.
 
+mod baseline;
+mod budget;
+mod causes;
 mod limit;
+mod pattern;
+mod reading;
+mod suppression;
+mod tolerance;
 mod verdict;
 
-pub use limit::Limit;
-pub use verdict::{Check, Finding, Verdict};
+pub use baseline::{Baseline, Comparison};
+pub use budget::Budget;
+pub use causes::{Cause, CauseKind};
+pub use limit::{Limit, Place, Subject};
+pub use pattern::Pattern;
+pub use suppression::Suppression;
+pub use tolerance::Tolerance;
+pub use verdict::{Check, Finding, Outcome, Verdict};

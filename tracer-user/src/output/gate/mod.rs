@@ -1,3 +1,8 @@
 //! The gate's verdict in each format.
 
-pub mod verdict;
+pub mod annotations;
+pub mod benchmark;
+pub mod junit;
+pub mod markdown;
+pub mod terminal;
+mod wording;

@@ -1,0 +1,134 @@
+//! `tracer gate`
+
+mod files;
+mod given;
+mod limits;
+mod probes;
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+
+use self::files::{BaselineFile, VerdictFiles, VerdictFlags};
+use self::given::Given;
+use self::limits::{LimitFlags, Limits};
+use super::options::{Launching, Tracing};
+use super::outputs::{OutputFlags, Outputs, read_stored};
+use super::{BadUsage, complain, say};
+use crate::capture::{self, Command, LaunchError, Options};
+use crate::compare::gate::{Baseline, Outcome, Verdict};
+use crate::metric::Metric;
+use crate::profile::{Findings, Stored};
+
+const STATUSES: &str = "Exit status, the first that applies: 2 bad usage, 1 over a limit, 3 the command failed, \
+    4 a limit could not be verified, 0 passed. 125 if tracer itself fails.";
+
+#[derive(clap::Args)]
+#[command(after_help = STATUSES)]
+#[command(mut_arg("command", |command| command.required(false).required_unless_present("from")))]
+pub struct Arguments {
+    // It comes first, because each field takes its values out of the matches.
+    #[command(flatten)]
+    given: Box<Given>,
+    /// Run the command this many times, and judge the median
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..=100))]
+    runs: u32,
+    /// Judge a JSON report or a recording instead of a command; repeat it to judge the median
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["command", "runs", "heap", "memory_limit", "blame"])]
+    from: Vec<PathBuf>,
+    #[command(flatten)]
+    limits: Box<LimitFlags>,
+    #[command(flatten)]
+    verdict: Box<VerdictFlags>,
+    #[command(flatten)]
+    tracing: Tracing,
+    /// Probe the allocator even though no limit needs it
+    #[arg(long, conflicts_with = "no_heap", help_heading = "Tracing")]
+    heap: bool,
+    #[command(flatten)]
+    launching: Launching,
+    #[command(flatten)]
+    outputs: OutputFlags,
+}
+
+pub fn execute(arguments: Arguments) -> Result<i32> {
+    let Arguments { runs, from, limits, verdict, tracing, heap, launching, outputs, given } = arguments;
+    let (command, options) = launching.prepare(&tracing)?;
+    let caller = &command.caller;
+    let limits = limits.read(caller).map_err(bad_usage)?;
+    let stored = from.iter().map(|path| read_stored(path, caller)).collect::<Result<Vec<_>>>()?;
+    let options = probes::needed(options, heap, &limits, &given);
+    let mut outputs = match stored.iter().min_by_key(|run| run.profile().is_some()) {
+        Some(barest) => outputs.open_for(caller, barest)?,
+        None => outputs.open(caller, &options)?,
+    };
+    let verdict_files = verdict.open(caller)?;
+    let new_baseline = BaselineFile::open(&limits, &stored, caller)?;
+    files::check_distinct(&given).map_err(bad_usage)?;
+    let runs = if stored.is_empty() { measure(&command, &options, runs, &mut outputs) } else { Ok(stored) };
+    match runs {
+        Ok(runs) => judge(&limits, &runs, outputs, verdict_files, new_baseline),
+        Err(error) if error.is::<LaunchError>() => {
+            let verdict = Verdict::not_started(command.text(), error.to_string());
+            conclude(&verdict, verdict_files.write(&verdict))
+        }
+        Err(error) => Err(error),
+    }
+}
+
+fn bad_usage(error: anyhow::Error) -> BadUsage {
+    BadUsage(format!("{error:#}"))
+}
+
+/// A run that fails is the last, and is judged alone.
+fn measure(command: &Command, options: &Options, runs: u32, outputs: &mut Outputs) -> Result<Vec<Stored>> {
+    let mut done = Vec::new();
+    for run in 1..=runs {
+        if runs > 1 {
+            say(&format!("tracer: run {run} of {runs}\n"));
+        }
+        let profile = capture::run(command, options, outputs)?;
+        if Verdict::has_failed(profile.report.exit) {
+            return Ok(vec![Stored::Recording(Box::new(profile))]);
+        }
+        done.push(Stored::Recording(Box::new(profile)));
+    }
+    Ok(done)
+}
+
+fn judge(
+    limits: &Limits,
+    runs: &[Stored],
+    outputs: Outputs,
+    verdict_files: VerdictFiles,
+    new_baseline: Option<BaselineFile>,
+) -> Result<i32> {
+    let runs: Vec<Findings> = runs.iter().map(Findings::from).collect();
+    let typical = median(&runs, limits.metrics().next().unwrap_or(Metric::PeakFootprint));
+    // A new baseline must pass against itself, or no later run could.
+    let baseline = if new_baseline.is_some() { Some(typical) } else { limits.baseline.as_ref().map(Findings::from) };
+    let baseline = baseline.map(|run| Baseline { run, comparisons: &limits.comparisons });
+    let verdict = Verdict::of(&limits.budget, baseline, &runs);
+    let mut written = vec![outputs.write(typical)];
+    written.extend(verdict_files.write(&verdict));
+    match new_baseline {
+        Some(file) if verdict.outcome == Outcome::Passed => written.push(file.write(typical, limits)),
+        Some(_) => say("tracer: the baseline was not written, because the gate failed\n"),
+        None => {}
+    }
+    conclude(&verdict, written)
+}
+
+fn median<'a>(runs: &[Findings<'a>], metric: Metric) -> Findings<'a> {
+    let mut sorted = runs.to_vec();
+    sorted.sort_by_key(|run| run.report.value(metric));
+    sorted[sorted.len() / 2]
+}
+
+/// A file that could not be written fails a gate that would pass, and hides no other failure.
+fn conclude(verdict: &Verdict, written: Vec<Result<()>>) -> Result<i32> {
+    let mut failures: Vec<_> = written.into_iter().filter_map(Result::err).collect();
+    let fatal = failures.pop_if(|_| verdict.outcome == Outcome::Passed);
+    failures.iter().for_each(complain);
+    fatal.map_or(Ok(verdict.status), Err)
+}

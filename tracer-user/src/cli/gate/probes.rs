@@ -1,0 +1,43 @@
+//! Choosing the cheapest trace that answers the limits and fills the outputs, and that compares with the baseline.
+
+use super::given::Given;
+use super::limits::Limits;
+use crate::capture::Options;
+use crate::compare::gate::Subject;
+use crate::metric::{Metric, Unit};
+use crate::profile::{Blame, Mode};
+
+/// `asked` has all that `run` would do with the same flags. Those flags win over the limits and the baseline.
+pub fn needed(asked: Options, heap_flag: bool, limits: &Limits, given: &Given) -> Options {
+    let earlier = limits.baseline.as_ref().filter(|_| !limits.updates_baseline).map(|it| it.report().settings);
+    let on_functions = || limits.budget.limits.iter().filter(|it| matches!(it.subject, Subject::Function { .. }));
+    let typed_blame = given.has("blame").then_some(asked.blame);
+    // What a function holds is its live blocks, which only heap probes show.
+    let for_functions = typed_blame.is_none() && on_functions().any(|limit| limit.metric.is_resident());
+    let heap = asked.heap
+        && (heap_flag
+            || for_functions
+            || typed_blame == Some(Blame::Allocation)
+            || limits.metrics().chain(given.metric()).any(Metric::is_heap)
+            || earlier.is_some_and(|settings| settings.heap));
+    // Without heap probes, stacks are sampled and cheap, and they let a failure name its cause.
+    let explains = earlier.map_or(limits.metrics().any(|it| it.unit() != Unit::Nanoseconds), |it| it.stacks);
+    let stacks = asked.stacks
+        && (explains
+            || on_functions().next().is_some()
+            || !limits.budget.suppressions.is_empty()
+            || given.outputs().any(|flag| !["json", "csv"].contains(&flag)));
+    let blame = match typed_blame {
+        Some(typed) => typed,
+        None if !heap => Blame::Touch,
+        None => earlier.filter(|_| !for_functions).map_or(Blame::Allocation, |settings| settings.blame),
+    };
+    Options {
+        heap,
+        stacks,
+        blame,
+        hold: asked.hold && earlier.is_none_or(|settings| settings.hold || settings.mode == Mode::Attach),
+        memory_limit_bytes: asked.memory_limit_bytes.or(earlier.and_then(|settings| settings.memory_limit_bytes)),
+        ..asked
+    }
+}

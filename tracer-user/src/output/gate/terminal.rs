@@ -1,0 +1,37 @@
+//! The gate's verdict for a terminal or a log.
+
+use super::wording;
+use crate::compare::gate::{Check, Verdict};
+use crate::output::text::{printable, table};
+
+pub fn render(verdict: &Verdict) -> String {
+    let warnings = verdict.warnings.iter().map(|warning| format!("warning: {}\n", printable(warning)));
+    let ending = warnings.chain([format!("tracer: the gate {}\n", wording::conclusion(verdict))]).collect();
+    let sections = [checks(&verdict.checks)].into_iter().chain(verdict.checks.iter().map(causes)).chain([ending]);
+    sections.filter(|section: &String| !section.is_empty()).map(|section| format!("\n{section}")).collect()
+}
+
+/// A row for each limit, with its remarks below it.
+fn checks(checks: &[Check]) -> String {
+    let row = |check: &Check| {
+        let (mark, title) = (wording::mark(check).to_owned(), check.limit.title());
+        [mark, title, check.measured.text(), wording::limit(check), wording::headroom(check)]
+    };
+    let header = ["", "metric", "measured", "limit", "headroom"].map(String::from);
+    let rows = table("<<>>>", &[header].into_iter().chain(checks.iter().map(row)).collect::<Vec<_>>());
+    let Some(indent) = checks.iter().map(|check| wording::mark(check).len() + 6).max() else { return String::new() };
+    let mut text = String::new();
+    for (line, remarks) in rows.lines().zip([Vec::new()].into_iter().chain(checks.iter().map(wording::remarks))) {
+        text += &format!("{line}\n");
+        text.extend(remarks.iter().map(|remark| format!("{:indent$}{}\n", "", printable(remark))));
+    }
+    text
+}
+
+pub(super) fn causes(check: &Check) -> String {
+    if check.causes.is_empty() {
+        return String::new();
+    }
+    let rows: Vec<_> = check.causes.iter().map(|cause| wording::cause(check, cause)).collect();
+    format!("{}\n{}", printable(&wording::causes_heading(check)), table(">><<", &rows))
+}
