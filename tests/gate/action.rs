@@ -1,5 +1,8 @@
 //! The GitHub Action's script, in the environment that a runner gives it.
 
+use std::fs::Permissions;
+use std::os::unix::fs::PermissionsExt;
+use std::os::unix::process::CommandExt;
 use std::path::Path;
 
 use super::*;
@@ -7,7 +10,8 @@ use super::*;
 pub fn tests() -> Vec<Test> {
     tests![
         [] every_input_reaches_the_script, bad_inputs_are_refused;
-        [Need::Root] a_step_has_a_status_a_summary_and_results, a_step_updates_and_uses_a_baseline;
+        [Need::Root] a_step_has_a_status_a_summary_and_results, a_step_updates_and_uses_a_baseline,
+            a_runners_user_builds_tracer_and_uses_sudo;
     ]
 }
 
@@ -68,4 +72,25 @@ fn a_step_updates_and_uses_a_baseline(bench: &Bench) {
     step(bench, &[baseline, larger], 1);
     step(bench, &[baseline, larger, ("GATE_TOLERANCE", "60%"), ("GATE_RUNS", "2")], 0);
     step(bench, &[baseline, larger, ("GATE_ARGUMENTS", "--compare=peak_file=1G\n")], 0);
+}
+
+/// `cargo` and `sudo` are stand-ins that print their arguments.
+fn a_runners_user_builds_tracer_and_uses_sudo(bench: &Bench) {
+    std::fs::copy(Path::new(REPOSITORY).join("action/gate.sh"), bench.path("gate.sh")).unwrap();
+    for name in ["cargo", "sudo"] {
+        bench.tool("sh", &["-c", &format!("printf '#!/bin/sh\\necho {name} \"$@\"' > {name}")]);
+        std::fs::set_permissions(bench.path(name), Permissions::from_mode(0o755)).unwrap();
+    }
+    let folder = bench.path("").display().to_string();
+    let path = format!("{folder}:/usr/bin:/bin");
+    let mut command = bench.command("bash");
+    command.arg("gate.sh").uid(NOBODY).env_clear().env("PATH", &path).env("GATE_RUN", "make");
+    command.env("RUNNER_TEMP", &folder).env("GITHUB_ACTION_PATH", &folder).env("GITHUB_OUTPUT", bench.path("out"));
+    let calls = Started::new(&mut command).finish().stdout;
+    let build = format!("{folder}/tracer-build");
+    assert!(calls.starts_with(&format!("cargo build --release --locked --package tracer --target-dir {build}\n")));
+    assert!(
+        calls.contains(&format!("--preserve-env env PATH={path} {build}/release/tracer gate --name=make")),
+        "{calls}"
+    );
 }

@@ -1,9 +1,12 @@
 #!/usr/bin/env bash
 # Counts how often the gate passes an unchanged job at 2%, and fails and explains one that needs 5% more.
-# Usage, as root: stability.sh TRACER [RUNS]. It needs python3, g++ and make. docs/gate.md has the results.
+# Usage, as root: stability.sh TRACER [RUNS [JOB...]].
+# It needs python3, g++ and make. docs/gate.md has the results.
 set -euo pipefail
 tracer=$(realpath "$1")
 runs=${2:-50}
+jobs=("${@:3}")
+((${#jobs[@]})) || jobs=(python_job small_python_job small_python_job_without_aslr build)
 python=$(python3 -c 'import sys; print(sys.executable)')
 work=$(mktemp -d -p /var/tmp)
 trap 'rm -rf "$work"' EXIT
@@ -22,6 +25,7 @@ gcc -O1 -g -shared -fPIC planted.c -o libplanted.so
 cat >job.py <<'END'
 import ctypes, json, sys
 ctypes.CDLL("./libplanted.so").planted_cache(ctypes.c_size_t(int(sys.argv[1])))
+pixels = b"x" * (int(sys.argv[2]) << 20)
 rows = json.loads(json.dumps([{"id": n, "name": f"row {n}"} for n in range(60_000)]))
 index = {row["name"]: row for row in rows}
 END
@@ -41,8 +45,9 @@ rows.h: generate ; ./generate $(BYTES) >rows.h
 generate: generate.cpp ; g++ -O1 -g generate.cpp -o generate
 END
 
-python_job() { "$tracer" gate --as-root "${@:2}" -- "$python" job.py "$1"; }
-python_job_without_aslr() { "$tracer" gate --as-root "${@:2}" -- setarch -R "$python" job.py "$1"; }
+python_job() { "$tracer" gate --as-root "${@:2}" -- "$python" job.py "$1" 70; }
+small_python_job() { "$tracer" gate --as-root "${@:2}" -- "$python" job.py "$1" 0; }
+small_python_job_without_aslr() { "$tracer" gate --as-root "${@:2}" -- setarch -R "$python" job.py "$1" 0; }
 build() { "$tracer" gate --as-root "${@:2}" -- make -s -B -j1 BYTES="$1"; }
 footprint() { "$python" -c 'import json; print(json.load(open("verdict.json"))["checks"][0]["measured"]["value"])'; }
 
@@ -61,7 +66,7 @@ count() {
     rm figures
 }
 
-for job in python_job python_job_without_aslr build; do
+for job in "${jobs[@]}"; do
     rm -f base.json
     "$job" 0 --baseline base.json --update-baseline --runs 3 --verdict verdict.json 2>log
     base=$(footprint)

@@ -65,8 +65,8 @@ pub fn execute(arguments: Arguments) -> Result<i32> {
     let verdict_files = verdict.open(caller)?;
     let new_baseline = BaselineFile::open(&limits, &stored, caller)?;
     files::check_distinct(&given).map_err(bad_usage)?;
-    let runs = if stored.is_empty() { measure(&command, &options, runs, &mut outputs) } else { Ok(stored) };
-    match runs {
+    let measured = if stored.is_empty() { measure(&command, &options, runs, &given, &mut outputs) } else { Ok(stored) };
+    match measured {
         Ok(runs) => judge(&limits, &runs, outputs, verdict_files, new_baseline),
         Err(error) if error.is::<LaunchError>() => {
             let verdict = Verdict::not_started(command.text(), error.to_string());
@@ -81,13 +81,20 @@ fn bad_usage(error: anyhow::Error) -> BadUsage {
 }
 
 /// A run that fails is the last, and is judged alone.
-fn measure(command: &Command, options: &Options, runs: u32, outputs: &mut Outputs) -> Result<Vec<Stored>> {
+fn measure(
+    command: &Command,
+    options: &Options,
+    runs: u32,
+    given: &Given,
+    outputs: &mut Outputs,
+) -> Result<Vec<Stored>> {
     let mut done = Vec::new();
     for run in 1..=runs {
         if runs > 1 {
             say(&format!("tracer: run {run} of {runs}\n"));
         }
-        let profile = capture::run(command, options, outputs)?;
+        let mut profile = capture::run(command, options, outputs)?;
+        probes::explain_absence(&mut profile.report, given);
         if Verdict::has_failed(profile.report.exit) {
             return Ok(vec![Stored::Recording(Box::new(profile))]);
         }

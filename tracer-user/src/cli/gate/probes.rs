@@ -1,11 +1,13 @@
 //! Choosing the cheapest trace that answers the limits and fills the outputs, and that compares with the baseline.
 
+use std::sync::Arc;
+
 use super::given::Given;
 use super::limits::Limits;
 use crate::capture::Options;
 use crate::compare::gate::Subject;
 use crate::metric::{Metric, Unit};
-use crate::profile::{Blame, Mode};
+use crate::profile::{Blame, Mode, Report};
 
 /// `asked` has all that `run` would do with the same flags. Those flags win over the limits and the baseline.
 pub fn needed(asked: Options, heap_flag: bool, limits: &Limits, given: &Given) -> Options {
@@ -39,5 +41,16 @@ pub fn needed(asked: Options, heap_flag: bool, limits: &Limits, given: &Given) -
         hold: asked.hold && earlier.is_none_or(|settings| settings.hold || settings.mode == Mode::Attach),
         memory_limit_bytes: asked.memory_limit_bytes.or(earlier.and_then(|settings| settings.memory_limit_bytes)),
         ..asked
+    }
+}
+
+/// A trace without heap probes blames `--no-heap`, which here the user may never have typed.
+pub fn explain_absence(report: &mut Report, given: &Given) {
+    let reason: Arc<str> = "no limit needs it; --heap measures it".into();
+    let all = report.processes.iter_mut().map(|process| &mut process.metrics).chain([&mut report.metrics]);
+    for measured in all.flat_map(|metrics| metrics.values_mut()) {
+        if !given.has("no_heap") && measured.reason.as_deref() == Some("--no-heap") {
+            measured.reason = Some(reason.clone());
+        }
     }
 }
