@@ -1,5 +1,196 @@
+//! Python's frames, other allocators, and runtimes with heaps of their own.
+
+use nix::sys::signal::Signal;
+
 use crate::support::*;
 
+const JEMALLOC: &str = "/usr/lib/x86_64-linux-gnu/libjemalloc.so.2";
+const MIMALLOC: &str = "/usr/lib/x86_64-linux-gnu/libmimalloc.so.2";
+const TCMALLOC: &str = "/usr/lib/x86_64-linux-gnu/libtcmalloc_minimal.so.4";
+const PYTHON: &str = "/usr/bin/python3";
+
 pub fn tests() -> Vec<Test> {
-    Vec::new()
+    tests![
+        [Need::Root, Need::Installed(PYTHON)] the_systems_python, attach_sees_python_frames, interpreter_frames_show_on_request;
+        [Need::Root, Need::Installed("python3.10")] python_3_10;
+        [Need::Root, Need::Installed("python3.11")] python_3_11;
+        [Need::Root, Need::Installed("python3.12")] python_3_12;
+        [Need::Root, Need::Installed("python3.13")] python_3_13;
+        [Need::Root, Need::Installed("python3.14")] python_3_14;
+        [Need::Root, Need::Installed("python3.9")] an_unknown_python_has_native_frames;
+        [Need::Root, Need::Installed("/usr/lib/python3/dist-packages/numpy")] numpy_zeros_are_requested_and_not_resident;
+        [Need::Root, Need::Installed(JEMALLOC)] jemalloc, an_allocator_from_dlopen_is_exact;
+        [Need::Root, Need::Installed(MIMALLOC)] mimalloc;
+        [Need::Root, Need::Installed(TCMALLOC)] tcmalloc;
+        [Need::Root, Need::Installed("musl-gcc")] musl;
+        [Need::Root] flags_name_a_programs_own_functions, libraries_are_probed_with_the_pause_signal_blocked;
+        [Need::Root, Need::Installed("rustc")] a_rust_global_allocator_is_traced;
+        [Need::Root, Need::Installed("go")] stripped_go_with_cgo_has_names;
+        [Need::Root, Need::Installed("node")] node_has_names_from_its_perf_map;
+    ]
+}
+
+fn source(name: &str) -> String {
+    format!("{}/../tests/programs/{name}", env!("CARGO_MANIFEST_DIR"))
+}
+
+fn python_frames(bench: &Bench, python: &str) {
+    bench.data(16);
+    let command = [python, "-I", &source("frames.py")];
+    let flame = |metric, flags: &[&str]| bench.flame(metric, flags, &command).0;
+    let hold = "hold (frames.py:14)";
+    for flags in [&[][..], &["--no-heap"]] {
+        let anon = flame("peak_anon", flags);
+        anon.mib(&["<module> (frames.py:47)", "main (frames.py:42)", hold], 19.5..=20.5);
+        anon.mib(&["main (frames.py:38)", "générateur (frames.py:19)", hold], 5.5..=6.5);
+        anon.mib(&["run", "in_thread (frames.py:28)", hold], 3.5..=4.5).mib(&["view"], 0.0..=0.5);
+        anon.mib(&["main", "_PyEval_EvalFrameDefault"], 0.0..=0.0);
+    }
+    flame("peak_rss", &[]).mib(&["main (frames.py:39)", "view (frames.py:23)"], 15.9..=16.1);
+    let allocated = flame("heap_allocated", &[]);
+    allocated.mib(&["main (frames.py:33)", hold], 3.0..=3.1);
+    assert!(allocated.under(&["_find_and_load"]) > 0, "start-up has no frames");
+}
+
+fn the_systems_python(bench: &Bench) {
+    python_frames(bench, PYTHON);
+}
+
+fn python_3_10(bench: &Bench) {
+    python_frames(bench, "python3.10");
+}
+
+fn python_3_11(bench: &Bench) {
+    python_frames(bench, "python3.11");
+}
+
+fn python_3_12(bench: &Bench) {
+    python_frames(bench, "python3.12");
+}
+
+fn python_3_13(bench: &Bench) {
+    python_frames(bench, "python3.13");
+}
+
+fn python_3_14(bench: &Bench) {
+    python_frames(bench, "python3.14");
+}
+
+fn an_unknown_python_has_native_frames(bench: &Bench) {
+    let (flame, run) = bench.flame("peak_heap", &[], &["python3.9", "-c", "b'x' * (20 << 20)"]);
+    flame.mib(&["_PyEval_EvalFrameDefault"], 20.0..=25.0);
+    assert!(run.warns("shown as native"));
+}
+
+fn interpreter_frames_show_on_request(bench: &Bench) {
+    let (flame, _) = bench.flame(
+        "peak_heap",
+        &["--interpreter-frames"],
+        &[PYTHON, "-c", "sorted([20], key=lambda n: b'x' * (n << 20))"],
+    );
+    let evaluate = "_PyEval_EvalFrameDefault";
+    flame.mib(&[evaluate, "<module> (<string>:1)", evaluate, "<lambda> (<string>:1)"], 20.0..=20.1);
+}
+
+fn attach_sees_python_frames(bench: &Bench) {
+    bench.data(1);
+    let mut python = Started::new(bench.command(PYTHON).arg(source("frames.py")));
+    python.hear("ready");
+    let mut tracer =
+        Started::new(&mut bench.tracer(&["attach", "--pid", &python.pid().to_string(), "--folded", "stacks"]));
+    tracer.hear_on_stderr("attached");
+    python.say("\n");
+    python.hear("grown");
+    tracer.signal(Signal::SIGINT);
+    tracer.finish();
+    Flame::parse(&bench.read("stacks")).mib(&["main (frames.py:42)", "hold (frames.py:14)"], 19.5..=20.1);
+}
+
+fn numpy_zeros_are_requested_and_not_resident(bench: &Bench) {
+    let (flame, run) = bench.flame("peak_anon", &[], &[PYTHON, &source("zeros.py")]);
+    flame.mib(&["<module> (zeros.py:5)"], 149.9..=152.5);
+    assert_eq!(run.report["top_sites"]["peak_anon"][0]["requested_bytes"], 1000 * MIB);
+}
+
+fn preloaded(bench: &Bench, library: &str) {
+    let (preload, program) = (format!("LD_PRELOAD={library}"), bench.build_with("operators.cpp", &[]));
+    let (flame, run) = bench.flame("heap_unfreed", &[], &["env", &preload, &program]);
+    let unfreed = ["released", "kept", "kept_wide", "after_failure"].map(|site| flame.under(&["main", site]));
+    assert_eq!((unfreed, run.quality("heap_unfreed")), ([0, 6000, 2048, 5000], "exact"), "{}", run.stderr);
+    assert_eq!(run.stdout, "caught\n");
+    assert_eq!(bench.flame("heap_temporary", &[], &["env", &preload, &program]).0.under(&["main", "released"]), 3);
+    bench.flame("peak_anon", &[], &["env", &preload, &bench.build("hold"), "20"]).0.mib(&["main", "hold"], 19.5..=20.0);
+}
+
+fn jemalloc(bench: &Bench) {
+    preloaded(bench, JEMALLOC);
+}
+
+/// Built as C, it aborts where `new` should throw, traced or not.
+fn mimalloc(bench: &Bench) {
+    let (preload, program) = (format!("LD_PRELOAD={MIMALLOC}"), bench.build_with("operators.cpp", &["-DNO_FAILURE"]));
+    let (flame, run) = bench.flame("heap_unfreed", &[], &["env", &preload, &program]);
+    let unfreed = ["released", "kept", "kept_wide"].map(|site| flame.under(&["main", site]));
+    assert_eq!((unfreed, run.quality("heap_unfreed")), ([0, 6000, 2048], "exact"), "{}", run.stderr);
+}
+
+fn tcmalloc(bench: &Bench) {
+    preloaded(bench, TCMALLOC);
+}
+
+fn an_allocator_from_dlopen_is_exact(bench: &Bench) {
+    let library = bench.build_with("tiny_allocator.c", &["-shared", "-fPIC", "-fno-builtin"]);
+    let (flame, run) = bench.flame("heap_unfreed", &[], &[&bench.build("late_allocator"), &library]);
+    assert_eq!((flame.under(&["main", "use"]), run.quality("heap_unfreed")), (12_345, "exact"));
+}
+
+fn libraries_are_probed_with_the_pause_signal_blocked(bench: &Bench) {
+    let preload = format!("LD_PRELOAD={}", bench.build_with("tiny_allocator.c", &["-shared", "-fPIC", "-fno-builtin"]));
+    let (flame, run) =
+        bench.flame("peak_heap", &[], &["env", "--block-signal=CHLD", &preload, &bench.build("hold"), "2"]);
+    assert_eq!((flame.under(&["main", "hold"]), run.quality("peak_heap")), (2 * MIB, "exact"));
+}
+
+fn musl(bench: &Bench) {
+    for linking in ["-pie", "-static"] {
+        bench.tool("musl-gcc", &["-O2", "-g", "-idirafter", "/usr/include", linking, &source("hold.c"), "-o", "hold"]);
+        assert_eq!(bench.flame("peak_heap", &[], &["./hold", "5"]).0.under(&["main", "hold"]), 5 * MIB, "{linking}");
+    }
+}
+
+fn flags_name_a_programs_own_functions(bench: &Bench) {
+    let program = bench.build("own_allocator");
+    let run = bench.run(&["--alloc-fn", "take", "--free-fn", "give_back"], &[&program]);
+    run.exactly("heap_allocated", 3000).exactly("heap_unfreed", 2000);
+    let run = bench.run(&["--alloc-fn", "tkae"], &[&program]);
+    assert!(run.quality("peak_heap") == "incomplete" && run.stderr.contains("has the function tkae"));
+}
+
+fn a_rust_global_allocator_is_traced(bench: &Bench) {
+    bench.tool("rustc", &["--edition=2024", "-g", &source("global_allocator.rs")]);
+    let (flame, run) = bench.flame("heap_unfreed", &[], &["./global_allocator"]);
+    assert_eq!((flame.under(&["global_allocator::keep"]), run.quality("heap_unfreed")), (3_000_000, "approximate"));
+}
+
+fn stripped_go_with_cgo_has_names(bench: &Bench) {
+    bench.tool("go", &["build", "-ldflags=-s -w", "-o", "grow", &source("grow.go")]);
+    let (flame, run) = bench.flame("peak_anon", &["--blame", "touch"], &["./grow"]);
+    flame.mib(&["runtime.main", "main.main (grow.go:35)", "main.load"], 46.0..=50.0);
+    assert!(
+        run.stdout == "48\n" && run.value("heap_allocations") >= 4 * 501 && run.warns("Go has a garbage-collected heap")
+    );
+}
+
+fn node_has_names_from_its_perf_map(bench: &Bench) {
+    let script = source("grow.js");
+    assert!(bench.run(&["--no-heap"], &["node", &script]).warns("--perf-basic-prof"));
+    let command = ["node", "--perf-basic-prof", "--interpreted-frames-native-stack", &script];
+    let (flame, run) = bench.flame("peak_anon", &["--no-heap"], &command);
+    std::fs::remove_file(format!("/tmp/perf-{}.map", run.stdout.trim().strip_prefix("48 ").unwrap())).unwrap();
+    let in_load = flame
+        .0
+        .iter()
+        .filter(|(frames, _)| frames.iter().any(|frame| frame.contains("load ") && frame.contains("grow.js")));
+    assert_mib("load", in_load.map(|(_, bytes)| bytes).sum(), 45.0..=50.0);
+    assert!(run.warns("node sizes its heap from the memory limit"));
 }

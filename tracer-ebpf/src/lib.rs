@@ -18,6 +18,7 @@ macro_rules! plain {
     )*};
 }
 
+pub mod python;
 pub mod record;
 pub mod state;
 pub mod unwind;

@@ -18,6 +18,8 @@ pub mod kind {
     pub const SPACE_GONE: u8 = 9;
     pub const BYTES: u8 = 10;
     pub const STACK: u8 = 11;
+    pub const PYTHON_FRAMES: u8 = 12;
+    pub const PYTHON_CODE: u8 = 13;
 }
 
 /// Lost records are counted by class, because each class spoils different metrics.
@@ -79,6 +81,13 @@ pub mod task_flag {
     pub const COMPAT: u32 = 4;
     /// The thread is in `exit`, which leaves the other threads running.
     pub const EXITS_ALONE: u32 = 8;
+}
+
+/// Bits of the detail of a [`Call`].
+pub mod call_flag {
+    pub const BY_ALLOCATOR: u8 = 1;
+    /// The thread has mapped code, and waits for tracer to probe it.
+    pub const PAUSED: u8 = 2;
 }
 
 /// The x86-64 system calls that produce a [`Call`].
@@ -173,7 +182,7 @@ plain! {
         pub pages: u64,
     }
 
-    /// A system call has returned. The detail is 1 when the allocator made it.
+    /// A system call has returned.
     pub struct Call {
         pub header: Header,
         pub time: u64,
@@ -232,14 +241,14 @@ plain! {
         pub mapped_pages: u64,
     }
 
-    /// The target's memory at `address` follows. It belongs to the thread's next [`Stack`] or exec [`Task`].
+    /// The target's memory at `address` follows. It belongs to the thread's next [`Stack`], [`PythonCode`] or exec.
     pub struct Bytes {
         pub header: Header,
         pub thread: u64,
         pub address: u64,
     }
 
-    /// Defines a stack id. The code addresses follow, innermost first. The detail is an [`End`](crate::unwind::End).
+    /// Defines a stack id. Its packed frames follow, innermost first. The detail is an [`End`](crate::unwind::End).
     pub struct Stack {
         pub header: Header,
         pub thread: u64,
@@ -247,5 +256,40 @@ plain! {
         /// For a walk that lacked a rule: the key of the last frame's file, or 0, and the registers in that frame.
         pub file_key: u64,
         pub registers: Registers,
+        pub first_sp: u64,
+    }
+
+    /// Belongs to the thread's next [`Stack`]. Pairs of words follow, innermost first: the key of a code object and
+    /// the index of its instruction, or 0 and an address in the native frame that runs the pairs before it.
+    pub struct PythonFrames {
+        pub header: Header,
+        pub thread: u64,
+    }
+
+    /// Defines the key of a code object. The three objects at these addresses came as [`Bytes`].
+    pub struct PythonCode {
+        pub header: Header,
+        pub thread: u64,
+        pub key: u64,
+        pub name: u64,
+        pub file: u64,
+        pub lines: u64,
+        pub first_line: u64,
+    }
+}
+
+impl Stack {
+    const ADDRESS_BITS: u32 = 47;
+
+    /// A code address, and how far above the first frame's `sp` its own lies, up to 1 MiB.
+    #[inline(always)]
+    pub fn pack(address: u64, height: u64) -> u64 {
+        (address & ((1 << Self::ADDRESS_BITS) - 1))
+            | (height / 8).min(u64::MAX >> Self::ADDRESS_BITS) << Self::ADDRESS_BITS
+    }
+
+    /// The code address and the `sp` of a packed frame.
+    pub fn unpack(&self, frame: u64) -> (u64, u64) {
+        (frame & ((1 << Self::ADDRESS_BITS) - 1), self.first_sp.wrapping_add((frame >> Self::ADDRESS_BITS) * 8))
     }
 }

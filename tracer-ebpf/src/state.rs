@@ -8,6 +8,9 @@ pub const MAX_CPUS: u32 = 4096;
 /// Walk buffers for each CPU. A uprobe program can be preempted by another one, so one is not enough.
 pub const SCRATCH_PER_CPU: u32 = 4;
 
+/// SIGCHLD. The kernel never sends it without a child's details, and it is ignored by default should tracer die.
+pub const PAUSE_SIGNAL: u32 = 17;
+
 plain! {
     /// Field offsets and constants of the running kernel, from its BTF. 0 marks an optional field as absent.
     pub struct Layout {
@@ -18,6 +21,7 @@ plain! {
         pub task_parent: u32,
         pub task_real_parent: u32,
         pub task_ptrace: u32,
+        pub task_blocked: u32,
         pub task_thread_pid: u32,
         pub task_signal: u32,
         pub task_files: u32,
@@ -132,6 +136,10 @@ pub enum Signature {
     BlockSize,
     /// `reallocarray(block, count, size)`
     BlockCountSize,
+    /// `__rust_realloc(block, old_size, alignment, size)`
+    RustRealloc,
+    /// `operator new(size)`, which may throw.
+    New,
     /// `free(block)`
     Free,
 }

@@ -21,6 +21,8 @@ pub mod rule_kind {
     pub const FRAME_POINTER: u8 = 7;
     /// The unwind information needs a register or an expression that is not tracked.
     pub const UNSUPPORTED: u8 = 8;
+    /// CFA = bp + offset, on another stack: Go's runtime has switched from a goroutine's to its own.
+    pub const SWITCHED: u8 = 9;
 }
 
 /// Why a walk ended.
@@ -120,7 +122,7 @@ impl Registers {
             return self.return_through(self.sp.wrapping_add_signed(rule.offset.into()), rule, End::Unreadable, memory);
         }
         let base = match rule.kind {
-            rule_kind::BP | rule_kind::REALIGNED | rule_kind::FRAME_POINTER => self.bp,
+            rule_kind::BP | rule_kind::REALIGNED | rule_kind::FRAME_POINTER | rule_kind::SWITCHED => self.bp,
             rule_kind::BX => self.bx,
             rule_kind::SIGNAL => return self.leave_signal_frame(memory),
             rule_kind::OUTERMOST => return Err(End::Complete),
@@ -134,7 +136,7 @@ impl Registers {
         }
         let failure = if rule.kind == rule_kind::FRAME_POINTER { End::NoUnwindInfo } else { End::Unreadable };
         // A caller's frame is above its callee's and not far away. Anything else was not a frame pointer.
-        if cfa.wrapping_sub(self.sp).wrapping_sub(1) >= 64 << 20 {
+        if cfa.wrapping_sub(self.sp).wrapping_sub(1) >= 64 << 20 && rule.kind != rule_kind::SWITCHED {
             return Err(failure);
         }
         self.return_through(cfa, rule, failure, memory)

@@ -15,8 +15,8 @@ enum Task {
         /// Do not use sudo: skip the tests that need root
         #[arg(long)]
         no_sudo: bool,
-        /// Run only the tests whose names contain one of these
-        filters: Vec<String>,
+        /// Run only the tests whose names contain this
+        filter: Option<String>,
     },
     /// Measure tracer's speed and accuracy
     Bench {
@@ -39,7 +39,7 @@ enum Task {
 fn main() -> Result<()> {
     std::env::set_current_dir(shell::root())?;
     match Task::parse() {
-        Task::Test { no_sudo, filters } => test::run(no_sudo, &filters),
+        Task::Test { no_sudo, filter } => test::run(no_sudo, filter),
         Task::Bench { parts, repeats } => bench::run(&parts, repeats.into()),
         Task::BuildEbpf { check } => ebpf::build(check),
         Task::LintEbpf => ebpf::lint(),

@@ -9,7 +9,7 @@ use crate::shell::{self, cargo};
 /// Debian and Ubuntu packages that the tests use. Without one, its tests show as skipped.
 const PACKAGES: &str = include_str!("../../tests/packages.txt");
 
-pub fn run(no_sudo: bool, filters: &[String]) -> Result<()> {
+pub fn run(no_sudo: bool, filter: Option<String>) -> Result<()> {
     let is_root = shell::is_root()?;
     let sudo = !is_root && !no_sudo && Command::new("sudo").arg("-v").status().is_ok_and(|status| status.success());
     if is_root || sudo {
@@ -23,7 +23,7 @@ pub fn run(no_sudo: bool, filters: &[String]) -> Result<()> {
         let runner = "sudo --preserve-env=PATH,TRACER_TESTS_STRICT";
         tests.env("CARGO_TARGET_X86_64_UNKNOWN_LINUX_GNU_RUNNER", runner);
     }
-    shell::run(tests.args(filters))
+    shell::run(tests.args(filter))
 }
 
 fn install_packages(sudo: bool) -> Result<()> {

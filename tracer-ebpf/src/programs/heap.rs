@@ -18,12 +18,11 @@ pub fn heap_enter(context: ProbeContext) {
     // SAFETY: a uprobe's context is the task's registers.
     let (user, signature) =
         unsafe { (&*context.regs.cast::<UserRegisters>(), bpf_get_attach_cookie(context.regs.cast())) };
-    // Allocators call and tail-call their own entry points. A call from higher up means that `longjmp` left one.
-    if user.sp <= thread.call.sp {
+    if is_nested(&thread.call, user.sp) {
         return;
     }
     // The verifier wants each register read at a fixed offset, which the compiler would merge into one chosen later.
-    let [first, second, third] = [&user.di, &user.si, &user.dx].map(crate::kernel::load);
+    let [first, second, third, fourth] = [&user.di, &user.si, &user.dx, &user.cx].map(crate::kernel::load);
     let is = |wanted: Signature| signature == wanted as u64;
     let (size, replaces, result_at) = if is(Signature::Free) {
         thread.call.sp = 0;
@@ -31,7 +30,7 @@ pub fn heap_enter(context: ProbeContext) {
             send_release(thread, release::FREE, first);
         }
         return;
-    } else if is(Signature::Size) {
+    } else if is(Signature::Size) || is(Signature::New) {
         (first, 0, 0)
     } else if is(Signature::CountSize) {
         (product(first, second), 0, 0)
@@ -41,22 +40,47 @@ pub fn heap_enter(context: ProbeContext) {
         (third, 0, first)
     } else if is(Signature::BlockSize) {
         (second, first, 0)
+    } else if is(Signature::RustRealloc) {
+        (fourth, first, 0)
     } else {
         (product(second, third), first, 0)
     };
-    let return_address = read_user_word(user.sp);
-    thread.call = HeapCall { sp: user.sp, return_address, bp: user.bp, bx: user.bx, size, replaces, result_at };
+    let (return_address, may_throw) = (read_user_word(user.sp), is(Signature::New).into());
+    thread.call =
+        HeapCall { sp: user.sp, return_address, bp: user.bp, bx: user.bx, size, replaces, result_at, may_throw };
     if replaces != 0 {
         send_release(thread, release::REALLOC_BEGIN, replaces);
     }
 }
 
+/// Allocators call and tail-call their own entry points. A call from higher up means that the last one was left.
+#[inline(always)]
+fn is_nested(outer: &HeapCall, sp: u64) -> bool {
+    if outer.may_throw == 0 {
+        return sp <= outer.sp;
+    }
+    // After an exception, the handler's own calls overwrite the return address.
+    sp < outer.sp && read_user_word(outer.sp) == outer.return_address
+}
+
 #[uretprobe]
 pub fn heap_return(context: RetProbeContext) {
+    finish_call(context.regs.cast());
+}
+
+/// On each `ret` of `operator new`, where a return probe would break exceptions.
+#[uprobe]
+pub fn heap_exit(context: ProbeContext) {
+    finish_call(context.regs.cast());
+}
+
+#[inline(always)]
+fn finish_call(context: *mut UserRegisters) {
     let Some(thread) = tree::member() else { return };
     // SAFETY: a uprobe's context is the task's registers.
-    let user = unsafe { &*context.regs.cast::<UserRegisters>() };
-    if user.sp != thread.call.sp + 8 {
+    let (user, signature) = unsafe { (&*context, bpf_get_attach_cookie(context.cast())) };
+    // At a `ret` the return address is still on the stack.
+    if user.sp != thread.call.sp + if signature == Signature::New as u64 { 0 } else { 8 } {
         return;
     }
     let HeapCall { size, replaces, result_at, .. } = thread.call;
@@ -66,7 +90,7 @@ pub fn heap_return(context: RetProbeContext) {
         _ => read_user_word(result_at),
     };
     if address != 0 {
-        let stack = stack::of_heap_call(thread);
+        let stack = stack::capture(thread);
         let (id, time) = (thread.id, now());
         ring::send(class::HEAP, kind::ALLOC, u8::from(replaces != 0), thread.space, |header| Alloc {
             header,

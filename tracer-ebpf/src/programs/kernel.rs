@@ -120,6 +120,12 @@ pub fn current() -> u64 {
     unsafe { helper::bpf_get_current_task_btf() as u64 }
 }
 
+#[inline(always)]
+pub fn signal_current_thread(signal: u32) -> bool {
+    // SAFETY: the helper has no preconditions.
+    unsafe { helper::bpf_send_signal_thread(signal) == 0 }
+}
+
 /// x86-64's `pt_regs`, whose layout is ABI.
 #[repr(C)]
 pub struct UserRegisters {
@@ -131,7 +137,7 @@ pub struct UserRegisters {
     pub r9: u64,
     pub r8: u64,
     pub ax: u64,
-    _cx: u64,
+    pub cx: u64,
     pub dx: u64,
     pub si: u64,
     pub di: u64,

@@ -7,7 +7,7 @@ use tracer_ebpf::record::{MAX_COMMAND_BYTES, SpaceGone, Task, change, class, cou
 
 use crate::kernel::{UserRegisters, at, current, field, now, read, setting, totals};
 use crate::tree::{self, Thread, role};
-use crate::{charge, file, regions, resident, ring, scratch};
+use crate::{charge, file, python, regions, resident, ring, scratch};
 
 const CLONE_VM: u64 = 0x100;
 const CLONE_THREAD: u64 = 0x1_0000;
@@ -19,6 +19,13 @@ pub fn visible_pid(task: u64) -> u32 {
     read(at!(pid, pid_numbers) + u64::from(totals().tracer_pid_level) * u64::from(setting!(layout.upid_size)))
 }
 
+/// Whether tracer holds the current task with ptrace.
+#[inline(always)]
+pub fn is_held() -> bool {
+    let by_tracer = field!(field!(current(), task_parent), task_tgid, u32) == totals().tracer_process;
+    by_tracer && field!(current(), task_ptrace, u32) != 0
+}
+
 #[inline(always)]
 pub fn join(thread: &mut Thread, task: u64, space: u32) {
     (thread.space, thread.mm, thread.id) = (space, field!(task, task_mm), field!(task, task_pid, u32).into());
@@ -28,8 +35,7 @@ pub fn join(thread: &mut Thread, task: u64, space: u32) {
 #[inline(never)]
 pub fn send_task(change: u8, task: u64, thread: &mut Thread, parent: u32, program: u64) {
     let (signal, user) = (field!(task, task_signal), UserRegisters::current());
-    let by_tracer = field!(field!(current(), task_parent), task_tgid, u32) == totals().tracer_process;
-    let flags = (u32::from(by_tracer && field!(current(), task_ptrace, u32) != 0) * task_flag::HELD)
+    let flags = (u32::from(is_held()) * task_flag::HELD)
         | (u32::from(field!(signal, signal_oom_mm) != 0) * task_flag::OOM_VICTIM)
         | (u32::from(user.is_compat()) * task_flag::COMPAT)
         | (u32::from(user.syscall == syscall::EXIT.into()) * task_flag::EXITS_ALONE);
@@ -64,6 +70,7 @@ pub fn task_newtask(context: BtfTracePointContext) {
     }
     let Some(space) = tree::add_space(field!(task, task_mm)) else { return };
     join(thread, task, space.id as u32);
+    python::inherit(parent.space, thread.space);
     debug!(&context, "fork of process {} makes address space {}", creator, thread.space);
     charge::send_total(counter::ANON, 0, 0);
     send_task(change::FORK, task, thread, creator, 0);
@@ -93,6 +100,8 @@ pub fn process_exec(context: BtfTracePointContext) {
     send_task(change::EXEC, task, thread, 0, program);
     regions::send_all(mm, thread.space);
     resident::send_first_levels(mm, space);
+    // The collector must open the program while it exists, and announce an interpreter before that runs any code.
+    ring::wake();
 }
 
 #[btf_tracepoint(function = "sched_process_exit")]

@@ -10,6 +10,7 @@ mod file;
 mod heap;
 mod kernel;
 mod lifecycle;
+mod python;
 mod regions;
 mod resident;
 mod ring;

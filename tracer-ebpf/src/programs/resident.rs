@@ -91,7 +91,7 @@ fn counter_pages(mm: u64, member: u8, space: &mut Space) -> u64 {
 
 /// Why a level changed.
 struct Origin {
-    cause: u32,
+    cause: u64,
     address: u64,
     stack: u64,
 }
@@ -104,7 +104,15 @@ fn send_level(mm: u64, member: u8, space: &mut Space, origin: &Origin) -> u64 {
     ring::send(class::LEVELS, kind::LEVEL, member, space.id as u32, |header| {
         level = counter_pages(mm, member, space);
         let Origin { cause, address, stack } = *origin;
-        Level { header, cause, page_table_pages: page_table_pages(mm), time, pages: level, address, stack }
+        Level {
+            header,
+            cause: cause as u32,
+            page_table_pages: page_table_pages(mm),
+            time,
+            pages: level,
+            address,
+            stack,
+        }
     });
     if level == u64::MAX {
         level = counter_pages(mm, member, space);
@@ -122,7 +130,7 @@ fn page_table_pages(mm: u64) -> u32 {
 }
 
 extern "C" fn send_first_level(member: u64, (mm, space): &mut (u64, &mut Space)) -> u64 {
-    send_level(*mm, member as u8, space, &Origin { cause: cause::START, address: 0, stack: 0 });
+    send_level(*mm, member as u8, space, &Origin { cause: cause::START.into(), address: 0, stack: 0 });
     0
 }
 
@@ -154,10 +162,10 @@ pub fn rss_stat(context: BtfTracePointContext) {
     let mm: u64 = context.arg(0);
     let Some(space) = tree::space(mm) else { return };
     let (mm, member) = (untracked(mm), context.arg::<u64>(1) as u8 % 4);
-    let mut origin = Origin { cause: cause::OTHER, address: 0, stack: 0 };
+    let mut origin = Origin { cause: cause::OTHER.into(), address: 0, stack: 0 };
     let Some(thread) = tree::member() else {
         if field!(mm, mm_users, u32) != 0 {
-            origin.cause = cause::OUTSIDE;
+            origin.cause = cause::OUTSIDE.into();
         } else if let Some(outsider) = tree::enrol(current()) {
             outsider.role = role::UNDERTAKER;
         }
@@ -167,7 +175,7 @@ pub fn rss_stat(context: BtfTracePointContext) {
     let own = thread.mm == mm && member != counter::SWAP;
     let in_syscall = UserRegisters::current().syscall >= 0;
     if own && thread.fault != 0 && (!in_syscall || thread.fault_in_kernel != 0) {
-        origin.cause = if thread.call.sp == 0 { cause::FAULT } else { cause::FAULT_IN_ALLOCATOR };
+        origin.cause = if thread.call.sp == 0 { cause::FAULT } else { cause::FAULT_IN_ALLOCATOR }.into();
         // The address first: a walk can fault on an absent page, which overwrites it.
         origin.address = thread.fault;
         origin.stack = sample(thread);
@@ -187,7 +195,7 @@ pub fn rss_stat(context: BtfTracePointContext) {
 #[inline(always)]
 fn sample(thread: &mut Thread) -> u64 {
     if thread.pages_to_sample == 0 {
-        thread.sampled_stack = stack::of_current(thread);
+        thread.sampled_stack = stack::capture(thread);
         thread.pages_to_sample = (1 + mix(thread.fault, thread.sampled_stack) % (2 * PAGES_PER_SAMPLE)) as u32;
     }
     thread.sampled_stack

@@ -47,6 +47,14 @@ pub fn send<T: 'static>(class: usize, kind: u8, detail: u8, space: u32, build: i
     place.submit(if crosses { BPF_RB_FORCE_WAKEUP } else { BPF_RB_NO_WAKEUP }.into());
 }
 
+/// Has the collector read what has been sent, without waiting for a batch.
+#[inline(always)]
+pub fn wake() {
+    if let Some(place) = RING.reserve::<u64>(0) {
+        place.discard(BPF_RB_FORCE_WAKEUP.into());
+    }
+}
+
 /// Sends `record` with the `extra` bytes that follow it in its map value. The caller decides what a failure means.
 #[inline(always)]
 pub fn send_with<T>(record: &T, extra: u64, urgent: bool) -> bool {

@@ -7,7 +7,7 @@ use tracer_ebpf::state::SCRATCH_PER_CPU;
 use tracer_ebpf::unwind::{MAX_FRAMES, Memory};
 
 use crate::kernel::{PAGE, cpu, entry, load, read_user, repeat, swap};
-use crate::ring;
+use crate::{python, ring};
 
 pub const PATH_BYTES: usize = 4096;
 pub const NAME_BYTES: usize = 256;
@@ -32,6 +32,7 @@ pub struct Scratch {
     pub window: Window,
     pub stack: Stack,
     pub frames: [u64; MAX_FRAMES],
+    pub python: python::Walk,
     pub file: File,
     pub path: [u8; PATH_BYTES + NAME_BYTES],
 }

@@ -2,13 +2,13 @@
 
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::Array;
-use tracer_ebpf::record::kind;
+use tracer_ebpf::record::{Stack, kind};
 use tracer_ebpf::unwind::{End, MAX_FRAMES, Registers, Saved};
 
 use crate::kernel::{PAGE, UserRegisters, add, current, entry, field, load, mix, repeat, setting, totals};
 use crate::scratch::{self, Scratch};
 use crate::tree::Thread;
-use crate::{ring, rules};
+use crate::{python, ring, rules};
 
 const SENT_SLOTS: u32 = 1 << 17;
 const MAX_COPY_BYTES: u64 = 256 << 10;
@@ -20,44 +20,36 @@ const RED_ZONE_BYTES: u64 = 128;
 #[map]
 static SENT_STACKS: Array<u64> = Array::with_max_entries(SENT_SLOTS, 0);
 
-/// The id of the stack that the current thread entered the kernel with, or 0.
-#[inline(always)]
-pub fn of_current(thread: &Thread) -> u64 {
-    // Inside the allocator, the return probe has replaced a return address. The caller is what matters anyway.
-    if thread.call.sp != 0 {
-        return of_heap_call(thread);
-    }
-    let user = UserRegisters::current();
-    // The verifier refuses a load that the compiler has merged with the one from the thread's state.
-    capture(thread, || Registers::interrupted(load(&user.ip), load(&user.sp), load(&user.bp), load(&user.bx)))
-}
-
-/// The id of the stack that called the allocator, or 0.
-#[inline(always)]
-pub fn of_heap_call(thread: &Thread) -> u64 {
-    let call = &thread.call;
-    capture(thread, || Registers::calling(call.return_address, call.sp + 8, call.bp, call.bx))
-}
-
-#[inline(always)]
-fn capture(thread: &Thread, start: impl FnOnce() -> Registers) -> u64 {
+/// The id of the stack that called the allocator, or else entered the kernel. 0 if there is none.
+#[inline(never)]
+pub fn capture(thread: &mut Thread) -> u64 {
     if setting!(stacks) == 0 {
         return 0;
     }
     let id = scratch::with(|scratch| {
-        scratch.stack.registers = start();
+        let call = &thread.call;
+        // Inside the allocator, the return probe has replaced a return address. The caller is what matters anyway.
+        scratch.stack.registers = if call.sp != 0 {
+            Registers::calling(call.return_address, call.sp + 8, call.bp, call.bx)
+        } else {
+            // The verifier refuses a load that the compiler has merged with the one from the thread's state.
+            let user = UserRegisters::current();
+            Registers::interrupted(load(&user.ip), load(&user.sp), load(&user.bp), load(&user.bx))
+        };
         walk(thread, scratch)
     });
     id.unwrap_or(0)
 }
 
-#[inline(never)]
-fn walk(thread: &Thread, scratch: &mut Scratch) -> u64 {
+#[inline(always)]
+fn walk(thread: &mut Thread, scratch: &mut Scratch) -> u64 {
+    scratch.stack.first_sp = scratch.stack.registers.sp;
     scratch.salt = rules::salt(thread.space);
     scratch.stack.header = ring::header(kind::STACK, End::TooDeep as u8, thread.space);
     scratch.stack.id = scratch.salt;
     scratch.window.clear();
     repeat(MAX_FRAMES as u32, visit_frame, &mut &mut *scratch);
+    python::read_frames(thread, scratch);
 
     let mut copy = false;
     if scratch.stack.header.detail == End::RuleMissing as u8 {
@@ -82,7 +74,7 @@ fn walk(thread: &Thread, scratch: &mut Scratch) -> u64 {
     }
     scratch.stack.thread = thread.id;
     let depth = (load(&scratch.depth).wrapping_sub(1) & (MAX_FRAMES as u64 - 1)) + 1;
-    if ring::filled(7) || !ring::send_with(&scratch.stack, depth * 8, copy) {
+    if ring::filled(7) || !scratch.python.send() || !ring::send_with(&scratch.stack, depth * 8, copy) {
         return 0;
     }
     *sent = id;
@@ -90,7 +82,7 @@ fn walk(thread: &Thread, scratch: &mut Scratch) -> u64 {
 }
 
 #[inline(always)]
-fn sent_slot(id: u64) -> Option<&'static mut u64> {
+pub fn sent_slot(id: u64) -> Option<&'static mut u64> {
     entry(SENT_STACKS.get_ptr_mut(id as u32 % SENT_SLOTS))
 }
 
@@ -98,7 +90,7 @@ extern "C" fn visit_frame(index: u64, scratch: &mut &mut Scratch) -> u64 {
     let Scratch { stack, frames, window, salt, depth, .. } = &mut **scratch;
     let index = index as usize % MAX_FRAMES;
     let address = stack.registers.ip;
-    frames[index] = address;
+    frames[index] = Stack::pack(address, stack.registers.sp.wrapping_sub(stack.first_sp));
     *depth = index as u64 + 1;
     stack.id = mix(stack.id, address);
     let rule = rules::find(*salt, address, &mut stack.file_key).ok_or(End::RuleMissing);

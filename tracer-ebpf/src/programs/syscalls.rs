@@ -6,11 +6,12 @@
 use aya_ebpf::macros::btf_tracepoint;
 use aya_ebpf::programs::BtfTracePointContext;
 use tracer_ebpf::record::syscall::*;
-use tracer_ebpf::record::{Call, class, kind};
+use tracer_ebpf::record::{Call, call_flag, class, kind};
+use tracer_ebpf::state::PAUSE_SIGNAL;
 
-use crate::kernel::{Found, UserRegisters, field, find_vma, load, now, totals};
+use crate::kernel::{Found, UserRegisters, current, field, find_vma, load, now, signal_current_thread, totals};
 use crate::tree::{self, Thread};
-use crate::{charge, file, resident, ring, rules, stack};
+use crate::{charge, file, lifecycle, resident, ring, rules, stack};
 
 const PROT_EXEC: u64 = 4;
 const MAP_ANONYMOUS: u64 = 0x20;
@@ -40,7 +41,7 @@ pub fn sys_exit(context: BtfTracePointContext) {
 }
 
 #[inline(always)]
-fn send_call(thread: &Thread, user: &UserRegisters, result: u64) {
+fn send_call(thread: &mut Thread, user: &UserRegisters, result: u64) {
     let number = load(&user.syscall) as u32;
     let (mut file, mut length, mut code) = (0, 0, false);
     if number == MMAP {
@@ -59,9 +60,12 @@ fn send_call(thread: &Thread, user: &UserRegisters, result: u64) {
     }
     let file = file::announce(file, code);
     let populated = thread.populated_anon | thread.populated_backed != 0;
-    let stack = if populated || matches!(number, MMAP | BRK | MREMAP | SHMAT) { stack::of_current(thread) } else { 0 };
+    let stack = if populated || matches!(number, MMAP | BRK | MREMAP | SHMAT) { stack::capture(thread) } else { 0 };
     let time = now();
-    ring::send(class::MAPPINGS, kind::CALL, u8::from(thread.call.sp != 0), thread.space, |header| Call {
+    let new_code = code && file != 0;
+    let flags =
+        (u8::from(thread.call.sp != 0) * call_flag::BY_ALLOCATOR) | (u8::from(new_code && pause()) * call_flag::PAUSED);
+    ring::send(class::MAPPINGS, kind::CALL, flags, thread.space, |header| Call {
         header,
         time,
         number: number.into(),
@@ -73,10 +77,18 @@ fn send_call(thread: &Thread, user: &UserRegisters, result: u64) {
         populated_anon: thread.populated_anon,
         populated_backed: thread.populated_backed,
     });
-    if code && file != 0 {
+    if new_code {
         rules::code_changed(thread.space);
+        ring::wake();
     }
     resident::send_hugetlb(thread.mm, thread.space, 0);
+}
+
+/// Stops a held thread before it can run the code that it has mapped. tracer takes the signal and never passes it on.
+#[inline(always)]
+fn pause() -> bool {
+    let blocked = field!(current(), task_blocked) & (1 << (PAUSE_SIGNAL - 1)) != 0;
+    !blocked && lifecycle::is_held() && signal_current_thread(PAUSE_SIGNAL)
 }
 
 extern "C" fn describe_segment(_task: u64, vma: u64, segment: &mut [u64; 2]) -> u64 {

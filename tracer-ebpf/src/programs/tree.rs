@@ -35,6 +35,8 @@ pub struct HeapCall {
     pub replaces: u64,
     /// Where `posix_memalign` stores its result.
     pub result_at: u64,
+    /// It is `operator new`, which an exception can leave.
+    pub may_throw: u64,
 }
 
 #[repr(C)]
@@ -51,6 +53,7 @@ pub struct Thread {
     pub sampled_stack: u64,
     pub populated_anon: u32,
     pub populated_backed: u32,
+    pub python_state: u64,
     pub call: HeapCall,
 }
 

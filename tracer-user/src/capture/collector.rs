@@ -53,7 +53,8 @@ pub fn on_own_thread<T: Send>(work: impl AsyncFnOnce() -> Result<T> + Send) -> R
 impl<'a> Collector<'a> {
     pub fn new(mode: Mode, command: Vec<String>, options: &Options, observer: &'a mut dyn Observer) -> Result<Self> {
         let descriptors = inherited::get().depart();
-        let library = Arc::new(Library::new((descriptors / 2).min(1 << 14) as usize));
+        let library =
+            Arc::new(Library::new((descriptors / 2).min(1 << 14) as usize).with_functions(&options.own_functions));
         let (sender, notes) = unbounded_channel();
         let backend = Box::new(Ebpf::load(options, library, Notes(sender))?);
         let mut collector = Self {

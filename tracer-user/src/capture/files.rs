@@ -110,10 +110,5 @@ fn runtime(path: &Path, is_go: bool, pid: u32) -> Option<Runtime> {
         environment
             .map_or(std::env::var_os(GO_LIMIT).is_some(), |variables| variables.keys().any(|name| name == GO_LIMIT))
     };
-    match path.file_name()?.to_str()? {
-        "libjvm.so" => Some(Runtime::Jvm),
-        "libcoreclr.so" => Some(Runtime::DotNet),
-        name if name == "node" || name.starts_with("libnode.so") => Some(Runtime::Node),
-        _ => (is_go && has_go_limit()).then_some(Runtime::GoWithLimit),
-    }
+    Runtime::of_file(path).or_else(|| is_go.then(|| if has_go_limit() { Runtime::GoWithLimit } else { Runtime::Go }))
 }

@@ -33,6 +33,7 @@ pub use trial::{Outcome, check_limits_work, trial};
 
 use crate::event::{Doubt, Event};
 use crate::profile::Blame;
+use crate::symbols::OwnFunction;
 
 /// What to measure, and how.
 #[derive(Clone, Debug)]
@@ -41,6 +42,8 @@ pub struct Options {
     pub hold: bool,
     pub stacks: bool,
     pub blame: Blame,
+    pub interpreter_frames: bool,
+    pub own_functions: Vec<OwnFunction>,
     pub buffer_bytes: Option<u64>,
     pub memory_limit_bytes: Option<u64>,
 }
@@ -52,6 +55,8 @@ impl Options {
         hold: false,
         stacks: false,
         blame: Blame::Touch,
+        interpreter_frames: false,
+        own_functions: Vec::new(),
         buffer_bytes: None,
         memory_limit_bytes: None,
     };

@@ -8,6 +8,7 @@ use clap::Args;
 use crate::capture::{Caller, Command, Options};
 use crate::metric::parse_size;
 use crate::profile::Blame;
+use crate::symbols::OwnFunction;
 
 #[derive(Args)]
 #[command(next_help_heading = "Tracing")]
@@ -21,6 +22,15 @@ pub struct Tracing {
     /// Whose stack resident memory is shown under [default: allocation, or touch with --no-heap]
     #[arg(long, value_enum, ignore_case = true)]
     blame: Option<Blame>,
+    /// Show the interpreter's own C frames among Python's
+    #[arg(long)]
+    interpreter_frames: bool,
+    /// Trace this function of the program as malloc, or as another standard function with NAME=realloc; repeatable
+    #[arg(long, value_name = "NAME[=LIKE]", conflicts_with = "no_heap")]
+    alloc_fn: Vec<OwnFunction>,
+    /// Trace this function of the program as free; repeatable
+    #[arg(long, value_name = "NAME", value_parser = OwnFunction::free, conflicts_with = "no_heap")]
+    free_fn: Vec<OwnFunction>,
     /// The size of the kernel's event buffer, rounded up to a power of two [default: 32MiB]
     #[arg(long, value_name = "SIZE", value_parser = parse_buffer_size)]
     buffer_size: Option<u64>,
@@ -65,6 +75,8 @@ impl Tracing {
             heap: !self.no_heap,
             stacks: !self.no_stacks,
             blame: self.blame.unwrap_or(if self.no_heap { Blame::Touch } else { Blame::Allocation }),
+            interpreter_frames: self.interpreter_frames,
+            own_functions: [self.alloc_fn.as_slice(), &self.free_fn].concat(),
             buffer_bytes: self.buffer_size,
             ..Options::TOTALS
         }

@@ -1,5 +1,6 @@
 //! The life of processes, threads and address spaces.
 
+use std::path::Path;
 use std::sync::Arc;
 
 use super::{Address, ProcessKey, SpaceId, ThreadKey};
@@ -33,13 +34,35 @@ pub struct Death {
     pub oom_victim: bool,
 }
 
-/// A runtime that sizes its heap from the memory limit.
+/// A runtime whose ways a reader of the figures should know of.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Runtime {
     Jvm,
     Node,
     DotNet,
+    PyPy,
+    Go,
+    /// Go with `GOMEMLIMIT` set.
     GoWithLimit,
+    /// A CPython whose frames tracer cannot read.
+    UnknownPython,
+}
+
+impl Runtime {
+    /// For those that a file's name gives away.
+    pub fn of_file(path: &Path) -> Option<Self> {
+        match path.file_name()?.to_str()? {
+            "libjvm.so" => Some(Self::Jvm),
+            "libcoreclr.so" => Some(Self::DotNet),
+            name if name == "node" || name.starts_with("libnode.so") => Some(Self::Node),
+            name => name.starts_with("libpypy").then_some(Self::PyPy),
+        }
+    }
+
+    /// Whether it can write a perf map for the code that it generates.
+    pub fn has_jit(self) -> bool {
+        matches!(self, Self::Jvm | Self::Node | Self::DotNet)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]

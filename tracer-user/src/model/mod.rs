@@ -9,6 +9,7 @@ mod footprint;
 mod lifecycle;
 mod pages;
 mod rows;
+mod runtimes;
 mod sites;
 mod space;
 mod stacks;

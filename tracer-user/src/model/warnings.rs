@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use super::runtimes;
 use super::sites::Label;
 use crate::event::Runtime;
 use crate::metric::{Metric, count, size};
@@ -20,10 +21,7 @@ pub fn about(profile: &Profile, runtimes: &BTreeSet<Runtime>) -> Vec<String> {
         scaled_down(report),
         cut_stacks(report),
     ];
-    oom_kills(report)
-        .chain(single.into_iter().flatten())
-        .chain(runtimes.iter().map(|&runtime| sizes_its_heap(runtime)))
-        .collect()
+    oom_kills(report).chain(single.into_iter().flatten()).chain(runtimes::warnings(profile, runtimes)).collect()
 }
 
 fn oom_kills(report: &Report) -> impl Iterator<Item = String> {
@@ -111,18 +109,4 @@ fn cut_stacks(report: &Report) -> Option<String> {
     (all > 0 && guessed * 20 > all).then(|| {
         format!("The outer frames of {} stacks were taken from similar ones while the collector was busy. Totals are not affected.", count(guessed))
     })
-}
-
-fn sizes_its_heap(runtime: Runtime) -> String {
-    let (name, setting) = match runtime {
-        Runtime::Jvm => ("The JVM sizes its heap from the memory limit", "-Xmx"),
-        Runtime::Node => ("node sizes its heap from the memory limit", "--max-old-space-size"),
-        Runtime::DotNet => (".NET sizes its heap from the memory limit", "DOTNET_GCHeapHardLimit"),
-        Runtime::GoWithLimit => {
-            ("Go sizes its heap from GOMEMLIMIT, which usually follows the memory limit", "GOMEMLIMIT")
-        }
-    };
-    format!(
-        "{name}, so suggested_limit can be far off in either direction. Fix {setting}, or prove a limit with `tracer fit`."
-    )
 }

@@ -7,15 +7,17 @@ use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, OnceLock};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use nix::fcntl::{OFlag, OpenHow, ResolveFlag, openat2};
 use object::read::elf::{ElfFile64, FileHeader, ProgramHeader};
 use object::{LittleEndian, ReadCache, elf};
 use rustc_hash::FxHashMap;
 use tracer_ebpf::unwind::Rule;
 
+use super::allocator::{Catalogue, OwnFunction};
 use super::survey::Survey;
 use super::unwind::UnwindTable;
+use crate::event::PAGE;
 
 pub(super) type Elf<'a> = ElfFile64<'a, LittleEndian, &'a ReadCache<Reader<'a>>>;
 
@@ -56,14 +58,33 @@ pub fn open_regular(path: impl AsRef<Path>) -> Result<File> {
 
 /// Like [`open_regular`], for a path as the process `pid` sees it. No link leads out of its root.
 pub fn open_in_root(pid: u32, path: &Path) -> Result<File> {
-    let root = File::options().read(true).custom_flags(libc::O_PATH).open(format!("/proc/{pid}/root"))?;
-    let how = OpenHow::new().flags(OFlag::O_PATH | OFlag::O_CLOEXEC).resolve(ResolveFlag::RESOLVE_IN_ROOT);
-    reopen(openat2(&root, path, how)?)
+    open_below(&open_root(pid)?, path)
 }
+
+pub(super) fn open_root(pid: u32) -> std::io::Result<File> {
+    File::options().read(true).custom_flags(libc::O_PATH).open(format!("/proc/{pid}/root"))
+}
+
+pub(super) fn open_below(root: &File, path: &Path) -> Result<File> {
+    let how = OpenHow::new().flags(OFlag::O_PATH | OFlag::O_CLOEXEC).resolve(ResolveFlag::RESOLVE_IN_ROOT);
+    reopen(openat2(root, path, how)?)
+}
+
+/// The file is nothing that tracer could probe or name.
+#[derive(Debug)]
+pub struct NotCode;
+
+impl std::fmt::Display for NotCode {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        formatter.write_str("not an x86-64 ELF file")
+    }
+}
+
+impl std::error::Error for NotCode {}
 
 fn reopen(handle: OwnedFd) -> Result<File> {
     let handle = File::from(handle);
-    ensure!(handle.metadata()?.is_file(), "not a regular file");
+    ensure!(handle.metadata()?.is_file(), NotCode);
     Ok(File::open(descriptor_path(&handle))?)
 }
 
@@ -120,6 +141,14 @@ impl Module {
         segment.elf_address.checked_add(offset - segment.offsets.start)
     }
 
+    /// What the loader has added to its ELF addresses, if it has mapped `offset` at `address`.
+    pub fn bias(&self, address: u64, offset: u64) -> Option<u64> {
+        // A mapping starts at a page, and its segment may start later in that page.
+        let holds = |segment: &&Segment| (segment.offsets.start & !(PAGE - 1)..segment.offsets.end).contains(&offset);
+        let segment = self.segments.iter().rfind(holds)?;
+        Some(address.wrapping_sub(offset).wrapping_sub(segment.elf_address.wrapping_sub(segment.offsets.start)))
+    }
+
     /// False once the file has been overwritten in place.
     pub(super) fn is_intact(&self) -> bool {
         self.file.metadata().is_ok_and(|now| Identity::from(now) == self.identity)
@@ -136,11 +165,23 @@ impl Module {
 pub struct Library {
     modules: Mutex<FxHashMap<Identity, Arc<Module>>>,
     most_open: usize,
+    catalogue: Catalogue,
 }
 
 impl Library {
     pub fn new(most_open: usize) -> Self {
-        Self { modules: Mutex::default(), most_open }
+        Self { modules: Mutex::default(), most_open, catalogue: Catalogue::new(&[]) }
+    }
+
+    /// Probes these functions too.
+    pub fn with_functions(self, own: &[OwnFunction]) -> Self {
+        Self { catalogue: Catalogue::new(own), ..self }
+    }
+
+    /// Whether any module so far has this one of the user's functions.
+    pub fn has_function(&self, name: &str) -> bool {
+        let modules = self.modules.lock().expect("no thread panics with the lock");
+        modules.values().any(|module| module.survey.probes.own_functions.iter().any(|found| found == name))
     }
 
     pub fn add(&self, file: File) -> Result<Arc<Module>> {
@@ -151,7 +192,7 @@ impl Library {
         }
         ensure!(lock().len() < self.most_open, "more than {} binaries are open; raise `ulimit -n`", self.most_open);
         let (segments, survey) =
-            with_elf(&file, |elf| (segments(elf), Survey::of(elf))).context("not an x86-64 ELF file")?;
+            with_elf(&file, |elf| (segments(elf), Survey::of(elf, &self.catalogue))).ok_or(NotCode)?;
         let module = Module { file, identity, segments, survey, unwind: OnceLock::new() };
         Ok(lock().entry(identity).or_insert(Arc::new(module)).clone())
     }

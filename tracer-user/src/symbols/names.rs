@@ -7,11 +7,12 @@ use std::path::Path;
 use std::sync::Arc;
 
 use addr2line::Loader;
-use object::read::elf::{ElfFile64, SectionHeader, Sym};
+use object::read::elf::{ElfFile64, Sym};
 use object::{LittleEndian, Object, ReadRef, elf};
 
+use super::go::GoTable;
 use super::module::{descriptor_path, with_elf};
-use super::{Code, debug_file, demangle};
+use super::{Code, debug_file, demangle, survey};
 use crate::profile::{Frame, FrameKind};
 
 struct Function {
@@ -26,6 +27,7 @@ pub struct Names {
     functions: Vec<Function>,
     strings: Vec<u8>,
     dwarf: Option<Loader>,
+    go: Option<GoTable>,
 }
 
 impl Names {
@@ -50,6 +52,7 @@ impl Names {
             |function: &Function| strings[function.name..].iter().take_while(|&&letter| letter == b'_').count();
         names.functions.sort_by_key(|function| (function.start, Reverse(function.size), underscores(function)));
         names.functions.dedup_by_key(|function| function.start);
+        names.go = with_elf(&module.file, GoTable::read).flatten();
         let debug = separate.as_ref().unwrap_or(&module.file);
         if has_dwarf(debug) {
             let supplementary = debug_file::supplementary(debug);
@@ -60,21 +63,12 @@ impl Names {
     }
 
     fn add_functions<'a>(&mut self, file: &ElfFile64<'a, LittleEndian, impl ReadRef<'a>>) {
-        for table in [file.elf_dynamic_symbol_table(), file.elf_symbol_table()] {
-            let section = file.elf_section_table().section(table.string_section());
-            let Ok(strings) = section.and_then(|section| section.data(LittleEndian, file.data())) else { continue };
-            let base = self.strings.len();
-            self.strings.extend_from_slice(strings);
-            let functions = table.iter().filter(|symbol| {
-                symbol.st_type() == elf::STT_FUNC
-                    && !symbol.is_undefined(LittleEndian)
-                    && (symbol.st_name(LittleEndian) as usize) < strings.len()
-            });
-            self.functions.extend(functions.map(|symbol| Function {
-                start: symbol.st_value(LittleEndian),
-                size: symbol.st_size(LittleEndian),
-                name: base + symbol.st_name(LittleEndian) as usize,
-            }));
+        for (name, symbol) in survey::symbols(file) {
+            if symbol.st_type() == elf::STT_FUNC && !symbol.is_undefined(LittleEndian) {
+                let (start, size) = (symbol.st_value(LittleEndian), symbol.st_size(LittleEndian));
+                self.functions.push(Function { start, size, name: self.strings.len() });
+                self.strings.extend(name.iter().chain(&[0]));
+            }
         }
     }
 
@@ -90,7 +84,11 @@ impl Names {
     pub fn frames(&self, code: &Code, offset: u64) -> Vec<Frame> {
         let address = code.module.as_ref().and_then(|module| module.elf_address(offset));
         let mut found = address.map(|address| self.debug_frames(address)).unwrap_or_default();
-        let (described, source) = found.pop().unwrap_or_default();
+        let from_go = || {
+            let (name, source) = self.go.as_ref()?.describe(address?)?;
+            Some((Some(name), source.map(|(file, line)| (file.into(), line))))
+        };
+        let (described, source) = found.pop().or_else(from_go).unwrap_or_default();
         // The symbol has the namespace, which the debug information leaves out for a function with internal linkage.
         let (kind, name) = match address.and_then(|address| self.symbol(address)).or(described) {
             Some(name) => (FrameKind::Function, name),

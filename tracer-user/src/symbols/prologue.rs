@@ -3,15 +3,27 @@
 //! The kernel emulates a probed `push`, branch or `nop`. Any other instruction is single-stepped, at ten times the cost.
 
 use iced_x86::{Code, Decoder, DecoderOptions, FlowControl, Instruction, InstructionInfoFactory, OpAccess, Register};
+use tracer_ebpf::state::Signature;
 
-/// The probe reads the arguments, finds the return address at `sp`, and unwinds from `bp` and `bx`.
-const NEEDED: [Register; 6] =
-    [Register::RDI, Register::RSI, Register::RDX, Register::RSP, Register::RBP, Register::RBX];
+/// The probe finds the return address at `sp`, unwinds from `bp` and `bx`, and reads the arguments that it needs.
+const NEEDED: [Register; 7] =
+    [Register::RSP, Register::RBP, Register::RBX, Register::RDI, Register::RSI, Register::RDX, Register::RCX];
+
+fn needed(signature: Signature) -> &'static [Register] {
+    let arguments = match signature {
+        Signature::Size | Signature::New | Signature::Free => 1,
+        Signature::CountSize | Signature::AlignSize | Signature::BlockSize => 2,
+        Signature::OutAlignSize | Signature::BlockCountSize => 3,
+        Signature::RustRealloc => 4,
+    };
+    &NEEDED[..3 + arguments]
+}
 
 /// The offset of the first emulated instruction that every call reaches with the needed registers intact, or 0.
 ///
-/// With `skip_null`, calls whose first argument is null need not reach it.
-pub fn cheapest_probe(code: &[u8], skip_null: bool) -> u64 {
+/// A call to free null need not reach it.
+pub fn cheapest_probe(code: &[u8], signature: Signature) -> u64 {
+    let (skip_null, needed) = (signature == Signature::Free, needed(signature));
     let mut factory = InstructionInfoFactory::new();
     let mut tested_argument = false;
     let mut fallback = 0;
@@ -20,7 +32,7 @@ pub fn cheapest_probe(code: &[u8], skip_null: bool) -> u64 {
             fallback = instruction.ip();
         } else if is_emulated(&instruction) {
             return instruction.ip();
-        } else if instruction.flow_control() != FlowControl::Next || writes_needed(&mut factory, &instruction) {
+        } else if instruction.flow_control() != FlowControl::Next || writes(&mut factory, &instruction, needed) {
             break;
         }
         tested_argument = instruction.code() == Code::Test_rm64_r64
@@ -39,10 +51,10 @@ fn is_emulated(instruction: &Instruction) -> bool {
         || instruction.is_call_near()
 }
 
-fn writes_needed(factory: &mut InstructionInfoFactory, instruction: &Instruction) -> bool {
+fn writes(factory: &mut InstructionInfoFactory, instruction: &Instruction, registers: &[Register]) -> bool {
     factory.info(instruction).used_registers().iter().any(|used| {
         !matches!(used.access(), OpAccess::Read | OpAccess::CondRead)
-            && NEEDED.contains(&used.register().full_register())
+            && registers.contains(&used.register().full_register())
     })
 }
 
@@ -61,21 +73,21 @@ mod tests {
 
     #[test]
     fn the_probe_moves_to_an_emulated_instruction() {
-        assert_eq!(cheapest_probe(&[ENDBR, MOV_RAX_RDI, PUSH_RBP].concat(), false), 7);
-        assert_eq!(cheapest_probe(&[TEST_RDI, JE, PUSH_RBP].concat(), false), 3);
+        assert_eq!(cheapest_probe(&[ENDBR, MOV_RAX_RDI, PUSH_RBP].concat(), Signature::OutAlignSize), 7);
+        assert_eq!(cheapest_probe(&[TEST_RDI, JE, PUSH_RBP].concat(), Signature::OutAlignSize), 3);
     }
 
     #[test]
     fn it_stays_when_a_needed_register_changes_or_the_function_ends() {
         for blocker in [SUB_RSP, MUL_RSI, RET, &[0x06]] {
-            assert_eq!(cheapest_probe(&[ENDBR, blocker, PUSH_RBP].concat(), false), 0);
+            assert_eq!(cheapest_probe(&[ENDBR, blocker, PUSH_RBP].concat(), Signature::OutAlignSize), 0);
         }
     }
 
     #[test]
     fn a_null_free_passes_no_probe_where_that_costs_nothing() {
-        assert_eq!(cheapest_probe(&[TEST_RDI, JE, PUSH_RBP].concat(), true), 5);
-        assert_eq!(cheapest_probe(&[TEST_RDI, JE, SUB_RSP, PUSH_RBP].concat(), true), 3);
-        assert_eq!(cheapest_probe(&[MOV_RAX_RDI, JE, PUSH_RBP].concat(), true), 3);
+        assert_eq!(cheapest_probe(&[TEST_RDI, JE, PUSH_RBP].concat(), Signature::Free), 5);
+        assert_eq!(cheapest_probe(&[TEST_RDI, JE, SUB_RSP, PUSH_RBP].concat(), Signature::Free), 3);
+        assert_eq!(cheapest_probe(&[MOV_RAX_RDI, JE, PUSH_RBP].concat(), Signature::Free), 3);
     }
 }

@@ -4,6 +4,7 @@ use rustc_hash::FxHashMap;
 use tracer_ebpf::unwind::End;
 
 use super::names::Names;
+use super::perf_map::{GENERATED_CODE, PerfMap};
 use super::{Code, Location, demangle};
 use crate::event::StackId;
 use crate::profile::{CallTreeBuilder, Frame, FrameKind, NodeId};
@@ -35,11 +36,18 @@ enum Step {
 }
 
 const NO_CALLER: u32 = u32::MAX;
+/// In place of a file's index: the offset is an index into the named frames.
+const NAMED: u32 = u32::MAX;
 
 #[derive(Default)]
 pub struct StackTable {
     codes: Vec<Code>,
     names: FxHashMap<u32, Names>,
+    /// By the index that stands for each process's generated code.
+    perf_maps: FxHashMap<u32, PerfMap>,
+    /// Frames that came with their names, as an interpreter's do.
+    named: Vec<Frame>,
+    named_ids: FxHashMap<Frame, u64>,
     steps: Vec<Step>,
     step_ids: FxHashMap<Step, u32>,
     /// The caller's stack and the step.
@@ -57,6 +65,21 @@ impl StackTable {
 
     pub fn code(&self, index: u32) -> &Code {
         &self.codes[index as usize]
+    }
+
+    /// An index for one process's generated code, in which offsets are addresses.
+    pub fn add_generated(&mut self, map: PerfMap) -> u32 {
+        let index = self.add_code(Code { path: GENERATED_CODE.into(), module: None });
+        self.perf_maps.insert(index, map);
+        index
+    }
+
+    pub fn named(&mut self, frame: Frame) -> Location {
+        let offset = *self.named_ids.entry(frame).or_insert_with_key(|frame| {
+            self.named.push(frame.clone());
+            self.named.len() as u64 - 1
+        });
+        Location { code: Some(NAMED), offset }
     }
 
     /// `frames` are innermost first, and there is at least one.
@@ -85,6 +108,7 @@ impl StackTable {
 
     /// A function that names stacks for one call tree.
     pub fn namer(&mut self) -> impl FnMut(StackId, &mut CallTreeBuilder) -> NodeId {
+        self.perf_maps.values_mut().for_each(|map| _ = map.refresh());
         let mut nodes: Vec<Option<NodeId>> = vec![None; self.stacks.len()];
         let mut step_frames: Vec<Option<Vec<u32>>> = vec![None; self.steps.len()];
         let mut unnamed = Vec::new();
@@ -115,9 +139,14 @@ impl StackTable {
 
     /// Outermost first; more than one where functions were inlined.
     fn frames(&mut self, step: Step) -> Vec<Frame> {
+        let generated = || Frame::bare(FrameKind::Unnamed, GENERATED_CODE);
         match step {
             Step::Cut(cut) => vec![Frame::cut(cut.cause())],
-            Step::Call(Location { code: None, .. }) => vec![Frame::bare(FrameKind::Unnamed, "[generated code]")],
+            Step::Call(Location { code: None, .. }) => vec![generated()],
+            Step::Call(Location { code: Some(NAMED), offset }) => vec![self.named[offset as usize].clone()],
+            Step::Call(Location { code: Some(index), offset }) if self.perf_maps.contains_key(&index) => {
+                vec![self.perf_maps[&index].frame(offset).unwrap_or_else(generated)]
+            }
             Step::Call(Location { code: Some(index), offset }) => {
                 let code = &self.codes[index as usize];
                 self.names.entry(index).or_insert_with(|| Names::load(code)).frames(code, offset)

@@ -1,21 +1,16 @@
 //! What one look at a binary's headers and symbols says about how to trace it.
 
-use std::ffi::OsStr;
+use std::ffi::{CStr, OsStr};
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
-use object::read::elf::ProgramHeader;
-use object::{LittleEndian, Object, ObjectSegment, ObjectSymbol, SymbolKind};
-use rustc_hash::FxHashMap;
+use object::elf::{self, Sym64};
+use object::read::elf::{ElfFile64, ProgramHeader, SectionHeader, Sym};
+use object::{LittleEndian, Object, ObjectSegment, ReadRef};
 
-use super::allocator::{self, ProbePoint};
+use super::allocator::{Catalogue, Finder, Probes};
 use super::module::Elf;
-
-const SANITIZER_SYMBOLS: [&str; 4] = ["__asan_init", "__lsan_do_leak_check", "__tsan_init", "__msan_init"];
-const GLIBC_LOADER_SYMBOL: &str = "_rtld_global";
-const GLIBC_SYMBOL: &str = "gnu_get_libc_version";
-const OPERATOR_NEW: &str = "_Znwm";
-const PTRACE: &str = "ptrace";
+use super::python::{self, Python};
 
 pub struct Survey {
     pub build_id: Vec<u8>,
@@ -23,10 +18,8 @@ pub struct Survey {
     /// ELF addresses.
     pub entry: u64,
     pub image_end: u64,
-    /// Empty unless it is an allocator.
-    pub probe_points: Vec<ProbePoint>,
-    /// A shared allocator that serves C++ `new` itself, and not through `malloc`.
-    pub has_own_new: bool,
+    pub probes: Probes,
+    pub python: Option<Python>,
     pub is_glibc_loader: bool,
     /// It holds a sanitizer's runtime.
     pub is_sanitizer: bool,
@@ -35,40 +28,42 @@ pub struct Survey {
     pub is_go: bool,
 }
 
+/// The dynamic and the full symbol table, each symbol with its name.
+pub(super) fn symbols<'a>(
+    file: &ElfFile64<'a, LittleEndian, impl ReadRef<'a>>,
+) -> impl Iterator<Item = (&'a [u8], &'a Sym64<LittleEndian>)> {
+    [file.elf_dynamic_symbol_table(), file.elf_symbol_table()].into_iter().flat_map(|table| {
+        // One read for all the names, where the library would make one for each.
+        let section = file.elf_section_table().section(table.string_section());
+        let names = section.and_then(|section| section.data(LittleEndian, file.data())).unwrap_or_default();
+        table.symbols().iter().filter_map(move |symbol| {
+            Some((
+                CStr::from_bytes_until_nul(names.get(symbol.st_name(LittleEndian) as usize..)?).ok()?.to_bytes(),
+                symbol,
+            ))
+        })
+    })
+}
+
 impl Survey {
-    pub(super) fn of(elf: &Elf) -> Self {
+    pub(super) fn of(elf: &Elf, catalogue: &Catalogue) -> Self {
         let interpreter =
             elf.elf_program_headers().iter().find_map(|header| header.interpreter(LittleEndian, elf.data()).ok()?);
-        let is_static = interpreter.is_none() && elf.dynamic_symbols().all(|symbol| !symbol.is_definition());
-        let mut defined = FxHashMap::default();
-        let mut calls_ptrace = false;
-        let mut note = |name: &[u8], address, is_definition, kind| {
-            let markers = SANITIZER_SYMBOLS.into_iter().chain([GLIBC_LOADER_SYMBOL, GLIBC_SYMBOL, OPERATOR_NEW]);
-            let functions = allocator::names().filter(|_| kind == SymbolKind::Text);
-            if let Some(known) = functions.chain(markers).find(|known| is_definition && known.as_bytes() == name) {
-                defined.insert(known, address);
-            }
-            calls_ptrace |= name == PTRACE.as_bytes() && is_definition == is_static;
-        };
-        // Only a static program has an allocator that it does not export.
-        let table = if is_static { elf.elf_symbol_table() } else { elf.elf_dynamic_symbol_table() };
-        let names = elf.elf_section_table().section(table.string_section()).ok();
-        let names =
-            names.and_then(|section| object::read::elf::SectionHeader::data(section, LittleEndian, elf.data()).ok());
-        for symbol in if is_static { elf.symbols() } else { elf.dynamic_symbols() } {
-            let name = names.and_then(|names| names.get(symbol.elf_symbol().st_name.get(LittleEndian) as usize..));
-            if let Some(name) = name.and_then(|name| std::ffi::CStr::from_bytes_until_nul(name).ok()) {
-                note(name.to_bytes(), symbol.address(), symbol.is_definition(), symbol.kind());
+        let is_go = elf.section_by_name(".go.buildinfo").is_some();
+        let (mut allocator, mut python) = (Finder::new(catalogue), python::Finder::default());
+        let (mut is_glibc_loader, mut is_sanitizer, mut calls_ptrace) = (false, false, false);
+        for (name, symbol) in symbols(elf) {
+            calls_ptrace |= name == b"ptrace";
+            let Some(name) = str::from_utf8(name).ok().filter(|_| !symbol.is_undefined(LittleEndian)) else { continue };
+            let address = symbol.st_value(LittleEndian);
+            is_glibc_loader |= name == "_rtld_global";
+            is_sanitizer |= matches!(name, "__asan_init" | "__lsan_do_leak_check" | "__tsan_init" | "__msan_init");
+            python.note(name, address);
+            // Go moves its stacks, and a return probe on Go code kills the process. Go's names have a dot.
+            if symbol.st_type() == elf::STT_FUNC && !(is_go && name.contains('.')) {
+                allocator.note_function(name, address);
             }
         }
-        let is_glibc_loader = defined.contains_key(GLIBC_LOADER_SYMBOL);
-        let is_sanitizer = SANITIZER_SYMBOLS.iter().any(|name| defined.contains_key(name));
-        if defined.contains_key(GLIBC_SYMBOL) {
-            // It jumps to `realloc`, where the probe is ten times cheaper.
-            defined.remove("reallocarray");
-        }
-        let probe_points =
-            if is_glibc_loader || is_sanitizer { Vec::new() } else { allocator::probe_points(elf, &defined) };
         Self {
             build_id: elf.build_id().ok().flatten().unwrap_or_default().to_vec(),
             interpreter: interpreter.map(|path| OsStr::from_bytes(path).into()),
@@ -78,16 +73,16 @@ impl Survey {
                 .map(|segment| segment.address().saturating_add(segment.size()))
                 .max()
                 .unwrap_or(0),
-            has_own_new: !is_static && !probe_points.is_empty() && defined.contains_key(OPERATOR_NEW),
-            probe_points,
+            probes: if is_glibc_loader || is_sanitizer { Probes::default() } else { allocator.probes(elf) },
+            python: python.finish(elf),
             is_glibc_loader,
             is_sanitizer,
             calls_ptrace,
-            is_go: elf.section_by_name(".go.buildinfo").is_some(),
+            is_go,
         }
     }
 
     pub fn is_allocator(&self) -> bool {
-        !self.probe_points.is_empty()
+        !self.probes.entries.is_empty()
     }
 }

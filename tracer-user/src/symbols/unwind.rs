@@ -7,6 +7,7 @@ use gimli::{
 use object::{Object, ObjectSection};
 use tracer_ebpf::unwind::{Rule, rule_kind};
 
+use super::go::GoTable;
 use super::module::Elf;
 
 /// The start-up code at an entry point often has no unwind information, and is never longer than this.
@@ -19,6 +20,7 @@ pub struct UnwindTable {
     bases: BaseAddresses,
     index: Index,
     entry: u64,
+    go: Option<GoTable>,
 }
 
 enum Index {
@@ -38,10 +40,13 @@ impl UnwindTable {
             Some((address, header)) => (bases.set_eh_frame_hdr(address), Index::Header(header)),
             None => (bases.clone(), Index::Scanned(scan(&EhFrame::new(&frames, LittleEndian), &bases))),
         };
-        Self { frames, bases, index, entry: elf.entry() }
+        Self { frames, bases, index, entry: elf.entry(), go: GoTable::read(elf) }
     }
 
     pub fn rule(&self, address: u64) -> Rule {
+        if let Some(rule) = self.go.as_ref().and_then(|go| go.rule(address)) {
+            return rule;
+        }
         let frames = EhFrame::new(&self.frames, LittleEndian);
         match self.function(&frames, address) {
             Some(function) if function.is_signal_trampoline() => Rule::of_kind(rule_kind::SIGNAL),

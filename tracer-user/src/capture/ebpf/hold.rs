@@ -1,19 +1,21 @@
 //! Holding each new process with ptrace until its probes are live, so that no allocation is missed.
 //!
 //! A stop signal would show in the parent's `wait`; a ptrace stop does not. After an `exec` only the program and its
-//! loader are mapped, so the loader's system calls are followed, and each library is probed as it is mapped.
+//! loader are mapped. BPF pauses the thread with a signal whenever it maps more code, and each library is probed then.
+//! If that signal is blocked, or the process is to be let go once it is loaded, the loader's calls are followed.
 
 use std::sync::Arc;
 
 use anyhow::Result;
 use rustc_hash::{FxHashMap, FxHashSet};
+use tracer_ebpf::state::PAUSE_SIGNAL;
 
 use super::prober::{self, Kernel};
-use crate::capture::Notes;
 use crate::capture::tracee::{Stop, Tracee};
 use crate::capture::waiter::Supervisor;
+use crate::capture::{Notes, snapshot};
 use crate::event::{Doubt, Span};
-use crate::symbols::{Library, Module, open_in_root, open_regular};
+use crate::symbols::{Library, Module, NotCode, open_in_root, open_regular};
 
 const OPTIONS: i32 = libc::PTRACE_O_TRACEFORK
     | libc::PTRACE_O_TRACEVFORK
@@ -31,9 +33,11 @@ struct Image {
     doubts: Vec<Doubt>,
     /// It needs ptrace for itself.
     let_go: bool,
+    loader: Option<Loading>,
 }
 
 /// The dynamic loader at work.
+#[derive(Clone)]
 struct Loading {
     loader: Span,
     quiet_calls_allowed: u32,
@@ -58,7 +62,7 @@ impl Supervisor for Holder {
         Ok(Tracee(root).seize(OPTIONS)?)
     }
 
-    fn stopped(&mut self, tracee: Tracee, stop: Stop) {
+    fn stopped(&mut self, tracee: Tracee, mut stop: Stop) {
         let Tracee(thread) = tracee;
         if !self.threads.contains_key(&thread) {
             self.meet_early(thread);
@@ -70,6 +74,10 @@ impl Supervisor for Holder {
             }
             Stop::Exec { former_thread } => self.exec(tracee, former_thread),
             Stop::Syscall => self.loader_call(tracee),
+            Stop::Signal(signal) if signal == PAUSE_SIGNAL as i32 && is_from_bpf(tracee) => {
+                self.paused(tracee);
+                stop = Stop::Trap;
+            }
             Stop::Exiting
                 if self.threads[&thread] == thread
                     && tracee.registers().is_ok_and(|user| user.orig_rax == libc::SYS_exit as u64) =>
@@ -155,9 +163,51 @@ impl Holder {
         let base = tracee.registers()?.rip.wrapping_sub(loader.survey.entry);
         let quiet_calls_allowed = if loader.survey.is_glibc_loader { u32::MAX } else { QUIET_CALLS_OF_A_LIBRARY };
         let span = base..base.saturating_add(loader.survey.image_end);
-        self.loading.insert(pid, Loading { loader: span, quiet_calls_allowed, quiet_calls: 0 });
+        self.images.entry(pid).or_default().loader =
+            Some(Loading { loader: span, quiet_calls_allowed, quiet_calls: 0 });
         self.inspect(pid, loader);
+        if self.images[&pid].let_go || blocks_pause(tracee) {
+            self.follow_loader(pid);
+        }
         Ok(())
+    }
+
+    fn follow_loader(&mut self, pid: u32) {
+        if let Some(loader) = self.images.get_mut(&pid).and_then(|image| image.loader.take()) {
+            self.loading.insert(pid, loader);
+        }
+    }
+
+    /// The thread has just mapped code.
+    fn paused(&mut self, tracee: Tracee) {
+        let pid = self.threads[&tracee.0];
+        match tracee.registers() {
+            Ok(user) if user.orig_rax == libc::SYS_mmap as u64 => {
+                self.inspect_file(pid, &format!("fd/{}", user.r8 as i32))
+            }
+            // The handler of another signal has been entered first.
+            _ => {
+                let regions = snapshot::regions(pid).unwrap_or_default().into_iter();
+                for span in regions
+                    .filter(|region| region.file.is_some() && region.code_offset.is_some())
+                    .map(|region| region.mapping.span)
+                {
+                    self.inspect_file(pid, &format!("map_files/{:x}-{:x}", span.start, span.end));
+                }
+            }
+        }
+        if tracee.0 == pid && self.images.get(&pid).is_some_and(|image| image.let_go) {
+            self.follow_loader(pid);
+        }
+    }
+
+    /// `entry` is in the process's folder in `/proc`. Programs also map code that is no ELF file, as a JIT does.
+    fn inspect_file(&mut self, pid: u32, entry: &str) {
+        match open_regular(format!("/proc/{pid}/{entry}")).and_then(|file| self.library.add(file)) {
+            Ok(module) => self.inspect(pid, module),
+            Err(error) if error.is::<NotCode>() => {}
+            Err(error) => self.doubt(pid, prober::not_probed(&error)),
+        }
     }
 
     fn loader_call(&mut self, tracee: Tracee) {
@@ -173,10 +223,7 @@ impl Holder {
             self.loaded(pid);
         } else if maps_code && user.r10 & libc::MAP_ANONYMOUS as u64 == 0 {
             loading.quiet_calls = 0;
-            match open_regular(format!("/proc/{pid}/fd/{}", user.r8 as i32)).and_then(|file| self.library.add(file)) {
-                Ok(module) => self.inspect(pid, module),
-                Err(error) => self.doubt(pid, prober::not_probed(&error)),
-            }
+            self.inspect_file(pid, &format!("fd/{}", user.r8 as i32));
         }
     }
 
@@ -200,7 +247,10 @@ impl Holder {
 
     fn probe(&mut self, pid: u32, module: Arc<Module>) {
         let covered = self.kernel.lock().cover(pid, &module);
-        self.images.entry(pid).or_default().allocators.push(module);
+        let allocators = &mut self.images.entry(pid).or_default().allocators;
+        if !prober::contains(allocators, &module) {
+            allocators.push(module);
+        }
         if let Err(error) = covered {
             self.notes.doubt(pid, prober::not_probed(&error));
         }
@@ -211,4 +261,16 @@ impl Holder {
         self.images.entry(pid).or_default().doubts.push(doubt.clone());
         self.notes.doubt(pid, doubt);
     }
+}
+
+fn is_from_bpf(Tracee(thread): Tracee) -> bool {
+    nix::sys::ptrace::getsiginfo(nix::unistd::Pid::from_raw(thread as i32))
+        .is_ok_and(|info| info.si_code == libc::SI_KERNEL)
+}
+
+fn blocks_pause(Tracee(thread): Tracee) -> bool {
+    let mut mask = u64::MAX;
+    // SAFETY: the kernel writes as many bytes as the third argument says, to a local of that size.
+    unsafe { libc::ptrace(libc::PTRACE_GETSIGMASK, thread, size_of::<u64>(), &raw mut mask) };
+    mask & 1 << (PAUSE_SIGNAL - 1) != 0
 }

@@ -24,6 +24,7 @@ pub fn read(types: &KernelTypes) -> Result<Layout> {
         task_parent: at("task_struct.parent")?,
         task_real_parent: at("task_struct.real_parent")?,
         task_ptrace: at("task_struct.ptrace")?,
+        task_blocked: at("task_struct.blocked")?,
         task_thread_pid: at("task_struct.thread_pid")?,
         task_signal: at("task_struct.signal")?,
         task_files: at("task_struct.files")?,

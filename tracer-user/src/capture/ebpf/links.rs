@@ -16,59 +16,79 @@ use crate::symbols::{Module, ProbePoint};
 /// Dropping it removes the probes, and takes tens of milliseconds.
 pub type Link = Box<dyn Send>;
 
+/// What a probe is for.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Role {
+    Entry,
+    Return,
+    /// A plain probe on a `ret`, which stands in for a return probe.
+    Exit,
+}
+
+impl Role {
+    pub fn program(self) -> &'static str {
+        match (self, is_switched_off("heap-programs")) {
+            (Self::Entry, false) => "heap_enter",
+            (Self::Return, false) => "heap_return",
+            (Self::Exit, false) => "heap_exit",
+            (Self::Entry | Self::Exit, true) => "heap_nothing",
+            (Self::Return, true) => "heap_nothing_return",
+        }
+    }
+}
+
 pub enum Attacher {
     Multi(MultiPrograms),
-    /// One perf event for each probe, with these programs.
-    Plain([&'static str; 2]),
+    /// One perf event for each probe.
+    Plain,
 }
 
 impl Attacher {
     pub fn load(programs: &mut Programs) -> Result<Self> {
-        let names = if is_switched_off("heap-programs") {
-            ["heap_nothing", "heap_nothing_return"]
-        } else {
-            ["heap_enter", "heap_return"]
-        };
         if !is_switched_off("multi-links")
-            && let Some(multi) = MultiPrograms::load(programs, names)?
+            && let Some(multi) = MultiPrograms::load(programs)?
         {
             return Ok(Self::Multi(multi));
         }
-        for name in names {
-            uprobe(&mut programs.ebpf, name)?.load().map_err(|error| refusal(name, error))?;
-        }
-        Ok(Self::Plain(names))
+        uprobe(&mut programs.ebpf, Role::Entry)?;
+        uprobe(&mut programs.ebpf, Role::Return)?;
+        Ok(Self::Plain)
     }
 
     /// Adds the links to `links` as they are made, so that a failure leaves none behind unowned.
     pub fn attach(&self, ebpf: &mut Ebpf, pid: u32, module: &Module, links: &mut Vec<Link>) -> Result<()> {
         let scope = UProbeScope::OneProcess(NonZeroU32::new(pid).context("the process has no pid here")?);
-        let (path, all) = (module.probe_path(), &module.survey.probe_points);
-        let returning: Vec<_> = all.iter().copied().filter(ProbePoint::needs_return).collect();
-        // Returns first: a call that is seen to start must be seen to end.
-        for (points, returns) in [(&returning, true), (all, false)] {
-            match self {
-                Self::Multi(programs) => links.push(Box::new(programs.attach(pid, &path, points, returns)?)),
-                Self::Plain(names) => {
-                    let program = uprobe(ebpf, names[usize::from(returns)])?;
-                    for point in points {
-                        let location = UProbeAttachLocation::AbsoluteOffset(point.offset);
-                        let link = program.attach(
-                            UProbeAttachPoint { location, cookie: Some(point.signature as u64) },
-                            &path,
-                            scope,
-                        )?;
-                        links.push(Box::new(program.take_link(link)?));
-                    }
-                }
+        let (path, probes) = (module.probe_path(), &module.survey.probes);
+        let returning: Vec<_> = probes.entries.iter().copied().filter(ProbePoint::needs_return).collect();
+        // Entries last: a call that is seen to start must be seen to end.
+        let roles = [(Role::Return, &returning), (Role::Exit, &probes.exits), (Role::Entry, &probes.entries)];
+        for (role, points) in roles.into_iter().filter(|(_, points)| !points.is_empty()) {
+            if let Self::Multi(programs) = self {
+                links.push(Box::new(programs.attach(pid, &path, points, role)?));
+                continue;
+            }
+            let program = uprobe(ebpf, role)?;
+            for point in points {
+                let location = UProbeAttachLocation::AbsoluteOffset(point.offset);
+                let link = program.attach(
+                    UProbeAttachPoint { location, cookie: Some(point.signature as u64) },
+                    &path,
+                    scope,
+                )?;
+                links.push(Box::new(program.take_link(link)?));
             }
         }
         Ok(())
     }
 }
 
-fn uprobe<'a>(ebpf: &'a mut Ebpf, name: &str) -> Result<&'a mut UProbe> {
-    Ok(program(ebpf, name).try_into()?)
+/// The role's program, loaded.
+fn uprobe(ebpf: &mut Ebpf, role: Role) -> Result<&mut UProbe> {
+    let program: &mut UProbe = program(ebpf, role.program()).try_into()?;
+    if program.fd().is_err() {
+        program.load().map_err(|error| refusal(role.program(), error))?;
+    }
+    Ok(program)
 }
 
 const MAX_CLOSERS: usize = 96;

@@ -1,6 +1,7 @@
 //! The eBPF backend: totals from the kernel's tracepoints, explained by uprobes on the allocator.
 
 mod btf;
+mod copied;
 mod decode;
 mod hold;
 mod layout;
@@ -8,6 +9,7 @@ mod links;
 mod multi_link;
 mod prober;
 mod programs;
+mod python;
 mod ring;
 mod unwinder;
 
@@ -23,6 +25,7 @@ use self::decode::{Decoder, counter_of};
 use self::hold::Holder;
 use self::prober::Kernel;
 use self::programs::Programs;
+use self::python::Interpreters;
 use self::ring::Ring;
 use self::unwinder::Unwinder;
 use super::backend::{Backend, Tally};
@@ -74,15 +77,26 @@ impl Ebpf {
             notes.send(0, Event::Doubt { pid: None, doubt: Doubt::new(Scope::Resident, Quality::Approximate, reason) });
         }
         let kernel = Kernel::new(programs, options.heap, notes.clone())?;
-        let (ring, rules, logger) = {
+        let (ring, rules, interpreters, logger) = {
             let programs = &mut kernel.lock().programs;
             let logger =
                 log::log_enabled!(log::Level::Debug).then(|| EbpfLogger::init(&mut programs.ebpf)).transpose()?;
-            (Ring::new(programs.take_map("RING").try_into()?), programs.take_map("RULES").try_into()?, logger)
+            (
+                Ring::new(programs.take_map("RING").try_into()?),
+                programs.take_map("RULES").try_into()?,
+                programs.take_map("INTERPRETERS").try_into()?,
+                logger,
+            )
         };
         let sampler = (sharing == Sharing::Sampled).then(|| Sampler::start(notes.clone())).transpose()?;
-        let decoder =
-            Decoder::new(kernel.clone(), Unwinder::new(rules), Files::new(library.clone()), options.heap, sampler);
+        let decoder = Decoder::new(
+            kernel.clone(),
+            Unwinder::new(rules),
+            Interpreters::new(interpreters, options.interpreter_frames),
+            Files::new(library.clone()),
+            options.heap,
+            sampler,
+        );
         Ok(Self { sharing, kernel, library, ring, decoder, logger, notes })
     }
 }
@@ -147,6 +161,10 @@ impl Backend for Ebpf {
             }
         }
         self.decoder.check_losses(sink);
+        for own in options.own_functions.iter().filter(|own| !self.library.has_function(&own.name)) {
+            let reason = format!("no program or library has the function {}; `nm` lists those that one has", own.name);
+            sink.accept(0, Event::Doubt { pid: None, doubt: Doubt::new(Scope::Heap, Quality::Incomplete, reason) });
+        }
         Ok(())
     }
 

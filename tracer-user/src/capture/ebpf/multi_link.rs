@@ -13,6 +13,7 @@ use anyhow::{Context, Result};
 use aya_obj::Object;
 use aya_obj::generated::{BPF_F_UPROBE_MULTI_RETURN, bpf_attach_type, bpf_attr, bpf_cmd, bpf_prog_type};
 
+use super::links::Role;
 use super::programs::{OBJECT, Programs};
 use crate::symbols::ProbePoint;
 
@@ -23,7 +24,7 @@ pub struct MultiPrograms {
 
 impl MultiPrograms {
     /// `None` on a kernel without such links, or with the first version of them, which missed all threads but one.
-    pub fn load(programs: &Programs, [enter, leave]: [&str; 2]) -> Result<Option<Self>> {
+    pub fn load(programs: &Programs) -> Result<Option<Self>> {
         let mut object = Object::parse(OBJECT)?;
         let features = aya::features().btf().context("this kernel cannot load BTF")?;
         let btf = object.fixup_and_sanitize_btf(features)?.context("the object has no BTF")?.to_bytes();
@@ -57,21 +58,26 @@ impl MultiPrograms {
             })
             .with_context(|| format!("the kernel refused the program {name}"))
         };
-        let enter = load(enter)?;
+        let enter = load(Role::Entry.program())?;
         // A directory takes no probe. A kernel with these links says so, and a mended one refuses a negative pid first.
         let refusal = |pid| create_link(&enter, pid, c"/", &[0], &[0], 0).err().and_then(|error| error.raw_os_error());
         if refusal(std::process::id()) != Some(libc::EBADF) || refusal(u32::MAX) != Some(libc::EINVAL) {
             return Ok(None);
         }
-        Ok(Some(Self { enter, leave: load(leave)? }))
+        Ok(Some(Self { enter, leave: load(Role::Return.program())? }))
     }
 
-    pub fn attach(&self, pid: u32, path: &Path, points: &[ProbePoint], returns: bool) -> io::Result<OwnedFd> {
+    pub fn attach(&self, pid: u32, path: &Path, points: &[ProbePoint], role: Role) -> io::Result<OwnedFd> {
         assert_ne!(pid, 0, "pid 0 would probe every process");
         let path = CString::new(path.as_os_str().as_bytes())?;
         let (offsets, cookies): (Vec<_>, Vec<_>) =
             points.iter().map(|point| (point.offset, point.signature as u64)).unzip();
-        let (program, flags) = if returns { (&self.leave, BPF_F_UPROBE_MULTI_RETURN) } else { (&self.enter, 0) };
+        // The return program tells an exit from a return by its cookie.
+        let (program, flags) = match role {
+            Role::Entry => (&self.enter, 0),
+            Role::Return => (&self.leave, BPF_F_UPROBE_MULTI_RETURN),
+            Role::Exit => (&self.leave, 0),
+        };
         create_link(program, pid, &path, &offsets, &cookies, flags)
     }
 }

@@ -65,7 +65,7 @@ pub struct Prober {
     notes: Notes,
 }
 
-fn contains(modules: &[Arc<Module>], module: &Arc<Module>) -> bool {
+pub fn contains(modules: &[Arc<Module>], module: &Arc<Module>) -> bool {
     modules.iter().any(|known| Arc::ptr_eq(known, module))
 }
 
@@ -81,7 +81,7 @@ impl Prober {
             bail!("on this kernel they can kill a process that has a seccomp filter; Linux 6.12.14 mends that");
         }
         attacher.attach(&mut self.programs.ebpf, pid, module, &mut probed.links)?;
-        log::debug!("probed {} functions in process {pid}", module.survey.probe_points.len());
+        log::debug!("probed {} functions in process {pid}", module.survey.probes.entries.len());
         probed.modules.push(module.clone());
         if !contains(&self.ever_probed, module) {
             self.ever_probed.push(module.clone());
@@ -149,8 +149,5 @@ pub fn doubt_about(module: &Module) -> Option<Doubt> {
     if module.survey.is_sanitizer {
         return Some(Doubt::new(Scope::Heap, Quality::Unavailable, "a sanitizer's allocator is not probed"));
     }
-    module
-        .survey
-        .has_own_new
-        .then(|| Doubt::new(Scope::Heap, Quality::Incomplete, "an allocator's own C++ operator new is not probed"))
+    module.survey.probes.gap.map(|gap| Doubt::new(Scope::Heap, Quality::Approximate, gap))
 }

@@ -1,42 +1,23 @@
 //! Finishing the stacks that BPF could not, and giving it the rules that it lacked.
 
 use aya::maps::{HashMap, MapData};
+use bytes::Buf;
 use rustc_hash::FxHashMap;
 use tracer_ebpf::record::Stack;
 use tracer_ebpf::state::RuleKey;
-use tracer_ebpf::unwind::{End, MAX_FRAMES, Memory, Rule};
+use tracer_ebpf::unwind::{End, MAX_FRAMES, Rule};
 use zerocopy::TryFromBytes;
 
+use super::copied::Copied;
 use super::programs::Plain;
-use crate::event::{Address, StackId};
+use crate::event::Address;
 use crate::symbols::{CodeMap, Cut, Location, StackTable};
 
-/// Pieces of a target's memory, in rising order.
-#[derive(Default)]
-pub struct Copied {
-    pub bytes: Vec<u8>,
-    /// Each piece's address, and where it starts in `bytes`.
-    pieces: Vec<(Address, usize)>,
-}
-
-impl Copied {
-    pub fn add(&mut self, address: Address, bytes: &[u8]) {
-        // A copy whose closing record was lost must not run into the next one.
-        if self.pieces.last().is_some_and(|&(last, _)| address <= last) {
-            *self = Self::default();
-        }
-        self.pieces.push((address, self.bytes.len()));
-        self.bytes.extend_from_slice(bytes);
-    }
-}
-
-impl Memory for Copied {
-    fn word(&mut self, address: Address) -> Option<u64> {
-        let next = self.pieces.partition_point(|&(start, _)| start <= address);
-        let (start, first) = self.pieces[next.checked_sub(1)?];
-        let piece = &self.bytes[first..self.pieces.get(next).map_or(self.bytes.len(), |&(_, end)| end)];
-        Some(u64::from_le_bytes(*piece.get((address - start) as usize..)?.first_chunk()?))
-    }
+/// One frame of machine code.
+#[derive(Clone, Copy)]
+pub struct Native {
+    pub location: Location,
+    pub sp: Address,
 }
 
 pub struct Unwinder {
@@ -46,25 +27,24 @@ pub struct Unwinder {
     file_keys: FxHashMap<u32, u64>,
     /// With the key under which BPF has it, or 0.
     rules: FxHashMap<Location, (Rule, u64)>,
-    frames: Vec<Location>,
 }
 
 impl Unwinder {
     pub fn new(kernel_rules: HashMap<MapData, Plain<RuleKey>, u64>) -> Self {
-        let (table, file_keys, rules, frames) = Default::default();
-        Self { table, kernel_rules, file_keys, rules, frames }
+        let (table, file_keys, rules) = Default::default();
+        Self { table, kernel_rules, file_keys, rules }
     }
 
-    /// `addresses` are the frames that BPF has walked.
-    pub fn stack(
+    /// All the frames of a stack, innermost first. `walked` are those that BPF has found.
+    pub fn frames(
         &mut self,
         record: &Stack,
-        addresses: impl Iterator<Item = Address>,
+        walked: &[u8],
         code: &CodeMap,
         mut rest: Copied,
-    ) -> StackId {
-        self.frames.clear();
-        self.frames.extend(addresses.map(|address| code.locate(address)));
+    ) -> (Vec<Native>, Option<Cut>) {
+        let walked = walked.chunks_exact(8).map(|mut frame| record.unpack(frame.get_u64_le()));
+        let mut frames: Vec<_> = walked.map(|(address, sp)| Native { location: code.locate(address), sp }).collect();
         let mut end = End::try_read_from_bytes(&[record.header.detail]).unwrap_or(End::Unreadable);
         let mut registers = record.registers;
         let mut location = code.locate(registers.ip);
@@ -76,15 +56,15 @@ impl Unwinder {
         }
         while end == End::RuleMissing {
             match registers.step(self.rule(location), &mut rest) {
-                Ok(()) if self.frames.len() == MAX_FRAMES => end = End::TooDeep,
+                Ok(()) if frames.len() == MAX_FRAMES => end = End::TooDeep,
                 Ok(()) => {
                     location = code.locate(registers.ip);
-                    self.frames.push(location);
+                    frames.push(Native { location, sp: registers.sp });
                 }
                 Err(why) => end = why,
             }
         }
-        self.table.intern(&self.frames, Cut::of(end))
+        (frames, Cut::of(end))
     }
 
     fn rule(&mut self, location: Location) -> Rule {

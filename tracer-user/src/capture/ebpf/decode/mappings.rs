@@ -5,15 +5,18 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use tracer_ebpf::record::{Call, File, Region};
+use tracer_ebpf::record::{Call, File, Region, call_flag};
 
 use super::Decoder;
 use crate::capture::ebpf::prober;
 use crate::capture::files::Description;
 use crate::capture::snapshot;
 use crate::capture::syscall::Syscall;
-use crate::event::{Backing, Doubt, Event, MapEvent, NewMapping, PAGE, Purpose, Scope, Sink, SpaceId, Span};
+use crate::event::{
+    Backing, Doubt, Event, MapEvent, NewMapping, PAGE, ProcessEvent, Purpose, Runtime, Scope, Sink, SpaceId, Span,
+};
 use crate::metric::Quality;
+use crate::symbols::{Code, PerfMap, Python};
 
 const VM_ACCESS: u64 = 0x7;
 const VM_EXEC: u64 = 0x4;
@@ -42,7 +45,7 @@ impl Decoder {
             result: record.result,
             source: self.known_files.get(&record.file).map(|known| known.source),
             segment_bytes: record.length,
-            by_allocator: record.header.detail != 0,
+            by_allocator: record.header.detail & call_flag::BY_ALLOCATOR != 0,
             stack: self.stack(record.stack),
         };
         if let Some(event) = call.event() {
@@ -60,7 +63,10 @@ impl Decoder {
         }
         if let Some((span, offset)) = call.code() {
             self.spaces.entry(space.0).or_default().latest_ns = record.time;
-            self.map_code(space.0, record.file, span, offset, sink);
+            let code = self.map_code(space.0, record.file, span, offset, sink);
+            if let Some(code) = code.filter(|_| record.header.detail & call_flag::PAUSED == 0) {
+                self.probe_late(space.0, code, sink);
+            }
         }
     }
 
@@ -76,18 +82,36 @@ impl Decoder {
             stack: None,
         };
         sink.accept(0, Event::Map(SpaceId(record.header.space), MapEvent::Existing(mapping)));
-        if has(VM_EXEC) {
-            self.map_code(record.header.space, record.file, span, record.page_offset * PAGE, sink);
+        let id = record.header.space;
+        if has(VM_EXEC)
+            && let Some(code) = self.map_code(id, record.file, span, record.page_offset * PAGE, sink)
+            && !self.spaces[&id].held
+        {
+            self.probe_late(id, code, sink);
         }
     }
 
-    fn map_code(&mut self, id: u32, file: u64, span: Span, offset: u64, sink: &mut impl Sink) {
+    fn map_code(&mut self, id: u32, file: u64, span: Span, offset: u64, sink: &mut impl Sink) -> Option<u32> {
         let space = self.spaces.entry(id).or_default();
         let known = self.known_files.get_mut(&file);
         let code = known.map(|known| self.files.code(known, space.pid, &span, &mut self.unwinder.table, sink));
-        Arc::make_mut(&mut space.code).map(span, code, offset);
-        if let Some(code) = code {
-            self.probe_late(id, code, sink);
+        self.add_code(id, code, span, offset, sink);
+        code
+    }
+
+    fn add_code(&mut self, id: u32, code: Option<u32>, span: Span, offset: u64, sink: &mut impl Sink) {
+        let (space, table) = (self.spaces.entry(id).or_default(), &mut self.unwinder.table);
+        Arc::make_mut(&mut space.code).map(span.clone(), code, offset);
+        let Some((code, Code { path, module: Some(module) })) = code.map(|code| (code, table.code(code))) else {
+            return;
+        };
+        match module.survey.python.zip(module.bias(span.start, offset)) {
+            Some((Python::Unknown, _)) => sink.accept(0, Event::Process(ProcessEvent::Uses(Runtime::UnknownPython))),
+            Some((python, bias)) => self.interpreters.add(id, code, python, bias),
+            None => {}
+        }
+        if space.generated.is_none() && Runtime::of_file(path.as_ref().as_ref()).is_some_and(Runtime::has_jit) {
+            space.generated = PerfMap::of(space.pid).map(|map| table.add_generated(map));
         }
     }
 
@@ -127,7 +151,7 @@ impl Decoder {
         sink.accept(0, Event::Map(SpaceId(id), MapEvent::Existing(mapping)));
         let Some((known, offset)) = known.as_mut().zip(code_offset) else { return false };
         let code = self.files.code(known, pid, &span, &mut self.unwinder.table, sink);
-        Arc::make_mut(&mut self.spaces.entry(id).or_default().code).map(span, Some(code), offset);
+        self.add_code(id, Some(code), span, offset, sink);
         self.probe_late(id, code, sink)
     }
 }

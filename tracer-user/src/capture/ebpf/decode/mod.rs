@@ -5,13 +5,14 @@ mod tasks;
 
 use std::sync::Arc;
 
-use bytes::Buf;
 use rustc_hash::FxHashMap;
 use tracer_ebpf::record::{self, Header, cause, class, counter, kind, release};
 use zerocopy::FromBytes;
 
+use super::copied::Copied;
 use super::prober::Kernel;
-use super::unwinder::{Copied, Unwinder};
+use super::python::Interpreters;
+use super::unwinder::Unwinder;
 use crate::capture::files::{Files, Known};
 use crate::capture::sampler::Sampler;
 use crate::event::{Cause, Counter, Event, HeapEvent, Loss, PAGE, SharingEvent, Sink, SpaceId, StackId, ThreadKey};
@@ -27,12 +28,15 @@ struct Space {
     held: bool,
     /// Forks share it until one of them maps code.
     code: Arc<CodeMap>,
+    /// The stack table's index for the code that it generates.
+    generated: Option<u32>,
     stack_ids: Vec<u64>,
     latest_ns: u64,
 }
 
 pub struct Decoder {
     pub unwinder: Unwinder,
+    interpreters: Interpreters,
     kernel: Kernel,
     heap: bool,
     sampler: Option<Sampler>,
@@ -68,10 +72,18 @@ fn read<T: FromBytes>(bytes: &[u8]) -> (T, &[u8]) {
 }
 
 impl Decoder {
-    pub fn new(kernel: Kernel, unwinder: Unwinder, files: Files, heap: bool, sampler: Option<Sampler>) -> Self {
+    pub fn new(
+        kernel: Kernel,
+        unwinder: Unwinder,
+        interpreters: Interpreters,
+        files: Files,
+        heap: bool,
+        sampler: Option<Sampler>,
+    ) -> Self {
         let (known_files, spaces, processes, stacks, copies, loss_marks, lost, found) = Default::default();
         Self {
             unwinder,
+            interpreters,
             kernel,
             heap,
             sampler,
@@ -152,20 +164,32 @@ impl Decoder {
                 self.copies.entry(thread).or_default().add(address, data);
             }
             kind::STACK => {
-                let (record, mut frames) = read::<record::Stack>(bytes);
-                let rest = self.copies.remove(&record.thread).unwrap_or_default();
-                let space = self.spaces.entry(header.space).or_default();
-                let stack = self.unwinder.stack(
-                    &record,
-                    std::iter::from_fn(|| frames.try_get_u64_le().ok()),
-                    &space.code,
-                    rest,
-                );
-                if self.stacks.insert(record.id, stack).is_none() {
-                    space.stack_ids.push(record.id);
-                }
+                let (record, frames) = read(bytes);
+                self.define_stack(&record, frames);
+            }
+            kind::PYTHON_FRAMES => {
+                let (record::PythonFrames { thread, .. }, entries) = read(bytes);
+                self.interpreters.expect(thread, entries);
+            }
+            kind::PYTHON_CODE => {
+                let (record, _) = read::<record::PythonCode>(bytes);
+                self.interpreters.define(&record, &self.copies.remove(&record.thread).unwrap_or_default());
             }
             unknown => unreachable!("the programs send no record of kind {unknown}"),
+        }
+    }
+
+    fn define_stack(&mut self, record: &record::Stack, walked: &[u8]) {
+        let rest = self.copies.remove(&record.thread).unwrap_or_default();
+        let space = self.spaces.entry(record.header.space).or_default();
+        let (mut native, cut) = self.unwinder.frames(record, walked, &space.code, rest);
+        let table = &mut self.unwinder.table;
+        for frame in native.iter_mut().filter(|frame| frame.location.code.is_none()) {
+            frame.location.code = space.generated;
+        }
+        let frames = self.interpreters.merge(record, &native, table);
+        if self.stacks.insert(record.id, table.intern(&frames, cut)).is_none() {
+            space.stack_ids.push(record.id);
         }
     }
 

@@ -54,7 +54,7 @@ impl Decoder {
         let birth = match task.header.detail {
             change::FORK => Birth::Fork { parent },
             change::EXEC => Birth::Exec(program(snapshot::arguments(
-                &self.copies.remove(&task.thread.into()).unwrap_or_default().bytes,
+                self.copies.remove(&task.thread.into()).unwrap_or_default().last_run(),
             ))),
             _ => Birth::Found { parent, program: program(snapshot::command(task.pid)) },
         };
@@ -64,7 +64,10 @@ impl Decoder {
                 .filter(|_| task.header.detail == change::FORK)
                 .map(|space| space.code.clone())
                 .unwrap_or_default();
-            self.spaces.insert(id, Space { pid: task.pid, held, code, stack_ids: Vec::new(), latest_ns: task.time });
+            self.spaces.insert(id, Space { pid: task.pid, held, code, latest_ns: task.time, ..Space::default() });
+            if let Some(&parent) = self.processes.get(&task.parent).filter(|_| task.header.detail == change::FORK) {
+                self.interpreters.fork(parent, id);
+            }
             self.found.extend((task.header.detail == change::FOUND).then_some(id));
             self.sampler.iter().for_each(|sampler| sampler.set(SpaceId(id), Some(task.pid)));
         }
@@ -128,6 +131,7 @@ impl Decoder {
         for id in self.spaces.remove(&space.0).into_iter().flat_map(|space| space.stack_ids) {
             self.stacks.remove(&id);
         }
+        self.interpreters.remove(space.0);
         self.sampler.iter().for_each(|sampler| sampler.set(space, None));
         sink.accept(
             record.time,

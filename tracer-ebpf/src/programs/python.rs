@@ -1,0 +1,190 @@
+//! Reading CPython's frames from outside.
+//!
+//! Code objects can be freed and the process can exit before the collector looks, so each one's name, file and line
+//! table are sent when it is first seen.
+
+use aya_ebpf::bindings::BPF_F_NO_PREALLOC;
+use aya_ebpf::macros::map;
+use aya_ebpf::maps::HashMap;
+use tracer_ebpf::python::{Interpreter, MAX_ENTRIES};
+use tracer_ebpf::record::{PythonCode, PythonFrames, kind};
+
+use crate::kernel::{current, entry, field, load, mix, read_user, read_user_word, repeat};
+use crate::ring;
+use crate::scratch::Scratch;
+use crate::stack::sent_slot;
+use crate::tree::Thread;
+
+const MAX_THREADS: u32 = 4096;
+const CODE_BYTES: usize = 144;
+/// Where `str` and `bytes` keep their length.
+const LENGTH_OFFSET: u64 = 16;
+
+/// The collector fills it, by address space.
+#[map]
+static INTERPRETERS: HashMap<u32, Interpreter> = HashMap::with_max_entries(32768, BPF_F_NO_PREALLOC);
+
+#[repr(C)]
+pub struct Walk {
+    interpreter: Interpreter,
+    thread: u64,
+    /// `pthread_self()`, by which CPython knows the thread.
+    thread_pointer: u64,
+    state: u64,
+    frame: u64,
+    /// Before 3.12: the record on the C stack of the evaluation call that runs `frame`.
+    c_frame: u64,
+    count: u64,
+    code: PythonCode,
+    object: [u64; 32],
+    record: PythonFrames,
+    entries: [[u64; 2]; MAX_ENTRIES],
+}
+
+/// A forked child runs Python code at once, before the collector has heard of it.
+#[inline(always)]
+pub fn inherit(parent: u32, child: u32) {
+    if let Some(interpreter) = entry(INTERPRETERS.get_ptr_mut(parent)) {
+        let _ = INTERPRETERS.insert(child, interpreter, 0);
+    }
+}
+
+/// Reads the thread's Python frames, if it has any, and mixes them into the stack's id.
+#[inline(always)]
+pub fn read_frames(thread: &mut Thread, scratch: &mut Scratch) {
+    let walk = &mut scratch.python;
+    walk.count = 0;
+    let Some(interpreter) = entry(INTERPRETERS.get_ptr_mut(thread.space)) else { return };
+    walk.interpreter = *interpreter;
+    let layout = &interpreter.layout;
+    (walk.thread, walk.thread_pointer) = (thread.id, field!(current(), task_fs_base));
+    walk.record = PythonFrames { header: ring::header(kind::PYTHON_FRAMES, 0, thread.space), thread: thread.id };
+    // A thread that C code started gets a new state each time that it calls into Python.
+    walk.state = thread.python_state;
+    if walk.state == 0 || follow(walk.state, layout.thread_id) != walk.thread_pointer || walk.innermost() == 0 {
+        walk.state = follow(follow(interpreter.runtime, layout.runtime_main), layout.interpreter_threads);
+        repeat(MAX_THREADS, find_thread, &mut &mut *walk);
+        thread.python_state = walk.state;
+    }
+    walk.frame = walk.innermost();
+    repeat(MAX_ENTRIES as u32, visit_frame, &mut &mut *scratch);
+}
+
+#[inline(always)]
+fn follow(pointer: u64, offset: u16) -> u64 {
+    if pointer == 0 { 0 } else { read_user_word(pointer + u64::from(offset)) }
+}
+
+extern "C" fn find_thread(_: u64, walk: &mut &mut Walk) -> u64 {
+    let layout = &walk.interpreter.layout;
+    if walk.state == 0 || follow(walk.state, layout.thread_id) == walk.thread_pointer {
+        return 1;
+    }
+    walk.state = follow(walk.state, layout.thread_next);
+    0
+}
+
+impl Walk {
+    #[inline(always)]
+    fn innermost(&mut self) -> u64 {
+        let layout = &self.interpreter.layout;
+        self.c_frame = if layout.thread_c_frame == 0 { 0 } else { follow(self.state, layout.thread_c_frame) };
+        follow(if layout.frame_is_in_c_frame == 0 { self.state } else { self.c_frame }, layout.innermost_frame)
+    }
+
+    #[inline(always)]
+    fn load_object(&mut self, address: u64, length: usize) -> bool {
+        // SAFETY: integers are valid as bytes, and the mask keeps the length inside the array.
+        read_user(unsafe { core::slice::from_raw_parts_mut(self.object.as_mut_ptr().cast(), length & 0xff) }, address)
+    }
+
+    /// What starts at `offset` in the loaded object, up to the end of that word.
+    #[inline(always)]
+    fn at(&self, offset: u16) -> u64 {
+        self.object[usize::from(offset) / 8 % 32] >> (offset % 8 * 8)
+    }
+
+    #[inline(always)]
+    fn push(&mut self, entry: [u64; 2]) {
+        self.entries[load(&self.count) as usize % MAX_ENTRIES] = entry;
+        self.count += 1;
+    }
+
+    /// Sends the frames that [`read_frames`] has found, ahead of their stack.
+    #[inline(always)]
+    pub fn send(&self) -> bool {
+        let count = load(&self.count);
+        count == 0 || ring::send_with(&self.record, (((count - 1) & (MAX_ENTRIES as u64 - 1)) + 1) * 16, false)
+    }
+}
+
+extern "C" fn visit_frame(_: u64, scratch: &mut &mut Scratch) -> u64 {
+    let walk = &mut scratch.python;
+    let frame = walk.frame;
+    if frame == 0
+        || walk.count >= MAX_ENTRIES as u64 - 1
+        || !walk.load_object(frame, walk.interpreter.layout.frame_bytes.into())
+    {
+        return 1;
+    }
+    let layout = &walk.interpreter.layout;
+    // From 3.14 on, the low bits of the pointer are tags.
+    let (code, instruction) = (walk.at(layout.frame_code) & !7, walk.at(layout.frame_instruction));
+    let is_entry = walk.at(layout.frame_entry) as u8 >= layout.entry_from as u8;
+    walk.frame = walk.at(layout.frame_previous);
+    if is_entry && layout.entry_is_shim != 0 {
+        walk.push([0, frame]);
+        return 0;
+    }
+    if !walk.load_object(code, CODE_BYTES) {
+        return 1;
+    }
+    let layout = &walk.interpreter.layout;
+    let [name, file, lines] = [walk.at(layout.code_name), walk.at(layout.code_file), walk.at(layout.code_lines)];
+    let first_line = u64::from(walk.at(layout.code_first_line) as u32);
+    let position = match layout.code_instructions {
+        0 => u64::from(instruction as u32),
+        start => instruction.wrapping_sub(code + u64::from(start)) / 2,
+    };
+    let space = walk.record.header.space;
+    let key = mix(mix(mix(mix(mix(u64::from(space) << 32 | first_line, 1), code), name), file), lines) | 1;
+    walk.code = PythonCode {
+        header: ring::header(kind::PYTHON_CODE, 0, space),
+        thread: walk.thread,
+        key,
+        name,
+        file,
+        lines,
+        first_line,
+    };
+    walk.push([key, position]);
+    if is_entry {
+        walk.push([0, walk.c_frame]);
+        walk.c_frame = follow(walk.c_frame, walk.interpreter.layout.c_frame_previous);
+    }
+    scratch.stack.id = mix(mix(scratch.stack.id, key), position);
+    if let Some(sent) = sent_slot(key).filter(|sent| **sent != key && !ring::filled(6)) {
+        repeat(3, send_part_of_code, scratch);
+        if ring::send_with(&scratch.python.code, 0, false) {
+            *sent = key;
+        }
+    }
+    0
+}
+
+extern "C" fn send_part_of_code(part: u64, scratch: &mut &mut Scratch) -> u64 {
+    let code = &scratch.python.code;
+    let (name, file, lines) = (load(&code.name), load(&code.file), load(&code.lines));
+    let object = if part == 0 {
+        name
+    } else if part == 1 {
+        file
+    } else {
+        lines
+    };
+    let length = read_user_word(object + LENGTH_OFFSET);
+    // The header, and up to four bytes for each letter of a string.
+    let bytes = 80 + if part == 2 { length.min(256 << 10) } else { length.min(1024) * 4 };
+    scratch.send_memory(code.thread, object, object + bytes);
+    0
+}
