@@ -2,19 +2,24 @@
 
 mod attach;
 mod destination;
+mod diff;
+mod explain;
 mod fit;
+mod formats;
 mod gate;
 mod options;
 mod outputs;
+mod report;
 mod run;
 
 use std::io::Write;
 use std::process::ExitCode;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use clap::{Parser, Subcommand};
 
 use crate::capture::LaunchError;
+use crate::output::terminal::Terminal;
 use crate::output::{json, text};
 
 const BAD_USAGE: i32 = 2;
@@ -41,6 +46,12 @@ enum Command {
     Gate(gate::Arguments),
     /// Find the smallest memory limit that a command survives, by running it many times
     Fit(fit::Arguments),
+    /// Make any output from a recording, without root
+    Report(report::Arguments),
+    /// Show what changed between two recordings or JSON reports
+    Diff(diff::Arguments),
+    /// Say what a metric counts, what it leaves out, and how it is measured
+    Explain(explain::Arguments),
     /// Print the JSON Schema of the report
     Schema,
 }
@@ -92,7 +103,18 @@ fn execute(arguments: Arguments) -> Result<i32> {
         Command::Attach(arguments) => attach::execute(arguments),
         Command::Gate(arguments) => gate::execute(arguments),
         Command::Fit(arguments) => fit::execute(arguments),
+        Command::Report(arguments) => report::execute(arguments),
+        Command::Diff(arguments) => diff::execute(arguments),
+        Command::Explain(arguments) => explain::execute(arguments),
         Command::Schema => Ok(json::write_schema(&mut std::io::stdout()).map(|()| 0)?),
+    }
+}
+
+/// Writes to stdout. A reader such as `head` may stop early.
+fn print(text: &str) -> Result<()> {
+    match std::io::stdout().write_all(Terminal::of(std::io::stdout()).show(text).as_bytes()) {
+        Err(error) if error.kind() == std::io::ErrorKind::BrokenPipe => Ok(()),
+        written => written.context("could not write to stdout"),
     }
 }
 

@@ -1,17 +1,23 @@
-//! The output flags, and writing a profile to each file that they name.
+//! The output flags, and writing a result to each file that they name.
 
-use std::io::{self, Write};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
 use clap::Args;
 
 use super::destination::Destination;
-use super::{BadUsage, complain, say};
+use super::formats::Format;
+use super::{BadUsage, complain, print, say};
 use crate::capture::{Caller, Observer, Options};
 use crate::metric::Metric;
-use crate::output::{folded, json, summary};
-use crate::profile::{Findings, Stored, View};
+use crate::output::terminal::Terminal;
+use crate::output::text::printable;
+use crate::output::{massif, summary};
+use crate::profile::{Findings, Profile, Stored, View, recording};
+
+const CHECKPOINT_PERIOD: Duration = Duration::from_secs(2);
+const ERASE_LINE: &str = "\r\x1b[K";
 
 #[derive(Args)]
 #[command(next_help_heading = "Outputs")]
@@ -19,33 +25,76 @@ pub struct OutputFlags {
     /// Write the report as JSON
     #[arg(long, value_name = "FILE")]
     json: Option<PathBuf>,
+    /// Write a recording, from which `tracer report` makes any other output
+    #[arg(long, value_name = "FILE")]
+    record: Option<PathBuf>,
+    /// Write a page with a timeline, a flame graph and tables, which works offline
+    #[arg(long, value_name = "FILE")]
+    html: Option<PathBuf>,
+    /// Write one metric's flame graph as a picture
+    #[arg(long, value_name = "FILE")]
+    svg: Option<PathBuf>,
     /// Write one metric's stacks in the folded format of flame graph tools
     #[arg(long, value_name = "FILE")]
     folded: Option<PathBuf>,
-    /// The metric whose stacks are written
+    /// Write the stacks of every metric for `go tool pprof`
+    #[arg(long, value_name = "FILE")]
+    pprof: Option<PathBuf>,
+    /// Write one metric's timeline and stacks for massif's viewers
+    #[arg(long, value_name = "FILE")]
+    massif: Option<PathBuf>,
+    /// Write the process table as CSV
+    #[arg(long, value_name = "FILE")]
+    csv: Option<PathBuf>,
+    /// The metric whose stacks are written, or shown first
     #[arg(long, value_name = "NAME", default_value = "peak_anon", value_parser = parse_stack_metric)]
     metric: Metric,
 }
 
-fn parse_stack_metric(text: &str) -> Result<Metric> {
+pub fn parse_stack_metric(text: &str) -> Result<Metric> {
     let metric: Metric = text.parse()?;
     let choices: Vec<_> = Metric::ALL.iter().filter(|metric| metric.has_stacks()).map(|metric| metric.name()).collect();
     ensure!(metric.has_stacks(), "{metric} has no stacks; choose one of {}", choices.join(", "));
     Ok(metric)
 }
 
-type Format = fn(Findings, View, &mut dyn Write) -> io::Result<()>;
-
 pub struct Outputs {
     metric: Metric,
     files: Vec<(Destination, Format)>,
+    summary_to_stdout: bool,
+    checkpoint_failed: bool,
+    progress: Option<Progress>,
+}
+
+/// A line on stderr that is erased when this is dropped.
+struct Progress;
+
+impl Drop for Progress {
+    fn drop(&mut self) {
+        say(ERASE_LINE);
+    }
 }
 
 impl OutputFlags {
+    fn wanted(&self) -> impl Iterator<Item = (&PathBuf, Format)> {
+        // The recording comes first, because the others can be made from it.
+        let all = [
+            (&self.record, Format::Record),
+            (&self.json, Format::Json),
+            (&self.html, Format::Html),
+            (&self.svg, Format::Svg),
+            (&self.folded, Format::Folded),
+            (&self.pprof, Format::Pprof),
+            (&self.massif, Format::Massif),
+            (&self.csv, Format::Csv),
+        ];
+        all.into_iter().filter_map(|(path, format)| Some((path.as_ref()?, format)))
+    }
+
     /// For a trace that is about to start.
     pub fn open(&self, caller: &Caller, options: &Options) -> Result<Outputs> {
-        if self.folded.is_some() && !options.stacks {
-            bail!(BadUsage("--folded needs stacks; leave out --no-stacks".to_owned()));
+        if let Some((_, format)) = self.wanted().find(|(_, format)| format.needs_stacks() && !options.stacks) {
+            bail!(BadUsage(format!("{} needs stacks; leave out --no-stacks", format.flag())));
         }
         if self.metric.is_heap() && !options.heap {
             bail!(BadUsage(format!(
@@ -58,26 +107,25 @@ impl OutputFlags {
 
     /// For a result that was read from a file.
     pub fn open_for(&self, caller: &Caller, stored: &Stored) -> Result<Outputs> {
-        if self.folded.is_some() && stored.profile().is_none() {
-            bail!(BadUsage("--folded needs a recording, which --record makes".to_owned()));
+        let view = View { metric: self.metric, blame: stored.report().settings.blame };
+        if let Some(obstacle) = self.wanted().find_map(|(_, format)| format.obstacle(stored.into(), view)) {
+            bail!(BadUsage(obstacle));
         }
         self.open_files(caller)
     }
 
     fn open_files(&self, caller: &Caller) -> Result<Outputs> {
-        let formats: [(_, Format); _] = [
-            (&self.json, |found, _, out| json::write(found.report, out)),
-            (&self.folded, |found, view, out| found.profile.map_or(Ok(()), |all| folded::write(all, view, out))),
-        ];
+        if self.massif.is_some() && !massif::METRICS.contains(&self.metric) {
+            let choices = massif::METRICS.map(Metric::name).join(", ");
+            bail!(BadUsage(format!("--massif needs a --metric with a timeline; choose one of {choices}")));
+        }
         let mut files: Vec<(Destination, Format)> = Vec::new();
-        for (path, format) in formats.into_iter().filter_map(|(path, format)| Some((path.as_ref()?, format))) {
+        for (path, format) in self.wanted() {
             let file = Destination::open(path, caller)?;
-            if files.iter().any(|(earlier, _)| earlier.is_same_file(&file)) {
-                bail!(BadUsage(format!("two outputs would go to {}; give each its own file", path.display())));
-            }
+            files.iter().try_for_each(|(earlier, _)| earlier.keep_apart(&file))?;
             files.push((file, format));
         }
-        Ok(Outputs { metric: self.metric, files })
+        Ok(Outputs { metric: self.metric, files, summary_to_stdout: false, checkpoint_failed: false, progress: None })
     }
 }
 
@@ -85,16 +133,61 @@ impl Observer for Outputs {
     fn attached(&mut self, pid: u32) {
         say(&format!("tracer: attached to {pid}\n"));
     }
+
+    fn checkpoint_period(&self) -> Option<Duration> {
+        let records = self.files.iter().any(|(file, format)| *format == Format::Record && file.is_replaceable());
+        records.then_some(CHECKPOINT_PERIOD)
+    }
+
+    fn checkpoint(&mut self, mut profile: Profile) {
+        profile.mark_unfinished();
+        let recordings =
+            self.files.iter_mut().filter(|(file, format)| *format == Format::Record && file.is_replaceable());
+        for (file, _) in recordings {
+            if let Err(error) = file.replace(|out| recording::write(&profile, out))
+                && !std::mem::replace(&mut self.checkpoint_failed, true)
+            {
+                log::warn!("a checkpoint failed, and the trace goes on: {}", printable(&format!("{error:#}")));
+            }
+        }
+    }
+
+    fn naming(&mut self) {
+        if Terminal::of(std::io::stderr()).interactive {
+            // The command's last line may have no line end, and must not be erased with this one.
+            say("\ntracer: naming stacks…");
+            self.progress = Some(Progress);
+        }
+    }
 }
 
 impl Outputs {
+    /// Refuses to write over an input.
+    pub fn spare(&self, input: &Path) -> Result<()> {
+        self.files.iter().try_for_each(|(file, _)| file.spare(input))
+    }
+
+    /// Unless a file goes there.
+    pub fn summary_to_stdout(self) -> Self {
+        Self { summary_to_stdout: !self.files.iter().any(|(file, _)| file.is_stdout()), ..self }
+    }
+
     /// Writes every file, and then the summary. One that fails does not cost the others.
-    pub fn write<'a>(self, findings: impl Into<Findings<'a>>) -> Result<()> {
-        let profile: Findings = findings.into();
-        let view = View { metric: self.metric, blame: profile.report.settings.blame };
-        let write = |(file, format): (Destination, Format)| file.write(|out| format(profile, view, out)).err();
+    pub fn write<'a>(self, found: impl Into<Findings<'a>>) -> Result<()> {
+        let found: Findings = found.into();
+        let view = View { metric: self.metric, blame: found.report.settings.blame };
+        drop(self.progress);
+        let write = |(mut file, format): (Destination, Format)| match format {
+            Format::Record if file.is_replaceable() => file.replace(|out| format.write(found, view, out)).err(),
+            _ => file.write(|out| format.write(found, view, out)).err(),
+        };
         let mut failures: Vec<_> = self.files.into_iter().filter_map(write).collect();
-        say(&summary::render(profile.report));
+        if self.summary_to_stdout {
+            failures.extend(print(&summary::render(found, Terminal::of(std::io::stdout()).columns)).err());
+        } else {
+            let terminal = Terminal::of(std::io::stderr());
+            say(&terminal.show(&summary::render(found, terminal.columns)));
+        }
         let last = failures.pop();
         failures.iter().for_each(complain);
         last.map_or(Ok(()), Err)

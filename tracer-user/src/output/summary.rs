@@ -3,17 +3,19 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
+use super::chart;
 use super::text::{command_line, ending, printable, shorten, table};
 use crate::metric::{Metric, Quality, count, duration, size};
-use crate::profile::{Blame, Composition, Process, Report, StartedBy, TopSite};
+use crate::profile::{Blame, Composition, Findings, Process, Report, StartedBy, TopSite};
 
 const TOP: usize = 5;
 const NAME_LETTERS: usize = 72;
 
-pub fn render(report: &Report) -> String {
+pub fn render(Findings { report, profile }: Findings, columns: Option<usize>) -> String {
     let sections = [
         heading(report),
         totals(report),
+        profile.map(|profile| chart::render(profile, columns)).unwrap_or_default(),
         sites(report),
         processes(report),
         shared_files(report),

@@ -3,6 +3,7 @@
 use std::fmt::Write;
 
 use nix::sys::signal::Signal;
+use unicode_width::UnicodeWidthStr;
 
 use crate::profile::Exit;
 
@@ -17,6 +18,12 @@ pub fn printable(text: &str) -> String {
         }
     }
     shown
+}
+
+/// Printable text for XML or HTML.
+pub fn markup(text: &str) -> String {
+    // XML has no way to write these two.
+    quick_xml::escape::escape(printable(text).replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}")).into_owned()
 }
 
 /// At most `most` letters, with the middle left out.
@@ -56,13 +63,14 @@ pub fn ending(exit: Exit) -> String {
 pub fn table<const N: usize>(alignment: &str, rows: &[[String; N]]) -> String {
     let rows: Vec<_> = rows.iter().map(|row| row.each_ref().map(|cell| printable(cell))).collect();
     let widths: [usize; N] =
-        std::array::from_fn(|column| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0));
+        std::array::from_fn(|column| rows.iter().map(|row| row[column].width()).max().unwrap_or(0));
     let mut text = String::new();
     for row in &rows {
         let mut line = String::new();
         for ((cell, width), side) in row.iter().zip(widths).zip(alignment.chars()).filter(|((_, width), _)| *width > 0)
         {
-            let _ = if side == '>' { write!(line, "  {cell:>width$}") } else { write!(line, "  {cell:<width$}") };
+            let padding = " ".repeat(width - cell.width());
+            let _ = if side == '>' { write!(line, "  {padding}{cell}") } else { write!(line, "  {cell}{padding}") };
         }
         text += line.trim_end();
         text.push('\n');

@@ -22,6 +22,8 @@ pub use site::{Blame, Owner, Resident, Site, View};
 pub use stored::Stored;
 pub use top::TopSite;
 
+use crate::metric::{Metric, Quality};
+
 /// Everything that any output needs.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Profile {
@@ -67,6 +69,21 @@ impl Profile {
     /// The name of the program that a site belongs to.
     pub fn program(&self, site: &Site) -> &str {
         self.report.processes[self.owners[site.owner as usize].process_id as usize].name()
+    }
+
+    /// Every view that has stacks in this profile.
+    pub fn views(&self) -> Vec<View> {
+        let blames = |metric: Metric| if metric.is_resident() { &Blame::ALL[..] } else { &Blame::ALL[..1] };
+        let metrics = self.report.top_sites.keys();
+        metrics.flat_map(|&metric| blames(metric).iter().map(move |&blame| View { metric, blame })).collect()
+    }
+
+    /// For a checkpoint: the job went on, so its figures are lower bounds.
+    pub fn mark_unfinished(&mut self) {
+        let reason = "this is a checkpoint, and the trace went on".into();
+        for measured in self.report.metrics.values_mut() {
+            measured.doubt(Quality::Incomplete, &reason, None);
+        }
     }
 
     /// The sites that have a part in a view, with that part. The parts add up to the view's metric.

@@ -27,6 +27,14 @@ pub struct View {
     pub blame: Blame,
 }
 
+impl View {
+    /// The metric's name, with `_touch` after it for a resident one that is blamed by touch.
+    pub fn name(self) -> String {
+        let by_touch = self.metric.is_resident() && self.blame == Blame::Touch;
+        format!("{}{}", self.metric, if by_touch { "_touch" } else { "" })
+    }
+}
+
 /// The processes that a site belongs to: one, or all later runs of a program that ran many times.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Owner {

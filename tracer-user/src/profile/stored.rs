@@ -8,7 +8,7 @@ use anyhow::{Context, Result, bail, ensure};
 use serde::Deserialize;
 
 use super::recording::{self, MAGIC, MAX_BYTES, too_large};
-use super::{FORMAT, Profile, Report, VERSION, check};
+use super::{Blame, FORMAT, Profile, Report, VERSION, View, check};
 
 const FOREIGN: &str = "it is neither a recording nor a JSON report of tracer; --record and --json write those";
 
@@ -46,7 +46,20 @@ impl Stored {
         }
     }
 
-    pub(super) fn decode(mut input: impl Read) -> Result<Self> {
+    /// Shows resident memory under another blame than it was recorded with.
+    pub fn set_blame(&mut self, blame: Blame) -> Result<()> {
+        let Self::Recording(profile) = self else {
+            ensure!(self.report().settings.blame == blame, "another --blame needs a recording; trace with --record");
+            return Ok(());
+        };
+        let listed = &profile.report.top_sites;
+        let most = listed.values().map(Vec::len).max().unwrap_or(0);
+        let again = listed.keys().map(|&metric| (metric, profile.top_sites(View { metric, blame }, most))).collect();
+        (profile.report.top_sites, profile.report.settings.blame) = (again, blame);
+        Ok(())
+    }
+
+    fn decode(mut input: impl Read) -> Result<Self> {
         let mut bytes = Vec::new();
         input.by_ref().take(4096).read_to_end(&mut bytes)?;
         ensure!(!bytes.is_empty(), "it is empty; the run that was to write it may have failed");

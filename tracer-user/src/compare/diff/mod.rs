@@ -3,12 +3,14 @@
 mod names;
 mod processes;
 mod sites;
+mod whole;
 
 use serde::Serialize;
 
 pub use names::{Programs, stable_name};
 pub use processes::{ProcessChange, processes};
 pub use sites::{SiteChange, sites};
+pub use whole::{Diff, Merged};
 
 use crate::metric::{Measurement, Metric};
 use crate::profile::{Composition, Report};

@@ -1,0 +1,55 @@
+//! `tracer diff`
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+
+use super::destination::Destination;
+use super::outputs::{parse_stack_metric, read_stored};
+use super::print;
+use crate::capture::Caller;
+use crate::compare::diff::Diff;
+use crate::metric::Metric;
+use crate::output::{diff, page};
+use crate::profile::{Blame, View};
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// The earlier recording or JSON report
+    before: PathBuf,
+    /// The later one
+    after: PathBuf,
+    /// The metric whose sites are compared
+    #[arg(long, value_name = "NAME", default_value = "peak_anon", value_parser = parse_stack_metric)]
+    metric: Metric,
+    /// Whose stack resident memory is compared under [default: as the later run was recorded]
+    #[arg(long, value_enum, ignore_case = true)]
+    blame: Option<Blame>,
+    /// Write the changes as JSON
+    #[arg(long, value_name = "FILE")]
+    json: Option<PathBuf>,
+    /// Write a page, with a differential flame graph if both files are recordings
+    #[arg(long, value_name = "FILE")]
+    html: Option<PathBuf>,
+    /// Under sudo, stay root instead of acting as the caller
+    #[arg(long)]
+    as_root: bool,
+}
+
+pub fn execute(arguments: Arguments) -> Result<i32> {
+    let caller = Caller::detect(arguments.as_root)?;
+    let (before, after) = (read_stored(&arguments.before, &caller)?, read_stored(&arguments.after, &caller)?);
+    let open = |path: &Option<PathBuf>| path.as_ref().map(|path| Destination::open(path, &caller)).transpose();
+    let (json, html) = (open(&arguments.json)?, open(&arguments.html)?);
+    for file in json.iter().chain(&html) {
+        file.spare(&arguments.before).and(file.spare(&arguments.after))?;
+    }
+    json.iter().zip(&html).try_for_each(|(json, html)| json.keep_apart(html))?;
+    let view = View { metric: arguments.metric, blame: arguments.blame.unwrap_or(after.report().settings.blame) };
+    let changes = Diff::of((&before).into(), (&after).into(), view);
+    let shown =
+        if json.iter().chain(&html).any(Destination::is_stdout) { Ok(()) } else { print(&diff::render(&changes)) };
+    let json = json.map_or(Ok(()), |file| file.write(|out| diff::write_json(&changes, out)));
+    let html = html.map_or(Ok(()), |file| file.write(|out| page::write_diff(&changes, out)));
+    json.and(html).and(shown).map(|()| 0)
+}

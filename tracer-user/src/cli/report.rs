@@ -1,0 +1,34 @@
+//! `tracer report`
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+
+use super::outputs::{OutputFlags, read_stored};
+use crate::capture::Caller;
+use crate::profile::Blame;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// A recording, or a JSON report for the outputs that need no stacks
+    recording: PathBuf,
+    /// Whose stack resident memory is shown under [default: as recorded]
+    #[arg(long, value_enum, ignore_case = true)]
+    blame: Option<Blame>,
+    /// Under sudo, stay root instead of acting as the caller
+    #[arg(long)]
+    as_root: bool,
+    #[command(flatten)]
+    outputs: OutputFlags,
+}
+
+pub fn execute(Arguments { recording, blame, as_root, outputs }: Arguments) -> Result<i32> {
+    let caller = Caller::detect(as_root)?;
+    let mut stored = read_stored(&recording, &caller)?;
+    if let Some(blame) = blame {
+        stored.set_blame(blame).map_err(|error| super::BadUsage(error.to_string()))?;
+    }
+    let outputs = outputs.open_for(&caller, &stored)?;
+    outputs.spare(&recording)?;
+    outputs.summary_to_stdout().write(&stored).map(|()| 0)
+}

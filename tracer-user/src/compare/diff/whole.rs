@@ -1,0 +1,104 @@
+//! Everything that changed, as `tracer diff` shows it.
+
+use rustc_hash::FxHashMap;
+
+use super::{Change, MetricChange, ProcessChange, Programs, SiteChange, stable_name};
+use crate::metric::Metric;
+use crate::profile::{CallTree, CallTreeBuilder, Findings, Frame, NodeId, Profile, View};
+
+pub struct Diff<'a> {
+    pub before: Findings<'a>,
+    pub after: Findings<'a>,
+    /// The view that `sites` compares.
+    pub view: View,
+    pub metrics: Vec<MetricChange>,
+    pub kinds: Vec<(&'static str, Change)>,
+    pub sites: Vec<SiteChange>,
+    /// By `peak_footprint`.
+    pub processes: Vec<ProcessChange>,
+    /// What makes the runs hard to compare.
+    pub warnings: Vec<String>,
+}
+
+impl<'a> Diff<'a> {
+    pub fn of(before: Findings<'a>, after: Findings<'a>, view: View) -> Self {
+        let (old, new) = (before.report, after.report);
+        let sites = super::sites(before, after, view);
+        let other_blame = |run: &Findings| run.profile.is_none() && run.report.settings.blame != view.blame;
+        let doubts = [
+            (old.backend != new.backend, "the runs were traced with different backends"),
+            (old.settings.heap != new.settings.heap, "only one run traced the heap, so their sites differ in kind"),
+            (old.exit != new.exit, "the runs ended differently"),
+            (
+                [old, new].iter().any(|report| !report.top_sites.contains_key(&view.metric)),
+                "sites were not compared, because a run has no stacks for that metric",
+            ),
+            (
+                view.metric.is_resident() && [before, after].iter().any(other_blame),
+                "a JSON report has its sites under another --blame; compare recordings instead",
+            ),
+            (
+                sites.iter().any(|site| !site.exact),
+                "a JSON report lists only its largest sites, and the others count as 0; recordings have them all",
+            ),
+        ];
+        Self {
+            before,
+            after,
+            view,
+            metrics: super::metrics(old, new),
+            kinds: super::kinds(old, new),
+            sites,
+            processes: super::processes(old, new, Metric::PeakFootprint),
+            warnings: doubts.into_iter().filter(|(holds, _)| *holds).map(|(_, doubt)| doubt.to_owned()).collect(),
+        }
+    }
+}
+
+/// The whole stacks of two runs in one tree, under their stable names.
+pub struct Merged<'a> {
+    pub calls: CallTree,
+    /// The views that both runs have.
+    pub views: Vec<View>,
+    pub sites: Vec<MergedSite<'a>>,
+}
+
+pub struct MergedSite<'a> {
+    pub program: &'a str,
+    pub stack: NodeId,
+    pub file_backed: bool,
+    /// One for each view.
+    pub changes: Vec<Change>,
+}
+
+impl<'a> Merged<'a> {
+    pub fn of(before: &'a Profile, after: &'a Profile) -> Self {
+        let views: Vec<_> = after.views().into_iter().filter(|view| before.views().contains(view)).collect();
+        let programs = Programs::of(&before.report, &after.report);
+        let (mut calls, mut sites, mut known) = (CallTreeBuilder::default(), Vec::new(), FxHashMap::default());
+        for (profile, is_later) in [(after, true), (before, false)] {
+            let rename = |frame: &Frame| calls.intern(Frame::bare(frame.kind, stable_name(&frame.to_string())));
+            let frames: Vec<_> = profile.calls.frames.iter().map(rename).collect();
+            let mut nodes = Vec::new();
+            for node in &profile.calls.nodes {
+                nodes.push(calls.push_index(node.0.map(|caller| nodes[caller.0 as usize]), frames[node.1 as usize]));
+            }
+            for site in &profile.sites {
+                let key = (programs.later_name(profile.program(site)), nodes[site.stack.0 as usize], site.file_backed);
+                let index = *known.entry(key).or_insert_with_key(|&(program, stack, file_backed)| {
+                    sites.push(MergedSite {
+                        program,
+                        stack,
+                        file_backed,
+                        changes: vec![Change::default(); views.len()],
+                    });
+                    sites.len() - 1
+                });
+                for (change, &view) in sites[index].changes.iter_mut().zip(&views) {
+                    *(if is_later { &mut change.after } else { &mut change.before }) += site.value(view);
+                }
+            }
+        }
+        Self { calls: calls.finish(), views, sites }
+    }
+}

@@ -1,0 +1,134 @@
+//! The HTML page: one file with its data, style and scripts, which may load nothing else.
+//!
+//! `web/types.d.ts` describes the data. The scripts put the target's text into the page only as text nodes.
+
+mod stacks;
+mod tables;
+
+use std::io::{Result, Write};
+
+use flate2::Compression;
+use flate2::write::GzEncoder;
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use self::stacks::Stacks;
+use super::text::{command_line, ending, markup, printable, shorten};
+use crate::compare::diff::{Diff, Merged};
+use crate::metric::{Metric, duration};
+use crate::profile::{Findings, Report, Sample, StartedBy, View};
+
+const SCRIPTS: [&str; 7] = [
+    include_str!("web/common.js"),
+    include_str!("web/table.js"),
+    include_str!("web/timeline.js"),
+    include_str!("web/tree.js"),
+    include_str!("web/flame.js"),
+    include_str!("web/bars.js"),
+    include_str!("web/main.js"),
+];
+
+#[derive(Serialize)]
+struct Page<'a> {
+    headline: String,
+    lines: Vec<String>,
+    warnings: Vec<String>,
+    metrics: Vec<Value>,
+    timeline: &'a [Sample],
+    spans: Vec<Value>,
+    sizes: Value,
+    stacks: Option<Stacks>,
+    tables: Vec<Value>,
+}
+
+fn command(report: &Report) -> String {
+    printable(&shorten(&command_line(&report.command), 300))
+}
+
+fn metrics(report: &Report, earlier: Option<&Report>) -> Vec<Value> {
+    let card = |(metric, measured): (&Metric, &crate::metric::Measurement)| {
+        let definition = metric.definition();
+        let before = earlier.map(|earlier| &earlier.metrics[metric]);
+        json!({
+            "name": metric, "text": measured.text(), "measured": measured, "before": before.map(|before| before.text()),
+            "counts": definition.counts, "leaves_out": definition.leaves_out, "method": definition.method,
+        })
+    };
+    report.metrics.iter().map(card).collect()
+}
+
+pub fn write(Findings { report, profile }: Findings, view: View, out: &mut dyn Write) -> Result<()> {
+    let text = |metric| report.metrics[&metric].text();
+    let at = duration(report.metrics[&Metric::PeakFootprint].at_ns.unwrap_or(0));
+    let spans = report.processes.iter().filter(|process| process.started_by != StartedBy::Vfork).map(|process| {
+        json!({
+            "label": printable(&process.label), "start_ns": process.start_ns, "end_ns": process.end_ns,
+            "bytes": process.own_peak_bytes(), "at_peak": process.share_at_peak_bytes.is_some(),
+        })
+    });
+    let page = Page {
+        headline: format!(
+            "This job needs {}. A safe limit is {}.",
+            text(Metric::PeakFootprint),
+            text(Metric::SuggestedLimit)
+        ),
+        lines: vec![
+            command(report),
+            format!(
+                "It peaked at {at}, and {} after {}. The limit is for a container without swap.",
+                ending(report.exit),
+                text(Metric::WallTime)
+            ),
+        ],
+        warnings: report.warnings.iter().map(|warning| printable(warning)).collect(),
+        metrics: metrics(report, None),
+        timeline: profile.map_or(&[], |profile| &profile.timeline),
+        spans: spans.collect(),
+        sizes: json!(report.allocation_sizes),
+        stacks: profile.and_then(|profile| Stacks::of(profile, view)),
+        tables: tables::of(report),
+    };
+    page.write(&command(report), out)
+}
+
+pub fn write_diff(diff: &Diff, out: &mut dyn Write) -> Result<()> {
+    let (before, after) = (diff.before.report, diff.after.report);
+    let merged = diff.before.profile.zip(diff.after.profile).map(|(before, after)| Merged::of(before, after));
+    let page = Page {
+        headline: super::diff::headline(diff) + ".",
+        lines: vec![format!("{} → {}", command(before), command(after))],
+        warnings: diff.warnings.clone(),
+        metrics: metrics(after, Some(before)),
+        timeline: &[],
+        spans: Vec::new(),
+        sizes: json!([]),
+        stacks: merged.and_then(|merged| Stacks::of_diff(&merged, diff.view)),
+        tables: tables::of_diff(diff),
+    };
+    page.write(&format!("changes in {}", command(after)), out)
+}
+
+impl Page<'_> {
+    fn write(&self, title: &str, out: &mut dyn Write) -> Result<()> {
+        let mut packed = GzEncoder::new(Vec::new(), Compression::new(4));
+        packed.write_all(&serde_json::to_vec(self)?)?;
+        write!(
+            out,
+            include_str!("web/page.html"),
+            title = markup(title),
+            style = include_str!("web/page.css"),
+            data = base64(&packed.finish()?),
+            script = SCRIPTS.concat(),
+        )
+    }
+}
+
+/// Without padding, which a browser does not need.
+fn base64(bytes: &[u8]) -> String {
+    const DIGITS: &[u8; 64] = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
+    let digits = bytes.chunks(3).flat_map(|chunk| {
+        let bits = chunk.iter().zip([16, 8, 0]).fold(0, |bits, (&byte, shift)| bits | usize::from(byte) << shift);
+        [18, 12, 6, 0].into_iter().take(chunk.len() + 1).map(move |shift| char::from(DIGITS[bits >> shift & 63]))
+    });
+    digits.collect()
+}

@@ -1,0 +1,61 @@
+//! The page's tables: columns with a title and a unit, and rows of plain values that the page formats and sorts.
+
+use serde_json::{Value, json};
+
+use crate::compare::diff::{Change, Diff};
+use crate::metric::{Measurement, Metric};
+use crate::output::text::printable;
+use crate::profile::Report;
+
+const MOST_SITES: usize = 2000;
+
+fn table(title: &str, columns: Value, rows: impl Iterator<Item = Value>) -> Value {
+    json!({"title": title, "columns": columns, "rows": rows.collect::<Vec<_>>()})
+}
+
+/// A figure to sort by, and its text with the mark of its quality.
+fn marked(measured: Option<&Measurement>) -> Value {
+    json!(measured.map(|measured| (measured.value.unwrap_or(0), measured.text())))
+}
+
+pub fn of(report: &Report) -> Vec<Value> {
+    let metrics = [Metric::PeakFootprint, Metric::PeakRss, Metric::PeakHeap, Metric::WallTime, Metric::CpuTime];
+    let columns = metrics.iter().map(|metric| json!([metric, metric.unit()]));
+    let columns = columns.chain([json!(["at job's peak", "bytes"]), json!(["pid", "id"]), json!(["program", "text"])]);
+    let processes = report.processes.iter().map(|process| {
+        let figures = metrics.iter().map(|metric| marked(process.metrics.get(metric)));
+        let rest = [json!(process.share_at_peak_bytes), json!(process.pid), json!(printable(&process.label))];
+        figures.chain(rest).collect()
+    });
+    let mappings = report.mappings.iter().map(|mapping| {
+        let kind = if mapping.file_backed { "file-backed" } else { "memory" };
+        json!([mapping.peak_resident_bytes, mapping.peak_mapped_bytes, kind, printable(&mapping.name)])
+    });
+    let files = report.shared_files.iter().map(|file| json!([file.bytes, printable(&file.path)]));
+    vec![
+        table("Processes", columns.collect(), processes),
+        table(
+            "Mappings, each at its own peak",
+            json!([["resident", "bytes"], ["mapped", "bytes"], ["kind", "text"], ["name", "text"]]),
+            mappings,
+        ),
+        table("Files in memory at the peak", json!([["size", "bytes"], ["path", "text"]]), files),
+    ]
+}
+
+pub fn of_diff(diff: &Diff) -> Vec<Value> {
+    let columns = |metric: Metric, name: &str| {
+        json!([["change", metric.unit()], ["before", metric.unit()], ["after", metric.unit()], [name, "text"]])
+    };
+    let row =
+        |change: Change, name: &str| json!([change.growth() as f64, change.before, change.after, printable(name)]);
+    let sites = (diff.sites.iter().take(MOST_SITES))
+        .map(|site| row(site.change, &format!("{}: {}", site.program, site.frames.join(" ← "))));
+    let processes = diff.processes.iter().map(|process| row(process.change, &process.name));
+    let kinds = diff.kinds.iter().map(|&(name, change)| row(change, name));
+    vec![
+        table(&format!("Sites that changed in {}", diff.view.metric), columns(diff.view.metric, "site"), sites),
+        table("Processes that changed in peak_footprint", columns(Metric::PeakFootprint, "program"), processes),
+        table("Kinds of memory that changed", columns(Metric::PeakFootprint, "kind"), kinds),
+    ]
+}
