@@ -177,7 +177,9 @@ fn stripped_go_with_cgo_has_names(bench: &Bench) {
     let (flame, run) = bench.flame("peak_anon", &["--blame", "touch"], &["./grow"]);
     flame.mib(&["runtime.main", "main.main (grow.go:35)", "main.load"], 46.0..=50.0);
     assert!(
-        run.stdout == "48\n" && run.value("heap_allocations") >= 4 * 501 && run.warns("Go has a garbage-collected heap")
+        run.stdout == "48\n"
+            && run.value("heap_allocations") >= 4 * 501
+            && run.warns("Go has a garbage-collected heap")
     );
 }
 

@@ -53,8 +53,10 @@ await withPage(page, async ({ send, value, faults }) => {
       await reset();
       assert.equal(await text("#timeline-status"), whole);
     }
+    const picture = () => value(`${element("#timeline")}.toDataURL()`);
+    const withFiles = await picture();
     await click("#timeline-files");
-    assert.notEqual(await text("#timeline-status"), whole);
+    assert.ok((await picture()) !== withFiles, "hiding files changed nothing");
     assert.doesNotMatch(await text("#legend"), /file-backed/);
 
     await shows("#flame-status", /^all: 2\d\.\d MiB/);

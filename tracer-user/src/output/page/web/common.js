@@ -51,10 +51,9 @@ function prepare(canvas, height) {
   return pen;
 }
 
-/** Draws now, and whenever the size or the theme changes. @param {() => void} draw */
-function keepDrawn(draw) {
+/** Draws whenever the size or the theme changes. @param {() => void} draw */
+function redrawOnChange(draw) {
   for (const event of ["resize", "themechange"]) addEventListener(event, draw);
-  draw();
 }
 
 /** @param {MouseEvent} event @param {string[]} lines None hides it. */

@@ -81,12 +81,14 @@ function showFlame(stacks) {
   function find() {
     const wanted = search.value.trim().toLowerCase();
     matches = wanted ? tree.frames.map(([name]) => name.toLowerCase().includes(wanted)) : [];
-    const sites = wanted ? root.sites.filter((site) => tree.paths[site].some((frame) => matches[frame])) : [];
+    const sites = wanted ? root.sites.filter((site) => tree.path(site).some((frame) => matches[frame])) : [];
     found = wanted && ` Matches: ${format(tree.branch(0, null, sites).value, tree.view.unit)}.`;
   }
 
   function rebuild() {
     [tree.view, tree.inverted] = [stacks.views[view.selectedIndex], invert.checked];
+    const title = tree.view.name.endsWith("_touch") ? "Which code first touched it (sampled)" : "Which code holds it";
+    part("flame-title").textContent = tree.view.before ? "Where it changed: red grew, blue shrank" : title;
     const wanted = owner.selectedIndex - 1;
     root = tree.root((site) => (files.checked || !stacks.site_files[site]) && (wanted < 0 || stacks.site_owners[site] === wanted));
     find();
@@ -142,8 +144,7 @@ function showFlame(stacks) {
   view.onchange = changeView;
   for (const { name } of stacks.views) view.add(new Option(name, name, false, name === stacks.first_view));
   for (const [, label] of [["", "All"], ...stacks.owners]) owner.add(new Option(label));
-  if (tree.view.before) part("flame-title").textContent = "Where it changed: red grew, blue shrank";
   part("flame-section").hidden = false;
   changeView();
-  keepDrawn(draw);
+  redrawOnChange(draw);
 }

@@ -31,7 +31,7 @@ function definitionOf({ name, counts, leaves_out: leavesOut, method, measured })
 /** @param {Card[]} cards */
 function showCards(cards) {
   const buttons = cards.map((card) => {
-    const button = make("button", "card", make("small", "", card.name), make("b", "", card.text));
+    const button = make("button", "card", make("small", "", card.name), make(card.measured.value === null ? "small" : "b", "", card.text));
     if (card.before) button.append(make("small", "", `was ${card.before}`));
     button.title = "What this counts, and how far it can be trusted";
     button.ariaExpanded = "false";

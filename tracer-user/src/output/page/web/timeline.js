@@ -129,5 +129,6 @@ function showTimeline(samples, cards) {
   };
   files.onchange = draw;
   part("timeline-section").hidden = false;
-  keepDrawn(draw);
+  draw();
+  redrawOnChange(draw);
 }

@@ -8,15 +8,25 @@ class StackTree {
     /** The frames, then one for each program, then the root. @type {[string, string][]} */
     this.frames = stacks.frames.concat(programs.map((name) => [name, "program"]), [["all", "program"]]);
     const programFrame = new Map(programs.map((name, index) => [name, stacks.frames.length + index]));
-    /** For each site, its frames from the innermost to its program. */
-    this.paths = stacks.site_nodes.map((node, site) => {
-      const path = [stacks.node_frames[node]];
-      while (stacks.node_callers[node]) path.push(stacks.node_frames[(node -= stacks.node_callers[node])]);
-      path.push(programFrame.get(stacks.owners[stacks.site_owners[site]][0]) ?? 0);
-      return path;
+    const { node_callers: callers, node_frames: frames, site_nodes: nodes } = stacks;
+    const depths = new Int32Array(callers.length);
+    for (let node = 0; node < callers.length; node++) depths[node] = 1 + (callers[node] && depths[node - callers[node]]);
+    /** Where each site's frames start in `steps`. They run from the innermost to its program. */
+    this.starts = new Int32Array(nodes.length + 1);
+    nodes.forEach((node, site) => (this.starts[site + 1] = this.starts[site] + depths[node] + 1));
+    const steps = (this.steps = new Int32Array(this.starts[nodes.length]));
+    nodes.forEach((node, site) => {
+      const last = this.starts[site + 1] - 1;
+      for (let at = this.starts[site]; at < last; at++, node -= callers[node]) steps[at] = frames[node];
+      steps[last] = programFrame.get(stacks.owners[stacks.site_owners[site]][0]) ?? 0;
     });
     this.view = stacks.views[0];
     this.inverted = false;
+  }
+
+  /** @param {number} site */
+  path(site) {
+    return this.steps.subarray(this.starts[site], this.starts[site + 1]);
   }
 
   /** In a diff, what has gone keeps its place. @param {number} site */
@@ -39,7 +49,7 @@ class StackTree {
 
   /** @param {(site: number) => boolean} wanted */
   root(wanted) {
-    const sites = [...this.paths.keys()].filter((site) => (this.width(site) || this.view.requested?.[site]) && wanted(site));
+    const sites = [...this.stacks.site_nodes.keys()].filter((site) => (this.width(site) || this.view.requested?.[site]) && wanted(site));
     return this.branch(this.frames.length - 1, null, sites);
   }
 
@@ -49,9 +59,10 @@ class StackTree {
     /** @type {Map<number, number[]>} */
     const groups = new Map();
     for (const site of parent.sites) {
-      const path = this.paths[site];
-      if (parent.depth >= path.length) continue;
-      const frame = path[this.inverted ? parent.depth : path.length - 1 - parent.depth];
+      const first = this.starts[site];
+      const last = this.starts[site + 1] - 1;
+      if (parent.depth > last - first) continue;
+      const frame = this.steps[this.inverted ? first + parent.depth : last - parent.depth];
       if (!groups.get(frame)?.push(site)) groups.set(frame, [site]);
     }
     const children = [...groups].map(([frame, sites]) => this.branch(frame, parent, sites));
@@ -63,7 +74,7 @@ class StackTree {
     const { values, requested, unit } = this.view;
     const largest = branch.sites.toSorted((a, b) => values[b] - values[a]).slice(0, 2000);
     const rows = largest.map((site) => {
-      const calls = this.paths[site].slice(0, -1).slice(0, 4).map((frame) => brief(this.frames[frame][0]));
+      const calls = Array.from(this.path(site).slice(0, -1).slice(0, 4), (frame) => brief(this.frames[frame][0]));
       const owner = this.stacks.owners[this.stacks.site_owners[site]][1];
       return [values[site], ...(requested ? [requested[site]] : []), calls.join(" ← "), owner];
     });

@@ -1,0 +1,23 @@
+// Holds one heap block from each of 100,000 call stacks, which are 20 frames deep and part at random.
+#include <stdint.h>
+#include <stdlib.h>
+#include <string.h>
+
+typedef void *Step(uint64_t route, int depth);
+static Step *const steps[4];
+
+#define STEP(name, size)                                                                                      \
+    __attribute__((noipa)) static void *name(uint64_t route, int depth) {                                     \
+        void *block = depth ? steps[route >> 62](route << 2, depth - 1) : malloc(128 + (route >> 56));        \
+        return memset(block, 1, size + (depth & 1));                                                          \
+    }
+STEP(north, 16)
+STEP(east, 32)
+STEP(south, 48)
+STEP(west, 64)
+static Step *const steps[4] = {north, east, south, west};
+
+int main(void) {
+    for (uint64_t stack = 0; stack < 100000; stack++) north(stack * 0x9e3779b97f4a7c15, 19);
+    return 0;
+}
