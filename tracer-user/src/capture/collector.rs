@@ -7,8 +7,7 @@ use anyhow::{Context, Result};
 use procfs::Current;
 use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 
-use super::backend::Backend;
-use super::ebpf::Ebpf;
+use super::backend::{self, Backend};
 use super::{Notes, Observer, Options, inherited, now_ns, pollable};
 use crate::event::{Doubt, Event, PAGE, Scope, Sink};
 use crate::metric::Quality;
@@ -56,19 +55,22 @@ impl<'a> Collector<'a> {
         let library =
             Arc::new(Library::new((descriptors / 2).min(1 << 14) as usize).with_functions(&options.own_functions));
         let (sender, notes) = unbounded_channel();
-        let backend = Box::new(Ebpf::load(options, library, Notes(sender))?);
+        let mut possible = options.clone();
+        let backend = backend::open(&command, &mut possible, library, Notes(sender))?;
         let mut collector = Self {
             mode,
             command,
             observer,
             model: Model::new(backend.sharing()),
             backend,
-            options: options.clone(),
+            options: possible,
             notes,
             waiting_notes: Vec::new(),
         };
         if !options.heap {
             collector.doubt(Doubt::new(Scope::Heap, Quality::Unavailable, "--no-heap"));
+        } else if !collector.options.heap {
+            collector.doubt(Doubt::new(Scope::Heap, Quality::Unavailable, "the heap needs eBPF, which needs root"));
         }
         Ok(collector)
     }

@@ -11,7 +11,10 @@ use nix::errno::Errno;
 use nix::sys::wait::waitpid;
 use nix::unistd::{ForkResult, Pid, fork};
 
-use super::{Caller, inherited};
+use super::{Caller, inherited, ptrace};
+
+/// What the child reports in place of the error number of a failed `exec`.
+const FILTER_REFUSED: i32 = -1;
 
 pub struct Command {
     pub arguments: Vec<OsString>,
@@ -29,6 +32,7 @@ impl Command {
 pub enum LaunchError {
     NotFound(String),
     NotExecutable(String, Errno),
+    FilterRefused,
     /// A signal came first.
     Interrupted(i32),
 }
@@ -39,6 +43,7 @@ impl LaunchError {
         match self {
             Self::NotFound(_) => 127,
             Self::NotExecutable(..) => 126,
+            Self::FilterRefused => 125,
             Self::Interrupted(signal) => 128 + signal,
         }
     }
@@ -58,6 +63,7 @@ impl fmt::Display for LaunchError {
             Self::NotExecutable(name, cause) => {
                 write!(formatter, "cannot run {name:?}: {}; check that it is an executable file", cause.desc())
             }
+            Self::FilterRefused => write!(formatter, "the kernel refused the filter of --seccomp; leave --seccomp out"),
             Self::Interrupted(signal) => write!(formatter, "interrupted by signal {signal}"),
         }
     }
@@ -69,6 +75,7 @@ impl std::error::Error for LaunchError {}
 pub struct Waiting {
     pid: Pid,
     name: String,
+    filtered: bool,
     go: Option<PipeWriter>,
     failure: Option<PipeReader>,
 }
@@ -95,10 +102,22 @@ impl Waiting {
         let inherited = inherited::get();
         // SAFETY: the child allocates nothing and makes only async-signal-safe calls.
         if let ForkResult::Parent { child } = unsafe { fork() }.context("cannot start a process")? {
-            return Ok(Self { pid: child, name: command.text().swap_remove(0), go: Some(go), failure: Some(failure) });
+            return Ok(Self {
+                pid: child,
+                name: command.text().swap_remove(0),
+                filtered: false,
+                go: Some(go),
+                failure: Some(failure),
+            });
         }
         drop(go);
-        if wait.read_exact(&mut [0]).is_ok() {
+        let mut filtered = [0];
+        if wait.read_exact(&mut filtered).is_ok() {
+            if filtered == [1] && ptrace::install_filter().is_err() {
+                let _ = report.write_all(&FILTER_REFUSED.to_ne_bytes());
+                // SAFETY: it ends the child without running the parent's destructors.
+                unsafe { libc::_exit(127) }
+            }
             let cause = command.caller.become_for_good().err().unwrap_or_else(|| {
                 inherited.restore();
                 for (stream, replacement) in (0..).zip(streams.into_iter().flatten()) {
@@ -119,9 +138,14 @@ impl Waiting {
         self.pid.as_raw() as u32
     }
 
+    /// The child will install the filter of `--seccomp`. It must be under ptrace.
+    pub fn filter_calls(&mut self) {
+        self.filtered = true;
+    }
+
     pub fn release(mut self) -> Running {
         // If the child has been killed, whoever waits for it finds out.
-        let _ = self.go.take().map(|mut go| go.write_all(&[1]));
+        let _ = self.go.take().map(|mut go| go.write_all(&[self.filtered.into()]));
         Running { name: std::mem::take(&mut self.name), failure: self.failure.take().expect("it is released once") }
     }
 }
@@ -142,14 +166,15 @@ impl Running {
     /// To be called once the child has ended: whether it got as far as the command.
     pub fn started(mut self) -> Result<(), LaunchError> {
         let mut cause = [0; 4];
-        match self.failure.read_exact(&mut cause).map(|()| Errno::from_raw(i32::from_ne_bytes(cause))) {
+        match self.failure.read_exact(&mut cause).map(|()| i32::from_ne_bytes(cause)) {
             Err(_) => Ok(()),
-            Ok(Errno::ENOENT) => Err(LaunchError::NotFound(self.name)),
+            Ok(FILTER_REFUSED) => Err(LaunchError::FilterRefused),
+            Ok(libc::ENOENT) => Err(LaunchError::NotFound(self.name)),
             // One folder on PATH that the caller may not search is enough for this error.
-            Ok(Errno::EACCES) if !self.name.contains('/') && !is_on_path(&self.name) => {
+            Ok(libc::EACCES) if !self.name.contains('/') && !is_on_path(&self.name) => {
                 Err(LaunchError::NotFound(self.name))
             }
-            Ok(cause) => Err(LaunchError::NotExecutable(self.name, cause)),
+            Ok(cause) => Err(LaunchError::NotExecutable(self.name, Errno::from_raw(cause))),
         }
     }
 }

@@ -9,6 +9,7 @@ mod files;
 mod inherited;
 mod launch;
 mod observer;
+mod ptrace;
 mod sampler;
 mod session;
 mod signals;
@@ -25,6 +26,7 @@ use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
 use tokio::sync::mpsc::UnboundedSender;
 
+pub use backend::BackendChoice;
 pub use caller::Caller;
 pub use launch::{Command, LaunchError};
 pub use observer::Observer;
@@ -38,6 +40,8 @@ use crate::symbols::OwnFunction;
 /// What to measure, and how.
 #[derive(Clone, Debug)]
 pub struct Options {
+    pub backend: BackendChoice,
+    pub seccomp: bool,
     pub heap: bool,
     pub hold: bool,
     pub stacks: bool,
@@ -51,8 +55,10 @@ pub struct Options {
 impl Options {
     /// The cheapest trace: totals from the kernel, and nothing that explains them.
     pub const TOTALS: Self = Self {
+        backend: BackendChoice::Auto,
+        seccomp: false,
         heap: false,
-        hold: false,
+        hold: true,
         stacks: false,
         blame: Blame::Touch,
         interpreter_frames: false,

@@ -1,6 +1,6 @@
 //! What `/proc` shows of processes that are running.
 
-use std::os::unix::fs::{FileTypeExt, MetadataExt};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::Result;
@@ -8,7 +8,7 @@ use procfs::process::{MMPermissions, MMapPath, MemoryMap, Process};
 use rustc_hash::FxHashMap;
 
 use super::files::Description;
-use crate::event::{Backing, NewMapping, Purpose, SharingEvent};
+use crate::event::{Backing, NewMapping, Program, Purpose, SharingEvent};
 
 /// Splits a command line as the kernel stores it.
 pub fn arguments(bytes: &[u8]) -> Arc<[String]> {
@@ -24,17 +24,38 @@ pub fn command(pid: u32) -> Arc<[String]> {
     arguments(&bytes)
 }
 
-/// A process and its descendants, parents first. tracer itself is left out, since it may be one of them.
+/// What the thread's process is running.
+pub fn program(thread: u32) -> Program {
+    let (command, stat) = (command(thread), Process::new(thread as i32).and_then(|process| process.stat()));
+    let executable = match std::fs::read_link(format!("/proc/{thread}/exe")) {
+        Ok(path) => path.to_string_lossy().into(),
+        Err(_) => command[0].as_str().into(),
+    };
+    Program { command, executable, program_break: stat.ok().and_then(|stat| stat.start_brk).unwrap_or(0) }
+}
+
+pub fn threads(pid: u32) -> Vec<u32> {
+    let entries = std::fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();
+    entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect()
+}
+
+/// A process and its descendants, parents first.
 pub fn tree(root: u32) -> Result<Vec<u32>> {
+    Ok([root].into_iter().chain(descendants(&[root])?.into_iter().map(|(pid, _)| pid)).collect())
+}
+
+/// Each descendant with its parent, parents first. tracer itself is left out, since it may be one of them.
+pub fn descendants(roots: &[u32]) -> Result<Vec<(u32, u32)>> {
     let mut children = FxHashMap::<u32, Vec<u32>>::default();
     for stat in procfs::process::all_processes()?.filter_map(|process| process.ok()?.stat().ok()) {
         children.entry(stat.ppid as u32).or_default().push(stat.pid as u32);
     }
-    let mut found = vec![root];
-    let mut next = 0;
-    while let Some(parent) = found.get(next) {
-        found.extend(children.remove(parent).into_iter().flatten().filter(|&pid| pid != std::process::id()));
-        next += 1;
+    let (mut found, mut parents) = (Vec::new(), roots.to_vec());
+    while let Some(parent) = parents.pop() {
+        for pid in children.remove(&parent).into_iter().flatten().filter(|&pid| pid != std::process::id()) {
+            found.push((pid, parent));
+            parents.push(pid);
+        }
     }
     Ok(found)
 }
@@ -68,6 +89,18 @@ pub fn regions(pid: u32) -> Result<Vec<Region>> {
     Ok(maps.iter().filter_map(|map| region(pid, map)).collect())
 }
 
+/// The program break, rounded up to a page, once it has moved.
+pub fn heap_end(thread: u32) -> Option<u64> {
+    let maps = Process::new(thread as i32).and_then(|process| process.maps()).ok()?;
+    maps.iter().filter(|map| map.pathname == MMapPath::Heap).map(|map| map.address.1).max()
+}
+
+/// Whether the thread has a file with this inode mapped.
+pub fn maps_inode(thread: u32, inode: u64) -> bool {
+    let (text, inode) = (std::fs::read(format!("/proc/{thread}/maps")).unwrap_or_default(), inode.to_string());
+    String::from_utf8_lossy(&text).lines().any(|line| line.split_whitespace().nth(4) == Some(&inode))
+}
+
 fn region(pid: u32, map: &MemoryMap) -> Option<Region> {
     let span = map.address.0..map.address.1;
     let anonymous = if map.perms.contains(MMPermissions::SHARED) { Backing::SharedAnonymous } else { Backing::Private };
@@ -83,16 +116,11 @@ fn region(pid: u32, map: &MemoryMap) -> Option<Region> {
     };
     let file = match &map.pathname {
         MMapPath::Path(path) if !path.starts_with("/dev/zero (deleted)") => {
+            // Only root may follow the first.
             let link = format!("/proc/{pid}/map_files/{:x}-{:x}", span.start, span.end);
-            let (metadata, system) = (std::fs::metadata(&link).ok(), nix::sys::statfs::statfs(link.as_str()).ok());
-            let device = metadata.as_ref().filter(|found| found.file_type().is_char_device()).map(MetadataExt::rdev);
-            Some(Description {
-                path: path.to_str().and_then(|path| path.strip_suffix(" (deleted)")).map_or(path.clone(), Into::into),
-                inode: metadata.map_or(map.inode, |found| found.ino()),
-                file_system: system.map_or(0, |system| system.filesystem_type().0 as u32),
-                block_size: system.map_or(0, |system| system.block_size() as u64),
-                device: device.map(|device| (libc::major(device), libc::minor(device))),
-            })
+            let handles = [link, format!("/proc/{pid}/root{}", path.display())].map(PathBuf::from);
+            let found = handles.iter().find_map(|handle| Description::of(path, handle));
+            Some(found.unwrap_or_else(|| Description::guess(path, map.inode)))
         }
         _ => None,
     };
@@ -101,19 +129,35 @@ fn region(pid: u32, map: &MemoryMap) -> Option<Region> {
     Some(Region { mapping, file, code_offset: map.perms.contains(MMPermissions::EXECUTE).then_some(map.offset) })
 }
 
-/// How the address spaces of these processes share their pages, from the kernel's proportional counts.
+/// The kernel's proportional counts: a page that several address spaces map is divided among them.
+pub struct Proportions {
+    /// Undivided.
+    pub anon_bytes: u64,
+    pub own_anon_bytes: u64,
+    pub own_shmem_bytes: u64,
+}
+
+pub fn proportions(thread: u32) -> Proportions {
+    let text = std::fs::read_to_string(format!("/proc/{thread}/smaps_rollup")).unwrap_or_default();
+    let bytes = |name| {
+        let kibibytes =
+            text.lines().find_map(|line| line.strip_prefix(name)?.strip_suffix("kB")?.trim().parse::<u64>().ok());
+        kibibytes.unwrap_or(0) << 10
+    };
+    Proportions {
+        anon_bytes: bytes("Anonymous:"),
+        own_anon_bytes: bytes("Pss_Anon:"),
+        own_shmem_bytes: bytes("Pss_Shmem:"),
+    }
+}
+
+/// How the address spaces of these processes share their pages.
 pub fn sharing(pids: &[u32]) -> SharingEvent {
     let (mut anon, mut own_anon, mut shmem_bytes) = (0, 0, 0);
-    for pid in pids {
-        let text = std::fs::read_to_string(format!("/proc/{pid}/smaps_rollup")).unwrap_or_default();
-        let bytes = |name| {
-            let kibibytes =
-                text.lines().find_map(|line| line.strip_prefix(name)?.strip_suffix("kB")?.trim().parse::<u64>().ok());
-            kibibytes.unwrap_or(0) << 10
-        };
-        anon += bytes("Anonymous:");
-        own_anon += bytes("Pss_Anon:");
-        shmem_bytes += bytes("Pss_Shmem:");
+    for counts in pids.iter().map(|&pid| proportions(pid)) {
+        anon += counts.anon_bytes;
+        own_anon += counts.own_anon_bytes;
+        shmem_bytes += counts.own_shmem_bytes;
     }
     SharingEvent::Sampled { duplicate_anon_bytes: anon.saturating_sub(own_anon), shmem_bytes }
 }

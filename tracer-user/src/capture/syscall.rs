@@ -40,6 +40,11 @@ fn is_accessible(protection: u64) -> bool {
 }
 
 impl Syscall {
+    /// A call of which only the arguments are known yet.
+    pub fn entered(number: u32, arguments: [u64; 6]) -> Self {
+        Self { number, arguments, result: 0, source: None, segment_bytes: 0, by_allocator: false, stack: None }
+    }
+
     pub fn event(&self) -> Option<MapEvent> {
         let [first, second, third, fourth, ..] = self.arguments;
         let span = self.span();

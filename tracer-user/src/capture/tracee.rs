@@ -1,8 +1,19 @@
 //! One thread under ptrace, resumed so that it behaves as it would untraced.
 
+use std::ffi::OsStr;
+use std::io::IoSliceMut;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
 use nix::errno::Errno;
 use nix::sys::ptrace;
+use nix::sys::uio::{RemoteIoVec, process_vm_readv};
 use nix::unistd::Pid;
+
+use crate::event::{Address, PAGE};
+
+/// `AUDIT_ARCH_X86_64`
+pub const X86_64: u32 = 0xc000_003e;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Tracee(pub u32);
@@ -25,6 +36,18 @@ pub enum Stop {
     Trap,
 }
 
+/// Where in a system call a tracee has stopped.
+pub enum CallStop {
+    Entry {
+        number: i64,
+        arguments: [u64; 6],
+    },
+    /// With no result if the call has failed.
+    Exit {
+        result: Option<u64>,
+    },
+}
+
 impl Tracee {
     fn pid(self) -> Pid {
         Pid::from_raw(self.0 as i32)
@@ -40,14 +63,25 @@ impl Tracee {
         self.request(libc::PTRACE_SEIZE, options)
     }
 
+    /// Asks for a [`Stop::Trap`].
+    pub fn interrupt(self) {
+        let _ = self.request(libc::PTRACE_INTERRUPT, 0);
+    }
+
+    /// The number that comes with a stop: a new task's id, or an exit status.
+    pub fn message(self) -> nix::Result<u32> {
+        ptrace::getevent(self.pid()).map(|message| message as u32)
+    }
+
     /// Decodes the status that `wait` gave for a stop.
     pub fn stop(self, status: i32) -> Stop {
-        let (signal, message) = (libc::WSTOPSIG(status), || ptrace::getevent(self.pid()).map(|message| message as u32));
+        let (signal, message) = (libc::WSTOPSIG(status), || self.message());
         match status >> 16 {
             libc::PTRACE_EVENT_FORK | libc::PTRACE_EVENT_VFORK | libc::PTRACE_EVENT_CLONE => {
                 message().map_or(Stop::Trap, Stop::Created)
             }
             libc::PTRACE_EVENT_EXEC => Stop::Exec { former_thread: message().unwrap_or(self.0) },
+            libc::PTRACE_EVENT_SECCOMP => Stop::Syscall,
             libc::PTRACE_EVENT_EXIT => Stop::Exiting,
             libc::PTRACE_EVENT_STOP if signal != libc::SIGTRAP => Stop::Group(signal),
             0 if signal == libc::SIGTRAP | 0x80 => Stop::Syscall,
@@ -58,6 +92,69 @@ impl Tracee {
 
     pub fn registers(self) -> nix::Result<libc::user_regs_struct> {
         ptrace::getregs(self.pid())
+    }
+
+    /// At a [`Stop::Syscall`]. `None` for the calls of 32-bit code.
+    pub fn call(self) -> Option<CallStop> {
+        const GET_SYSCALL_INFO: u32 = 0x420e;
+        // `struct ptrace_syscall_info`: the kind of stop and the architecture, ip, sp, and then what the kind has.
+        let mut words = [0u64; 10];
+        // SAFETY: the kernel writes no more than the size that it is given.
+        Errno::result(unsafe { libc::ptrace(GET_SYSCALL_INFO as _, self.0, size_of_val(&words), words.as_mut_ptr()) })
+            .ok()?;
+        let [head, _, _, value, arguments @ ..] = words;
+        match (head as u8, (head >> 32) as u32) {
+            (1 | 3, X86_64) => Some(CallStop::Entry { number: value as i64, arguments }),
+            (2, X86_64) => Some(CallStop::Exit { result: (arguments[0] as u8 == 0).then_some(value) }),
+            _ => None,
+        }
+    }
+
+    /// Whether the call that it is in, or was made by, leaves both processes in one address space.
+    pub fn clone_shares_memory(self) -> bool {
+        let flags = self.registers().ok().and_then(|user| match user.orig_rax as i64 {
+            libc::SYS_vfork => Some(libc::CLONE_VM as u64),
+            libc::SYS_clone => Some(user.rdi),
+            libc::SYS_clone3 => self.word(user.rdi),
+            _ => None,
+        });
+        flags.is_some_and(|flags| flags & libc::CLONE_VM as u64 != 0)
+    }
+
+    /// Fills all of `bytes` from its memory, or fails.
+    pub fn read(self, address: Address, bytes: &mut [u8]) -> Option<()> {
+        let remote = RemoteIoVec { base: address as usize, len: bytes.len() };
+        (process_vm_readv(self.pid(), &mut [IoSliceMut::new(bytes)], &[remote]) == Ok(remote.len)).then_some(())
+    }
+
+    pub fn word(self, address: Address) -> Option<u64> {
+        let mut bytes = [0; 8];
+        self.read(address, &mut bytes).map(|()| u64::from_le_bytes(bytes))
+    }
+
+    /// The link in `/proc` for one of its descriptors.
+    pub fn descriptor(self, number: u64) -> PathBuf {
+        format!("/proc/{}/fd/{}", self.0, number as i32).into()
+    }
+
+    /// A path by which tracer reaches what the tracee means by the name at `address`, from the descriptor `folder`.
+    pub fn path(self, folder: u64, address: Address) -> Option<PathBuf> {
+        let mut bytes = [0; libc::PATH_MAX as usize];
+        // The next page need not exist, unless the name runs into it.
+        let (near, far) = bytes.split_at_mut((PAGE - address % PAGE) as usize);
+        self.read(address, near)?;
+        if !near.contains(&0) {
+            self.read(address + near.len() as u64, far)?;
+        }
+        let name = Path::new(OsStr::from_bytes(std::ffi::CStr::from_bytes_until_nul(&bytes).ok()?.to_bytes()));
+        let own = PathBuf::from(format!("/proc/{}", self.0));
+        Some(match (name.strip_prefix("/proc/self"), name.strip_prefix("/")) {
+            (Ok(rest), _) => own.join(rest),
+            (_, Ok(rest)) => own.join("root").join(rest),
+            _ if folder as i32 == libc::AT_FDCWD => own.join("cwd").join(name),
+            _ if name.as_os_str().is_empty() => self.descriptor(folder),
+            _ => self.descriptor(folder).join(name),
+        })
     }
 
     pub fn is_thread_of(self, process: u32) -> bool {

@@ -1,7 +1,12 @@
 //! The thread that waits for the command, and for every thread that is under ptrace.
 
+use std::os::unix::thread::JoinHandleExt;
+use std::thread::JoinHandle;
+use std::time::Duration;
+
 use anyhow::{Context, Result};
 use nix::errno::Errno;
+use nix::sys::signal::{SaFlags, SigAction, SigHandler, SigSet, Signal, sigaction};
 use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 
 use super::tracee::{Stop, Tracee};
@@ -23,7 +28,36 @@ pub enum Progress {
     Ended(i32),
 }
 
-pub type Watch = UnboundedReceiver<Progress>;
+/// Interrupts the waiter's `wait`. It is ignored by default, so catching it changes nothing else.
+const WAKE_UP: Signal = Signal::SIGURG;
+
+pub struct Watch {
+    progress: UnboundedReceiver<Progress>,
+    thread: JoinHandle<()>,
+}
+
+impl Watch {
+    pub async fn recv(&mut self) -> Option<Progress> {
+        self.progress.recv().await
+    }
+
+    /// Ends the thread before the root has ended, which lets go of every tracee.
+    pub fn end(mut self) {
+        extern "C" fn do_nothing(_: i32) {}
+        self.progress.close();
+        // SAFETY: the handler does nothing.
+        let _ = unsafe {
+            sigaction(WAKE_UP, &SigAction::new(SigHandler::Handler(do_nothing), SaFlags::empty(), SigSet::empty()))
+        };
+        // A signal that comes just before the thread waits is of no use, so it is repeated.
+        while !self.thread.is_finished() {
+            // SAFETY: the thread has not been joined, so its handle is valid.
+            unsafe { libc::pthread_kill(self.thread.as_pthread_t(), WAKE_UP as i32) };
+            std::thread::sleep(Duration::from_millis(1));
+        }
+        let _ = self.thread.join();
+    }
+}
 
 /// Returns once the supervisor has seized the root, with whether it could. The thread ends when the root does, and
 /// the kernel then lets go of whatever it still traces.
@@ -34,28 +68,30 @@ pub fn watch(root: u32, mut supervisor: Option<Box<dyn Supervisor>>) -> Result<(
         let outcome = supervisor.as_mut().map_or(Ok(()), |supervisor| supervisor.seize(root));
         supervisor = supervisor.filter(|_| outcome.is_ok());
         let _ = ready.send(outcome);
-        while let Some((thread, status)) = wait(if supervisor.is_some() { -1 } else { root as i32 }) {
+        let _ = SigSet::from(WAKE_UP).thread_unblock();
+        // Only one waiter learns that a process has continued, and for a tracee that must be its parent.
+        let (which, flags) = if supervisor.is_some() { (-1, 0) } else { (root as i32, libc::WCONTINUED) };
+        while !progress.is_closed() {
+            let (thread, status) = match wait(which, flags) {
+                Ok(change) => change,
+                Err(Errno::EINTR) => continue,
+                Err(_) => break,
+            };
             let change = handle(supervisor.as_deref_mut(), thread, status).filter(|_| thread == root);
             if change.is_some_and(|change| progress.send(change).is_err() || matches!(change, Progress::Ended(_))) {
                 break;
             }
         }
     };
-    std::thread::Builder::new().name("waiter".into()).spawn(work).context("cannot start a thread")?;
-    Ok((receiver, seized.recv()?))
+    let thread = std::thread::Builder::new().name("waiter".into()).spawn(work).context("cannot start a thread")?;
+    Ok((Watch { progress: receiver, thread }, seized.recv()?))
 }
 
-fn wait(which: i32) -> Option<(u32, i32)> {
+fn wait(which: i32, flags: i32) -> nix::Result<(u32, i32)> {
     let mut status = 0;
-    loop {
-        // SAFETY: the status is a valid place to write.
-        match Errno::result(unsafe {
-            libc::waitpid(which, &mut status, libc::__WALL | libc::WUNTRACED | libc::WCONTINUED)
-        }) {
-            Err(Errno::EINTR) => {}
-            result => return result.ok().map(|thread| (thread as u32, status)),
-        }
-    }
+    // SAFETY: the status is a valid place to write.
+    let thread = Errno::result(unsafe { libc::waitpid(which, &mut status, libc::__WALL | libc::WUNTRACED | flags) })?;
+    Ok((thread as u32, status))
 }
 
 fn handle(supervisor: Option<&mut (dyn Supervisor + 'static)>, thread: u32, status: i32) -> Option<Progress> {

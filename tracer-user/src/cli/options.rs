@@ -5,7 +5,8 @@ use std::ffi::OsString;
 use anyhow::{Result, ensure};
 use clap::Args;
 
-use crate::capture::{Caller, Command, Options};
+use super::BadUsage;
+use crate::capture::{BackendChoice, Caller, Command, Options};
 use crate::metric::parse_size;
 use crate::profile::Blame;
 use crate::symbols::OwnFunction;
@@ -13,6 +14,9 @@ use crate::symbols::OwnFunction;
 #[derive(Args)]
 #[command(next_help_heading = "Tracing")]
 pub struct Tracing {
+    /// How to trace
+    #[arg(long, value_enum, ignore_case = true, default_value = "auto")]
+    backend: BackendChoice,
     /// Place no probes on the allocator: the same totals at almost no cost, but no heap figures
     #[arg(long)]
     pub no_heap: bool,
@@ -42,9 +46,12 @@ pub struct Tracing {
 #[derive(Args)]
 #[command(next_help_heading = "Tracing")]
 pub struct Launching {
-    /// Never hold new processes with ptrace; their heap figures are then incomplete
+    /// Never hold new processes with ptrace; their heap figures, or without eBPF all figures, are then incomplete
     #[arg(long)]
     no_hold: bool,
+    /// Without eBPF, stop only at the system calls that matter. Faster, but a process that outlives tracer breaks
+    #[arg(long, conflicts_with = "no_hold")]
+    seccomp: bool,
     /// Run the command in a cgroup of its own with this limit and no swap
     #[arg(long, value_name = "SIZE", value_parser = parse_memory_limit)]
     memory_limit: Option<u64>,
@@ -72,6 +79,7 @@ impl Tracing {
 
     pub fn options(&self) -> Options {
         Options {
+            backend: self.backend,
             heap: !self.no_heap,
             stacks: !self.no_stacks,
             blame: self.blame.unwrap_or(if self.no_heap { Blame::Touch } else { Blame::Allocation }),
@@ -85,7 +93,14 @@ impl Tracing {
 
 impl Launching {
     pub fn prepare(self, tracing: &Tracing) -> Result<(Command, Options)> {
-        let options = Options { hold: !self.no_hold, memory_limit_bytes: self.memory_limit, ..tracing.options() };
+        let reason = "--seccomp is for the ptrace backend; leave it out, or leave out --backend ebpf";
+        ensure!(!self.seccomp || tracing.backend != BackendChoice::Ebpf, BadUsage(reason.to_owned()));
+        let options = Options {
+            hold: !self.no_hold,
+            seccomp: self.seccomp,
+            memory_limit_bytes: self.memory_limit,
+            ..tracing.options()
+        };
         Ok((Command { arguments: self.command, caller: tracing.caller()? }, options))
     }
 }

@@ -75,6 +75,11 @@ pub enum MapEvent {
     Discard(Span),
     /// `MADV_FREE`: the pages stay until the kernel wants them.
     LazyFree(Span),
+    /// Every page of the span was found resident. Who touched them is not known, so the call that mapped them stands in.
+    Resident {
+        span: Span,
+        anon: bool,
+    },
     /// This many pages in the span became resident without a fault.
     Populate {
         span: Span,

@@ -72,6 +72,14 @@ impl Space {
                     );
                 }
             }
+            MapEvent::Resident { span, anon } => {
+                for (part, mapping) in self.parts(&span) {
+                    let page = Page { anon, toucher: if anon { mapping.anon_site } else { mapping.site } };
+                    for address in part.step_by(PAGE as usize) {
+                        self.insert_page(books, &mapping, address, page);
+                    }
+                }
+            }
             MapEvent::Populate { span, anon_pages, backed_pages, stack } => {
                 self.fill(books, &span, false, backed_pages, stack.into());
                 self.fill(books, &span, true, anon_pages, stack.into());

@@ -1,0 +1,176 @@
+//! The threads under ptrace, and what each of their stops means for the tree.
+
+use anyhow::Result;
+use nix::errno::Errno;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::calls::Pending;
+use super::counters::Status;
+use super::tree::Tree;
+use super::{SharedTree, privilege};
+use crate::capture::snapshot;
+use crate::capture::tracee::{CallStop, Stop, Tracee};
+use crate::capture::waiter::Supervisor;
+
+const OPTIONS: i32 = libc::PTRACE_O_TRACEFORK
+    | libc::PTRACE_O_TRACEVFORK
+    | libc::PTRACE_O_TRACECLONE
+    | libc::PTRACE_O_TRACEEXEC
+    | libc::PTRACE_O_TRACEEXIT
+    | libc::PTRACE_O_TRACESYSGOOD;
+
+struct Thread {
+    pid: u32,
+    /// The system call that it is in, if its result matters.
+    call: Option<Pending>,
+}
+
+pub struct Follower {
+    tree: SharedTree,
+    attaching: bool,
+    threads: FxHashMap<u32, Thread>,
+    /// New tasks whose own stop came before their creator's.
+    early: FxHashSet<u32>,
+}
+
+impl Supervisor for Follower {
+    fn seize(&mut self, root: u32) -> Result<()> {
+        let shared = self.tree.clone();
+        let tree = &mut shared.lock();
+        if self.attaching {
+            return self.seize_running(tree, root);
+        }
+        Ok(self.seize_thread(root, root, if tree.filtered { libc::PTRACE_O_TRACESECCOMP } else { 0 })?)
+    }
+
+    fn stopped(&mut self, tracee: Tracee, stop: Stop) {
+        let (Tracee(id), shared) = (tracee, self.tree.clone());
+        let tree = &mut shared.lock();
+        if let Stop::Exec { former_thread } = stop {
+            self.threads.remove(&former_thread);
+            self.threads.insert(id, Thread { pid: id, call: None });
+        } else if !self.threads.contains_key(&id) {
+            self.early.insert(id);
+            self.meet(tree, id, tracee);
+        }
+        let pid = self.threads[&id].pid;
+        match stop {
+            Stop::Created(child) if !self.early.remove(&child) => self.meet(tree, child, tracee),
+            _ if tree.is_polled(pid) => {}
+            Stop::Exec { .. } => tree.exec_stop(tracee),
+            Stop::Syscall => self.call_stop(tree, tracee),
+            Stop::Exiting => {
+                self.threads.remove(&id).and_then(|thread| thread.call).inspect(|call| tree.abandon_call(call));
+                tree.exit_stop(pid, tracee);
+            }
+            _ => {}
+        }
+        if tree.is_polled(pid) && !matches!(stop, Stop::Signal(_)) {
+            self.threads.remove(&id);
+            return tracee.detach();
+        }
+        let in_call = self.threads.get(&id).is_some_and(|thread| thread.call.is_some());
+        tracee.resume(stop, in_call || !tree.filtered);
+    }
+
+    /// A thread that is still known here was killed so that it made no last stop.
+    fn ended(&mut self, thread: u32) {
+        if let Some(Thread { pid, .. }) = self.threads.remove(&thread) {
+            self.tree.lock().end_thread(pid, thread, libc::SIGKILL);
+        }
+    }
+}
+
+impl Follower {
+    pub fn of_launcher(tree: SharedTree) -> Self {
+        Self { tree, attaching: false, threads: FxHashMap::default(), early: FxHashSet::default() }
+    }
+
+    pub fn of_running(tree: SharedTree) -> Self {
+        Self { attaching: true, ..Self::of_launcher(tree) }
+    }
+
+    /// Its system calls can be followed only from a stop, so it is asked for one.
+    fn seize_thread(&mut self, pid: u32, thread: u32, more_options: i32) -> nix::Result<()> {
+        Tracee(thread).seize(OPTIONS | more_options)?;
+        Tracee(thread).interrupt();
+        self.threads.insert(thread, Thread { pid, call: None });
+        Ok(())
+    }
+
+    /// A process can fork between being listed and being seized, so this goes on until a list has no new one.
+    fn seize_running(&mut self, tree: &mut Tree, root: u32) -> Result<()> {
+        let (mut met, mut found) = (FxHashSet::default(), Vec::new());
+        loop {
+            let listed = [(root, 0)].into_iter().chain(snapshot::descendants(&[root])?);
+            let new: Vec<_> = listed.filter(|&(pid, _)| met.insert(pid) && !is_ours(pid)).collect();
+            if new.is_empty() {
+                break;
+            }
+            found.extend(new.into_iter().map(|(pid, parent)| (pid, parent, self.seize_process(pid))));
+        }
+        for (pid, parent, threads) in found {
+            tree.adopt(pid, parent, threads.as_deref().unwrap_or(&[pid]));
+            if let Some(cause) = threads.err().filter(|_| tree.processes.contains_key(&pid)) {
+                tree.let_go(pid, &privilege::refusal(&cause.into()));
+            }
+        }
+        tree.read(super::Occasion::End);
+        Ok(())
+    }
+
+    fn seize_process(&mut self, pid: u32) -> nix::Result<Vec<u32>> {
+        let (mut seized, mut refusal) = (Vec::new(), Errno::ESRCH);
+        loop {
+            let before = seized.len();
+            for thread in snapshot::threads(pid) {
+                if !self.threads.contains_key(&thread) {
+                    match self.seize_thread(pid, thread, 0) {
+                        Ok(()) => seized.push(thread),
+                        Err(cause) => refusal = cause,
+                    }
+                }
+            }
+            if seized.len() == before {
+                return if seized.is_empty() { Err(refusal) } else { Ok(seized) };
+            }
+        }
+    }
+
+    /// `stopped` is the new task or its creator. Both have the registers of the call that made it.
+    fn meet(&mut self, tree: &mut Tree, new: u32, stopped: Tracee) {
+        let status = Status::read(new);
+        let id = |name| status.as_ref().and_then(|status| status.number(name)).map(|id| id as u32);
+        let creator = self.threads.get(&stopped.0).map(|thread| thread.pid);
+        let (mut pid, parent) = (id("Tgid:").unwrap_or(new), creator.or(id("PPid:")).unwrap_or(0));
+        if pid != new {
+            tree.start_thread(pid, new);
+        } else if tree.is_polled(parent) {
+            // It is let go with its parent, and the next poll finds it.
+            pid = parent;
+        } else if !tree.processes.contains_key(&parent) {
+            tree.adopt(new, parent, &[new]);
+        } else if stopped.clone_shares_memory() {
+            tree.vfork(parent, new);
+        } else {
+            tree.fork_stop(parent, new);
+        }
+        self.threads.insert(new, Thread { pid, call: None });
+    }
+
+    fn call_stop(&mut self, tree: &mut Tree, tracee: Tracee) {
+        let Some(thread) = self.threads.get_mut(&tracee.0) else { return };
+        match (tracee.call(), thread.call.take()) {
+            (Some(CallStop::Entry { number, arguments }), _) => {
+                thread.call = tree.enter_call(thread.pid, tracee, number, arguments);
+            }
+            (Some(CallStop::Exit { result }), Some(call)) => tree.leave_call(thread.pid, tracee, call, result),
+            _ => {}
+        }
+    }
+}
+
+/// The kernel has put it under this thread's ptrace as the child of a tracee, so its stop will introduce it.
+fn is_ours(pid: u32) -> bool {
+    Status::read(pid).and_then(|status| status.number("TracerPid:")) == Some(nix::unistd::gettid().as_raw() as u64)
+}

@@ -1,0 +1,161 @@
+//! The backend that needs no privileges: it follows the tree with ptrace, and reads `/proc`.
+//!
+//! Memory falls only at a few system calls and at exit, so a reading just before those catches each peak. Readings on
+//! a timer fill the timeline, and are all that there is for a process that cannot be traced.
+
+mod calls;
+mod counters;
+mod filter;
+mod follower;
+mod mappings;
+mod memory_files;
+mod oom;
+mod pagemap;
+mod polling;
+mod privilege;
+mod reading;
+mod sharing;
+mod space;
+mod stacks;
+mod tree;
+
+use std::os::fd::BorrowedFd;
+use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+
+pub use self::filter::install as install_filter;
+use self::follower::Follower;
+use self::oom::OomKills;
+use self::reading::Occasion;
+use self::tree::Tree;
+use super::Options;
+use super::backend::{Backend, Tally};
+use super::launch::Waiting;
+use super::waiter::{self, Watch};
+use crate::event::{Doubt, Event, Scope, Sink};
+use crate::metric::Quality;
+use crate::model::{Model, Sharing};
+use crate::profile;
+use crate::symbols::{Library, StackTable};
+
+const SHORTEST_PAUSE: Duration = Duration::from_millis(8);
+/// The pause between timed readings is this many times as long as the last one took.
+const PAUSE_FACTOR: u32 = 25;
+
+/// The waiter's thread changes the tree at each stop, and the collector's thread takes its events.
+#[derive(Clone)]
+struct SharedTree(Arc<Mutex<Tree>>);
+
+impl SharedTree {
+    fn lock(&self) -> MutexGuard<'_, Tree> {
+        self.0.lock().expect("no thread panics with the lock")
+    }
+}
+
+pub struct Ptrace {
+    tree: SharedTree,
+    next_reading: Instant,
+    /// Only in `attach`. In `run`, the end of the command ends the watch.
+    watch: Option<Watch>,
+}
+
+impl Ptrace {
+    pub fn new(command: &[String], options: &Options, library: Arc<Library>) -> Self {
+        let mut tree = Tree::new(command.into(), options, library);
+        let reason = "without eBPF, the kernel's counters are read only before large releases and on a timer";
+        let doubt = Doubt::new(Scope::Resident, Quality::Approximate, reason);
+        tree.events.accept(0, Event::Doubt { pid: None, doubt });
+        Self { tree: SharedTree(Arc::new(Mutex::new(tree))), next_reading: Instant::now(), watch: None }
+    }
+
+    fn hand_over(&self, model: &mut Model) {
+        let events = std::mem::take(&mut self.tree.lock().events);
+        for (time_ns, event) in events.0 {
+            model.accept(time_ns, event);
+        }
+    }
+
+    fn read_now(&self, occasion: Occasion) {
+        let mut tree = self.tree.lock();
+        tree.poll();
+        tree.read(occasion);
+    }
+}
+
+impl Backend for Ptrace {
+    fn name(&self) -> profile::Backend {
+        profile::Backend::Ptrace
+    }
+
+    fn sharing(&self) -> Sharing {
+        Sharing::Sampled
+    }
+
+    fn follow(&mut self, child: &mut Waiting, options: &Options) -> Result<Watch> {
+        let root = child.pid();
+        self.tree.lock().oom_kills = OomKills::around(root);
+        if !options.hold {
+            self.tree.lock().let_go(root, "--no-hold forbids ptrace");
+            return Ok(waiter::watch(root, None)?.0);
+        }
+        let (watch, seized) = waiter::watch(root, Some(Box::new(Follower::of_launcher(self.tree.clone()))))?;
+        match seized {
+            Ok(()) if options.seccomp => child.filter_calls(),
+            Ok(()) => {}
+            Err(error) => {
+                let mut tree = self.tree.lock();
+                tree.filtered = false;
+                tree.let_go(root, &privilege::refusal(&error));
+            }
+        }
+        Ok(watch)
+    }
+
+    fn attach(&mut self, root: u32, model: &mut Model) -> Result<()> {
+        self.tree.lock().oom_kills = OomKills::around(root);
+        let (watch, seized) = waiter::watch(root, Some(Box::new(Follower::of_running(self.tree.clone()))))?;
+        self.watch = Some(watch);
+        seized?;
+        self.hand_over(model);
+        Ok(())
+    }
+
+    fn wakeups(&self) -> Option<BorrowedFd<'_>> {
+        None
+    }
+
+    fn drain(&mut self, model: &mut Model) -> bool {
+        if Instant::now() >= self.next_reading {
+            let started_ns = work_ns();
+            self.read_now(Occasion::Timer);
+            let cost = Duration::from_nanos(work_ns() - started_ns);
+            self.next_reading = Instant::now() + SHORTEST_PAUSE.max(cost * PAUSE_FACTOR);
+        }
+        self.hand_over(model);
+        false
+    }
+
+    fn stop(&mut self, _options: &Options, model: &mut Model) -> Result<()> {
+        self.watch.take().into_iter().for_each(Watch::end);
+        self.read_now(Occasion::End);
+        self.tree.lock().finish();
+        self.hand_over(model);
+        Ok(())
+    }
+
+    fn tally(&self) -> Result<Tally> {
+        Ok(Tally::default())
+    }
+
+    /// A thread that stops meanwhile waits, so nothing is lost.
+    fn with_stacks(&mut self, _live: bool, work: &mut dyn FnMut(&mut StackTable)) {
+        work(&mut self.tree.lock().stacks.table);
+    }
+}
+
+/// The calling thread's CPU time. Unlike the time of day, it measures a cost the same on a busy machine.
+fn work_ns() -> u64 {
+    super::clock_ns(nix::time::ClockId::CLOCK_THREAD_CPUTIME_ID)
+}

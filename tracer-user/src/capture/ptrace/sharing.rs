@@ -1,0 +1,103 @@
+//! Counting shared pages once, from the kernel's proportional counts.
+//!
+//! A sample walks page tables, so not every reading takes one. Only a fork makes more pages shared, so the last
+//! sample plus the forks since then never makes the footprint too high.
+
+use rustc_hash::FxHashMap;
+
+use super::reading::Occasion;
+use super::space::Space;
+use super::tree::Queue;
+use super::work_ns;
+use crate::capture::snapshot;
+use crate::event::{Doubt, Event, Scope, SharingEvent};
+use crate::metric::Quality;
+
+#[derive(Default)]
+pub struct Shares {
+    /// A page is copied only by a thread that runs.
+    pub cpu_since_sample_ns: u64,
+    sample_cost_ns: u64,
+    duplicate_anon_bytes: u64,
+    shmem_bytes: u64,
+    highest_footprint: u64,
+    /// The same, if all the shared memory that may be out of sight is there.
+    highest_possible: u64,
+}
+
+impl Shares {
+    pub fn inherit(&mut self, anon_bytes: u64) {
+        self.duplicate_anon_bytes += anon_bytes;
+    }
+
+    /// Keeps processes that are found one by one from adding up before a sample has compared them.
+    pub fn assume_all_shared(&self, events: &mut Queue) {
+        events.send(Event::Sharing(SharingEvent::Sampled { duplicate_anon_bytes: u64::MAX, shmem_bytes: 0 }));
+    }
+
+    /// Each space comes with a thread that uses it. `file_bytes` is what the memory files hold.
+    pub fn report(&mut self, occasion: Occasion, spaces: &[(&Space, u32)], file_bytes: u64, events: &mut Queue) {
+        let all = || spaces.iter().map(|(space, _)| space);
+        let private: u64 = all().map(|space| space.counters.private()).sum();
+        let shmem: u64 = all().map(|space| space.counters.shmem).sum();
+        let sharers = sharers(spaces);
+        if sharers.is_empty() {
+            (self.duplicate_anon_bytes, self.shmem_bytes) = (0, shmem);
+        } else if self.is_due(occasion, private + shmem.max(file_bytes) > self.highest_footprint) {
+            self.sample(sharers, shmem);
+        }
+        self.shmem_bytes = self.shmem_bytes.min(shmem);
+        let Self { duplicate_anon_bytes, shmem_bytes, .. } = *self;
+        events.send(Event::Sharing(SharingEvent::Sampled { duplicate_anon_bytes, shmem_bytes }));
+
+        let private = private.saturating_sub(duplicate_anon_bytes);
+        let mapped = all().map(|space| space.counters.shmem).fold(shmem_bytes, u64::max);
+        self.highest_footprint = self.highest_footprint.max(private + mapped.max(file_bytes));
+        let anonymous =
+            all().map(|space| space.shared_anonymous_bytes.min(space.counters.shmem + space.shmem_left_by_others));
+        self.highest_possible = self.highest_possible.max(private + anonymous.max().unwrap_or(0) + file_bytes);
+    }
+
+    fn is_due(&self, occasion: Occasion, may_be_peak: bool) -> bool {
+        match occasion {
+            Occasion::Timer => self.cpu_since_sample_ns > 0,
+            Occasion::Release => may_be_peak && self.cpu_since_sample_ns >= self.sample_cost_ns * 16,
+            Occasion::End => may_be_peak && self.cpu_since_sample_ns >= self.sample_cost_ns / 4,
+            // The child has its part of the pages already, and is not among the spaces yet.
+            Occasion::Fork(_) => false,
+        }
+    }
+
+    fn sample(&mut self, mut sharers: Vec<(&Space, u32)>, mut shmem: u64) {
+        // A page that one space gives up during the sample must not count for it, and then in full for another.
+        sharers.sort_by_key(|(space, _)| space.releases_under_way);
+        let (started_ns, mut anon, mut own_anon) = (work_ns(), 0, 0);
+        for (space, thread) in sharers {
+            let own = snapshot::proportions(thread);
+            anon += space.counters.anon;
+            own_anon += own.own_anon_bytes;
+            shmem = shmem - space.counters.shmem + own.own_shmem_bytes;
+        }
+        (self.duplicate_anon_bytes, self.shmem_bytes) = (anon.saturating_sub(own_anon), shmem);
+        (self.cpu_since_sample_ns, self.sample_cost_ns) = (0, work_ns() - started_ns);
+    }
+
+    pub fn finish(&self, events: &mut Queue) {
+        if self.highest_possible > self.highest_footprint + self.highest_footprint / 64 + (1 << 20) {
+            let reason = "without eBPF, some of the job's shared anonymous memory could not be counted";
+            let doubt = Doubt::new(Scope::Footprint, Quality::Incomplete, reason);
+            events.send(Event::Doubt { pid: None, doubt });
+        }
+    }
+}
+
+/// The spaces that may have a page in common with another.
+fn sharers<'a>(spaces: &[(&'a Space, u32)]) -> Vec<(&'a Space, u32)> {
+    let mut families = FxHashMap::<_, u32>::default();
+    for (space, _) in spaces {
+        *families.entry(space.family).or_default() += 1;
+    }
+    let with_shmem = spaces.iter().filter(|(space, _)| space.counters.shmem > 0).count();
+    let shares = |space: &Space| families[&space.family] > 1 || (space.counters.shmem > 0 && with_shmem > 1);
+    spaces.iter().copied().filter(|(space, _)| shares(space)).collect()
+}

@@ -1,0 +1,178 @@
+//! One address space: its latest counters, and what has changed since they were read.
+
+use std::sync::Arc;
+
+use super::counters::Counters;
+use super::pagemap::Residency;
+use super::tree::Queue;
+use crate::event::{
+    Address, Backing, Cause, Counter, Event, MapEvent, NewMapping, Purpose, Scope, Sink, SpaceId, Span,
+};
+use crate::metric::Quality;
+use crate::symbols::CodeMap;
+
+/// Releases go unread until they add up to this, or to this part of the space's anonymous peak if that is more.
+pub const NOTABLE_BYTES: u64 = 256 << 10;
+const NOTABLE_PART: u64 = 128;
+
+/// Likewise for changes that go without a look at which pages they were.
+const UNPLACED_BYTES: u64 = 64 << 10;
+const UNPLACED_PART: u64 = 256;
+
+/// The CPU time of a running thread is brought up to date only at a tick, so a shorter calm proves nothing.
+const CALM_NS: u64 = 20_000_000;
+/// The kernel can take pages from a process that never runs.
+const LONGEST_UNREAD_NS: u64 = 1_000_000_000;
+
+pub struct Space {
+    pub id: SpaceId,
+    /// Spaces of one family may share anonymous pages.
+    pub family: SpaceId,
+    /// The processes that use it.
+    pub users: Vec<u32>,
+    /// Forks share it until one of them maps code.
+    pub code: Arc<CodeMap>,
+    pub residency: Residency,
+    pub program_break: Address,
+    pub main_stack: Option<Span>,
+    pub counters: Counters,
+    /// Calls under way that take pages from it.
+    pub releases_under_way: u32,
+    /// The size of all the shared anonymous mappings that it has had.
+    pub shared_anonymous_bytes: u64,
+    /// What relatives had of shared memory when they ended.
+    pub shmem_left_by_others: u64,
+    /// As the model has them.
+    reported: Counters,
+    /// As they were when its pages were last looked at.
+    placed: Counters,
+    released_since_read: u64,
+    released_since_placed: u64,
+    highest_anon: u64,
+    highest_resident: u64,
+    read_ns: u64,
+    busy_ns: u64,
+}
+
+impl Space {
+    pub fn new(id: SpaceId, family: SpaceId, program_break: Address) -> Self {
+        Self {
+            id,
+            family,
+            users: Vec::new(),
+            code: Arc::default(),
+            residency: Residency::default(),
+            program_break,
+            main_stack: None,
+            counters: Counters::default(),
+            releases_under_way: 0,
+            shared_anonymous_bytes: 0,
+            shmem_left_by_others: 0,
+            reported: Counters::default(),
+            placed: Counters::default(),
+            released_since_read: 0,
+            released_since_placed: 0,
+            highest_anon: 0,
+            highest_resident: 0,
+            read_ns: 0,
+            busy_ns: 0,
+        }
+    }
+
+    pub fn fork(&self, id: SpaceId) -> Self {
+        Self {
+            code: self.code.clone(),
+            residency: self.residency.fork(),
+            main_stack: self.main_stack.clone(),
+            shared_anonymous_bytes: self.shared_anonymous_bytes,
+            ..Self::new(id, self.family, self.program_break)
+        }
+    }
+
+    pub fn start_with(&mut self, counters: Counters, events: &mut Queue) {
+        (self.counters, self.reported) = (counters, counters);
+        for (counter, bytes) in counters.levels() {
+            let page_table_bytes = counters.page_tables;
+            events.send(Event::Level { space: self.id, counter, bytes, page_table_bytes, cause: Cause::Start });
+        }
+    }
+
+    /// Notes that up to `bytes` are about to go, and returns whether that calls for a reading.
+    pub fn release(&mut self, bytes: u64) -> bool {
+        self.released_since_read = self.released_since_read.saturating_add(bytes);
+        self.released_since_placed = self.released_since_placed.saturating_add(bytes);
+        self.released_since_read >= NOTABLE_BYTES.max(self.highest_anon / NOTABLE_PART)
+    }
+
+    /// Reads the counters through `thread`, unless they cannot have changed.
+    pub fn read(&mut self, thread: u32, has_run: bool, now_ns: u64) {
+        if has_run {
+            self.busy_ns = now_ns;
+        } else if self.read_ns > self.busy_ns + CALM_NS && now_ns < self.read_ns + LONGEST_UNREAD_NS {
+            return;
+        }
+        let Some(counters) = Counters::read(thread) else { return };
+        (self.counters, self.read_ns, self.released_since_read) = (counters, now_ns, 0);
+        self.highest_anon = self.highest_anon.max(counters.anon);
+        self.highest_resident = self.highest_resident.max(counters.resident());
+    }
+
+    pub fn was_read(&self) -> bool {
+        self.counters.mapped > 0
+    }
+
+    pub fn has_missed_a_peak(&self) -> bool {
+        self.counters.highest_resident > self.highest_resident + self.highest_resident / 32 + (1 << 20)
+    }
+
+    /// The kernel extends the main stack without a system call.
+    pub fn extend_stack(&mut self, events: &mut Queue) {
+        let Some(stack) = &mut self.main_stack else { return };
+        let span = stack.end.saturating_sub(self.counters.stack)..stack.start;
+        if span.is_empty() {
+            return;
+        }
+        stack.start = span.start;
+        self.residency.open(&span);
+        let (backing, purpose) = (Backing::Private, Purpose::MainStack);
+        let mapping = NewMapping { span, backing, accessible: true, purpose, huge_page: None, stack: None };
+        events.send(Event::Map(self.id, MapEvent::Existing(mapping)));
+        events.doubt(self.users[0], Scope::Virtual, Quality::Approximate, "a stack's growth is seen only at readings");
+    }
+
+    /// Finds out which pages have come, if stacks need that or the table of mappings does.
+    pub fn place_pages(&mut self, thread: u32, for_stacks: bool, events: &mut Queue) {
+        let (now, then) = (self.counters, self.placed);
+        let new_anon = now.anon.saturating_sub(then.anon);
+        let new_backed = (now.file + now.shmem).saturating_sub(then.file + then.shmem);
+        let changed = (new_anon + new_backed).saturating_add(self.released_since_placed);
+        let least = UNPLACED_BYTES.max(now.resident() / UNPLACED_PART);
+        if (for_stacks && changed >= least) || new_backed >= 16 * least {
+            (self.placed, self.released_since_placed) = (now, 0);
+            for (span, anon) in self.residency.scan(thread, new_anon.saturating_sub(UNPLACED_BYTES)) {
+                events.accept(0, Event::Map(self.id, MapEvent::Resident { span, anon }));
+            }
+        }
+    }
+
+    /// Reports the counters that have fallen, or else those that have risen.
+    pub fn report(&mut self, rises: bool, events: &mut Queue) {
+        let (now, then) = (self.counters, self.reported);
+        let is_due = |now: u64, then: u64| now != then && (now > then) == rises;
+        let page_table_bytes = if rises { now.page_tables } else { now.page_tables.min(then.page_tables) };
+        let mut send = |(counter, bytes)| {
+            events.send(Event::Level { space: self.id, counter, bytes, page_table_bytes, cause: Cause::Other });
+        };
+        if is_due(now.page_tables, then.page_tables) {
+            send((Counter::Anon, now.anon.min(then.anon)));
+        }
+        for (level, (_, before)) in now.levels().into_iter().zip(then.levels()) {
+            if is_due(level.1, before) {
+                send(level);
+            }
+        }
+        if rises {
+            self.reported = now;
+        }
+    }
+}

@@ -1,0 +1,61 @@
+//! Unwinding a stopped thread from outside.
+
+use rustc_hash::FxHashMap;
+use tracer_ebpf::unwind::{End, MAX_FRAMES, Memory, Registers, Rule};
+
+use crate::capture::tracee::Tracee;
+use crate::event::{Address, PAGE, StackId};
+use crate::symbols::{CodeMap, Cut, Location, StackTable};
+
+/// The page of a tracee's memory that was read last.
+struct Window {
+    tracee: Tracee,
+    start: Option<Address>,
+    bytes: [u8; PAGE as usize],
+}
+
+impl Memory for Window {
+    fn word(&mut self, address: Address) -> Option<u64> {
+        let start = address - address % PAGE;
+        if self.start != Some(start) {
+            self.start = self.tracee.read(start, &mut self.bytes).map(|()| start);
+        }
+        Some(u64::from_le_bytes(*self.bytes[(address - self.start?) as usize..].first_chunk()?))
+    }
+}
+
+pub struct Stacks {
+    pub wanted: bool,
+    pub table: StackTable,
+    rules: FxHashMap<Location, Rule>,
+}
+
+impl Stacks {
+    pub fn new(wanted: bool) -> Self {
+        Self { wanted, table: StackTable::default(), rules: FxHashMap::default() }
+    }
+
+    pub fn take(&mut self, tracee: Tracee, code: &CodeMap) -> Option<StackId> {
+        let user = self.wanted.then(|| tracee.registers().ok())??;
+        let mut registers = Registers::calling(user.rip, user.rsp, user.rbp, user.rbx);
+        let mut memory = Window { tracee, start: None, bytes: [0; _] };
+        let mut frames = Vec::new();
+        let end = loop {
+            let location = code.locate(registers.ip);
+            frames.push(location);
+            match registers.step(self.rule(location), &mut memory) {
+                Ok(()) if frames.len() == MAX_FRAMES => break End::TooDeep,
+                Ok(()) => {}
+                Err(end) => break end,
+            }
+        };
+        Some(self.table.intern(&frames, Cut::of(end)))
+    }
+
+    fn rule(&mut self, location: Location) -> Rule {
+        let Some(module) = location.code.and_then(|code| self.table.code(code).module.as_ref()) else {
+            return Rule::FRAME_POINTER;
+        };
+        *self.rules.entry(location).or_insert_with(|| module.rule(location.offset))
+    }
+}
