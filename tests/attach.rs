@@ -9,8 +9,8 @@ use crate::support::*;
 
 pub fn tests() -> Vec<Test> {
     tests![
-        [Need::Root] earlier_memory_counts_and_later_calls_have_stacks, detaching_restores_the_code, it_ends_with_the_process,
-            a_stopped_process_stays_stopped, existing_children_are_included;
+        [Need::Root] earlier_memory_counts_and_later_calls_have_stacks, detaching_restores_the_code, existing_children_are_included;
+        [Need::AnyBackend, ATTACH_ALLOWED] it_ends_with_the_process, a_stopped_process_stays_stopped;
     ]
 }
 

@@ -4,8 +4,8 @@ use crate::support::*;
 
 pub fn tests() -> Vec<Test> {
     tests![
-        [Need::Root] a_job_survives_its_suggested_limit, an_oom_kill_of_any_process_names_the_victim,
-            the_cgroup_is_removed_and_never_looser_than_the_callers, fit_proves_a_tight_limit, fit_tells_failures_apart;
+        [Need::Root, Need::AnyBackend] a_job_survives_its_suggested_limit, an_oom_kill_of_any_process_names_the_victim;
+        [Need::Root] the_cgroup_is_removed_and_never_looser_than_the_callers, fit_proves_a_tight_limit, fit_tells_failures_apart;
     ]
 }
 

@@ -4,8 +4,8 @@ use crate::support::*;
 
 pub fn tests() -> Vec<Test> {
     tests![
-        [Need::AnyBackend] intervals_survive_splits_moves_and_failures, system_v_segments_come_and_go;
-        [Need::Root] threads_that_reuse_addresses_keep_the_total_right;
+        [Need::AnyBackend] intervals_survive_splits_moves_and_failures, system_v_segments_come_and_go,
+            threads_that_reuse_addresses_keep_the_total_right;
     ]
 }
 

@@ -7,9 +7,9 @@ pub fn tests() -> Vec<Test> {
         [Need::AnyBackend] a_spike_is_seen_and_peaks_at_different_times_do_not_add, file_pages_are_anonymous_only_once_written,
             a_tmpfs_file_is_shared_and_dev_zero_is_anonymous, untouched_memory_is_only_virtual;
         [Need::Root, EXACT_COUNTERS] anonymous_memory_is_exact_to_the_page;
-        [Need::Root] memory_that_is_given_back_is_told_apart;
-        [Need::Root, Need::Machine("free huge pages", || meminfo("HugePages_Free:") >= 32)] hugetlb_counts_though_rss_omits_it;
-        [Need::Root, Need::Machine("swap", || meminfo("SwapFree:") >= 128 * KIB)] swapping_does_not_lower_the_footprint;
+        [Need::AnyBackend] memory_that_is_given_back_is_told_apart;
+        [Need::AnyBackend, Need::Machine("free huge pages", || meminfo("HugePages_Free:") >= 32)] hugetlb_counts_though_rss_omits_it;
+        [Need::AnyBackend, Need::Machine("swap", || meminfo("SwapFree:") >= 128 * KIB)] swapping_does_not_lower_the_footprint;
     ]
 }
 

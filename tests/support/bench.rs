@@ -15,13 +15,15 @@ pub const NOBODY: u32 = 65534;
 /// It is on disk, so that its files are file-backed, and any user may write to it.
 pub struct Bench {
     folder: TempDir,
+    /// What `--backend` is given. With none, tracer chooses.
+    backend: Option<&'static str>,
 }
 
 impl Bench {
-    pub fn new() -> Self {
+    pub fn new(backend: Option<&'static str>) -> Self {
         let folder = tempfile::Builder::new().prefix("tracer-test-").tempdir_in("/var/tmp").unwrap();
         fs::set_permissions(&folder, Permissions::from_mode(0o777)).unwrap();
-        let bench = Self { folder };
+        let bench = Self { folder, backend };
         // Another user may not reach the build folder. A copy made by this process could fail with ETXTBSY.
         let binary = env!("CARGO_BIN_EXE_tracer");
         if fs::hard_link(binary, bench.path("tracer")).is_err() {
@@ -31,7 +33,7 @@ impl Bench {
     }
 
     pub fn is_ebpf(&self) -> bool {
-        true
+        self.backend != Some("ptrace")
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
@@ -95,7 +97,12 @@ impl Bench {
 
     pub fn tracer(&self, arguments: &[&str]) -> Command {
         let mut command = self.command(self.path("tracer"));
-        command.args(arguments);
+        match (arguments, self.backend) {
+            ([verb @ ("run" | "attach" | "gate"), rest @ ..], Some(backend)) => {
+                command.args([verb, "--backend", backend]).args(rest)
+            }
+            _ => command.args(arguments),
+        };
         command
     }
 

@@ -8,7 +8,7 @@ mod results;
 pub use bench::{Bench, NOBODY};
 pub use process::Started;
 pub(crate) use registry::tests;
-pub use registry::{Need, Test, run_all};
+pub use registry::{ATTACH_ALLOWED, Need, Test, run_all};
 pub use results::{Flame, Run, assert_mib};
 
 pub const KIB: u64 = 1 << 10;

@@ -12,13 +12,18 @@ const STRICT: &str = "TRACER_TESTS_STRICT";
 #[derive(Clone, Copy)]
 pub enum Need {
     Root,
-    /// The test holds on both backends.
+    /// The test runs twice: as `NAME` with eBPF, which needs root, and as `NAME::ptrace`.
     AnyBackend,
     /// A program on PATH, or a file by its absolute path.
     Installed(&'static str),
     /// Something that only the machine's administrator can provide, and how to tell that it is there.
     Machine(&'static str, fn() -> bool),
 }
+
+/// At 1, Yama still lets a program name its tracer, as the tests' programs do.
+pub const ATTACH_ALLOWED: Need = Need::Machine("kernel.yama.ptrace_scope below 2", || {
+    !std::fs::read_to_string("/proc/sys/kernel/yama/ptrace_scope").is_ok_and(|scope| scope.trim() > "1")
+});
 
 impl Need {
     fn lacking(self) -> Option<&'static str> {
@@ -53,14 +58,23 @@ macro_rules! tests {
 
 pub(crate) use tests;
 
+fn with_backends(test: Test) -> Vec<(Test, Option<&'static str>)> {
+    let needs: Vec<_> = test.needs.iter().copied().filter(|need| !matches!(need, Need::AnyBackend)).collect();
+    if needs.len() == test.needs.len() {
+        return vec![(test, None)];
+    }
+    let rootless = Test { name: format!("{}::ptrace", test.name), needs, body: test.body };
+    vec![(test, Some("ebpf")), (rootless, Some("ptrace"))]
+}
+
 pub fn run_all(groups: impl IntoIterator<Item = Vec<Test>>) -> ExitCode {
     let strict = std::env::var_os(STRICT).is_some();
-    let trial = |Test { name, needs, body }| {
+    let trial = |(Test { name, needs, body }, backend)| {
         let lacking = needs.iter().find_map(|need| Some((need.lacking()?, matches!(need, Need::Machine(..)))));
         let trial = Trial::test(name, move || match lacking {
             Some((what, _)) => Err(format!("this test needs {what}").into()),
             None => {
-                body(&Bench::new());
+                body(&Bench::new(backend));
                 Ok(())
             }
         });
@@ -69,5 +83,6 @@ pub fn run_all(groups: impl IntoIterator<Item = Vec<Test>>) -> ExitCode {
             None => trial,
         }
     };
-    libtest_mimic::run(&Arguments::from_args(), groups.into_iter().flatten().map(trial).collect()).exit_code()
+    let trials = groups.into_iter().flatten().flat_map(with_backends).map(trial).collect();
+    libtest_mimic::run(&Arguments::from_args(), trials).exit_code()
 }
