@@ -49,7 +49,15 @@ impl Stacks {
                 Err(end) => break end,
             }
         };
-        Some(self.table.intern(&frames, Cut::of(end)))
+        // The stack is to end at the call of `malloc`, as a probed one does, and not deep inside it.
+        let caller = frames.iter().position(|&location| !self.is_in_shared_allocator(location));
+        Some(self.table.intern(&frames[caller.unwrap_or(0)..], Cut::of(end)))
+    }
+
+    fn is_in_shared_allocator(&self, location: Location) -> bool {
+        location.code.map(|code| self.table.code(code)).is_some_and(|code| {
+            code.module.as_ref().is_some_and(|module| module.survey.is_allocator()) && code.path.contains(".so")
+        })
     }
 
     fn rule(&mut self, location: Location) -> Rule {
