@@ -12,7 +12,7 @@ use super::{Notes, Observer, Options, inherited, now_ns, pollable};
 use crate::event::{Doubt, Event, PAGE, Scope, Sink};
 use crate::metric::Quality;
 use crate::model::{Circumstances, Model};
-use crate::profile::{Exit, Mode, Profile, Settings, System};
+use crate::profile::{self, Exit, Mode, Profile, Settings, System};
 use crate::symbols::Library;
 
 /// The kernel wakes the collector only for a large batch, so a small one waits at most this long.
@@ -154,7 +154,7 @@ impl<'a> Collector<'a> {
             settings: Settings {
                 mode,
                 heap,
-                hold: hold && heap && mode == Mode::Run,
+                hold: hold && (heap || self.backend.name() == profile::Backend::Ptrace) && mode == Mode::Run,
                 stacks,
                 blame,
                 memory_limit_bytes,
