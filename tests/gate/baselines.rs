@@ -8,7 +8,7 @@ pub fn tests() -> Vec<Test> {
     tests![
         [Need::AnyBackend] the_median_is_judged, a_failed_run_is_the_last, a_baseline_is_replaced_only_by_a_good_run;
         [Need::Root] growth_names_its_function, growth_names_a_memory_file, tolerances_add_up,
-            the_baselines_settings_are_used, one_incomplete_run_spoils_the_median;
+            the_baselines_settings_are_used, one_incomplete_run_spoils_the_median, a_recording_stays_a_recording;
     ]
 }
 
@@ -54,10 +54,12 @@ fn tolerances_add_up(bench: &Bench) {
 
 fn the_baselines_settings_are_used(bench: &Bench) {
     let program = bench.build("indexer");
-    for flags in [&[][..], &["--no-heap", "--no-stacks"], &["--no-hold", "--blame", "touch"]] {
+    for flags in [&[][..], &["--no-heap", "--no-stacks"], &["--backend", "ptrace"], &["--no-hold", "--blame", "touch"]]
+    {
         let base = bench.run(flags, &[&program, "8", "8", "0"]);
         gate(bench, "--baseline report.json --json now.json -- ./indexer 8 8 0", 0);
         assert_eq!(json(bench, "now.json")["settings"], base.report["settings"]);
+        assert_eq!(json(bench, "now.json")["backend"], base.report["backend"]);
     }
     edit(bench, "report.json", "other.json", |report| {
         (report["system"]["kernel"], report["backend"]) = (json!("5.4.0-1"), json!("ptrace"));
@@ -80,6 +82,15 @@ fn a_baseline_is_replaced_only_by_a_good_run(bench: &Bench) {
     assert_eq!(bench.read("base.json"), first);
     says(&update("-- ./indexer 16 0 0", 0), "MiB → ");
     gate(bench, "--baseline base.json -- ./indexer 16 0 0", 0);
+}
+
+fn a_recording_stays_a_recording(bench: &Bench) {
+    bench.build("indexer");
+    bench.run(&["--record", "base.trace"], &["./indexer", "8", "8", "0"]);
+    let run = gate(bench, "--baseline base.trace -- ./indexer 12 8 0", 1);
+    assert!(cause(&run, "site")["frames"].to_string().contains("load_index"));
+    gate(bench, "--baseline base.trace --update-baseline --heap -- ./indexer 12 8 0", 0);
+    assert_eq!(measured(&gate(bench, "--from base.trace --max-function load_index:peak_heap=1G", 0), 0), 12 * MIB);
 }
 
 /// Each run of `sh job` takes the next of these words as the size of its index.

@@ -12,26 +12,23 @@ work=$(mktemp -d -p /var/tmp)
 trap 'rm -rf "$work"' EXIT
 cd "$work"
 
-cat >planted.c <<'END'
-#include <stdlib.h>
-#include <string.h>
-char *planted_cache(size_t bytes) {
-    char *cache = (char *)malloc(bytes + 1);
-    for (size_t at = 0; at < bytes; at++) cache[at] = 1;
-    return cache;
-}
-END
-gcc -O1 -g -shared -fPIC planted.c -o libplanted.so
 cat >job.py <<'END'
-import ctypes, json, sys
-ctypes.CDLL("./libplanted.so").planted_cache(ctypes.c_size_t(int(sys.argv[1])))
+import json, sys
+def planted_cache(size: int) -> bytes:
+    return b"x" * size
+cache = planted_cache(int(sys.argv[1]))
 pixels = b"x" * (int(sys.argv[2]) << 20)
 rows = json.loads(json.dumps([{"id": n, "name": f"row {n}"} for n in range(60_000)]))
 index = {row["name"]: row for row in rows}
 END
 cat >generate.cpp <<'END'
 #include <cstdio>
-#include "planted.c"
+#include <cstdlib>
+char *planted_cache(size_t bytes) {
+    char *cache = (char *)malloc(bytes + 1);
+    for (size_t at = 0; at < bytes; at++) cache[at] = 1;
+    return cache;
+}
 int main(int, char **arguments) { return !planted_cache(atol(arguments[1])) || puts("#define ROWS 9") < 0; }
 END
 cat >table.cpp <<'END'

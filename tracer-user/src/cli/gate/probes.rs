@@ -4,14 +4,15 @@ use std::sync::Arc;
 
 use super::given::Given;
 use super::limits::Limits;
-use crate::capture::Options;
+use crate::capture::{BackendChoice, Options};
 use crate::compare::gate::Subject;
 use crate::metric::{Metric, Unit};
-use crate::profile::{Blame, Mode, Report};
+use crate::profile::{Backend, Blame, Mode, Report};
 
 /// `asked` has all that `run` would do with the same flags. Those flags win over the limits and the baseline.
 pub fn needed(asked: Options, heap_flag: bool, limits: &Limits, given: &Given) -> Options {
-    let earlier = limits.baseline.as_ref().filter(|_| !limits.updates_baseline).map(|it| it.report().settings);
+    let baseline = limits.baseline.as_ref().filter(|_| !limits.updates_baseline).map(|stored| stored.report());
+    let earlier = baseline.map(|report| report.settings);
     let on_functions = || limits.budget.limits.iter().filter(|it| matches!(it.subject, Subject::Function { .. }));
     let typed_blame = given.has("blame").then_some(asked.blame);
     // What a function holds is its live blocks, which only heap probes show.
@@ -34,7 +35,10 @@ pub fn needed(asked: Options, heap_flag: bool, limits: &Limits, given: &Given) -
         None if !heap => Blame::Touch,
         None => earlier.filter(|_| !for_functions).map_or(Blame::Allocation, |settings| settings.blame),
     };
+    // eBPF is the first choice anyway. Where it is not allowed, a warning serves better than a refusal.
+    let follows_ptrace = baseline.is_some_and(|it| it.backend == Backend::Ptrace) && !given.has("backend") && !heap;
     Options {
+        backend: if follows_ptrace { BackendChoice::Ptrace } else { asked.backend },
         heap,
         stacks,
         blame,
