@@ -19,7 +19,8 @@ pub fn tests() -> Vec<Test> {
         [Need::Root, Need::Installed("python3.14")] python_3_14;
         [Need::Root, Need::Installed("python3.9")] an_unknown_python_has_native_frames;
         [Need::Root, Need::Installed("/usr/lib/python3/dist-packages/numpy")] numpy_zeros_are_requested_and_not_resident;
-        [Need::Root, Need::Installed(JEMALLOC)] jemalloc, an_allocator_from_dlopen_is_exact;
+        [Need::Root] an_allocator_from_dlopen_is_exact;
+        [Need::Root, Need::Installed(JEMALLOC)] jemalloc;
         [Need::Root, Need::Installed(MIMALLOC)] mimalloc;
         [Need::Root, Need::Installed(TCMALLOC)] tcmalloc;
         [Need::Root, Need::Installed("musl-gcc")] musl;
@@ -109,7 +110,9 @@ fn attach_sees_python_frames(bench: &Bench) {
 fn numpy_zeros_are_requested_and_not_resident(bench: &Bench) {
     let (flame, run) = bench.flame("peak_anon", &[], &[PYTHON, &source("zeros.py")]);
     flame.mib(&["<module> (zeros.py:5)"], 149.9..=152.5);
-    assert_eq!(run.report["top_sites"]["peak_anon"][0]["requested_bytes"], 1000 * MIB);
+    let site = &run.report["top_sites"]["peak_anon"][0];
+    assert_eq!(site["frames"][0], "<module> (zeros.py:5)");
+    assert_mib("what the line requested", site["requested_bytes"].as_u64().unwrap(), 1000.0..=1000.1);
 }
 
 fn preloaded(bench: &Bench, library: &str) {

@@ -48,17 +48,23 @@ pub fn code_changed(space: u32) {
 /// The rule at `address`. When there is none yet, `file_key` says under which key it is wanted.
 #[inline(always)]
 pub fn find(salt: u64, address: u64, file_key: &mut u64) -> Option<Rule> {
-    let tag = salt ^ address;
-    let cached = entry(RULE_CACHE.get_ptr_mut(((tag ^ (tag >> CACHE_BITS)) & ((1 << CACHE_BITS) - 1)) as u32))?;
-    let mut rule = load(&cached.rule);
-    if load(&cached.check) ^ rule != tag {
-        rule = look_up(address, file_key);
-        if rule == 0 {
-            return None;
-        }
-        *cached = Cached { check: tag ^ rule, rule };
-    }
-    Some(Rule::from_bits(rule))
+    cached(salt, address).or_else(|| {
+        let (tag, rule) = (salt ^ address, Some(look_up(address, file_key)).filter(|&rule| rule != 0)?);
+        *slot(tag)? = Cached { check: tag ^ rule, rule };
+        Some(Rule::from_bits(rule))
+    })
+}
+
+#[inline(always)]
+pub fn cached(salt: u64, address: u64) -> Option<Rule> {
+    let slot = slot(salt ^ address)?;
+    let rule = load(&slot.rule);
+    (load(&slot.check) ^ rule == salt ^ address).then(|| Rule::from_bits(rule))
+}
+
+#[inline(always)]
+fn slot(tag: u64) -> Option<&'static mut Cached> {
+    entry(RULE_CACHE.get_ptr_mut(((tag ^ (tag >> CACHE_BITS)) & ((1 << CACHE_BITS) - 1)) as u32))
 }
 
 #[inline(always)]

@@ -69,6 +69,15 @@ impl Window {
         self.length = 0;
     }
 
+    /// The word at `address`, if the window has it.
+    #[inline(always)]
+    pub fn held_word(&self, address: u64) -> Option<u64> {
+        let offset = address.wrapping_sub(self.record.address);
+        // SAFETY: the mask keeps an aligned word inside `data`.
+        (offset < self.length)
+            .then(|| unsafe { self.data.as_ptr().add((offset & (PAGE - 8)) as usize).cast::<u64>().read() })
+    }
+
     /// Reads at most `wanted` bytes, and never past the end of a page.
     #[inline(always)]
     fn fill(&mut self, address: u64, wanted: u64) -> bool {
@@ -87,16 +96,10 @@ impl Window {
 impl Memory for Window {
     #[inline(always)]
     fn word(&mut self, address: u64) -> Option<u64> {
-        let mut offset = address.wrapping_sub(self.record.address);
-        if offset >= self.length {
-            offset = 0;
-            if !self.fill(address & !7, Self::WALK_BYTES) {
-                self.clear();
-                return None;
-            }
+        if address.wrapping_sub(self.record.address) >= self.length && !self.fill(address & !7, Self::WALK_BYTES) {
+            self.clear();
         }
-        // SAFETY: the mask keeps an aligned word inside `data`.
-        Some(unsafe { self.data.as_ptr().add((offset & (PAGE - 8)) as usize).cast::<u64>().read() })
+        self.held_word(address)
     }
 }
 

@@ -3,7 +3,7 @@
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::Array;
 use tracer_ebpf::record::{Stack, kind};
-use tracer_ebpf::unwind::{End, MAX_FRAMES, Registers, Saved};
+use tracer_ebpf::unwind::{End, MAX_FRAMES, Registers, Saved, inside_call, rule_kind};
 
 use crate::kernel::{PAGE, UserRegisters, add, current, entry, field, load, mix, repeat, setting, totals};
 use crate::scratch::{self, Scratch};
@@ -14,6 +14,8 @@ const SENT_SLOTS: u32 = 1 << 17;
 const MAX_COPY_BYTES: u64 = 256 << 10;
 /// How much is copied of a stack whose top is unknown, such as a coroutine's.
 const BLIND_COPY_BYTES: u64 = 16 << 10;
+/// Each one more costs the verifier time at every start.
+const PLAIN_FRAMES: usize = 6;
 const RED_ZONE_BYTES: u64 = 128;
 
 /// Ids that the collector knows. It is direct-mapped: a collision only sends a stack again.
@@ -48,7 +50,8 @@ fn walk(thread: &mut Thread, scratch: &mut Scratch) -> u64 {
     scratch.stack.header = ring::header(kind::STACK, End::TooDeep as u8, thread.space);
     scratch.stack.id = scratch.salt;
     scratch.window.clear();
-    repeat(MAX_FRAMES as u32, visit_frame, &mut &mut *scratch);
+    scratch.depth = 0;
+    repeat(MAX_FRAMES as u32, visit_frames, &mut &mut *scratch);
     python::read_frames(thread, scratch);
 
     let mut copy = false;
@@ -86,9 +89,35 @@ pub fn sent_slot(id: u64) -> Option<&'static mut u64> {
     entry(SENT_STACKS.get_ptr_mut(id as u32 % SENT_SLOTS))
 }
 
-extern "C" fn visit_frame(index: u64, scratch: &mut &mut Scratch) -> u64 {
+/// Passes the frames that need nothing but a cached rule on `sp` and the window, with the walk's state in registers.
+#[inline(always)]
+fn pass_plain_frames(scratch: &mut Scratch) {
+    let Scratch { stack, frames, window, salt, depth, .. } = scratch;
+    let (mut ip, mut sp, mut id) = (stack.registers.ip, stack.registers.sp, stack.id);
+    for _ in 0..PLAIN_FRAMES {
+        let Some(rule) = rules::cached(*salt, ip).filter(|rule| rule.kind == rule_kind::SP) else { break };
+        let cfa = sp.wrapping_add_signed(rule.offset.into());
+        let Some(return_address) = window.held_word(cfa.wrapping_sub(8)).filter(|&address| address >= PAGE) else {
+            break;
+        };
+        let index = load(depth);
+        frames[index as usize % MAX_FRAMES] = Stack::pack(ip, sp.wrapping_sub(stack.first_sp));
+        *depth = index + 1;
+        id = mix(id, ip);
+        stack.registers.note_saved(cfa, rule);
+        (ip, sp) = (inside_call(return_address), cfa);
+    }
+    (stack.registers.ip, stack.registers.sp, stack.id) = (ip, sp, id);
+}
+
+extern "C" fn visit_frames(_: u64, scratch: &mut &mut Scratch) -> u64 {
+    if scratch.depth < (MAX_FRAMES - PLAIN_FRAMES) as u64 {
+        pass_plain_frames(scratch);
+    } else if scratch.depth == MAX_FRAMES as u64 {
+        return 1;
+    }
     let Scratch { stack, frames, window, salt, depth, .. } = &mut **scratch;
-    let index = index as usize % MAX_FRAMES;
+    let index = load(depth) as usize % MAX_FRAMES;
     let address = stack.registers.ip;
     frames[index] = Stack::pack(address, stack.registers.sp.wrapping_sub(stack.first_sp));
     *depth = index as u64 + 1;

@@ -208,6 +208,17 @@ mod tests {
     }
 
     #[test]
+    fn the_manual_ends_with_these_definitions() {
+        let mut table = "| Metric | Counts | Leaves out | Method |\n|---|---|---|---|\n".to_owned();
+        for Definition { name, counts, leaves_out, method, .. } in Metric::ALL.iter().map(|metric| metric.definition())
+        {
+            table += &format!("| `{name}` | {counts} | {leaves_out} | {method} |\n");
+        }
+        let manual = std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/metrics.md")).unwrap();
+        assert!(manual.ends_with(&table), "docs/metrics.md should end with:\n{table}");
+    }
+
+    #[test]
     fn a_wrong_name_gets_the_nearest_one() {
         for (typed, meant) in [("peak_fotprint", "peak_footprint"), ("rss", "peak_rss"), ("heap", "peak_heap")] {
             assert!(typed.parse::<Metric>().unwrap_err().to_string().contains(&format!("did you mean {meant}?")));

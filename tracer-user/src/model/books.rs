@@ -9,12 +9,15 @@ use crate::event::{Backing, FileId, FileKind, Purpose};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Group {
     File(FileId, FileKind),
+    /// A file that is mapped as a program or a library.
+    Image(FileId, FileKind),
     Kind(&'static str),
 }
 
 impl Group {
     pub fn of(backing: Backing, purpose: Purpose, huge: bool) -> Self {
         Self::Kind(match (backing, purpose) {
+            (Backing::File(file, kind), Purpose::Image) => return Self::Image(file, kind),
             (Backing::File(file, kind), _) => return Self::File(file, kind),
             _ if huge => "[hugetlb]",
             (Backing::Kernel, _) => "[kernel]",

@@ -237,10 +237,10 @@ impl Model {
         let mut table: Vec<_> = (self.books.groups.iter().filter(|used| used.mapped.highest > 0))
             .map(|used| MappingUse {
                 name: match used.group {
-                    Group::File(file, _) => self.paths[file.0 as usize].clone(),
+                    Group::File(file, _) | Group::Image(file, _) => self.paths[file.0 as usize].clone(),
                     Group::Kind(name) => name.to_owned(),
                 },
-                file_backed: matches!(used.group, Group::File(_, FileKind::Disk)),
+                file_backed: matches!(used.group, Group::File(_, FileKind::Disk) | Group::Image(_, FileKind::Disk)),
                 peak_mapped_bytes: used.mapped.highest as u64,
                 peak_resident_bytes: used.resident.highest as u64,
             })

@@ -43,6 +43,10 @@ impl Frame {
         Self::bare(FrameKind::Cut, format!("[cut: {cause}]"))
     }
 
+    pub fn is_interpreted(&self) -> bool {
+        self.source.is_some() && self.module.is_none()
+    }
+
     /// What [`Self::cut`] was given.
     pub fn cut_cause(&self) -> Option<&str> {
         self.name.strip_prefix("[cut: ")?.strip_suffix(']').filter(|_| self.kind == FrameKind::Cut)

@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Profile, View};
+use super::{Frame, FrameKind, Profile, View};
 
 /// Stacks that agree in this many innermost frames count as one site.
 const FRAMES: usize = 6;
@@ -20,7 +20,7 @@ pub struct TopSite {
     pub requested_bytes: Option<u64>,
     /// The name of the program.
     pub program: String,
-    /// Up to six frames, innermost first.
+    /// Up to six frames, innermost first. A stack with Python frames starts at the innermost of them.
     pub frames: Vec<String>,
 }
 
@@ -30,7 +30,13 @@ impl Profile {
         for site in &self.sites {
             let (value, requested) = (site.value(view), site.requested(view).unwrap_or(0));
             if value > 0 || requested > 0 {
-                let mut frames = self.calls.frame_indices(site.stack).map(|index| index as u32);
+                // Someone who wrote Python wants their own line, and not the extension code below it.
+                let native = self.calls.stack(site.stack).position(Frame::is_interpreted).unwrap_or(0);
+                let shown = |&(depth, index): &(usize, usize)| {
+                    depth >= native || self.calls.frames[index].kind == FrameKind::File
+                };
+                let mut frames =
+                    self.calls.frame_indices(site.stack).enumerate().filter(shown).map(|(_, index)| index as u32);
                 let group = groups.entry((self.program(site), std::array::from_fn(|_| frames.next()))).or_default();
                 *group = (group.0 + value, group.1 + requested);
             }

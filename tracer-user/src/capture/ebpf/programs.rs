@@ -77,14 +77,12 @@ impl Programs {
             (ebpf, btf.join().expect("parsing does not panic"))
         });
         let (mut ebpf, btf) = (ebpf.context("the kernel refused tracer's BPF maps")?, btf?);
-        for (name, tracepoint) in charges.then_some(CHARGES).into_iter().chain(TRACEPOINTS) {
+        let tracepoints: Vec<_> = charges.then_some(CHARGES).into_iter().chain(TRACEPOINTS).collect();
+        verify(&mut ebpf, &tracepoints, &btf)?;
+        for (name, tracepoint) in tracepoints {
             let program: &mut BtfTracePoint = program(&mut ebpf, name).try_into()?;
-            program.load(tracepoint, &btf).map_err(|error| refusal(name, error))?;
-            log::debug!("loaded {name}");
             program.attach().with_context(|| format!("cannot attach to the tracepoint {tracepoint}"))?;
         }
-        let adopt: &mut Iter = program(&mut ebpf, "adopt").try_into()?;
-        adopt.load("task", &btf).map_err(|error| refusal("adopt", error))?;
         Ok(Self { ebpf, exact_levels: types.size("mm_rss_stat").is_none(), charges })
     }
 
@@ -135,6 +133,23 @@ impl Programs {
             .filter_map(|(name, program)| Some((name, skipped(program).filter(|&runs| runs > 0)?)))
             .collect()
     }
+}
+
+/// Loads the programs for these tracepoints and the iterator, side by side: the verifier is much of tracer's start.
+fn verify(ebpf: &mut Ebpf, tracepoints: &[(&str, &str)], btf: &Btf) -> Result<()> {
+    let load = |name: &str, program: &mut Program| {
+        let loaded = match (program, tracepoints.iter().find(|(wanted, _)| *wanted == name)) {
+            (Program::BtfTracePoint(program), Some((_, tracepoint))) => program.load(tracepoint, btf),
+            (Program::Iter(program), _) => program.load("task", btf),
+            _ => Ok(()),
+        };
+        loaded.map_err(|error| refusal(name, error))
+    };
+    std::thread::scope(|scope| {
+        let loading: Vec<_> =
+            ebpf.programs_mut().map(|(name, program)| scope.spawn(move || load(name, program))).collect();
+        loading.into_iter().try_for_each(|thread| thread.join().expect("loading does not panic"))
+    })
 }
 
 pub fn program<'a>(ebpf: &'a mut Ebpf, name: &str) -> &'a mut Program {
