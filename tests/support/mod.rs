@@ -13,4 +13,3 @@ pub use results::{Flame, Run, assert_mib};
 
 pub const KIB: u64 = 1 << 10;
 pub const MIB: u64 = 1 << 20;
-pub const GIB: u64 = 1 << 30;

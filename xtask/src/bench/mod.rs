@@ -3,6 +3,7 @@
 mod limits;
 mod measure;
 mod overhead;
+mod page;
 mod probes;
 
 use std::path::PathBuf;
@@ -23,6 +24,8 @@ pub enum Part {
     Overhead,
     /// suggested_limit against the limit that fit proves
     Limits,
+    /// The size and opening time of the page for 100,000 stacks
+    Page,
 }
 
 /// A folder on disk with tracer and the built workloads. Commands are shell lines that run in it.
@@ -46,6 +49,7 @@ pub fn run(parts: &[Part], repeats: usize) -> Result<()> {
         match part {
             Part::Probes => probes::run(&lab)?,
             Part::Overhead => overhead::run(&lab)?,
+            Part::Page => page::run(&lab)?,
             Part::Limits => limits::run(&lab)?,
         }
     }
