@@ -1,55 +1,69 @@
 //! Sampling how pages are shared, where the kernel does not report charges.
 
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::{Arc, Mutex, MutexGuard, Weak};
 use std::time::{Duration, Instant};
 
 use rustc_hash::FxHashMap;
 
-use super::{Notes, snapshot};
-use crate::event::{Event, SpaceId};
+use super::snapshot;
+use crate::event::{SharingEvent, SpaceId};
 
 const SHORTEST_PAUSE: Duration = Duration::from_millis(10);
 /// A sample walks page tables, so the pause is this many times as long as the sample took.
 const PAUSE_FACTOR: u32 = 10;
 
+/// Proportions from either side of a fork or an exit do not add up, so any change voids a sample.
 #[derive(Clone, Default)]
 struct Members {
     pids: FxHashMap<SpaceId, u32>,
     changes: u64,
+    sample: Option<SharingEvent>,
 }
 
 /// The thread stops when this is dropped.
 pub struct Sampler(Arc<Mutex<Members>>);
 
 impl Sampler {
-    pub fn start(notes: Notes) -> std::io::Result<Self> {
+    pub fn start() -> std::io::Result<Self> {
         let members = Arc::default();
         let weak = Arc::downgrade(&members);
-        std::thread::Builder::new().name("sampler".into()).spawn(move || sample(&weak, &notes))?;
+        std::thread::Builder::new().name("sampler".into()).spawn(move || sample(&weak))?;
         Ok(Self(members))
+    }
+
+    fn members(&self) -> MutexGuard<'_, Members> {
+        self.0.lock().expect("no thread panics with the lock")
     }
 
     /// Names a process that uses the space, or `None` once it is gone.
     pub fn set(&self, space: SpaceId, pid: Option<u32>) {
-        let mut members = self.0.lock().expect("no thread panics with the lock");
-        members.changes += 1;
+        let mut members = self.members();
+        (members.changes, members.sample) = (members.changes + 1, None);
         match pid {
             Some(pid) => members.pids.insert(space, pid),
             None => members.pids.remove(&space),
         };
     }
+
+    /// To be called when every event so far has been seen.
+    pub fn take(&self) -> Option<SharingEvent> {
+        self.members().sample.take()
+    }
 }
 
-fn sample(members: &Weak<Mutex<Members>>, notes: &Notes) -> Option<()> {
-    let current = || Some(members.upgrade()?.lock().ok()?.clone());
+fn sample(members: &Weak<Mutex<Members>>) -> Option<()> {
     loop {
-        let (before, started) = (current()?, Instant::now());
+        let (before, started) = (members.upgrade()?.lock().ok()?.clone(), Instant::now());
         if before.pids.len() > 1 {
-            let sample = snapshot::sharing(&before.pids.into_values().collect::<Vec<_>>());
-            // Proportions from either side of a fork or an exit do not add up.
-            if current()?.changes == before.changes {
-                notes.send(0, Event::Sharing(sample));
-            }
+            let pids: Vec<_> = before.pids.into_values().collect();
+            let sample = snapshot::sharing(&pids);
+            // An exiting process loses its address space before the kernel reports that.
+            let all_there = pids
+                .iter()
+                .all(|pid| std::fs::read(format!("/proc/{pid}/statm")).is_ok_and(|text| !text.starts_with(b"0 ")));
+            let members = members.upgrade()?;
+            let mut now = members.lock().ok()?;
+            now.sample = (all_there && now.changes == before.changes).then_some(sample);
         }
         std::thread::sleep(SHORTEST_PAUSE.max(started.elapsed() * PAUSE_FACTOR));
     }

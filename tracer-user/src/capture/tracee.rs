@@ -49,6 +49,14 @@ pub enum CallStop {
 }
 
 impl Tracee {
+    /// The options that stop every task of a tree at its start, `exec` and exit.
+    pub const FOLLOW_TREE: i32 = libc::PTRACE_O_TRACEFORK
+        | libc::PTRACE_O_TRACEVFORK
+        | libc::PTRACE_O_TRACECLONE
+        | libc::PTRACE_O_TRACEEXEC
+        | libc::PTRACE_O_TRACEEXIT
+        | libc::PTRACE_O_TRACESYSGOOD;
+
     fn pid(self) -> Pid {
         Pid::from_raw(self.0 as i32)
     }

@@ -54,7 +54,9 @@ impl Names {
         names.functions.dedup_by_key(|function| function.start);
         names.go = with_elf(&module.file, GoTable::read).flatten();
         let debug = separate.as_ref().unwrap_or(&module.file);
-        if has_dwarf(debug) {
+        // Unpacking glibc's debug information takes longer than all else in a short trace, for lines that nobody reads.
+        let is_glibc = separate.is_some() && (module.survey.is_glibc_loader || code.path.ends_with("/libc.so.6"));
+        if has_dwarf(debug) && !is_glibc {
             let supplementary = debug_file::supplementary(debug);
             names.dwarf =
                 Loader::new_with_sup(descriptor_path(debug), supplementary.as_ref().map(descriptor_path)).ok();

@@ -17,13 +17,6 @@ use crate::capture::{Notes, snapshot};
 use crate::event::{Doubt, Span};
 use crate::symbols::{Library, Module, NotCode, open_in_root, open_regular};
 
-const OPTIONS: i32 = libc::PTRACE_O_TRACEFORK
-    | libc::PTRACE_O_TRACEVFORK
-    | libc::PTRACE_O_TRACECLONE
-    | libc::PTRACE_O_TRACEEXEC
-    | libc::PTRACE_O_TRACEEXIT
-    | libc::PTRACE_O_TRACESYSGOOD;
-
 /// musl's loader is its C library too, so only a run of calls that map no code shows that it is done.
 const QUIET_CALLS_OF_A_LIBRARY: u32 = 64;
 
@@ -59,7 +52,7 @@ pub struct Holder {
 impl Supervisor for Holder {
     fn seize(&mut self, root: u32) -> Result<()> {
         self.threads.insert(root, root);
-        Ok(Tracee(root).seize(OPTIONS)?)
+        Ok(Tracee(root).seize(Tracee::FOLLOW_TREE)?)
     }
 
     fn stopped(&mut self, tracee: Tracee, mut stop: Stop) {

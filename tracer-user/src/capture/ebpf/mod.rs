@@ -88,7 +88,7 @@ impl Ebpf {
                 logger,
             )
         };
-        let sampler = (sharing == Sharing::Sampled).then(|| Sampler::start(notes.clone())).transpose()?;
+        let sampler = (sharing == Sharing::Sampled).then(Sampler::start).transpose()?;
         let decoder = Decoder::new(
             kernel.clone(),
             Unwinder::new(rules),
@@ -143,7 +143,11 @@ impl Backend for Ebpf {
 
     fn drain(&mut self, sink: &mut Model) -> bool {
         self.logger.iter_mut().for_each(EbpfLogger::flush);
-        self.ring.take(BATCH, |record| self.decoder.decode(record, sink))
+        let more = self.ring.take(BATCH, |record| self.decoder.decode(record, sink));
+        if !more && let Some(sample) = self.decoder.sampler.as_ref().and_then(Sampler::take) {
+            sink.accept(0, Event::Sharing(sample));
+        }
+        more
     }
 
     fn stop(&mut self, options: &Options, sink: &mut Model) -> Result<()> {
@@ -151,7 +155,13 @@ impl Backend for Ebpf {
             let mut kernel = self.kernel.lock();
             kernel.programs.adopt(&[], want::RUNNING)?;
             kernel.release_all();
-            log::debug!("runs that the kernel skipped: {:?}", kernel.programs.skipped_runs());
+            if kernel.programs.may_have_missed_events() {
+                let reason = "the kernel skipped a tracepoint program, perhaps for another process";
+                sink.accept(
+                    0,
+                    Event::Doubt { pid: None, doubt: Doubt::new(Scope::Everything, Quality::Approximate, reason) },
+                );
+            }
         }
         // A process that lives on can fill the ring as fast as it is read.
         let most_records = (options.ring_bytes() as usize + self.ring.spooled_bytes()) / size_of::<Free>();

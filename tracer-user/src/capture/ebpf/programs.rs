@@ -121,17 +121,18 @@ impl Programs {
         self.ebpf.maps().filter_map(|(name, map)| Some((name, map_data(map)?.fd().as_fd().as_raw_fd())))
     }
 
-    /// How often the kernel skipped each program because it was running on that CPU already.
-    pub fn skipped_runs(&self) -> Vec<(&str, u64)> {
-        let skipped = |program: &Program| {
-            let info = std::fs::read_to_string(format!("/proc/self/fdinfo/{}", program.fd().ok()?.as_fd().as_raw_fd()))
-                .ok()?;
-            info.lines().find_map(|line| line.strip_prefix("recursion_misses:"))?.trim().parse().ok()
+    /// The kernel skips a program that is running on that CPU already. Interrupts do that to the programs for counters,
+    /// over pages that tracer does not count; for the others it takes preemption, and an event is gone.
+    pub fn may_have_missed_events(&self) -> bool {
+        let skipped = |name: &str| {
+            let descriptor = self.ebpf.program(name)?.fd().ok()?.as_fd().as_raw_fd();
+            let info = std::fs::read_to_string(format!("/proc/self/fdinfo/{descriptor}")).ok()?;
+            info.lines().find_map(|line| line.strip_prefix("recursion_misses:"))?.trim().parse::<u64>().ok()
         };
-        self.ebpf
-            .programs()
-            .filter_map(|(name, program)| Some((name, skipped(program).filter(|&runs| runs > 0)?)))
-            .collect()
+        ["sys_exit", "task_newtask", "process_exec", "process_exit", "exit_mmap"]
+            .into_iter()
+            .filter_map(skipped)
+            .any(|runs| runs > 0)
     }
 }
 

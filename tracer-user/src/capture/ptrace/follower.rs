@@ -12,13 +12,6 @@ use crate::capture::snapshot;
 use crate::capture::tracee::{CallStop, Stop, Tracee};
 use crate::capture::waiter::Supervisor;
 
-const OPTIONS: i32 = libc::PTRACE_O_TRACEFORK
-    | libc::PTRACE_O_TRACEVFORK
-    | libc::PTRACE_O_TRACECLONE
-    | libc::PTRACE_O_TRACEEXEC
-    | libc::PTRACE_O_TRACEEXIT
-    | libc::PTRACE_O_TRACESYSGOOD;
-
 struct Thread {
     pid: u32,
     /// The system call that it is in, if its result matters.
@@ -92,7 +85,7 @@ impl Follower {
 
     /// Its system calls can be followed only from a stop, so it is asked for one.
     fn seize_thread(&mut self, pid: u32, thread: u32, more_options: i32) -> nix::Result<()> {
-        Tracee(thread).seize(OPTIONS | more_options)?;
+        Tracee(thread).seize(Tracee::FOLLOW_TREE | more_options)?;
         Tracee(thread).interrupt();
         self.threads.insert(thread, Thread { pid, call: None });
         Ok(())

@@ -42,7 +42,8 @@ pub fn needed(asked: Options, heap_flag: bool, limits: &Limits, given: &Given) -
         heap,
         stacks,
         blame,
-        hold: asked.hold && earlier.is_none_or(|settings| settings.hold || settings.mode == Mode::Attach),
+        hold: asked.hold
+            && earlier.is_none_or(|settings| settings.hold || !settings.heap || settings.mode == Mode::Attach),
         memory_limit_bytes: asked.memory_limit_bytes.or(earlier.and_then(|settings| settings.memory_limit_bytes)),
         ..asked
     }

@@ -46,6 +46,7 @@ fn any_map_event() -> impl Strategy<Value = MapEvent> {
         1 => span().prop_map(MapEvent::Discard),
         1 => span().prop_map(MapEvent::LazyFree),
         1 => Just(MapEvent::Detach(0)),
+        1 => (span(), any::<bool>()).prop_map(|(span, anon)| MapEvent::Resident { span, anon }),
         1 => (span(), any::<bool>()).prop_map(|(span, accessible)| MapEvent::Protect { span, accessible }),
         2 => (span(), span(), any::<[bool; 2]>()).prop_map(|(from, to, [fixed, keep_source])| MapEvent::Remap { from, to, fixed, keep_source }),
         1 => (0..PAGES * PAGE, any::<bool>()).prop_map(|(address, by_allocator)| MapEvent::Break { address, by_allocator, stack: None }),

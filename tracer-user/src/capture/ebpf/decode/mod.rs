@@ -39,7 +39,7 @@ pub struct Decoder {
     interpreters: Interpreters,
     kernel: Kernel,
     heap: bool,
-    sampler: Option<Sampler>,
+    pub sampler: Option<Sampler>,
     files: Files,
     known_files: FxHashMap<u64, Known>,
     spaces: FxHashMap<u32, Space>,
