@@ -1,5 +1,7 @@
 // `unit_cost pair|call|fault` prints the nanoseconds for one malloc/free pair 20 frames deep, system call or page fault.
 // `unit_cost blocks|pages N` holds N heap blocks or resident pages.
+#define _GNU_SOURCE
+#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -28,6 +30,15 @@ static char *touch(size_t pages) {
     return start;
 }
 
+// The same memory file over and over, so that millions of resident pages take little memory.
+static int map_often(size_t pages) {
+    int file = memfd_create("pages", 0);
+    for (size_t done = 0; done < pages; done += ROUNDS)
+        if (fallocate(file, 0, 0, ROUNDS * PAGE) || mmap(NULL, ROUNDS * PAGE, PROT_READ, MAP_SHARED | MAP_POPULATE, file, 0) == MAP_FAILED)
+            return 1;
+    return 0;
+}
+
 static double now(void) {
     struct timespec time;
     clock_gettime(CLOCK_MONOTONIC, &time);
@@ -39,7 +50,7 @@ static int by_value(const void *first, const void *second) { return *(const doub
 int main(int count, char **arguments) {
     if (count == 3) {
         size_t number = strtoul(arguments[2], NULL, 10);
-        if (!strcmp(arguments[1], "pages")) return !touch(number);
+        if (!strcmp(arguments[1], "pages")) return map_often(number);
         while (number--) sink = malloc(24);
         return 0;
     }

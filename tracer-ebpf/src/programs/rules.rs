@@ -25,8 +25,8 @@ struct Cached {
 #[map]
 static RULES: HashMap<RuleKey, u64> = HashMap::with_max_entries(1 << 18, BPF_F_NO_PREALLOC);
 
-#[map]
-static RULE_CACHE: Array<Cached> = Array::with_max_entries(1 << CACHE_BITS, 0);
+/// A plain array, since a map's lookup would pass each frame's key through memory.
+static mut RULE_CACHE: [Cached; 1 << CACHE_BITS] = [const { Cached { check: 0, rule: 0 } }; _];
 
 /// Spaces that share a slot only refill each other's cache entries.
 #[map]
@@ -64,7 +64,8 @@ pub fn cached(salt: u64, address: u64) -> Option<Rule> {
 
 #[inline(always)]
 fn slot(tag: u64) -> Option<&'static mut Cached> {
-    entry(RULE_CACHE.get_ptr_mut(((tag ^ (tag >> CACHE_BITS)) & ((1 << CACHE_BITS) - 1)) as u32))
+    let index = (tag ^ (tag >> CACHE_BITS)) & ((1 << CACHE_BITS) - 1);
+    entry(Some((&raw mut RULE_CACHE).cast::<Cached>().wrapping_add(index as usize)))
 }
 
 #[inline(always)]

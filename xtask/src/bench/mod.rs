@@ -20,7 +20,7 @@ use crate::shell::{self, cargo};
 pub enum Part {
     /// What a malloc/free pair, a process and a system call cost, and tracer's own memory
     Probes,
-    /// Whole commands under tracer and its peers
+    /// Whole commands in each mode
     Overhead,
     /// suggested_limit against the limit that fit proves
     Limits,

@@ -90,7 +90,7 @@ fn own_memory(lab: &Lab, row: Row) -> Result<()> {
             .as_f64()
             .context("the report has no process")
     };
-    let maps = lab.printed(r#"./tracer run -- sh -c 'cat /proc/$PPID/fdinfo/* | awk "/^map_type/ {map=1} /^prog_type/ {map=0} /^memlock/ && map {sum+=\$2} END {print sum}"'"#)?;
+    let maps = lab.printed(r#"./tracer run -- sh -c 'cat /proc/$PPID/fdinfo/* | awk "/^memlock/ {bytes=\$2} /^map_id/ && !seen[\$2]++ {sum+=bytes} END {print sum}"'"#)?;
     row("tracer's BPF maps", format!("{} MiB", mebibytes(maps)));
     for job in
         ["true", "sqlite3 :memory: '.read index.sql'", "python3 objects.py", "g++ -O1 -S templates.cpp -o /dev/null"]
@@ -100,7 +100,7 @@ fn own_memory(lab: &Lab, row: Row) -> Result<()> {
             format!("{} MiB", mebibytes(peak(job)?)),
         );
     }
-    for (what, name, [few, many]) in [("blocks", "live block", [1e6, 1e7]), ("pages", "resident page", [3e5, 3e6])] {
+    for (what, name, [few, many]) in [("blocks", "live block", [2e6, 4e6]), ("pages", "resident page", [2e7, 4e7])] {
         let growth = peak(&format!("./unit_cost {what} {many}"))? - peak(&format!("./unit_cost {what} {few}"))?;
         row(&format!("tracer's memory for each {name}"), format!("{:.1} bytes", growth / (many - few)));
     }
