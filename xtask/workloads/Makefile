@@ -1,5 +1,7 @@
 # A small C++ build: four translation units of different weight.
-all: map.o sstream.o future.o random.o
+objects = map.o sstream.o future.o random.o
 
-%.o:
+all: $(objects)
+
+$(objects): %.o:
 	echo '#include <$*>' | g++ -O1 -c -x c++ - -o $@

@@ -5,6 +5,7 @@ import mmap
 import multiprocessing
 import os
 import sys
+from collections.abc import Callable
 from multiprocessing.synchronize import Barrier
 
 MIB = 1 << 20
@@ -41,10 +42,11 @@ def digest() -> None:
         print(hashlib.sha1(mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ)).hexdigest())
 
 
-{
+JOBS: dict[str, Callable[[], None]] = {
     "frame": frame,
     "pool": pool,
     "memfd": lambda: fill(os.memfd_create("data"), 300),
     "hash": digest,
     "disk": lambda: fill(os.open("written", os.O_WRONLY | os.O_CREAT | os.O_TRUNC), 256),
-}[sys.argv[1]]()
+}
+JOBS[sys.argv[1]]()

@@ -134,6 +134,8 @@ impl Space {
     /// A page that is resident already keeps its first toucher, unless a write has made it anonymous.
     pub(super) fn insert_page(&mut self, books: &mut Books, mapping: &Mapping, address: Address, page: Page) {
         match self.pages.get(address) {
+            // A snapshot can be newer than the mapping, and private memory has no other pages than anonymous ones.
+            _ if !page.anon && mapping.backing == Backing::Private => return,
             Some(old) if old.anon == page.anon => return,
             Some(old) => self.book_page(books, mapping, address, old, -1),
             None => {}
