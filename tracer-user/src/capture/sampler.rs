@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use rustc_hash::FxHashMap;
 
 use super::snapshot;
-use crate::event::{SharingEvent, SpaceId};
+use crate::event::{PAGE, SharingEvent, SpaceId};
 
 const SHORTEST_PAUSE: Duration = Duration::from_millis(10);
 /// A sample walks page tables, so the pause is this many times as long as the sample took.
@@ -56,15 +56,26 @@ fn sample(members: &Weak<Mutex<Members>>) -> Option<()> {
         let (before, started) = (members.upgrade()?.lock().ok()?.clone(), Instant::now());
         if before.pids.len() > 1 {
             let pids: Vec<_> = before.pids.into_values().collect();
-            let sample = snapshot::sharing(&pids);
-            // An exiting process loses its address space before the kernel reports that.
-            let all_there = pids
-                .iter()
-                .all(|pid| std::fs::read(format!("/proc/{pid}/statm")).is_ok_and(|text| !text.starts_with(b"0 ")));
+            let sample = steady_sample(&pids);
             let members = members.upgrade()?;
             let mut now = members.lock().ok()?;
-            now.sample = (all_there && now.changes == before.changes).then_some(sample);
+            now.sample = sample.filter(|_| now.changes == before.changes);
         }
         std::thread::sleep(SHORTEST_PAUSE.max(started.elapsed() * PAUSE_FACTOR));
     }
+}
+
+/// The processes are read one after the other, so a shared page that one of them maps meanwhile can count twice.
+fn steady_sample(pids: &[u32]) -> Option<SharingEvent> {
+    let (before, mut sample, after) = (backed_bytes(pids)?, snapshot::sharing(pids), backed_bytes(pids)?);
+    if let SharingEvent::Sampled { shmem_bytes, .. } = &mut sample {
+        *shmem_bytes = shmem_bytes.saturating_sub(after.abs_diff(before));
+    }
+    Some(sample)
+}
+
+/// `None` if a process is exiting: it loses its address space before the kernel reports that.
+fn backed_bytes(pids: &[u32]) -> Option<u64> {
+    let counts = |&pid: &u32| procfs::process::Process::new(pid as i32).ok()?.statm().ok();
+    pids.iter().map(|pid| counts(pid).filter(|counts| counts.size > 0).map(|counts| counts.shared * PAGE)).sum()
 }

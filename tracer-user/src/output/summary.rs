@@ -77,7 +77,7 @@ fn totals(report: &Report) -> String {
             "Anonymous",
             Metric::PeakAnon,
             format!(
-                "touched, of {} mapped and {} of address space",
+                "touched; reserved: {} of anonymous mappings, {} in all",
                 text(Metric::PeakVirtualAnon),
                 text(Metric::PeakVirtual)
             ),
