@@ -92,6 +92,8 @@ await withPage(page, async ({ send, value, faults }) => {
     await click("#tables th button");
     rows.push(await text("#tables tbody tr"));
   }
-  assert.notEqual(rows[0], rows[1]);
+  // A diff lists only the sites that changed, and that can be just the one.
+  const alone = kind === "diff" && (await value(`${element("#tables tbody")}.rows.length`)) === 1;
+  assert.equal(rows[0] === rows[1], alone);
   assert.deepEqual(faults, []);
 });
