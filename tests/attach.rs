@@ -3,7 +3,6 @@
 use std::os::unix::fs::FileExt;
 
 use nix::sys::signal::Signal;
-use nix::sys::wait::{WaitPidFlag, waitpid};
 
 use crate::support::*;
 
@@ -79,8 +78,7 @@ fn it_ends_with_the_process(bench: &Bench) {
 
 fn a_stopped_process_stays_stopped(bench: &Bench) {
     let service = service(bench);
-    service.signal(Signal::SIGSTOP);
-    waitpid(service.pid(), Some(WaitPidFlag::WUNTRACED)).unwrap();
+    service.suspend();
     bench.report(attach(bench, &service, &["--duration", "10ms"]), 0).mib("peak_anon", 63.7..=65.0);
     assert_eq!(procfs::process::Process::new(service.pid().as_raw()).unwrap().stat().unwrap().state, 'T');
 }

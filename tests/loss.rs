@@ -1,7 +1,6 @@
 //! A tiny ring and a stalled reader.
 
 use nix::sys::signal::Signal;
-use nix::sys::wait::{WaitPidFlag, waitpid};
 
 use crate::support::*;
 
@@ -13,8 +12,7 @@ fn lost_events_leave_lower_bounds_that_say_so(bench: &Bench) {
     let mut tracer =
         Started::new(&mut bench.runner(&["--buffer-size", "256KiB", "--folded", "stacks"], &[&bench.build("flood")]));
     tracer.hear("ready");
-    tracer.signal(Signal::SIGSTOP);
-    waitpid(tracer.pid(), Some(WaitPidFlag::WUNTRACED)).unwrap();
+    tracer.suspend();
     tracer.say("\n");
     tracer.hear("done");
     tracer.signal(Signal::SIGCONT);

@@ -3,7 +3,6 @@
 use std::os::unix::process::CommandExt;
 
 use nix::sys::signal::Signal;
-use nix::sys::wait::{WaitPidFlag, waitpid};
 use serde_json::json;
 
 use super::*;
@@ -80,8 +79,7 @@ fn lost_events_are_4(bench: &Bench) {
     let flags = ["gate", "--max", "peak_heap=1G", "--buffer-size", "256KiB", "--json", "report.json", "--", &program];
     let mut tracer = Started::new(&mut bench.tracer(&flags));
     tracer.hear("ready");
-    tracer.signal(Signal::SIGSTOP);
-    waitpid(tracer.pid(), Some(WaitPidFlag::WUNTRACED)).unwrap();
+    tracer.suspend();
     tracer.say("x");
     tracer.hear("done");
     tracer.signal(Signal::SIGCONT);

@@ -165,6 +165,19 @@ impl Tracee {
         })
     }
 
+    /// The `si_code` of the signal that it has stopped for. It fails for a thread that is not under ptrace.
+    pub fn signal_code(self) -> nix::Result<i32> {
+        ptrace::getsiginfo(self.pid()).map(|info| info.si_code)
+    }
+
+    /// True also when its mask cannot be read.
+    pub fn blocks(self, signal: u32) -> bool {
+        let mut mask = u64::MAX;
+        // SAFETY: the kernel writes as many bytes as the third argument says, to a local of that size.
+        unsafe { libc::ptrace(libc::PTRACE_GETSIGMASK, self.0, size_of::<u64>(), &raw mut mask) };
+        mask & 1 << (signal - 1) != 0
+    }
+
     pub fn is_thread_of(self, process: u32) -> bool {
         // SAFETY: signal 0 only checks that the thread exists.
         unsafe { libc::syscall(libc::SYS_tgkill, process, self.0, 0) == 0 }

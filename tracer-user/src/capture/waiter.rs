@@ -104,10 +104,7 @@ fn handle(supervisor: Option<&mut (dyn Supervisor + 'static)>, thread: u32, stat
     }
     let (tracee, stop) = (Tracee(thread), Tracee(thread).stop(status));
     // A child that is not traced reports its job-control stops as if they were signals.
-    let is_traced = || {
-        !matches!(stop, Stop::Signal(_))
-            || nix::sys::ptrace::getsiginfo(nix::unistd::Pid::from_raw(thread as i32)).is_ok()
-    };
+    let is_traced = || !matches!(stop, Stop::Signal(_)) || tracee.signal_code().is_ok();
     let Some(supervisor) = supervisor.filter(|_| is_traced()) else {
         return Some(Progress::Stopped(libc::WSTOPSIG(status)));
     };

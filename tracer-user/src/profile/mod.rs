@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 
 pub use calls::{CallTree, CallTreeBuilder, Frame, FrameKind, NodeId};
 pub use label::label_processes;
-pub use process::{Exit, OomKill, Process, StartedBy};
+pub use process::{Exit, OomKill, Process, StartedBy, base_name};
 pub use report::{
     Backend, Composition, FORMAT, MappingUse, Mode, Report, Settings, SharedFile, SizeClass, System, Unwinding, VERSION,
 };

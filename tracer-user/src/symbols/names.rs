@@ -13,7 +13,7 @@ use object::{LittleEndian, Object, ReadRef, elf};
 use super::go::GoTable;
 use super::module::{descriptor_path, with_elf};
 use super::{Code, debug_file, demangle, survey};
-use crate::profile::{Frame, FrameKind};
+use crate::profile::{Frame, FrameKind, base_name};
 
 struct Function {
     start: u64,
@@ -125,7 +125,7 @@ type Source = (Arc<str>, u32);
 
 /// `libfoo.so+0x1234 [build id]`, which is what `addr2line` and a symbol server need.
 fn unnamed(code: &Code, address: u64) -> String {
-    let name = code.path.rsplit('/').next().unwrap_or_default();
+    let name = base_name(&code.path);
     match code.module.as_ref().map(|module| &module.survey.build_id).filter(|id| !id.is_empty()) {
         Some(id) => format!("{name}+{address:#x} [{}]", debug_file::hex(id)),
         None => format!("{name}+{address:#x}"),

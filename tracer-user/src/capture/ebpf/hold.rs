@@ -67,7 +67,7 @@ impl Supervisor for Holder {
             }
             Stop::Exec { former_thread } => self.exec(tracee, former_thread),
             Stop::Syscall => self.loader_call(tracee),
-            Stop::Signal(signal) if signal == PAUSE_SIGNAL as i32 && is_from_bpf(tracee) => {
+            Stop::Signal(signal) if signal == PAUSE_SIGNAL as i32 && tracee.signal_code() == Ok(libc::SI_KERNEL) => {
                 self.paused(tracee);
                 stop = Stop::Trap;
             }
@@ -159,7 +159,7 @@ impl Holder {
         self.images.entry(pid).or_default().loader =
             Some(Loading { loader: span, quiet_calls_allowed, quiet_calls: 0 });
         self.inspect(pid, loader);
-        if self.images[&pid].let_go || blocks_pause(tracee) {
+        if self.images[&pid].let_go || tracee.blocks(PAUSE_SIGNAL) {
             self.follow_loader(pid);
         }
         Ok(())
@@ -254,16 +254,4 @@ impl Holder {
         self.images.entry(pid).or_default().doubts.push(doubt.clone());
         self.notes.doubt(pid, doubt);
     }
-}
-
-fn is_from_bpf(Tracee(thread): Tracee) -> bool {
-    nix::sys::ptrace::getsiginfo(nix::unistd::Pid::from_raw(thread as i32))
-        .is_ok_and(|info| info.si_code == libc::SI_KERNEL)
-}
-
-fn blocks_pause(Tracee(thread): Tracee) -> bool {
-    let mut mask = u64::MAX;
-    // SAFETY: the kernel writes as many bytes as the third argument says, to a local of that size.
-    unsafe { libc::ptrace(libc::PTRACE_GETSIGMASK, thread, size_of::<u64>(), &raw mut mask) };
-    mask & 1 << (PAUSE_SIGNAL - 1) != 0
 }
