@@ -1,8 +1,14 @@
 //! End-to-end tests: the real binary, on small programs whose memory use is known in advance.
 
 mod attach;
+mod containers;
+mod doctor;
+mod examples;
+mod faults;
 mod gate;
+mod hard_cases;
 mod heap;
+mod hostile;
 mod limits;
 mod live;
 mod loss;
@@ -11,6 +17,7 @@ mod reports;
 mod resident;
 mod rootless;
 mod runtimes;
+mod services;
 mod stacks;
 mod support;
 mod tree;
@@ -32,5 +39,12 @@ fn main() -> std::process::ExitCode {
         rootless::tests(),
         runtimes::tests(),
         live::tests(),
+        containers::tests(),
+        services::tests(),
+        doctor::tests(),
+        hard_cases::tests(),
+        faults::tests(),
+        hostile::tests(),
+        examples::tests(),
     ])
 }

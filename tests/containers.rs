@@ -1,0 +1,5 @@
+use crate::support::*;
+
+pub fn tests() -> Vec<Test> {
+    Vec::new()
+}
