@@ -6,8 +6,8 @@ pub fn tests() -> Vec<Test> {
     tests![
         [Need::Root] every_kind_of_call_counts_once, plain_links_give_the_same_figures, a_static_program_is_probed,
             threads_that_reuse_addresses_keep_the_totals_right, probes_go_on_the_allocator_that_is_mapped,
-            a_program_without_malloc_is_not_reported_as_zero, other_processes_get_no_probes;
-        [Need::Root, Need::Installed("g++")] exceptions_longjmp_and_seccomp_work_as_untraced;
+            a_program_without_malloc_is_not_reported_as_zero, other_processes_get_no_probes,
+            exceptions_longjmp_and_seccomp_work_as_untraced;
         [Need::AnyBackend] what_was_not_measured_is_null;
     ]
 }
@@ -43,8 +43,8 @@ fn threads_that_reuse_addresses_keep_the_totals_right(bench: &Bench) {
 }
 
 fn probes_go_on_the_allocator_that_is_mapped(bench: &Bench) {
-    let libc = bench.tool("gcc", &["-print-file-name=libc.so.6"]);
-    bench.tool("cp", &[libc.trim(), "."]);
+    let maps = std::fs::read_to_string("/proc/self/maps").unwrap();
+    bench.tool("cp", &[maps.split_whitespace().find(|word| word.ends_with("/libc.so.6")).unwrap(), "."]);
     let run = bench.run(&[], &[&bench.build_with("heap_calls.c", &["-Wl,-rpath,$ORIGIN"])]);
     assert_heap_calls(&run);
     assert!(

@@ -6,15 +6,12 @@ pub fn tests() -> Vec<Test> {
     tests![
         [Need::AnyBackend] a_spike_is_seen_and_peaks_at_different_times_do_not_add, file_pages_are_anonymous_only_once_written,
             a_tmpfs_file_is_shared_and_dev_zero_is_anonymous, untouched_memory_is_only_virtual;
-        [Need::Root, EXACT_COUNTERS] anonymous_memory_is_exact_to_the_page;
+        [Need::Root] anonymous_memory_is_exact_to_the_page_or_labelled;
         [Need::AnyBackend] memory_that_is_given_back_is_told_apart;
         [Need::AnyBackend, Need::Machine("free huge pages", || meminfo("HugePages_Free:") >= 32)] hugetlb_counts_though_rss_omits_it;
         [Need::AnyBackend, Need::Machine("swap", || meminfo("SwapFree:") >= 128 * KIB)] swapping_does_not_lower_the_footprint;
     ]
 }
-
-const EXACT_COUNTERS: Need =
-    Need::Machine("Linux 6.2", || procfs::KernelVersion::current().unwrap() >= procfs::KernelVersion::new(6, 2, 0));
 
 fn meminfo(field: &str) -> u64 {
     let text = std::fs::read_to_string("/proc/meminfo").unwrap();
@@ -37,9 +34,15 @@ fn a_spike_is_seen_and_peaks_at_different_times_do_not_add(bench: &Bench) {
     );
 }
 
-fn anonymous_memory_is_exact_to_the_page(bench: &Bench) {
+fn anonymous_memory_is_exact_to_the_page_or_labelled(bench: &Bench) {
     let run = bench.run(&["--no-heap"], &[&bench.build_with("own_count.c", &["-Wl,-z,now"])]);
-    run.exactly("peak_anon", run.stdout.split_whitespace().nth(1).unwrap().parse::<u64>().unwrap() * KIB);
+    let counted = run.stdout.split_whitespace().nth(1).unwrap().parse::<u64>().unwrap() * KIB;
+    if has_exact_counters() {
+        run.exactly("peak_anon", counted);
+    } else {
+        assert_eq!(run.quality("peak_anon"), "approximate");
+        assert_mib("the lag of four threads", run.value("peak_anon").abs_diff(counted), 0.0..=1.0);
+    }
 }
 
 fn file_pages_are_anonymous_only_once_written(bench: &Bench) {

@@ -8,6 +8,7 @@ use std::process::Command;
 
 use tempfile::TempDir;
 
+use super::compiler::compile;
 use super::{Flame, MIB, Run, Started};
 
 pub const NOBODY: u32 = 65534;
@@ -86,7 +87,7 @@ impl Bench {
             "-o",
             stem,
         ];
-        self.tool(if ending == "c" { "gcc" } else { "g++" }, &[&common, flags].concat());
+        compile(self, if ending == "c" { "gcc" } else { "g++" }, &[&common, flags].concat());
         format!("./{stem}")
     }
 

@@ -1,11 +1,14 @@
 //! What the tests share.
 
 mod bench;
+mod compiler;
+mod kernel;
 mod process;
 mod registry;
 mod results;
 
 pub use bench::{Bench, NOBODY};
+pub use kernel::has_exact_counters;
 pub use process::Started;
 pub(crate) use registry::tests;
 pub use registry::{ATTACH_ALLOWED, Need, Test, run_all};

@@ -8,6 +8,8 @@ use super::Bench;
 
 /// With this set, as CI sets it, a test that lacks root or a package fails instead of being skipped.
 const STRICT: &str = "TRACER_TESTS_STRICT";
+/// Parts of names, with commas between them: only tests that have one are run. The command line takes a single filter.
+const ONLY: &str = "TRACER_TESTS_ONLY";
 
 #[derive(Clone, Copy)]
 pub enum Need {
@@ -83,6 +85,11 @@ pub fn run_all(groups: impl IntoIterator<Item = Vec<Test>>) -> ExitCode {
             None => trial,
         }
     };
-    let trials = groups.into_iter().flatten().flat_map(with_backends).map(trial).collect();
+    let mut trials: Vec<_> = groups.into_iter().flatten().flat_map(with_backends).map(trial).collect();
+    let only = std::env::var(ONLY).unwrap_or_default();
+    for part in only.split(',') {
+        assert!(trials.iter().any(|trial| trial.name().contains(part)), "no test has {part:?} in its name");
+    }
+    trials.retain(|trial| only.split(',').any(|part| trial.name().contains(part)));
     libtest_mimic::run(&Arguments::from_args(), trials).exit_code()
 }

@@ -1,9 +1,11 @@
 //! The project's own commands: `cargo xtask --help`.
 
+mod apt;
 mod bench;
 mod ebpf;
 mod shell;
 mod test;
+mod vm;
 
 use anyhow::Result;
 use clap::Parser;
@@ -18,6 +20,8 @@ enum Task {
         /// Run only the tests whose names contain this
         filter: Option<String>,
     },
+    /// Run the end-to-end tests on other kernels, in QEMU
+    VmTest(vm::Arguments),
     /// Measure tracer's speed and accuracy
     Bench {
         /// [default: all]
@@ -40,6 +44,7 @@ fn main() -> Result<()> {
     std::env::set_current_dir(shell::root())?;
     match Task::parse() {
         Task::Test { no_sudo, filter } => test::run(no_sudo, filter),
+        Task::VmTest(arguments) => vm::run(&arguments),
         Task::Bench { parts, repeats } => bench::run(&parts, repeats.into()),
         Task::BuildEbpf { check } => ebpf::build(check),
         Task::LintEbpf => ebpf::lint(),

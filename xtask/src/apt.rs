@@ -1,0 +1,93 @@
+//! Debian packages: installing them, and reading suites that the machine does not list.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use anyhow::Result;
+
+use crate::shell;
+
+const KEYRING: &str = "/usr/share/keyrings/debian-archive-keyring.gpg";
+
+/// A list of packages that is up to date.
+pub struct Apt {
+    /// With none, the machine's own sources are used.
+    configuration: Option<PathBuf>,
+}
+
+/// Those of the packages that are not installed. Without dpkg there is no telling, and the list is empty.
+pub fn missing<'a>(packages: impl IntoIterator<Item = &'a str>) -> Vec<&'a str> {
+    let is_missing = |package: &&str| {
+        let status = Command::new("dpkg-query")
+            .args(["--show", "--showformat=${db:Status-Status}", package])
+            .stderr(Stdio::null())
+            .output();
+        status.is_ok_and(|status| !status.stdout.starts_with(b"installed"))
+    };
+    packages.into_iter().filter(is_missing).collect()
+}
+
+/// Installs what is missing from the machine's own sources, through sudo unless this is root.
+pub fn install<'a>(packages: impl IntoIterator<Item = &'a str>) -> Result<()> {
+    let missing = missing(packages);
+    if missing.is_empty() {
+        return Ok(());
+    }
+    shell::run(apt_as_root()?.arg("update"))?;
+    Apt { configuration: None }.install(&missing)
+}
+
+fn apt_as_root() -> Result<Command> {
+    let mut command = Command::new(if shell::is_root()? { "env" } else { "sudo" });
+    command.args(["DEBIAN_FRONTEND=noninteractive", "apt-get", "-qq"]);
+    Ok(command)
+}
+
+impl Apt {
+    /// Debian's `suites`, with every list kept in `folder`. The machine's configuration stays as it is.
+    pub fn private(folder: &Path, suites: &[&str]) -> Result<Self> {
+        fs::create_dir_all(folder.join("lists/partial"))?;
+        let source = |suite: &&str| {
+            let archive = if suite.ends_with("-security") { "debian-security" } else { "debian" };
+            format!("deb [arch=amd64 signed-by={KEYRING}] http://deb.debian.org/{archive} {suite} main\n")
+        };
+        fs::write(folder.join("sources.list"), suites.iter().map(source).collect::<String>())?;
+        let (configuration, folder) = (folder.join("apt.conf"), folder.display());
+        let settings = format!(
+            r#"Dir::Etc::sourcelist "{folder}/sources.list"; Dir::Etc::sourceparts "-";
+            Dir::State::lists "{folder}/lists"; Dir::Cache "{folder}";
+            #clear APT::Update::Post-Invoke;
+            #clear APT::Update::Post-Invoke-Success;
+            "#
+        );
+        fs::write(&configuration, settings)?;
+        let apt = Self { configuration: Some(configuration) };
+        shell::run(apt.configured(&mut Command::new("apt-get")).args(["-qq", "update"]))?;
+        Ok(apt)
+    }
+
+    fn configured<'a>(&self, command: &'a mut Command) -> &'a mut Command {
+        command.args(self.configuration.iter().flat_map(|file| [Path::new("-c"), file]))
+    }
+
+    /// It fails rather than remove a package.
+    pub fn install(&self, arguments: &[&str]) -> Result<()> {
+        let flags = ["install", "--yes", "--no-install-recommends", "--no-remove"];
+        shell::run(self.configured(&mut apt_as_root()?).args(flags).args(arguments))
+    }
+
+    /// The names that match a regular expression.
+    pub fn search(&self, pattern: &str) -> Result<Vec<String>> {
+        let found =
+            shell::output(self.configured(&mut Command::new("apt-cache")).args(["search", "--names-only", pattern]))?;
+        Ok(found.lines().filter_map(|line| line.split(' ').next()).map(String::from).collect())
+    }
+
+    pub fn download(&self, packages: &[String], folder: &Path) -> Result<()> {
+        let mut command = Command::new("apt-get");
+        // apt's own user may not write to the folder, and apt would warn of that.
+        let flags = ["-qq", "-o", "APT::Sandbox::User=root", "download"];
+        shell::run(self.configured(&mut command).args(flags).args(packages).current_dir(folder))
+    }
+}

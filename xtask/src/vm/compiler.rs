@@ -1,0 +1,28 @@
+//! Compiling the guest's test programs on the host, which is dozens of times faster.
+//!
+//! `tests/support/compiler.rs` is the other end. It sends a line of JSON: the name of the test's folder, the file that
+//! it expects, and the compiler's command. The answer is that file after its length, which is 0 if the command failed.
+
+use std::fs;
+use std::io::{BufRead, BufReader, Write};
+use std::os::unix::net::UnixListener;
+use std::path::Path;
+use std::process::Command;
+
+use anyhow::Result;
+
+use crate::shell;
+
+pub fn serve(listener: &UnixListener, scratch: &Path) -> Result<()> {
+    let (guest, _) = listener.accept()?;
+    for request in BufReader::new(&guest).lines() {
+        let (folder, product, compiler, arguments): (String, String, String, Vec<String>) =
+            serde_json::from_str(&request?)?;
+        let folder = scratch.join(folder);
+        fs::create_dir_all(&folder)?;
+        let built = shell::run(Command::new(compiler).args(arguments).current_dir(&folder));
+        let bytes = built.and_then(|()| Ok(fs::read(folder.join(product))?)).unwrap_or_default();
+        (&guest).write_all(&[&(bytes.len() as u64).to_le_bytes(), bytes.as_slice()].concat())?;
+    }
+    Ok(())
+}

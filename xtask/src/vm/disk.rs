@@ -1,0 +1,115 @@
+//! The guest's disk: the tests, and the host's own copies of the light tools that they use.
+
+use std::collections::BTreeSet;
+use std::fs::{self, Permissions};
+use std::os::unix::fs::{PermissionsExt, symlink};
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use anyhow::{Context, Result};
+
+use super::kernel::Kernel;
+use crate::shell;
+
+/// Their programs and libraries go on the disk. A test that needs any other shows as skipped.
+pub const PACKAGES: [&str; 15] = [
+    "bash",
+    "binutils",
+    "bsdutils",
+    "busybox-static",
+    "coreutils",
+    "dash",
+    "grep",
+    "inotify-tools",
+    "libjemalloc2",
+    "libpam-modules",
+    "mount",
+    "sed",
+    "sudo",
+    "util-linux",
+    "xz-utils",
+];
+/// The programs that the host builds for the guest need these.
+const LIBRARIES: [&str; 3] = ["libstdc++.so.6", "libgcc_s.so.1", "libasan.so"];
+const FOLDERS: [&str; 12] =
+    ["dev", "etc/pam.d", "home", "modules", "proc", "root", "run", "sys", "tmp", "usr/bin", "usr/sbin", "var/tmp"];
+const INIT: &str = include_str!("init.sh");
+
+/// Makes an ext4 image in `scratch`. Every file is at the path that it has on the host, which the tests have built in.
+pub fn make(scratch: &Path, tests: &Path, tracer: &Path, kernels: &[Kernel], only: &str) -> Result<PathBuf> {
+    let (root, image) = (scratch.join("root"), scratch.join("disk.ext4"));
+    FOLDERS.iter().try_for_each(|folder| fs::create_dir_all(root.join(folder)))?;
+    for merged in ["bin", "sbin", "lib", "lib64"] {
+        fs::create_dir_all(root.join("usr").join(merged))?;
+        symlink(Path::new("usr").join(merged), root.join(merged))?;
+    }
+    let mut files = tools()?;
+    files.extend([tests, tracer].map(PathBuf::from));
+    files.extend(libraries_of(&files)?);
+    let sources = shell::output(Command::new("git").args(["ls-files", "--cached", "--others", "--exclude-standard"]))?;
+    files.extend(sources.lines().map(|source| shell::root().join(source)).filter(|source| source.is_file()));
+    files.iter().try_for_each(|file| copy(file, &root).with_context(|| format!("cannot copy {}", file.display())))?;
+    for kernel in kernels {
+        shell::run(Command::new("cp").arg("-r").arg(kernel.modules()).arg(root.join("modules").join(&kernel.release)))?;
+    }
+    fs::write(root.join("etc/tests"), format!("{}\n{only}\n", tests.display()))?;
+    fs::write(root.join("init"), INIT)?;
+    fs::set_permissions(root.join("init"), Permissions::from_mode(0o755))?;
+    let mut format = Command::new("/sbin/mkfs.ext4");
+    shell::output(format.args(["-q", "-O", "^has_journal", "-d"]).args([&root, &image]).arg("4G"))?;
+    Ok(image)
+}
+
+fn tools() -> Result<BTreeSet<PathBuf>> {
+    let listed = shell::output(Command::new("dpkg-query").arg("--listfiles").args(PACKAGES))?;
+    let is_wanted = |path: &&str| ["bin/", "/lib/", "/libexec/"].iter().any(|part| path.contains(part));
+    let mut files: BTreeSet<_> = listed.lines().filter(is_wanted).map(PathBuf::from).collect();
+    for library in LIBRARIES {
+        let path = shell::output(Command::new("gcc").arg(format!("-print-file-name={library}")))?;
+        // Programs ask for a library by its first version number.
+        let file = fs::canonicalize(path.trim())?.display().to_string();
+        files.extend(file.match_indices('.').map(|(at, _)| PathBuf::from(&file[..at])).chain([file.clone().into()]));
+    }
+    files.extend(["/bin/sh", "/usr/bin/python3"].map(PathBuf::from));
+    let library = shell::output(Command::new("/usr/bin/python3").args(["-c", "import os; print(os.__file__)"]))?;
+    let folder = Path::new(library.trim()).parent().context("Python has no library")?;
+    let listed = shell::output(Command::new("find").arg(folder).args(["-name", "config-*", "-prune", "-o", "-print"]))?;
+    files.extend(listed.lines().map(PathBuf::from));
+    files.retain(|file| file.is_file());
+    Ok(files)
+}
+
+fn libraries_of(files: &BTreeSet<PathBuf>) -> Result<Vec<PathBuf>> {
+    let is_code = |file: &&PathBuf| {
+        file.to_string_lossy().contains(".so")
+            || file.metadata().is_ok_and(|file| file.permissions().mode() & 0o100 != 0)
+    };
+    // Scripts and static programs make it fail, and the list is whole even so.
+    let listed = Command::new("ldd").args(files.iter().filter(is_code)).stderr(Stdio::null()).output()?.stdout;
+    let listed = String::from_utf8_lossy(&listed);
+    Ok(listed
+        .split_whitespace()
+        .filter(|word| word.starts_with('/') && !word.ends_with(':'))
+        .map(PathBuf::from)
+        .collect())
+}
+
+/// A file that is reached through links is copied once, and the name that was used links to it.
+fn copy(file: &Path, root: &Path) -> Result<()> {
+    let inside = |path: &Path| -> Result<PathBuf> {
+        let path = root.join(path.strip_prefix("/")?);
+        fs::create_dir_all(path.parent().context("it is inside the root")?)?;
+        Ok(path)
+    };
+    let real = fs::canonicalize(file)?;
+    let (original, name) = (inside(&real)?, inside(file)?);
+    if !original.exists() {
+        fs::copy(&real, &original)?;
+        // Python would compile a module again if its time had changed.
+        fs::File::open(&original)?.set_modified(real.metadata()?.modified()?)?;
+    }
+    if name.symlink_metadata().is_err() {
+        symlink(real, name)?;
+    }
+    Ok(())
+}

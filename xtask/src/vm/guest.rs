@@ -1,0 +1,66 @@
+//! One boot of one kernel, in software emulation.
+
+use std::fs::File;
+use std::io::{BufRead, BufReader};
+use std::os::unix::net::UnixListener;
+use std::path::Path;
+use std::process::{Command, Stdio};
+use std::sync::mpsc::{RecvTimeoutError, channel};
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+
+use super::compiler;
+use super::kernel::Kernel;
+
+pub const QEMU: &str = "qemu-system-x86_64";
+/// The last line of `init.sh` when all is well.
+const PASSED: &str = "vm-test: passed";
+const LONGEST_SILENCE: Duration = Duration::from_secs(600);
+const SWAP_BYTES: u64 = 512 << 20;
+/// Five-level page tables and the defences against speculation only slow an emulator down.
+const MACHINE: &str =
+    "-accel tcg,thread=multi -cpu max,la57=off -m 3G -nodefaults -display none -serial stdio -no-reboot";
+const KERNEL_ARGUMENTS: &str = "console=ttyS0 loglevel=3 panic=-1 oops=panic mitigations=off init_on_alloc=0 \
+    root=/dev/nvme0n1 rootwait rw init=/init";
+
+/// Shows the guest's console, and returns whether its tests passed. The disk stays unchanged.
+pub fn boot(kernel: &Kernel, disk: &Path, cpus: u8) -> Result<bool> {
+    // A socket's path must be short, which rules out the target folder.
+    let scratch = tempfile::tempdir()?;
+    let (socket, swap) = (scratch.path().join("compiler"), scratch.path().join("swap"));
+    File::create(&swap)?.set_len(SWAP_BYTES)?;
+    let (listener, folder) = (UnixListener::bind(&socket)?, scratch.path().to_owned());
+    std::thread::spawn(move || compiler::serve(&listener, &folder).map_err(|error| eprintln!("{error:#}")));
+
+    let mut qemu = Command::new(QEMU);
+    qemu.args(MACHINE.split(' ')).args(["-smp", &cpus.to_string(), "-append", KERNEL_ARGUMENTS]);
+    qemu.arg("-kernel").arg(kernel.image()).args(["-device", "nvme,serial=disks"]);
+    let quoted = |path: &Path| path.display().to_string().replace(',', ",,");
+    for (number, file) in [(1, disk), (2, &swap)] {
+        qemu.args(["-drive", &format!("file={},id=disk{number},if=none,format=raw,snapshot=on", quoted(file))]);
+        qemu.args(["-device", &format!("nvme-ns,drive=disk{number},nsid={number}")]);
+    }
+    qemu.args(["-chardev", &format!("socket,id=compiler,path={}", quoted(&socket))]);
+    qemu.args(["-device", "virtio-serial", "-device", "virtserialport,chardev=compiler"]);
+    let mut qemu = qemu.stdin(Stdio::null()).stdout(Stdio::piped()).spawn().context("cannot start QEMU")?;
+
+    let (console, (sender, lines)) = (BufReader::new(qemu.stdout.take().context("it is piped")?), channel());
+    std::thread::spawn(move || console.split(b'\n').map_while(Result::ok).try_for_each(|line| sender.send(line)));
+    let mut passed = false;
+    let ending = loop {
+        match lines.recv_timeout(LONGEST_SILENCE) {
+            Ok(line) => {
+                let line = String::from_utf8_lossy(&line);
+                passed |= line.trim_end() == PASSED;
+                println!("{}", line.trim_end());
+            }
+            Err(ending) => break ending,
+        }
+    };
+    if ending == RecvTimeoutError::Timeout {
+        eprintln!("The guest has been silent for {LONGEST_SILENCE:?}.");
+        qemu.kill()?;
+    }
+    Ok(qemu.wait()?.success() && passed)
+}
