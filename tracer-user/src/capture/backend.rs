@@ -3,16 +3,17 @@
 use std::os::fd::BorrowedFd;
 use std::sync::Arc;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 
 use super::ebpf::{self, Ebpf};
 use super::launch::Waiting;
+use super::members::Members;
 use super::ptrace::Ptrace;
 use super::waiter::Watch;
 use super::{Notes, Options};
 use crate::event::Counter;
 use crate::model::{Model, Sharing};
-use crate::profile::{self, Blame};
+use crate::profile::{self, Blame, ProbeCost};
 use crate::symbols::{Library, StackTable};
 
 #[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
@@ -59,6 +60,7 @@ pub struct Tally {
     pub lost_events: u64,
     pub guessed_stacks: u64,
     pub highest_levels: Vec<(Counter, u64)>,
+    pub probes: ProbeCost,
 }
 
 pub trait Backend {
@@ -71,6 +73,11 @@ pub trait Backend {
 
     /// Follows a running process and its descendants.
     fn attach(&mut self, root: u32, model: &mut Model) -> Result<()>;
+
+    /// Follows the processes that are in a cgroup, those that come later, and their descendants.
+    fn attach_cgroup(&mut self, _members: &Members, _model: &mut Model) -> Result<()> {
+        bail!("--cgroup needs eBPF, and so root; run tracer with sudo, or attach to one process with --pid")
+    }
 
     /// Readable when enough is waiting to be worth a wake-up. Without one, the backend is drained on a timer alone.
     fn wakeups(&self) -> Option<BorrowedFd<'_>>;

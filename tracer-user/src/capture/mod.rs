@@ -8,6 +8,7 @@ mod ebpf;
 mod files;
 mod inherited;
 mod launch;
+mod members;
 mod observer;
 mod ptrace;
 mod sampler;
@@ -15,6 +16,7 @@ mod session;
 mod signals;
 mod snapshot;
 mod syscall;
+mod target;
 mod tracee;
 mod trial;
 mod waiter;
@@ -31,6 +33,7 @@ pub use caller::Caller;
 pub use launch::{Command, LaunchError};
 pub use observer::Observer;
 pub use session::{attach, run};
+pub use target::Target;
 pub use trial::{Outcome, check_limits_work, trial};
 
 use crate::event::{Doubt, Event};
@@ -50,6 +53,8 @@ pub struct Options {
     pub own_functions: Vec<OwnFunction>,
     pub buffer_bytes: Option<u64>,
     pub memory_limit_bytes: Option<u64>,
+    /// The share of the target's time that heap probes may take.
+    pub max_overhead: Option<f64>,
 }
 
 impl Options {
@@ -65,6 +70,7 @@ impl Options {
         own_functions: Vec::new(),
         buffer_bytes: None,
         memory_limit_bytes: None,
+        max_overhead: None,
     };
 
     /// The kernel wants a power of two.

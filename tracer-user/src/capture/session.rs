@@ -1,17 +1,15 @@
 //! A trace from start to finish: of a command, or of a running process.
 
-use std::os::fd::{FromRawFd, OwnedFd};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-use nix::errno::Errno;
 
 use super::cgroup::Cgroup;
 use super::collector::{Collector, on_own_thread};
 use super::launch::{Command, LaunchError, Waiting};
 use super::signals::{Relay, Signals, Witness};
 use super::waiter::Progress;
-use super::{Observer, Options, inherited, now_ns, pollable, snapshot};
+use super::{Observer, Options, Target, inherited, now_ns};
 use crate::profile::{Exit, Mode, Profile};
 
 /// Runs the command and traces it with its descendants, until its first process ends.
@@ -53,47 +51,36 @@ pub fn run(command: &Command, options: &Options, observer: &mut dyn Observer) ->
     })
 }
 
-/// Traces a running process with its descendants, until it ends, the time is up or a signal arrives.
-pub fn attach(pid: u32, duration: Option<Duration>, options: &Options, observer: &mut dyn Observer) -> Result<Profile> {
-    ensure!(pid != std::process::id(), "{pid} is tracer itself");
-    let process = open_process(pid)?;
-    let command = snapshot::command(pid).to_vec();
+/// Traces what is running already, until it ends, the time is up or a signal arrives.
+pub fn attach(
+    target: &Target,
+    duration: Option<Duration>,
+    options: &Options,
+    observer: &mut dyn Observer,
+) -> Result<Profile> {
     let signals = Signals::ending()?;
     on_own_thread(async || {
-        let mut collector = Collector::new(Mode::Attach, command, options, observer)?;
-        collector.backend.attach(pid, &mut collector.model)?;
-        ensure!(
-            collector.model.has_started(),
-            "process {pid} has no memory to trace: it has ended, or is a kernel thread"
-        );
-        collector.observer.attached(pid);
-        let (signals, process) = (signals.listen()?, pollable(&process)?);
+        let mut collector = Collector::new(Mode::Attach, target.command(), options, observer)?;
+        let (first, exit) = match target {
+            Target::Process(pid, _) => collector.backend.attach(*pid, &mut collector.model).map(|()| (*pid, None))?,
+            // No one process's status is a cgroup's.
+            Target::Cgroup(members) => {
+                collector.backend.attach_cgroup(members, &mut collector.model).map(|()| (0, Some(Exit::default())))?
+            }
+        };
+        ensure!(collector.model.has_started(), "{target} has no memory to trace: it has ended, or is a kernel thread");
+        collector.observer.attached(first);
+        let signals = signals.listen()?;
         let ended = collector.collect_until(async {
             tokio::select! {
                 signal = signals.next() => signal.map(drop),
-                exited = process.readable() => Ok(exited.map(drop)?),
+                ended = target.ended() => ended,
                 () = tokio::time::sleep(duration.unwrap_or_default()), if duration.is_some() => Ok(()),
             }
         });
         ended.await?;
         let end_ns = now_ns();
         collector.stop()?;
-        collector.profile(None, end_ns)
+        collector.profile(exit, end_ns)
     })
-}
-
-/// A descriptor that becomes readable when the process ends.
-fn open_process(pid: u32) -> Result<OwnedFd> {
-    // SAFETY: it takes only integers.
-    match Errno::result(unsafe { libc::syscall(libc::SYS_pidfd_open, pid, 0) }) {
-        // SAFETY: the call has made this descriptor.
-        Ok(descriptor) => Ok(unsafe { OwnedFd::from_raw_fd(descriptor as i32) }),
-        Err(cause) => match procfs::process::Process::new(pid as i32).and_then(|task| task.status()) {
-            Ok(status) if status.tgid as u32 != pid => {
-                bail!("{pid} is a thread; attach to its process with --pid {}", status.tgid)
-            }
-            Ok(_) => Err(cause).with_context(|| format!("cannot open process {pid}")),
-            Err(_) => bail!("there is no process {pid}; `ps -e` lists those that are running"),
-        },
-    }
 }

@@ -6,14 +6,14 @@ use anyhow::Result;
 
 use super::options::Tracing;
 use super::outputs::OutputFlags;
+use super::target::Attaching;
 use crate::capture;
 use crate::metric::Unit;
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// The process to trace
-    #[arg(long, short, value_parser = clap::value_parser!(u32).range(1..=i64::from(i32::MAX)))]
-    pid: u32,
+    #[command(flatten)]
+    attaching: Attaching,
     /// Stop after this long, such as 30s or 5m [default: when the process ends, or at Ctrl-C]
     #[arg(long, value_parser = |text: &str| Unit::Nanoseconds.parse(text).map(Duration::from_nanos))]
     duration: Option<Duration>,
@@ -23,10 +23,10 @@ pub struct Arguments {
     outputs: OutputFlags,
 }
 
-pub fn execute(Arguments { pid, duration, tracing, outputs }: Arguments) -> Result<i32> {
-    let options = tracing.options();
+pub fn execute(Arguments { attaching, duration, tracing, outputs }: Arguments) -> Result<i32> {
+    let (target, options) = attaching.prepare(&tracing)?;
     let mut outputs = outputs.open(&tracing.caller()?, &options)?;
-    let profile = capture::attach(pid, duration, &options, &mut outputs)?;
+    let profile = capture::attach(&target, duration, &options, &mut outputs)?;
     outputs.write(&profile)?;
     Ok(0)
 }

@@ -11,6 +11,7 @@ mod options;
 mod outputs;
 mod report;
 mod run;
+mod target;
 
 use std::io::Write;
 use std::process::ExitCode;

@@ -3,6 +3,7 @@
 mod calls;
 mod check;
 mod label;
+mod probes;
 mod process;
 pub mod recording;
 mod report;
@@ -14,6 +15,7 @@ use serde::{Deserialize, Serialize};
 
 pub use calls::{CallTree, CallTreeBuilder, Frame, FrameKind, NodeId};
 pub use label::label_processes;
+pub use probes::ProbeCost;
 pub use process::{Exit, OomKill, Process, StartedBy, base_name};
 pub use report::{
     Backend, Composition, FORMAT, MappingUse, Mode, Report, Settings, SharedFile, SizeClass, System, Unwinding, VERSION,

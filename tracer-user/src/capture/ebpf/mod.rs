@@ -183,6 +183,7 @@ impl Backend for Ebpf {
         Ok(Tally {
             lost_events: totals.lost.iter().sum(),
             guessed_stacks: totals.guessed_stacks,
+            probes: Default::default(),
             highest_levels: (0..)
                 .zip(totals.highest_pages)
                 .map(|(member, pages)| (counter_of(member), pages * PAGE))
