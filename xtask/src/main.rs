@@ -23,13 +23,7 @@ enum Task {
     /// Run the end-to-end tests on other kernels, in QEMU
     VmTest(vm::Arguments),
     /// Measure tracer's speed and accuracy
-    Bench {
-        /// [default: all]
-        parts: Vec<bench::Part>,
-        /// How often each timing is repeated
-        #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u16).range(1..))]
-        repeats: u16,
-    },
+    Bench(bench::Plan),
     /// Rebuild the committed BPF object
     BuildEbpf {
         /// Change nothing; fail if the object does not match its source
@@ -45,7 +39,7 @@ fn main() -> Result<()> {
     match Task::parse() {
         Task::Test { no_sudo, filter } => test::run(no_sudo, filter),
         Task::VmTest(arguments) => vm::run(&arguments),
-        Task::Bench { parts, repeats } => bench::run(&parts, repeats.into()),
+        Task::Bench(plan) => bench::run(&plan),
         Task::BuildEbpf { check } => ebpf::build(check),
         Task::LintEbpf => ebpf::lint(),
     }

@@ -1,4 +1,4 @@
-// Holds one heap block from each of 100,000 call stacks, which are 20 frames deep and part at random.
+// `many_stacks COUNT` holds one heap block from each of that many call stacks, which are 20 frames deep and part at random.
 #include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
@@ -17,7 +17,8 @@ STEP(south, 48)
 STEP(west, 64)
 static Step *const steps[4] = {north, east, south, west};
 
-int main(void) {
-    for (uint64_t stack = 0; stack < 100000; stack++) north(stack * 0x9e3779b97f4a7c15, 19);
+int main(int count, char **arguments) {
+    uint64_t stacks = count == 2 ? strtoul(arguments[1], NULL, 10) : 0;
+    for (uint64_t stack = 0; stack < stacks; stack++) north(stack * 0x9e3779b97f4a7c15, 19);
     return 0;
 }

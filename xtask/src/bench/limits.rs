@@ -2,7 +2,8 @@
 
 use anyhow::{Context, Result};
 
-use super::{Lab, mebibytes, print_header, print_row};
+use super::Lab;
+use super::table::{mebibytes, print_header, print_row};
 
 const JOBS: [(&str, &str); 6] = [
     ("pandas", "python3 jobs.py frame"),

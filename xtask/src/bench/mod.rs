@@ -1,92 +1,110 @@
-//! The benchmark. Each part prints a Markdown table for the docs.
+//! The benchmark. Each part prints Markdown tables for the docs as it goes, and the targets come last.
 
+mod flood;
+mod lab;
 mod limits;
 mod measure;
-mod overhead;
+mod memory;
 mod page;
+mod peers;
 mod probes;
+mod process;
+mod scaling;
+mod services;
+mod soak;
+mod table;
+mod targets;
 
 use std::path::PathBuf;
-use std::process::Command;
+use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use clap::ValueEnum;
-use serde_json::Value;
-use tempfile::TempDir;
+use clap::{Args, ValueEnum};
 
+use self::lab::Lab;
+use self::peers::{Tool, Workload};
+use self::services::Service;
+use self::targets::Targets;
 use crate::shell::{self, cargo};
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
-pub enum Part {
-    /// What a malloc/free pair, a process and a system call cost, and tracer's own memory
+enum Part {
+    /// Whole commands under each mode and each peer: time, and the tool's own memory
+    Peers,
+    /// What a malloc/free pair costs, and what other processes pay
     Probes,
-    /// Whole commands in each mode
-    Overhead,
+    /// The collector's events a second, and losses when two threads allocate flat out
+    Flood,
+    /// Time and memory at ten times the blocks, pages, stacks and processes
+    Scaling,
+    /// Redis and PostgreSQL under load: throughput, attach cycles, and a SIGKILL of tracer
+    Services,
+    /// tracer's own memory over a long attach
+    Soak,
     /// suggested_limit against the limit that fit proves
     Limits,
     /// The size and opening time of the page for 100,000 stacks
     Page,
 }
 
-/// A folder on disk with tracer and the built workloads. Commands are shell lines that run in it.
-struct Lab {
-    folder: TempDir,
-    repeats: usize,
+#[derive(Args)]
+pub struct Plan {
+    #[arg(default_values = ["peers", "probes", "flood", "scaling", "services"])]
+    parts: Vec<Part>,
+    /// How often each timing is repeated. massif and bpftrace run once
+    #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u16).range(1..))]
+    repeats: u16,
+    /// Measure this binary, instead of building one
+    #[arg(long, value_name = "FILE")]
+    tracer: Option<PathBuf>,
+    /// peers: the rows [default: all but syscalls]
+    #[arg(long, value_delimiter = ',')]
+    workloads: Vec<Workload>,
+    /// peers: the columns beside native [default: all but seccomp and strace]
+    #[arg(long, value_delimiter = ',')]
+    tools: Vec<Tool>,
+    /// peers: when to give up on one command
+    #[arg(long, default_value = "1m", value_parser = humantime::parse_duration)]
+    time_limit: Duration,
+    /// peers: a bpftrace of version 0.20 or later
+    #[arg(long, default_value = "bpftrace", value_name = "PROGRAM")]
+    bpftrace: String,
+    /// services: the servers
+    #[arg(long, value_delimiter = ',', default_values = ["redis", "postgres"])]
+    servers: Vec<Service>,
+    /// services: how often to attach and detach
+    #[arg(long, default_value_t = 200)]
+    cycles: u32,
+    /// soak: how long to stay attached
+    #[arg(long, default_value = "20m", value_parser = humantime::parse_duration)]
+    length: Duration,
 }
 
-pub fn run(parts: &[Part], repeats: usize) -> Result<()> {
+pub fn run(plan: &Plan) -> Result<()> {
     ensure!(shell::is_root()?, "the benchmark needs root: sudo env \"PATH=$PATH\" cargo xtask bench");
-    shell::run(&mut cargo(&["build", "--locked", "--release", "--package=tracer"]))?;
-    let lab = Lab { folder: tempfile::Builder::new().prefix("tracer-bench-").tempdir_in("/var/tmp")?, repeats };
-    let workloads = shell::root().join("xtask/workloads/.");
-    shell::run(Command::new("cp").arg("-r").args([
-        workloads,
-        shell::target_folder().join("release/tracer"),
-        lab.path(""),
-    ]))?;
-    lab.output("for source in *.c; do gcc -O2 -g -pthread $source -o ${source%.c} || exit; done")?;
-    for part in Part::value_variants().iter().filter(|part| parts.is_empty() || parts.contains(part)) {
-        match part {
-            Part::Probes => probes::run(&lab)?,
-            Part::Overhead => overhead::run(&lab)?,
-            Part::Page => page::run(&lab)?,
-            Part::Limits => limits::run(&lab)?,
+    if plan.tracer.is_none() {
+        shell::run(&mut cargo(&["build", "--locked", "--release", "--package=tracer"]))?;
+    }
+    let tracer = plan.tracer.clone().unwrap_or_else(|| shell::target_folder().join("release/tracer"));
+    let lab = Lab::new(&tracer, plan.repeats.into())?;
+    let (mut targets, mut failures) = (Targets::default(), 0);
+    for part in &plan.parts {
+        let outcome = match part {
+            Part::Peers => peers::run(&lab, plan, &mut targets),
+            Part::Probes => probes::run(&lab, &mut targets),
+            Part::Flood => flood::run(&lab, &mut targets),
+            Part::Scaling => scaling::run(&lab, &mut targets),
+            Part::Services => services::run(&lab, plan, &mut targets),
+            Part::Soak => soak::run(&lab, plan.length, &mut targets),
+            Part::Limits => limits::run(&lab),
+            Part::Page => page::run(&lab),
+        };
+        if let Err(error) = outcome {
+            eprintln!("error: {error:#}");
+            failures += 1;
         }
     }
+    targets.print();
+    ensure!(failures == 0, "{failures} of the parts could not be measured");
     Ok(())
-}
-
-impl Lab {
-    fn path(&self, name: &str) -> PathBuf {
-        self.folder.path().join(name)
-    }
-
-    fn command(&self, line: &str) -> Command {
-        let mut command = Command::new("sh");
-        command.args(["-c", line]).current_dir(&self.folder).env_remove("SUDO_UID");
-        command
-    }
-
-    /// The line's stdout. Its stderr is shown only if it fails.
-    fn output(&self, line: &str) -> Result<String> {
-        let done = self.command(line).output()?;
-        ensure!(done.status.success(), "`{line}` failed: {}", String::from_utf8_lossy(&done.stderr));
-        Ok(String::from_utf8_lossy(&done.stdout).into_owned())
-    }
-
-    fn json(&self, name: &str) -> Result<Value> {
-        Ok(serde_json::from_slice(&std::fs::read(self.path(name))?)?)
-    }
-}
-
-fn print_header(columns: &[&str]) {
-    println!("\n| {} |\n|{}", columns.join(" | "), "---|".repeat(columns.len()));
-}
-
-fn print_row(cells: &[String]) {
-    println!("| {} |", cells.join(" | "));
-}
-
-fn mebibytes(bytes: f64) -> String {
-    format!("{:.1}", bytes / f64::from(1 << 20))
 }

@@ -2,11 +2,12 @@
 
 use anyhow::{Context, Result};
 
-use super::{Lab, mebibytes, print_header, print_row};
+use super::Lab;
+use super::table::{mebibytes, print_header, print_row};
 use crate::shell;
 
 pub fn run(lab: &Lab) -> Result<()> {
-    lab.output("./tracer run --record many.tracer --html many.html -- ./many_stacks")?;
+    lab.output("./tracer run --record many.tracer --html many.html -- ./many_stacks 100000")?;
     lab.output("./tracer report many.tracer --metric peak_heap --folded many.folded")?;
     let stacks = lab.output("wc -l < many.folded")?;
     let open = format!("node '{}' many.html", shell::root().join("tests/browser/open.mjs").display());
