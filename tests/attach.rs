@@ -8,7 +8,9 @@ use crate::support::*;
 
 pub fn tests() -> Vec<Test> {
     tests![
-        [Need::Root] earlier_memory_counts_and_later_calls_have_stacks, detaching_restores_the_code, existing_children_are_included;
+        [Need::Root] earlier_memory_counts_and_later_calls_have_stacks, detaching_restores_the_code, existing_children_are_included,
+            earlier_memory_is_named_by_its_mapping, probes_that_cost_too_much_are_removed, probes_stay_without_a_budget,
+            return_probes_are_declined_where_they_could_kill;
         [Need::AnyBackend, ATTACH_ALLOWED] it_ends_with_the_process, a_stopped_process_stays_stopped;
     ]
 }
@@ -92,4 +94,69 @@ fn existing_children_are_included(bench: &Bench) {
     run.mib("peak_footprint", 95.5..=98.0);
     let child = &run.processes()[1];
     assert_eq!((&child["parent_id"], &child["metrics"]["peak_heap"]["value"]), (&0.into(), &(32 * MIB).into()));
+}
+
+fn earlier_memory_is_named_by_its_mapping(bench: &Bench) {
+    bench.data(12);
+    let mut service = Started::new(&mut bench.command(bench.build("settled")));
+    service.hear("ready");
+    let tracer = attach(bench, &service, &["--folded", "stacks", "--metric", "peak_rss"]);
+    service.say("\n");
+    service.hear("grown");
+    tracer.signal(Signal::SIGINT);
+    bench.report(tracer, 0).mib("peak_anon", 82.0..=83.0);
+    let (flame, data) = (Flame::parse(&bench.read("stacks")), bench.path("data"));
+    let earlier = |mapping: &str, range| flame.mib(&["[before attach]", mapping], range);
+    earlier("[heap]", 8.0..=8.2);
+    earlier("[anonymous mapping of 4.0 MiB]", 3.9..=4.0);
+    earlier("[anonymous mapping of 1.0 GiB]", 16.0..=16.0);
+    earlier("[anonymous mapping of 32.0 MiB]", 0.0..=0.0);
+    earlier(&format!("[data of {}]", data.display()), 6.0..=6.0);
+    earlier(&format!("[file {}]", data.display()), 12.0..=12.0);
+    flame.mib(&["main", "later"], 48.0..=48.0).mib(&["[unattributed]"], 0.0..=0.3);
+}
+
+fn probes_that_cost_too_much_are_removed(bench: &Bench) {
+    let mut service = Started::new(&mut bench.command(bench.build("busy_service")));
+    service.hear("ready");
+    let original = libc_code(&service);
+    let mut tracer = attach(bench, &service, &["--folded", "stacks", "--verbose"]);
+    service.say("\n");
+    tracer.hear_on_stderr("more than 10% of the target's time");
+    tracer.hear_on_stderr("every probe is gone");
+    assert!(libc_code(&service) == original);
+    service.say("\n");
+    service.hear("grown");
+    tracer.signal(Signal::SIGINT);
+    let run = bench.report(tracer, 0);
+    run.mib("peak_anon", 32.0..=33.0);
+    assert_eq!((run.quality("peak_heap"), run.quality("peak_anon")), ("incomplete", run.quality("peak_rss")));
+    assert!(run.warns("--max-overhead") && run.report["settings"]["blame"] == "touch");
+    Flame::parse(&bench.read("stacks")).mib(&["main", "grow"], 31.5..=32.5);
+}
+
+fn probes_stay_without_a_budget(bench: &Bench) {
+    let mut service = Started::new(&mut bench.command(bench.build("flood")));
+    service.hear("ready");
+    let tracer = attach(bench, &service, &["--max-overhead", "100%"]);
+    service.finish();
+    bench.report(tracer, 0).exactly("heap_allocations", 100_000);
+    for (budget, fix) in [("0%", "--no-heap"), ("10", "like 5%"), ("101%", "100%")] {
+        let run = bench.call(&["attach", "--pid", "1", "--max-overhead", budget]);
+        assert!(run.status == 2 && run.stderr.contains(fix), "{budget}: {}", run.stderr);
+    }
+}
+
+fn return_probes_are_declined_where_they_could_kill(bench: &Bench) {
+    let mut service = Started::new(bench.command(bench.build("filtered")).arg(bench.build("service")));
+    service.hear("ready");
+    let (original, pid) = (libc_code(&service), service.pid().to_string());
+    let mut command = bench.tracer(&["attach", "--pid", &pid, "--json", "report.json"]);
+    let mut tracer = Started::new(command.env("TRACER_WITHOUT", "safe-returns"));
+    tracer.hear_on_stderr("tracer: attached to");
+    assert!(libc_code(&service) == original);
+    assert_eq!(service.finish().status, 0);
+    let run = bench.report(tracer, 0);
+    run.mib("peak_anon", 95.5..=97.0);
+    assert!(run.quality("peak_heap") == "incomplete" && run.report["metrics"].to_string().contains("seccomp"));
 }

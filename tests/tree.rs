@@ -7,8 +7,8 @@ use crate::support::*;
 pub fn tests() -> Vec<Test> {
     tests![
         [Need::AnyBackend] the_peak_is_of_one_moment, a_big_parents_child_is_small, the_page_cache_does_not_count,
-            a_daemon_is_followed_named_and_left_running, a_build_is_ranked_by_source_file,
-            an_unmapped_memory_file_is_counted_and_named;
+            a_daemon_is_followed_named_and_left_running, an_unmapped_memory_file_is_counted_and_named;
+        [Need::AnyBackend, Need::Installed("gcc")] a_build_is_ranked_by_source_file;
         [Need::Root, CHARGES] shared_pages_count_once_exactly, an_outside_reader_changes_nothing;
         [Need::Root] without_charges_the_footprint_is_labelled,
             every_child_has_its_own_exact_heap, a_forks_heap_starts_empty, a_leader_may_exit_and_another_thread_exec,

@@ -27,12 +27,20 @@ plain! {
         pub task_files: u32,
         pub task_runtime: u32,
         pub task_fs_base: u32,
+        pub task_cgroups: u32,
+        pub set_links: u32,
+        pub link_in_set: u32,
+        pub link_cgroup: u32,
+        pub cgroup_parent: u32,
+        pub cgroup_node: u32,
+        pub inode_private: u32,
         pub signal_live: u32,
         pub signal_exit_code: u32,
         pub signal_oom_mm: u32,
         pub pid_level: u32,
         pub pid_numbers: u32,
         pub upid_size: u32,
+        pub upid_namespace: u32,
         pub mm_users: u32,
         pub mm_rss: u32,
         pub rss_stride: u32,
@@ -92,6 +100,8 @@ plain! {
         pub cpus: u32,
         pub ring_bytes: u32,
         pub stacks: u32,
+        /// The kernel reports an exit only after it has torn down the address space.
+        pub late_exit: u32,
     }
 
     pub struct Totals {
@@ -100,11 +110,30 @@ plain! {
         pub highest_pages: [u64; 4],
         /// Stacks that were taken to equal an earlier copy, because the ring had no room for another.
         pub guessed_stacks: u64,
+        /// The kernfs node of the cgroup that tracer is attached to, or 0.
+        pub cgroup_node: u64,
+        pub tracer_pid_namespace: u64,
         pub tracer_process: u32,
         pub tracer_pid_level: u32,
         /// The memory controller reports charges; it does not when it is switched off at boot.
         pub charges_seen: u32,
         pub hugetlb_seen: u32,
+    }
+
+    /// What the collector changes while the programs run.
+    pub struct Switches {
+        /// The heap probes are on their way out, so a call that was seen to start may not be seen to end.
+        pub heap_off: u32,
+        /// tracer's descriptor for the folder of the cgroup that it is attached to, or 0.
+        pub cgroup_descriptor: u32,
+    }
+
+    /// What the heap probes have cost on one CPU.
+    pub struct Costs {
+        pub traps: u64,
+        /// The traps after which the kernel single-steps an instruction.
+        pub stepped: u64,
+        pub program_ns: u64,
     }
 
     pub struct RuleKey {
@@ -120,7 +149,10 @@ pub mod want {
     pub const RUNNING: u32 = 2;
 }
 
-/// The signature of an allocator function, passed to its probe as the cookie.
+/// A probe's cookie is its function's [`Signature`], plus this if the kernel cannot emulate the probed instruction.
+pub const STEPPED: u64 = 1 << 8;
+
+/// The signature of an allocator function.
 #[derive(Clone, Copy, PartialEq, Eq)]
 #[cfg_attr(not(target_arch = "bpf"), derive(Debug))]
 pub enum Signature {

@@ -10,9 +10,9 @@ use tracer_ebpf::record::change;
 use tracer_ebpf::state::want;
 
 use crate::kernel::{current, entry, field, totals};
-use crate::lifecycle::{join, send_task, visible_pid};
+use crate::lifecycle::{join, pid_at_tracer_level, send_task, visible_pid};
 use crate::tree::{self, role};
-use crate::{file, resident};
+use crate::{cgroup, file, resident};
 
 /// What to do with a process, by its pid in tracer's namespace.
 #[map]
@@ -31,6 +31,8 @@ pub extern "C" fn adopt(visit: &Visit) -> i32 {
     if totals().tracer_process == 0 {
         totals().tracer_process = field!(current(), task_tgid, u32);
         totals().tracer_pid_level = field!(field!(current(), task_thread_pid), pid_level, u32);
+        totals().tracer_pid_namespace = field!(pid_at_tracer_level(current()), upid_namespace);
+        cgroup::find_watched();
         resident::measure_cpu_offsets();
     }
     if visit.task != 0 {
@@ -45,11 +47,14 @@ fn consider(task: u64) -> Option<()> {
     if mm == 0 {
         return None;
     }
+    let wanted = entry(WANTED.get_ptr_mut(visible_pid(task)));
     if let Some(thread) = tree::thread(task).filter(|thread| thread.role == role::MEMBER) {
+        // The process is known, so any other thread of it that is found is only a thread.
+        wanted.map(core::mem::take);
         send_task(change::CPU, task, thread, 0, 0);
         return None;
     }
-    let wanted = entry(WANTED.get_ptr_mut(visible_pid(task)))?;
+    let wanted = wanted?;
     let thread = tree::enrol(task)?;
     if *wanted == want::LAUNCHER {
         thread.role = role::LAUNCHER;

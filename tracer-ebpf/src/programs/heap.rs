@@ -6,18 +6,27 @@ use aya_ebpf::helpers::generated::bpf_get_attach_cookie;
 use aya_ebpf::macros::{uprobe, uretprobe};
 use aya_ebpf::programs::{ProbeContext, RetProbeContext};
 use tracer_ebpf::record::{Alloc, Free, class, kind, release};
-use tracer_ebpf::state::Signature;
+use tracer_ebpf::state::{STEPPED, Signature};
 
 use crate::kernel::{UserRegisters, now, read_user_word};
 use crate::tree::{self, HeapCall, Thread};
-use crate::{ring, stack};
+use crate::{meter, ring, stack};
 
 #[uprobe]
 pub fn heap_enter(context: ProbeContext) {
     let Some(thread) = tree::member() else { return };
+    let (user, cookie) = probe(context.regs.cast());
+    meter::run(cookie, || start_call(thread, user, cookie % STEPPED));
+}
+
+#[inline(always)]
+fn probe(context: *mut UserRegisters) -> (&'static UserRegisters, u64) {
     // SAFETY: a uprobe's context is the task's registers.
-    let (user, signature) =
-        unsafe { (&*context.regs.cast::<UserRegisters>(), bpf_get_attach_cookie(context.regs.cast())) };
+    unsafe { (&*context, bpf_get_attach_cookie(context.cast())) }
+}
+
+#[inline(always)]
+fn start_call(thread: &mut Thread, user: &UserRegisters, signature: u64) {
     if is_nested(&thread.call, user.sp) {
         return;
     }
@@ -65,20 +74,24 @@ fn is_nested(outer: &HeapCall, sp: u64) -> bool {
 
 #[uretprobe]
 pub fn heap_return(context: RetProbeContext) {
-    finish_call(context.regs.cast());
+    leave(context.regs.cast());
 }
 
 /// On each `ret` of `operator new`, where a return probe would break exceptions.
 #[uprobe]
 pub fn heap_exit(context: ProbeContext) {
-    finish_call(context.regs.cast());
+    leave(context.regs.cast());
 }
 
 #[inline(always)]
-fn finish_call(context: *mut UserRegisters) {
+fn leave(context: *mut UserRegisters) {
     let Some(thread) = tree::member() else { return };
-    // SAFETY: a uprobe's context is the task's registers.
-    let (user, signature) = unsafe { (&*context, bpf_get_attach_cookie(context.cast())) };
+    let (user, cookie) = probe(context);
+    meter::run(cookie, || finish_call(thread, user, cookie % STEPPED));
+}
+
+#[inline(always)]
+fn finish_call(thread: &mut Thread, user: &UserRegisters, signature: u64) {
     // At a `ret` the return address is still on the stack.
     if user.sp != thread.call.sp + if signature == Signature::New as u64 { 0 } else { 8 } {
         return;

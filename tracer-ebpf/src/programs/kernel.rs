@@ -5,7 +5,7 @@ use core::intrinsics::{AtomicOrdering, atomic_xadd, atomic_xchg};
 use core::mem::{MaybeUninit, zeroed};
 
 use aya_ebpf::helpers::generated as helper;
-use tracer_ebpf::state::{Settings, Totals};
+use tracer_ebpf::state::{Settings, Switches, Totals};
 
 pub const PAGE: u64 = 4096;
 
@@ -17,6 +17,11 @@ pub static SETTINGS: Settings = unsafe { zeroed() };
 #[unsafe(link_section = ".data.totals")]
 // SAFETY: the totals are integers.
 static mut TOTALS: Totals = unsafe { zeroed() };
+
+#[unsafe(no_mangle)]
+#[unsafe(link_section = ".data.switches")]
+// SAFETY: the switches are integers.
+static mut SWITCHES: Switches = unsafe { zeroed() };
 
 /// A field of the settings.
 macro_rules! setting {
@@ -55,6 +60,12 @@ pub fn load<T: Copy>(place: &T) -> T {
 pub fn totals() -> &'static mut Totals {
     // SAFETY: all CPUs share these integers. Counts go through `add`, and a race on any other field is harmless.
     unsafe { (&raw mut TOTALS).as_mut_unchecked() }
+}
+
+#[inline(always)]
+pub fn switches() -> &'static Switches {
+    // SAFETY: they are integers, which callers read with `load`.
+    unsafe { (&raw const SWITCHES).as_ref_unchecked() }
 }
 
 /// Adds atomically, and returns the old value. LLVM drops the result of a weaker ordering on BPF.

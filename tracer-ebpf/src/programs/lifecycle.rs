@@ -7,16 +7,29 @@ use tracer_ebpf::record::{MAX_COMMAND_BYTES, SpaceGone, Task, change, class, cou
 
 use crate::kernel::{UserRegisters, at, current, field, now, read, setting, totals};
 use crate::tree::{self, Thread, role};
-use crate::{charge, file, python, regions, resident, ring, scratch};
+use crate::{cgroup, charge, file, python, regions, resident, ring, scratch};
 
 const CLONE_VM: u64 = 0x100;
 const CLONE_THREAD: u64 = 0x1_0000;
 
+/// The `upid` of the task's process that is as deep as tracer's pid namespace.
+#[inline(always)]
+pub fn pid_at_tracer_level(task: u64) -> u64 {
+    let pid = field!(field!(task, task_leader), task_thread_pid);
+    at!(pid, pid_numbers) + u64::from(totals().tracer_pid_level) * u64::from(setting!(layout.upid_size))
+}
+
 /// The id of the task's process in tracer's pid namespace.
 #[inline(always)]
 pub fn visible_pid(task: u64) -> u32 {
-    let pid = field!(field!(task, task_leader), task_thread_pid);
-    read(at!(pid, pid_numbers) + u64::from(totals().tracer_pid_level) * u64::from(setting!(layout.upid_size)))
+    read(pid_at_tracer_level(task))
+}
+
+/// Whether the task has such an id. The descendants of one that has always do.
+#[inline(always)]
+fn is_visible(task: u64) -> bool {
+    field!(field!(task, task_thread_pid), pid_level, u32) >= totals().tracer_pid_level
+        && field!(pid_at_tracer_level(task), upid_namespace) == totals().tracer_pid_namespace
 }
 
 /// Whether tracer holds the current task with ptrace.
@@ -80,14 +93,17 @@ pub fn task_newtask(context: BtfTracePointContext) {
 #[btf_tracepoint(function = "sched_process_exec")]
 pub fn process_exec(context: BtfTracePointContext) {
     let task = current();
-    let Some(thread) = tree::thread(task).filter(|thread| matches!(thread.role, role::LAUNCHER | role::MEMBER)) else {
+    let known = tree::thread(task).filter(|thread| matches!(thread.role, role::LAUNCHER | role::MEMBER));
+    let Some(thread) = known.or_else(|| newcomer(task)) else { return };
+    let mm = field!(task, task_mm);
+    // `adopt` has found it halfway through this call.
+    if thread.role == role::MEMBER && thread.mm == mm {
         return;
-    };
+    }
     if thread.role == role::LAUNCHER {
         thread.reported_cpu_ns = field!(task, task_runtime);
     }
     thread.role = role::OUTSIDER;
-    let mm = field!(task, task_mm);
     let Some(space) = tree::add_space(mm) else { return };
     (thread.call.sp, thread.fault, thread.pages_to_sample) = (0, 0, 0);
     join(thread, task, space.id as u32);
@@ -104,12 +120,35 @@ pub fn process_exec(context: BtfTracePointContext) {
     ring::wake();
 }
 
+/// A process that has entered the cgroup from outside is traced from its `exec`, as a launched command is.
+#[inline(always)]
+fn newcomer(task: u64) -> Option<&'static mut Thread> {
+    if !cgroup::holds_current() || !is_visible(task) {
+        return None;
+    }
+    let thread = tree::enrol(task)?;
+    thread.role = role::LAUNCHER;
+    Some(thread)
+}
+
 #[btf_tracepoint(function = "sched_process_exit")]
 pub fn process_exit(_: BtfTracePointContext) {
-    let Some(thread) = tree::member() else { return };
-    let task = current();
-    let last = field!(field!(task, task_signal), signal_live, u32) == 0;
-    send_task(if last { change::EXIT } else { change::THREAD_EXIT }, task, thread, 0, 0);
+    let Some(thread) = tree::member().filter(|thread| thread.exit_sent == 0) else { return };
+    send_task(if is_process_over() { change::EXIT } else { change::THREAD_EXIT }, current(), thread, 0, 0);
+}
+
+#[inline(always)]
+fn is_process_over() -> bool {
+    field!(field!(current(), task_signal), signal_live, u32) == 0
+}
+
+/// Before Linux 6.16 that tracepoint fires once the memory is gone, so the first page that goes stands in for it.
+#[inline(always)]
+pub fn report_exit_early(thread: &mut Thread) {
+    if thread.exit_sent == 0 && field!(thread.mm, mm_users, u32) == 0 && is_process_over() {
+        thread.exit_sent = 1;
+        send_task(change::EXIT, current(), thread, 0, 0);
+    }
 }
 
 /// An address space outlives its process for as long as anyone holds a reference, so it has an end of its own.

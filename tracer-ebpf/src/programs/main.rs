@@ -5,11 +5,13 @@
 #![allow(internal_features)]
 
 mod adopt;
+mod cgroup;
 mod charge;
 mod file;
 mod heap;
 mod kernel;
 mod lifecycle;
+mod meter;
 mod python;
 mod regions;
 mod resident;
@@ -18,6 +20,7 @@ mod rules;
 mod scratch;
 mod stack;
 mod syscalls;
+mod touch;
 mod tree;
 
 #[panic_handler]

@@ -8,13 +8,10 @@ use tracer_ebpf::record::{Level, cause, class, counter, kind};
 use tracer_ebpf::state::MAX_CPUS;
 
 use crate::kernel::{
-    PAGE, UserRegisters, at, cpu, current, entry, field, load, mix, now, read, repeat, setting, swap, totals, untracked,
+    PAGE, UserRegisters, at, cpu, current, entry, field, load, now, read, repeat, setting, swap, totals, untracked,
 };
-use crate::tree::{self, CounterCache, Space, Thread, role};
-use crate::{ring, stack};
-
-/// A touch stack is sampled about once in this many pages, at random so that no pattern in the target matches it.
-const PAGES_PER_SAMPLE: u64 = 16;
+use crate::tree::{self, CounterCache, Space, role};
+use crate::{lifecycle, ring, touch};
 
 /// Any per-CPU allocation shows how far each CPU's copy lies from the per-CPU pointer.
 #[map]
@@ -172,13 +169,16 @@ pub fn rss_stat(context: BtfTracePointContext) {
         send_level(mm, member, space, &origin);
         return;
     };
+    if setting!(late_exit) != 0 && thread.mm == mm {
+        lifecycle::report_exit_early(thread);
+    }
     let own = thread.mm == mm && member != counter::SWAP;
     let in_syscall = UserRegisters::current().syscall >= 0;
     if own && thread.fault != 0 && (!in_syscall || thread.fault_in_kernel != 0) {
-        origin.cause = if thread.call.sp == 0 { cause::FAULT } else { cause::FAULT_IN_ALLOCATOR }.into();
+        origin.cause = if thread.is_in_allocator() { cause::FAULT_IN_ALLOCATOR } else { cause::FAULT }.into();
         // The address first: a walk can fault on an absent page, which overwrites it.
         origin.address = thread.fault;
-        origin.stack = sample(thread);
+        origin.stack = touch::stack(thread);
     }
     let rise = send_level(mm, member, space, &origin) as u32;
     if origin.address != 0 && rise != 0 {
@@ -189,16 +189,6 @@ pub fn rss_stat(context: BtfTracePointContext) {
     } else if own {
         thread.populated_backed += rise;
     }
-}
-
-/// The stack that stands for this touch: a fresh one when a sample is due, else the latest.
-#[inline(always)]
-fn sample(thread: &mut Thread) -> u64 {
-    if thread.pages_to_sample == 0 {
-        thread.sampled_stack = stack::capture(thread);
-        thread.pages_to_sample = (1 + mix(thread.fault, thread.sampled_stack) % (2 * PAGES_PER_SAMPLE)) as u32;
-    }
-    thread.sampled_stack
 }
 
 #[btf_tracepoint(function = "page_fault_user")]

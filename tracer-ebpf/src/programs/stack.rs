@@ -31,7 +31,7 @@ pub fn capture(thread: &mut Thread) -> u64 {
     let id = scratch::with(|scratch| {
         let call = &thread.call;
         // Inside the allocator, the return probe has replaced a return address. The caller is what matters anyway.
-        scratch.stack.registers = if call.sp != 0 {
+        scratch.stack.registers = if thread.is_in_allocator() {
             Registers::calling(call.return_address, call.sp + 8, call.bp, call.bx)
         } else {
             // The verifier refuses a load that the compiler has merged with the one from the thread's state.

@@ -63,8 +63,8 @@ fn send_call(thread: &mut Thread, user: &UserRegisters, result: u64) {
     let stack = if populated || matches!(number, MMAP | BRK | MREMAP | SHMAT) { stack::capture(thread) } else { 0 };
     let time = now();
     let new_code = code && file != 0;
-    let flags =
-        (u8::from(thread.call.sp != 0) * call_flag::BY_ALLOCATOR) | (u8::from(new_code && pause()) * call_flag::PAUSED);
+    let flags = (u8::from(thread.is_in_allocator()) * call_flag::BY_ALLOCATOR)
+        | (u8::from(new_code && pause()) * call_flag::PAUSED);
     ring::send(class::MAPPINGS, kind::CALL, flags, thread.space, |header| Call {
         header,
         time,

@@ -10,7 +10,7 @@ use aya_ebpf::macros::map;
 use aya_ebpf::maps::HashMap;
 use tracer_ebpf::record::class;
 
-use crate::kernel::{add, current, entry};
+use crate::kernel::{add, current, entry, load, switches};
 use crate::ring;
 
 /// Values of [`Thread::role`].
@@ -50,11 +50,18 @@ pub struct Thread {
     pub fault: u64,
     pub fault_in_kernel: u32,
     pub pages_to_sample: u32,
-    pub sampled_stack: u64,
+    pub exit_sent: u64,
     pub populated_anon: u32,
     pub populated_backed: u32,
     pub python_state: u64,
     pub call: HeapCall,
+}
+
+impl Thread {
+    #[inline(always)]
+    pub fn is_in_allocator(&self) -> bool {
+        self.call.sp != 0 && load(&switches().heap_off) == 0
+    }
 }
 
 /// The part of a per-CPU counter's sum that does not change while one CPU alone uses it.

@@ -10,6 +10,7 @@ mod inherited;
 mod launch;
 mod members;
 mod observer;
+mod pagemap;
 mod ptrace;
 mod sampler;
 mod session;

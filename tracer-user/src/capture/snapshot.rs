@@ -6,6 +6,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use procfs::process::{MMPermissions, MMapPath, MemoryMap, Process};
 use rustc_hash::FxHashMap;
+use tracer_ebpf::record::HUGETLBFS_MAGIC;
 
 use super::files::Description;
 use crate::event::{Backing, NewMapping, Program, Purpose, SharingEvent};
@@ -75,6 +76,14 @@ pub struct Region {
     pub code_offset: Option<u64>,
 }
 
+impl Region {
+    /// Whether its pages can count in the kernel's resident counters. Those of hugetlb and of devices do not.
+    pub fn may_be_resident(&self) -> bool {
+        let is_counted = |file: &Description| file.file_system != HUGETLBFS_MAGIC && file.device.is_none();
+        self.mapping.accessible && self.mapping.backing != Backing::Kernel && self.file.as_ref().is_none_or(is_counted)
+    }
+}
+
 /// The mappings of the thread's address space. A first thread that has exited shows none, so this takes any thread.
 pub fn regions(pid: u32) -> Result<Vec<Region>> {
     let mut maps = Vec::new();
@@ -130,6 +139,7 @@ fn region(pid: u32, map: &MemoryMap) -> Option<Region> {
 }
 
 /// The kernel's proportional counts: a page that several address spaces map is divided among them.
+#[derive(Default)]
 pub struct Proportions {
     /// Undivided.
     pub anon_bytes: u64,
@@ -151,13 +161,18 @@ pub fn proportions(thread: u32) -> Proportions {
     }
 }
 
+/// The sum over the address spaces of these threads, which are read in this order.
+pub fn summed_proportions(threads: impl IntoIterator<Item = u32>) -> Proportions {
+    threads.into_iter().map(proportions).fold(Proportions::default(), |sum, one| Proportions {
+        anon_bytes: sum.anon_bytes + one.anon_bytes,
+        own_anon_bytes: sum.own_anon_bytes + one.own_anon_bytes,
+        own_shmem_bytes: sum.own_shmem_bytes + one.own_shmem_bytes,
+    })
+}
+
 /// How the address spaces of these processes share their pages.
 pub fn sharing(pids: &[u32]) -> SharingEvent {
-    let (mut anon, mut own_anon, mut shmem_bytes) = (0, 0, 0);
-    for counts in pids.iter().map(|&pid| proportions(pid)) {
-        anon += counts.anon_bytes;
-        own_anon += counts.own_anon_bytes;
-        shmem_bytes += counts.own_shmem_bytes;
-    }
-    SharingEvent::Sampled { duplicate_anon_bytes: anon.saturating_sub(own_anon), shmem_bytes }
+    let sum = summed_proportions(pids.iter().copied());
+    let duplicate_anon_bytes = sum.anon_bytes.saturating_sub(sum.own_anon_bytes);
+    SharingEvent::Sampled { duplicate_anon_bytes, shmem_bytes: sum.own_shmem_bytes }
 }

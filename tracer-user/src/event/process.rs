@@ -96,4 +96,8 @@ pub enum ProcessEvent {
         mapped_bytes: Option<u64>,
     },
     Uses(Runtime),
+    /// The trace is of a cgroup that still has processes, so the end of its first process was not the trace's.
+    GoesOn,
+    /// The heap probes have been removed, and no heap event follows.
+    ProbesRemoved,
 }

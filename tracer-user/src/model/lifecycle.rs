@@ -39,6 +39,14 @@ impl Model {
             }
             ProcessEvent::SpaceGone { space, mapped_bytes } => self.remove_space(space, mapped_bytes),
             ProcessEvent::Uses(runtime) => drop(self.runtimes.insert(runtime)),
+            ProcessEvent::GoesOn => self.at_end = None,
+            ProcessEvent::ProbesRemoved => {
+                for id in self.members.keys().copied().collect::<Vec<_>>() {
+                    self.change(id, Space::forget_heap);
+                }
+                let reason = "the heap probes were removed when they passed --max-overhead";
+                self.doubt(time_ns, None, Doubt::new(Scope::Heap, Quality::Incomplete, reason));
+            }
         }
     }
 
@@ -125,7 +133,8 @@ impl Model {
             holders.truncate(HOLDERS_NAMED);
             self.oom_kills.push(OomKill { process_id: victim.0, at_ns: self.now_ns, holders });
         }
-        if self.at_end.is_none() && self.rows[live.row as usize].pid == self.rows[0].pid {
+        if self.at_end.is_none() && (self.rows[live.row as usize].pid == self.rows[0].pid || self.processes.len() == 1)
+        {
             self.at_end = Some(self.footprint.parts(&self.usage, self.members.len()));
         }
         self.rows[live.row as usize].exit = Some(exit);

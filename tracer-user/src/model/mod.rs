@@ -4,6 +4,7 @@
 
 mod blocks;
 mod books;
+mod earlier;
 mod finish;
 mod footprint;
 mod lifecycle;

@@ -39,6 +39,8 @@ impl Label {
 pub enum Origin {
     Stack(StackId),
     Label(Label),
+    /// [`Label::BeforeAttach`], in this mapping.
+    Before(super::earlier::Earlier),
 }
 
 impl From<Option<StackId>> for Origin {

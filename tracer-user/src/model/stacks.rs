@@ -88,6 +88,10 @@ impl Model {
         let node = match key.origin {
             Origin::Stack(stack) => name(stack, calls),
             Origin::Label(label) => calls.push(None, Frame::bare(FrameKind::Label, label.name())),
+            Origin::Before(mapping) => {
+                let label = calls.push(None, Frame::bare(FrameKind::Label, Label::BeforeAttach.name()));
+                calls.push(Some(label), Frame::bare(FrameKind::File, mapping.name(&self.paths)))
+            }
         };
         let leaf = match key.content {
             Content::Anon | Content::Backed => return node,

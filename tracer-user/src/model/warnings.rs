@@ -6,7 +6,7 @@ use super::runtimes;
 use super::sites::Label;
 use crate::event::Runtime;
 use crate::metric::{Metric, count, size};
-use crate::profile::{Mode, Profile, Report};
+use crate::profile::{Mode, Profile, Report, Site};
 
 /// Smaller amounts are not worth a reader's attention.
 const NOTABLE_BYTES: u64 = 16 << 20;
@@ -58,7 +58,9 @@ fn survivors(report: &Report) -> Option<String> {
 
 fn blind_heap(profile: &Profile) -> Option<String> {
     let labelled = |label: Label| -> u64 {
-        let sites = profile.sites.iter().filter(|site| &*profile.calls.frame(site.stack).name == label.name());
+        let has_label =
+            |site: &&Site| profile.calls.stack(site.stack).take(2).any(|frame| &*frame.name == label.name());
+        let sites = profile.sites.iter().filter(has_label);
         sites.map(|site| site.at_peak_anon.held).sum()
     };
     let parts = profile.report.at_peak[&Metric::PeakAnon];

@@ -4,6 +4,7 @@ use std::str::FromStr;
 
 use anyhow::{Context, Result, ensure};
 use rustc_hash::{FxHashMap, FxHashSet};
+use tracer_ebpf::state::STEPPED;
 use tracer_ebpf::state::Signature::{self, *};
 
 use super::flow::Explorer;
@@ -81,9 +82,15 @@ pub struct ProbePoint {
     /// In the file.
     pub offset: u64,
     pub signature: Signature,
+    /// The kernel cannot emulate the instruction there.
+    pub stepped: bool,
 }
 
 impl ProbePoint {
+    pub fn cookie(&self) -> u64 {
+        self.signature as u64 + if self.stepped { STEPPED } else { 0 }
+    }
+
     pub fn needs_return(&self) -> bool {
         !matches!(self.signature, Free | New)
     }
@@ -206,10 +213,15 @@ impl<'a> Finder<'a> {
             self.found.iter().filter(|found| !matches!(found.2, New | Free)).map(|found| found.0).collect();
         for &(address, _, signature) in &self.found {
             let Some((offset, code)) = explorer.code(address, PROLOGUE_BYTES) else { continue };
-            probes.entries.push(ProbePoint { offset: offset + prologue::cheapest_probe(code, signature), signature });
+            let cheap = prologue::cheapest_probe(code, signature);
+            probes.entries.push(ProbePoint {
+                offset: offset + cheap.unwrap_or(0),
+                signature,
+                stepped: cheap.is_none(),
+            });
             if signature == New {
                 let (exits, complete) = explorer.returns(address, &returning);
-                probes.exits.extend(exits.into_iter().map(|offset| ProbePoint { offset, signature }));
+                probes.exits.extend(exits.into_iter().map(|offset| ProbePoint { offset, signature, stepped: true }));
                 probes.gap =
                     probes.gap.or((!complete).then_some("not every way out of an allocator's operator new was found"));
             }

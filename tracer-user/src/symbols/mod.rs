@@ -15,7 +15,7 @@ mod stack_table;
 mod survey;
 mod unwind;
 
-pub use allocator::{OwnFunction, ProbePoint};
+pub use allocator::{OwnFunction, ProbePoint, Probes};
 pub use code_map::{Code, CodeMap, Location};
 pub use module::{Library, Module, NotCode, open_in_root, open_regular};
 pub use perf_map::{GENERATED_CODE, PerfMap};

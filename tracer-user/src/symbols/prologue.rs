@@ -19,19 +19,19 @@ fn needed(signature: Signature) -> &'static [Register] {
     &NEEDED[..3 + arguments]
 }
 
-/// The offset of the first emulated instruction that every call reaches with the needed registers intact, or 0.
+/// The offset of the first emulated instruction that every call reaches with the needed registers intact.
 ///
 /// A call to free null need not reach it.
-pub fn cheapest_probe(code: &[u8], signature: Signature) -> u64 {
+pub fn cheapest_probe(code: &[u8], signature: Signature) -> Option<u64> {
     let (skip_null, needed) = (signature == Signature::Free, needed(signature));
     let mut factory = InstructionInfoFactory::new();
     let mut tested_argument = false;
-    let mut fallback = 0;
+    let mut fallback = None;
     for instruction in Decoder::new(64, code, DecoderOptions::NONE) {
         if skip_null && tested_argument && matches!(instruction.code(), Code::Je_rel8_64 | Code::Je_rel32_64) {
-            fallback = instruction.ip();
+            fallback = Some(instruction.ip());
         } else if is_emulated(&instruction) {
-            return instruction.ip();
+            return Some(instruction.ip());
         } else if instruction.flow_control() != FlowControl::Next || writes(&mut factory, &instruction, needed) {
             break;
         }
@@ -73,21 +73,21 @@ mod tests {
 
     #[test]
     fn the_probe_moves_to_an_emulated_instruction() {
-        assert_eq!(cheapest_probe(&[ENDBR, MOV_RAX_RDI, PUSH_RBP].concat(), Signature::OutAlignSize), 7);
-        assert_eq!(cheapest_probe(&[TEST_RDI, JE, PUSH_RBP].concat(), Signature::OutAlignSize), 3);
+        assert_eq!(cheapest_probe(&[ENDBR, MOV_RAX_RDI, PUSH_RBP].concat(), Signature::OutAlignSize), Some(7));
+        assert_eq!(cheapest_probe(&[TEST_RDI, JE, PUSH_RBP].concat(), Signature::OutAlignSize), Some(3));
     }
 
     #[test]
     fn it_stays_when_a_needed_register_changes_or_the_function_ends() {
         for blocker in [SUB_RSP, MUL_RSI, RET, &[0x06]] {
-            assert_eq!(cheapest_probe(&[ENDBR, blocker, PUSH_RBP].concat(), Signature::OutAlignSize), 0);
+            assert_eq!(cheapest_probe(&[ENDBR, blocker, PUSH_RBP].concat(), Signature::OutAlignSize), None);
         }
     }
 
     #[test]
     fn a_null_free_passes_no_probe_where_that_costs_nothing() {
-        assert_eq!(cheapest_probe(&[TEST_RDI, JE, PUSH_RBP].concat(), Signature::Free), 5);
-        assert_eq!(cheapest_probe(&[TEST_RDI, JE, SUB_RSP, PUSH_RBP].concat(), Signature::Free), 3);
-        assert_eq!(cheapest_probe(&[MOV_RAX_RDI, JE, PUSH_RBP].concat(), Signature::Free), 3);
+        assert_eq!(cheapest_probe(&[TEST_RDI, JE, PUSH_RBP].concat(), Signature::Free), Some(5));
+        assert_eq!(cheapest_probe(&[TEST_RDI, JE, SUB_RSP, PUSH_RBP].concat(), Signature::Free), Some(3));
+        assert_eq!(cheapest_probe(&[MOV_RAX_RDI, JE, PUSH_RBP].concat(), Signature::Free), Some(3));
     }
 }

@@ -1,6 +1,7 @@
 //! Attaching uprobes to one process, and closing them in the background.
 
 use std::num::NonZeroU32;
+use std::path::Path;
 use std::sync::{Arc, Condvar, Mutex, mpsc};
 
 use anyhow::{Context, Result};
@@ -11,7 +12,7 @@ use aya::programs::uprobe::{UProbeAttachLocation, UProbeAttachPoint, UProbeScope
 use super::multi_link::MultiPrograms;
 use super::programs::{Programs, program, refusal};
 use crate::capture::is_switched_off;
-use crate::symbols::{Module, ProbePoint};
+use crate::symbols::{ProbePoint, Probes};
 
 /// Dropping it removes the probes, and takes tens of milliseconds.
 pub type Link = Box<dyn Send>;
@@ -56,25 +57,21 @@ impl Attacher {
     }
 
     /// Adds the links to `links` as they are made, so that a failure leaves none behind unowned.
-    pub fn attach(&self, ebpf: &mut Ebpf, pid: u32, module: &Module, links: &mut Vec<Link>) -> Result<()> {
+    pub fn attach(&self, ebpf: &mut Ebpf, pid: u32, path: &Path, probes: &Probes, links: &mut Vec<Link>) -> Result<()> {
         let scope = UProbeScope::OneProcess(NonZeroU32::new(pid).context("the process has no pid here")?);
-        let (path, probes) = (module.probe_path(), &module.survey.probes);
-        let returning: Vec<_> = probes.entries.iter().copied().filter(ProbePoint::needs_return).collect();
+        let returning = probes.entries.iter().filter(|point| point.needs_return());
+        let returning: Vec<_> = returning.map(|&point| ProbePoint { stepped: false, ..point }).collect();
         // Entries last: a call that is seen to start must be seen to end.
         let roles = [(Role::Return, &returning), (Role::Exit, &probes.exits), (Role::Entry, &probes.entries)];
         for (role, points) in roles.into_iter().filter(|(_, points)| !points.is_empty()) {
             if let Self::Multi(programs) = self {
-                links.push(Box::new(programs.attach(pid, &path, points, role)?));
+                links.push(Box::new(programs.attach(pid, path, points, role)?));
                 continue;
             }
             let program = uprobe(ebpf, role)?;
             for point in points {
                 let location = UProbeAttachLocation::AbsoluteOffset(point.offset);
-                let link = program.attach(
-                    UProbeAttachPoint { location, cookie: Some(point.signature as u64) },
-                    &path,
-                    scope,
-                )?;
+                let link = program.attach(UProbeAttachPoint { location, cookie: Some(point.cookie()) }, path, scope)?;
                 links.push(Box::new(program.take_link(link)?));
             }
         }
@@ -147,6 +144,7 @@ impl Closing {
         let mut open = self.open.lock().expect("no thread panics with the lock");
         *open = open.strict_add_signed(change);
         if *open == 0 {
+            log::debug!("every probe is gone that was to be removed");
             self.all_closed.notify_all();
         }
         *open

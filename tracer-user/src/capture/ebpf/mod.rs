@@ -1,5 +1,6 @@
 //! The eBPF backend: totals from the kernel's tracepoints, explained by uprobes on the allocator.
 
+mod adoption;
 mod btf;
 mod copied;
 mod decode;
@@ -7,6 +8,7 @@ mod hold;
 mod layout;
 mod links;
 mod multi_link;
+mod overhead;
 mod prober;
 mod programs;
 mod python;
@@ -16,13 +18,15 @@ mod unwinder;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::Arc;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use aya_log::EbpfLogger;
 use tracer_ebpf::record::Free;
 use tracer_ebpf::state::want;
 
+use self::adoption::Watched;
 use self::decode::{Decoder, counter_of};
 use self::hold::Holder;
+use self::overhead::{Budget, Meter};
 use self::prober::Kernel;
 use self::programs::Programs;
 use self::python::Interpreters;
@@ -31,17 +35,20 @@ use self::unwinder::Unwinder;
 use super::backend::{Backend, Tally};
 use super::files::Files;
 use super::launch::Waiting;
+use super::members::Members;
 use super::sampler::Sampler;
 use super::waiter::{self, Supervisor, Watch};
-use super::{Notes, Options, snapshot};
-use crate::event::{Doubt, Event, PAGE, Scope, Sink};
+use super::{Notes, Options, now_ns};
+use crate::event::{Doubt, Event, PAGE, ProcessEvent, Scope, Sink};
 use crate::metric::Quality;
 use crate::model::{Model, Sharing};
-use crate::profile;
+use crate::profile::{self, ProbeCost};
 use crate::symbols::{Library, StackTable};
 
 /// Records to take before looking at signals and timers again.
 const BATCH: usize = 1 << 14;
+/// A cost of the heap probes that is sure to be less is not worth measuring.
+const NOTABLE_COST_NS: f64 = 1e8;
 
 pub struct Ebpf {
     sharing: Sharing,
@@ -51,6 +58,10 @@ pub struct Ebpf {
     decoder: Decoder,
     logger: Option<EbpfLogger<&'static dyn log::Log>>,
     notes: Notes,
+    watched: Option<Watched>,
+    meter: Meter,
+    budget: Option<Budget>,
+    probe_cost: ProbeCost,
 }
 
 /// Fails with the fix unless this process may load tracing programs.
@@ -82,7 +93,7 @@ impl Ebpf {
             let logger =
                 log::log_enabled!(log::Level::Debug).then(|| EbpfLogger::init(&mut programs.ebpf)).transpose()?;
             (
-                Ring::new(programs.take_map("RING").try_into()?),
+                Ring::new(programs.take_map("RING").try_into()?, options.ring_bytes() as usize),
                 programs.take_map("RULES").try_into()?,
                 programs.take_map("INTERPRETERS").try_into()?,
                 logger,
@@ -97,7 +108,45 @@ impl Ebpf {
             options.heap,
             sampler,
         );
-        Ok(Self { sharing, kernel, library, ring, decoder, logger, notes })
+        let (meter, budget) =
+            (Meter::new(kernel.clone()), options.max_overhead.filter(|_| options.heap).map(Budget::new));
+        let (watched, probe_cost) = Default::default();
+        Ok(Self { sharing, kernel, library, ring, decoder, logger, notes, watched, meter, budget, probe_cost })
+    }
+
+    /// Takes a batch of records, and returns whether more may be waiting.
+    fn take_batch(&mut self, model: &mut Model) -> bool {
+        self.logger.iter_mut().for_each(EbpfLogger::flush);
+        self.ring.take(BATCH, |record| self.decoder.decode(record, model))
+    }
+
+    /// Takes at least every record that has been sent so far. A busy target can fill the ring as fast as it is read.
+    fn catch_up(&mut self, model: &mut Model) {
+        for _ in 0..self.ring.most_unread_bytes() / size_of::<Free>() / BATCH + 2 {
+            if !self.take_batch(model) {
+                break;
+            }
+        }
+    }
+
+    /// Removes the heap probes for good if they have passed their budget.
+    fn keep_budget(&mut self, model: &mut Model) -> Result<()> {
+        let Some(budget) = self.budget.as_mut().filter(|budget| budget.is_due()) else { return Ok(()) };
+        let pids = self.kernel.lock().probed_pids();
+        if !budget.is_passed(&mut self.meter, &pids)? {
+            return Ok(());
+        }
+        log::warn!(
+            "the heap probes took more than {}% of the target's time and were removed; totals stay exact, and stacks are by first touch",
+            (budget.share * 1e4).round() / 1e2
+        );
+        self.probe_cost =
+            ProbeCost { cost_ns: self.meter.cost_ns(0.0)?.map(|cost| cost as u64), removed_at_ns: Some(now_ns()) };
+        (self.budget, self.decoder.heap) = (None, false);
+        model.accept(0, Event::Process(ProcessEvent::ProbesRemoved));
+        let mut kernel = self.kernel.lock();
+        kernel.release_all();
+        kernel.programs.switch(|switches| switches.heap_off = 1)
     }
 }
 
@@ -121,20 +170,12 @@ impl Backend for Ebpf {
         Ok(watch)
     }
 
-    /// It stops no process.
-    fn attach(&mut self, root: u32, sink: &mut Model) -> Result<()> {
-        // The root first, so that it is the first row. A process can fork between being listed and being adopted.
-        let mut pids = vec![root];
-        loop {
-            self.kernel.lock().programs.adopt(&pids, want::RUNNING)?;
-            while self.drain(sink) {}
-            if !self.decoder.describe_found(sink) {
-                break;
-            }
-            pids = snapshot::tree(root).context("cannot list the processes")?;
-        }
-        sink.accept(0, Event::Sharing(snapshot::sharing(&self.decoder.pids())));
-        Ok(())
+    fn attach(&mut self, root: u32, model: &mut Model) -> Result<()> {
+        self.adopt_tree(root, model)
+    }
+
+    fn attach_cgroup(&mut self, members: &Members, model: &mut Model) -> Result<()> {
+        self.adopt_cgroup(members, model)
     }
 
     fn wakeups(&self) -> Option<BorrowedFd<'_>> {
@@ -142,8 +183,18 @@ impl Backend for Ebpf {
     }
 
     fn drain(&mut self, sink: &mut Model) -> bool {
-        self.logger.iter_mut().for_each(EbpfLogger::flush);
-        let more = self.ring.take(BATCH, |record| self.decoder.decode(record, sink));
+        let more = self.take_batch(sink);
+        if let Err(error) = self.keep_budget(sink) {
+            log::warn!("--max-overhead cannot be kept, and the heap probes stay: {error:#}");
+            self.budget = None;
+        }
+        if let Err(error) = self.adopt_newcomers(sink) {
+            let reason = format!("a process that entered the cgroup could not be traced: {error:#}");
+            sink.accept(
+                0,
+                Event::Doubt { pid: None, doubt: Doubt::new(Scope::Everything, Quality::Incomplete, reason) },
+            );
+        }
         if !more && let Some(sample) = self.decoder.sampler.as_ref().and_then(Sampler::take) {
             sink.accept(0, Event::Sharing(sample));
         }
@@ -151,6 +202,10 @@ impl Backend for Ebpf {
     }
 
     fn stop(&mut self, options: &Options, sink: &mut Model) -> Result<()> {
+        if self.decoder.heap {
+            let cost_ns = self.meter.cost_ns(NOTABLE_COST_NS).inspect_err(|error| log::debug!("{error:#}"));
+            self.probe_cost.cost_ns = cost_ns.ok().flatten().map(|cost| cost as u64);
+        }
         {
             let mut kernel = self.kernel.lock();
             kernel.programs.adopt(&[], want::RUNNING)?;
@@ -163,13 +218,7 @@ impl Backend for Ebpf {
                 );
             }
         }
-        // A process that lives on can fill the ring as fast as it is read.
-        let most_records = (options.ring_bytes() as usize + self.ring.spooled_bytes()) / size_of::<Free>();
-        for _ in 0..most_records / BATCH + 2 {
-            if !self.drain(sink) {
-                break;
-            }
-        }
+        self.catch_up(sink);
         self.decoder.check_losses(sink);
         for own in options.own_functions.iter().filter(|own| !self.library.has_function(&own.name)) {
             let reason = format!("no program or library has the function {}; `nm` lists those that one has", own.name);
@@ -183,7 +232,7 @@ impl Backend for Ebpf {
         Ok(Tally {
             lost_events: totals.lost.iter().sum(),
             guessed_stacks: totals.guessed_stacks,
-            probes: Default::default(),
+            probes: self.probe_cost,
             highest_levels: (0..)
                 .zip(totals.highest_pages)
                 .map(|(member, pages)| (counter_of(member), pages * PAGE))

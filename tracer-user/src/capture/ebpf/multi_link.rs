@@ -70,8 +70,7 @@ impl MultiPrograms {
     pub fn attach(&self, pid: u32, path: &Path, points: &[ProbePoint], role: Role) -> io::Result<OwnedFd> {
         assert_ne!(pid, 0, "pid 0 would probe every process");
         let path = CString::new(path.as_os_str().as_bytes())?;
-        let (offsets, cookies): (Vec<_>, Vec<_>) =
-            points.iter().map(|point| (point.offset, point.signature as u64)).unzip();
+        let (offsets, cookies): (Vec<_>, Vec<_>) = points.iter().map(|point| (point.offset, point.cookie())).unzip();
         // The return program tells an exit from a return by its cookie.
         let (program, flags) = match role {
             Role::Entry => (&self.enter, 0),

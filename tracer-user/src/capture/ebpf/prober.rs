@@ -2,16 +2,16 @@
 
 use std::sync::{Arc, Mutex, MutexGuard};
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 use procfs::KernelVersion;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::links::{Attacher, Closer, Link};
 use super::programs::Programs;
-use crate::capture::Notes;
+use crate::capture::{Notes, is_switched_off};
 use crate::event::{Doubt, Scope};
 use crate::metric::Quality;
-use crate::symbols::Module;
+use crate::symbols::{Module, Probes};
 
 const MAX_DEFERRED_LINKS: usize = 512;
 
@@ -25,7 +25,8 @@ impl Kernel {
         Ok(Self(Arc::new(Mutex::new(Prober {
             programs,
             attacher,
-            returns_break_seccomp: KernelVersion::current().is_ok_and(returns_break_seccomp),
+            returns_break_seccomp: KernelVersion::current().is_ok_and(returns_break_seccomp)
+                || is_switched_off("safe-returns"),
             processes: FxHashMap::default(),
             ever_probed: Vec::new(),
             leaderless: FxHashSet::default(),
@@ -43,6 +44,12 @@ impl Kernel {
 /// On these kernels a return probe makes a system call that a seccomp filter may answer by killing the process.
 fn returns_break_seccomp(kernel: KernelVersion) -> bool {
     matches!((kernel.major, kernel.minor, kernel.patch), (6, 11, _) | (6, 12, ..14) | (6, 13, ..3))
+}
+
+/// A filter can belong to one thread alone.
+fn has_seccomp(pid: u32) -> Result<bool> {
+    let mut threads = procfs::process::Process::new(pid as i32)?.tasks()?.flatten();
+    Ok(threads.any(|thread| thread.status().is_ok_and(|status| status.seccomp.is_some_and(|mode| mode != 0))))
 }
 
 #[derive(Default)]
@@ -77,16 +84,33 @@ impl Prober {
         if contains(&probed.modules, module) {
             return Ok(());
         }
-        if self.returns_break_seccomp && procfs::process::Process::new(pid as i32)?.status()?.seccomp == Some(2) {
+        if self.returns_break_seccomp && has_seccomp(pid)? {
             bail!("on this kernel they can kill a process that has a seccomp filter; Linux 6.12.14 mends that");
         }
-        attacher.attach(&mut self.programs.ebpf, pid, module, &mut probed.links)?;
+        attacher.attach(
+            &mut self.programs.ebpf,
+            pid,
+            &module.probe_path(),
+            &module.survey.probes,
+            &mut probed.links,
+        )?;
         log::debug!("probed {} functions in process {pid}", module.survey.probes.entries.len());
         probed.modules.push(module.clone());
         if !contains(&self.ever_probed, module) {
             self.ever_probed.push(module.clone());
         }
         Ok(())
+    }
+
+    /// Probes functions of tracer's own program, in its own process.
+    pub fn cover_self(&mut self, probes: &Probes) -> Result<()> {
+        let (attacher, pid) = (self.attacher.as_ref().context("the probes have been removed")?, std::process::id());
+        let links = &mut self.processes.entry(pid).or_default().links;
+        attacher.attach(&mut self.programs.ebpf, pid, "/proc/self/exe".as_ref(), probes, links)
+    }
+
+    pub fn probed_pids(&self) -> Vec<u32> {
+        self.processes.keys().copied().collect()
     }
 
     /// For a process that has ended, this is a guess from whether the allocator was ever probed.
@@ -122,7 +146,7 @@ impl Prober {
     pub fn release_all(&mut self) {
         self.attacher = None;
         self.leaderless.clear();
-        for pid in self.processes.keys().copied().collect::<Vec<_>>() {
+        for pid in self.probed_pids() {
             self.release(pid);
         }
     }

@@ -4,10 +4,10 @@ use std::io::Read;
 use std::os::fd::{AsFd, AsRawFd};
 
 use anyhow::{Context, Result, ensure};
-use aya::maps::{Array, HashMap, Map, MapData};
+use aya::maps::{Array, HashMap, Map, MapData, PerCpuArray};
 use aya::programs::{BtfTracePoint, Iter, Program, ProgramError};
 use aya::{Btf, Ebpf, EbpfLoader, Endianness, Pod};
-use tracer_ebpf::state::{MAX_CPUS, SCRATCH_PER_CPU, Settings, Totals};
+use tracer_ebpf::state::{Costs, MAX_CPUS, SCRATCH_PER_CPU, Settings, Switches, Totals};
 use zerocopy::{FromBytes, IntoBytes};
 
 use super::btf::KernelTypes;
@@ -30,6 +30,9 @@ const TRACEPOINTS: [(&str, &str); 9] = [
     ("task_newtask", "task_newtask"),
     ("process_exec", "sched_process_exec"),
 ];
+
+/// The maps that fill with what the target does.
+const GROWING_MAPS: [&str; 4] = ["SPACES", "RULES", "SHARED_FILES", "INTERPRETERS"];
 
 /// Lets aya copy a shared struct to and from a map.
 #[derive(Clone, Copy)]
@@ -61,12 +64,18 @@ impl Programs {
         let charges = types.has_tracepoint(CHARGES.1) && !is_switched_off("charges");
         let cpus = aya::util::nr_cpus().map_err(|(_, error)| error).context("cannot count the CPUs")? as u32;
         ensure!(cpus <= MAX_CPUS, "this machine has {cpus} CPUs, and tracer supports {MAX_CPUS}");
-        let settings = Settings { layout, cpus, ring_bytes, stacks: stacks.into() };
+        // The release that moved the tracepoint also gave it a record of its own.
+        let late_exit = types.size("trace_event_raw_sched_process_exit").is_none().into();
+        let settings = Settings { layout, cpus, ring_bytes, stacks: stacks.into(), late_exit };
         let log_level = if log::log_enabled!(log::Level::Debug) { aya_log::Level::Debug as u8 } else { 0 };
 
         let (ebpf, btf) = std::thread::scope(|scope| {
             let btf = scope.spawn(|| Btf::parse(&data, Endianness::default()));
-            let ebpf = EbpfLoader::new()
+            let mut loader = EbpfLoader::new();
+            for name in GROWING_MAPS.into_iter().filter(|_| is_switched_off("room")) {
+                loader.map_max_entries(name, 2);
+            }
+            let ebpf = loader
                 .btf(None)
                 .allow_unsupported_maps()
                 .override_global("SETTINGS", settings.as_bytes(), true)
@@ -105,6 +114,26 @@ impl Programs {
     pub fn totals(&self) -> Result<Totals> {
         let map = self.ebpf.map(".data.totals").expect("the object has the map");
         Ok(Array::<_, Plain<Totals>>::try_from(map)?.get(&0, 0)?.0)
+    }
+
+    pub fn switch(&mut self, change: impl FnOnce(&mut Switches)) -> Result<()> {
+        let map = self.ebpf.map_mut(".data.switches").expect("the object has the map");
+        let mut map = Array::<_, Plain<Switches>>::try_from(map)?;
+        let mut switches = map.get(&0, 0)?;
+        change(&mut switches.0);
+        Ok(map.set(0, switches, 0)?)
+    }
+
+    /// Summed over the CPUs.
+    pub fn costs(&self) -> Result<Costs> {
+        let map = self.ebpf.map("COSTS").expect("the object has the map");
+        let each = PerCpuArray::<_, Plain<Costs>>::try_from(map)?.get(&0, 0)?;
+        let sum = |part: fn(&Costs) -> u64| each.iter().map(|costs| part(&costs.0)).sum();
+        Ok(Costs {
+            traps: sum(|costs| costs.traps),
+            stepped: sum(|costs| costs.stepped),
+            program_ns: sum(|costs| costs.program_ns),
+        })
     }
 
     /// Whether the kernel reports charges. tracer's own page faults have caused some by now, if it does.

@@ -13,13 +13,14 @@ const SPOOL_PERIOD: Duration = Duration::from_millis(2);
 
 pub struct Ring {
     kernel: RingBuf<MapData>,
+    kernel_bytes: usize,
     /// Records that have left the kernel's ring, each behind its length.
     spooled: BytesMut,
 }
 
 impl Ring {
-    pub fn new(kernel: RingBuf<MapData>) -> Self {
-        Self { kernel, spooled: BytesMut::new() }
+    pub fn new(kernel: RingBuf<MapData>, kernel_bytes: usize) -> Self {
+        Self { kernel, kernel_bytes, spooled: BytesMut::new() }
     }
 
     /// Passes on up to `most` records, and returns whether more may be waiting.
@@ -44,8 +45,8 @@ impl Ring {
         true
     }
 
-    pub fn spooled_bytes(&self) -> usize {
-        self.spooled.len()
+    pub fn most_unread_bytes(&self) -> usize {
+        self.kernel_bytes + self.spooled.len()
     }
 
     /// Runs `work` while another thread sets the arriving records aside.

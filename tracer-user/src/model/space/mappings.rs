@@ -7,6 +7,7 @@
 use super::{EVERYWHERE, Mapping, Space, length, overlap};
 use crate::event::{Address, Backing, FileKind, MapEvent, NewMapping, PAGE, Purpose, Span};
 use crate::model::books::{Books, Group};
+use crate::model::earlier::Earlier;
 use crate::model::pages::Page;
 use crate::model::sites::{Content, Label, Origin};
 use crate::model::usage::Gauge;
@@ -25,7 +26,13 @@ impl Space {
         match event {
             MapEvent::Map { mapping, fixed } => self.map(books, mapping, fixed),
             MapEvent::Existing(new) => {
-                let mapping = Mapping { existing: true, ..self.describe(books, &new, Origin::Label(existing)) };
+                let mut mapping = Mapping { existing: true, ..self.describe(books, &new, Origin::Label(existing)) };
+                if existing == Label::BeforeAttach {
+                    mapping.anon_site = books.sites.id(self.owner, Origin::Before(Earlier::of(&new)), Content::Anon);
+                    if new.backing == Backing::Private {
+                        mapping.site = mapping.anon_site;
+                    }
+                }
                 for gap in self.mappings.gaps(&new.span).collect::<Vec<_>>() {
                     self.insert_mapping(books, gap, mapping);
                 }

@@ -10,6 +10,7 @@ use tracer_ebpf::record::{Call, File, Region, call_flag};
 use super::Decoder;
 use crate::capture::ebpf::prober;
 use crate::capture::files::Description;
+use crate::capture::pagemap::Pagemap;
 use crate::capture::snapshot;
 use crate::capture::syscall::Syscall;
 use crate::event::{
@@ -129,9 +130,18 @@ impl Decoder {
                 sink.accept(0, Event::Doubt { pid: Some(pid), doubt });
                 Vec::new()
             });
-            let mut has_allocator = false;
+            let counted = regions.iter().filter(|region| region.may_be_resident());
+            let counted: Vec<_> = counted.map(|region| region.mapping.span.clone()).collect();
+            let (mut has_allocator, mut resident) = (false, Vec::new());
             for region in regions {
                 has_allocator |= self.add_found(id, pid, region, sink);
+            }
+            // Only now, since each page with a probe has become an anonymous one.
+            if let Some(pagemap) = Pagemap::open(pid) {
+                counted.iter().for_each(|span| pagemap.find(span, &mut resident));
+            }
+            for (span, anon) in resident {
+                sink.accept(0, Event::Map(SpaceId(id), MapEvent::Resident { span, anon }));
             }
             if self.heap && !has_allocator {
                 sink.accept(0, Event::Doubt { pid: Some(pid), doubt: prober::no_allocator() });

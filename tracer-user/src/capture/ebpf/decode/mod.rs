@@ -34,17 +34,23 @@ struct Space {
     latest_ns: u64,
 }
 
+struct Process {
+    pid: u32,
+    space: u32,
+}
+
 pub struct Decoder {
     pub unwinder: Unwinder,
     interpreters: Interpreters,
     kernel: Kernel,
-    heap: bool,
+    /// Whether the allocator is probed.
+    pub heap: bool,
     pub sampler: Option<Sampler>,
     files: Files,
     known_files: FxHashMap<u64, Known>,
     spaces: FxHashMap<u32, Space>,
-    /// The address space of each live process.
-    processes: FxHashMap<u32, u32>,
+    /// The live ones.
+    processes: FxHashMap<u32, Process>,
     stacks: FxHashMap<u64, StackId>,
     copies: FxHashMap<u64, Copied>,
     /// The latest mark of each class in a header.
@@ -107,6 +113,8 @@ impl Decoder {
         }
         let space = SpaceId(header.space);
         match header.kind {
+            // Probes that are being removed see only some calls.
+            kind::ALLOC | kind::FREE if !self.heap => {}
             kind::ALLOC => {
                 let (record::Alloc { thread, time, address, size, stack, .. }, _) = read(bytes);
                 let event = HeapEvent::Alloc { address, size, stack: self.stack(stack), resized: header.detail != 0 };

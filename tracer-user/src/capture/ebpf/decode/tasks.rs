@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
+use rustc_hash::FxHashSet;
 use tracer_ebpf::record::{SpaceGone, Task, change, task_flag};
 
-use super::{Decoder, Space};
+use super::{Decoder, Process, Space};
 use crate::capture::ebpf::prober;
 use crate::capture::snapshot;
 use crate::event::{
@@ -59,19 +60,19 @@ impl Decoder {
             _ => Birth::Found { parent, program: program(snapshot::command(task.pid)) },
         };
         if !self.spaces.contains_key(&id) {
-            let parent_space = self.processes.get(&task.parent).and_then(|space| self.spaces.get(space));
-            let code = parent_space
-                .filter(|_| task.header.detail == change::FORK)
-                .map(|space| space.code.clone())
-                .unwrap_or_default();
-            self.spaces.insert(id, Space { pid: task.pid, held, code, latest_ns: task.time, ..Space::default() });
-            if let Some(&parent) = self.processes.get(&task.parent).filter(|_| task.header.detail == change::FORK) {
-                self.interpreters.fork(parent, id);
+            let forked = self.processes.get(&task.parent).filter(|_| task.header.detail == change::FORK);
+            let original = forked.and_then(|parent| self.spaces.get(&parent.space));
+            // The fork has the code that its parent has generated so far, at the same addresses.
+            let (code, generated) = original.map(|space| (space.code.clone(), space.generated)).unwrap_or_default();
+            let space = Space { pid: task.pid, held, code, generated, latest_ns: task.time, stack_ids: Vec::new() };
+            self.spaces.insert(id, space);
+            if let Some(parent) = forked {
+                self.interpreters.fork(parent.space, id);
             }
             self.found.extend((task.header.detail == change::FOUND).then_some(id));
             self.sampler.iter().for_each(|sampler| sampler.set(SpaceId(id), Some(task.pid)));
         }
-        self.processes.insert(task.process, id);
+        self.processes.insert(task.process, Process { pid: task.pid, space: id });
         let start = ProcessEvent::Start { process: ProcessKey(task.process), pid: task.pid, space: SpaceId(id), birth };
         sink.accept(task.time, Event::Process(start));
 
@@ -137,6 +138,10 @@ impl Decoder {
             record.time,
             Event::Process(ProcessEvent::SpaceGone { space, mapped_bytes: Some(record.mapped_pages * PAGE) }),
         );
+    }
+
+    pub fn live_pids(&self) -> FxHashSet<u32> {
+        self.processes.values().map(|process| process.pid).collect()
     }
 
     /// A process for each live address space.

@@ -1,0 +1,74 @@
+//! Bringing running processes into the trace. It stops none of them.
+
+use std::os::fd::AsRawFd;
+use std::time::Instant;
+
+use anyhow::{Context, Result};
+use tracer_ebpf::state::want;
+
+use super::Ebpf;
+use crate::capture::members::{Members, POLL_PERIOD};
+use crate::capture::snapshot;
+use crate::event::{Doubt, Event, ProcessEvent, Scope, Sink};
+use crate::metric::Quality;
+use crate::model::Model;
+
+/// A cgroup that processes can enter at any time.
+pub struct Watched {
+    members: Members,
+    polled: Instant,
+}
+
+impl Ebpf {
+    pub(super) fn adopt_tree(&mut self, root: u32, model: &mut Model) -> Result<()> {
+        // The root first, so that it is the first row.
+        self.adopt(&[root], model)?;
+        self.adopt_all(|| snapshot::tree(root).context("cannot list the processes"), model)
+    }
+
+    pub(super) fn adopt_cgroup(&mut self, members: &Members, model: &mut Model) -> Result<()> {
+        self.kernel
+            .lock()
+            .programs
+            .switch(|switches| switches.cgroup_descriptor = members.folder.as_raw_fd() as u32)?;
+        self.adopt_all(|| Ok(members.pids()), model)?;
+        self.watched = Some(Watched { members: members.clone(), polled: Instant::now() });
+        Ok(())
+    }
+
+    /// A process can fork between being listed and being adopted, so this goes on until nothing new is found.
+    fn adopt_all(&mut self, list: impl Fn() -> Result<Vec<u32>>, model: &mut Model) -> Result<()> {
+        while self.adopt(&list()?, model)? {}
+        model.accept(0, Event::Sharing(snapshot::sharing(&self.decoder.pids())));
+        Ok(())
+    }
+
+    /// Returns whether any of them was new.
+    fn adopt(&mut self, pids: &[u32], model: &mut Model) -> Result<bool> {
+        self.kernel.lock().programs.adopt(pids, want::RUNNING)?;
+        self.catch_up(model);
+        Ok(self.ring.spool_during(|| self.decoder.describe_found(model)))
+    }
+
+    /// Finds the processes that have been moved into the cgroup. BPF sees the others as they fork or exec.
+    pub(super) fn adopt_newcomers(&mut self, model: &mut Model) -> Result<()> {
+        let Some(watched) = self.watched.as_mut().filter(|watched| watched.polled.elapsed() >= POLL_PERIOD) else {
+            return Ok(());
+        };
+        watched.polled = Instant::now();
+        let mut pids = watched.members.pids();
+        if !pids.is_empty() {
+            model.accept(0, Event::Process(ProcessEvent::GoesOn));
+        }
+        let known = self.decoder.live_pids();
+        pids.retain(|pid| !known.contains(pid));
+        if !pids.is_empty() && self.adopt(&pids, model)? {
+            let reason = "a process was moved into the cgroup, and was found a moment later";
+            model.accept(
+                0,
+                Event::Doubt { pid: None, doubt: Doubt::new(Scope::Everything, Quality::Approximate, reason) },
+            );
+        }
+        Ok(())
+    }
+}
