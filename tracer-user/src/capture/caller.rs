@@ -4,7 +4,10 @@ use std::ffi::{CString, OsString};
 
 use anyhow::{Context, Result};
 use nix::errno::Errno;
-use nix::unistd::{Gid, Uid, User, getegid, geteuid, getgrouplist, getgroups, setfsgid, setfsuid};
+use nix::unistd::{Gid, Uid, User, getegid, geteuid, getgrouplist, getgroups};
+
+/// In place of an id that is not to change.
+const KEEP: u32 = u32::MAX;
 
 #[derive(Clone, Debug, Default)]
 pub struct Caller(Option<Identity>);
@@ -57,16 +60,20 @@ impl Caller {
         std::env::vars_os().filter(|(name, _)| !is_sudos(name)).chain(identity.variables.iter().cloned()).collect()
     }
 
-    /// Runs `work` with the caller's rights on files. Other threads keep theirs.
+    /// Runs `work` with the caller's rights. Other threads keep theirs.
+    ///
+    /// The file-system ids alone would not do: `/proc/sys` asks for the effective user, and root's capabilities open
+    /// every process's files through `/proc`.
     pub fn with_file_rights<T>(&self, work: impl FnOnce() -> std::io::Result<T>) -> std::io::Result<T> {
         let Some(identity) = &self.0 else { return work() };
         let own_groups: Vec<_> = getgroups()?.into_iter().map(Gid::as_raw).collect();
-        set_thread_groups(&identity.groups)?;
-        setfsgid(identity.gid);
-        setfsuid(identity.uid);
-        let result = work();
-        setfsuid(geteuid());
-        setfsgid(getegid());
+        let (own_uid, own_gid) = (geteuid().as_raw(), getegid().as_raw());
+        let lowered = set_thread_groups(&identity.groups)
+            .and_then(|()| set_thread_ids(libc::SYS_setresgid, [KEEP, identity.gid.as_raw(), KEEP]))
+            .and_then(|()| set_thread_ids(libc::SYS_setresuid, [KEEP, identity.uid.as_raw(), KEEP]));
+        let result = lowered.map_err(std::io::Error::from).and_then(|()| work());
+        set_thread_ids(libc::SYS_setresuid, [KEEP, own_uid, KEEP])?;
+        set_thread_ids(libc::SYS_setresgid, [KEEP, own_gid, KEEP])?;
         set_thread_groups(&own_groups)?;
         result
     }
@@ -75,12 +82,15 @@ impl Caller {
     pub(super) fn become_for_good(&self) -> nix::Result<()> {
         let Some(identity) = &self.0 else { return Ok(()) };
         set_thread_groups(&identity.groups)?;
-        for (call, id) in [(libc::SYS_setresgid, identity.gid.as_raw()), (libc::SYS_setresuid, identity.uid.as_raw())] {
-            // SAFETY: these calls take only integers.
-            Errno::result(unsafe { libc::syscall(call, id, id, id) })?;
-        }
-        Ok(())
+        set_thread_ids(libc::SYS_setresgid, [identity.gid.as_raw(); 3])?;
+        set_thread_ids(libc::SYS_setresuid, [identity.uid.as_raw(); 3])
     }
+}
+
+/// Sets the real, effective and saved id. libc's wrappers would change every thread.
+fn set_thread_ids(call: libc::c_long, [real, effective, saved]: [u32; 3]) -> nix::Result<()> {
+    // SAFETY: `setresuid` and `setresgid` take only integers.
+    Errno::result(unsafe { libc::syscall(call, real, effective, saved) }).map(drop)
 }
 
 /// libc's `setgroups` would change every thread.

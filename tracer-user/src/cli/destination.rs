@@ -1,11 +1,17 @@
 //! An output file. It is opened before the work starts, and keeps its old contents until there are new ones.
+//!
+//! Links are followed only then. Afterwards the target may have planted one, so whatever needs the path goes by a
+//! [`Place`].
 
 use std::fs::{File, Metadata};
 use std::io::{self, BufWriter, Write};
+use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use nix::errno::Errno;
+use nix::fcntl::{AT_FDCWD, OFlag, OpenHow, ResolveFlag, openat2};
 use tempfile::NamedTempFile;
 
 use super::BadUsage;
@@ -14,6 +20,8 @@ use crate::capture::Caller;
 pub struct Destination {
     pub path: PathBuf,
     file: File,
+    /// For a regular file that is not a stream.
+    place: Option<Place>,
     caller: Caller,
     /// tracer made the file, and has nothing in it yet.
     placeholder: bool,
@@ -31,15 +39,15 @@ impl Destination {
         let (file, placeholder) = opened.with_context(|| {
             format!("cannot write {}; choose a file in a folder that you may write to", path.display())
         })?;
-        let can_rename = || {
-            let (probe, _) = beside(path)?;
+        let place = caller.with_file_rights(|| Ok(Place::of(&file, path)))?;
+        let can_rename = |place: &Place| {
             // A file that is mounted by itself, as in a container, cannot be renamed over.
-            let (own, new) = (file.metadata()?, probe.as_file().metadata()?);
+            let (own, new) = (file.metadata()?, place.in_folder(|folder, _| draft(folder)?.as_file().metadata())?);
             Ok(own.dev() == new.dev() && own.uid() == new.uid())
         };
         let replaceable =
-            identity(&file).is_some() && !is_stream(path) && caller.with_file_rights(can_rename).unwrap_or(false);
-        Ok(Self { path: path.to_owned(), file, caller: caller.clone(), placeholder, replaceable })
+            place.as_ref().is_some_and(|place| caller.with_file_rights(|| can_rename(place)).unwrap_or(false));
+        Ok(Self { path: path.to_owned(), file, place, caller: caller.clone(), placeholder, replaceable })
     }
 
     pub fn is_same_file(&self, other: &Self) -> bool {
@@ -53,8 +61,8 @@ impl Destination {
     }
 
     fn is(&self, path: &Path) -> bool {
-        let place = |found: Metadata| (found.dev(), found.ino());
-        self.file.metadata().is_ok_and(|own| path.metadata().is_ok_and(|other| place(own) == place(other)))
+        let inode = |found: Metadata| (found.dev(), found.ino());
+        self.file.metadata().is_ok_and(|own| path.metadata().is_ok_and(|other| inode(own) == inode(other)))
     }
 
     /// Refuses to write over an input.
@@ -77,12 +85,14 @@ impl Destination {
 
     /// Renames a whole new file over this one, so that a reader or a crash finds the old contents or the new.
     pub fn replace(&mut self, contents: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
-        let replaced = self.caller.with_file_rights(|| {
-            let (mut new, target) = beside(&self.path)?;
+        let rename_over = |folder: &Path, name: &Path| {
+            let new = draft(folder)?;
             new.as_file().set_permissions(self.file.metadata()?.permissions())?;
-            contents(&mut new)?;
-            new.persist(target).map_err(|failure| failure.error)
-        });
+            fill(new.as_file(), contents)?;
+            new.persist(folder.join(name)).map_err(|failure| failure.error)
+        };
+        let place = self.place.as_ref().ok_or(io::ErrorKind::NotFound.into());
+        let replaced = self.caller.with_file_rights(|| place.and_then(|place| place.in_folder(rename_over)));
         self.file = replaced.with_context(|| format!("could not write {}", self.path.display()))?;
         self.placeholder = false;
         Ok(())
@@ -90,15 +100,16 @@ impl Destination {
 
     pub fn write(mut self, contents: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
         // The command may have cleaned the folder.
-        if self.file.metadata().is_ok_and(|found| found.is_file() && found.nlink() == 0) {
+        if self.place.is_some() && self.file.metadata().is_ok_and(|found| found.nlink() == 0) {
             self.placeholder = false;
-            self = Self::open(&self.path, &self.caller)?;
+            return self.replace(contents);
         }
-        let replaces = identity(&self.file).is_some() && !is_stream(&self.path);
-        let mut out = BufWriter::with_capacity(1 << 16, &self.file);
-        let emptied = if replaces { self.file.set_len(0) } else { Ok(()) };
-        let written = emptied.and_then(|()| contents(&mut out)).and_then(|()| out.flush());
-        drop(out);
+        let written = self.caller.with_file_rights(|| {
+            if identity(&self.file).is_some() && !is_stream(&self.path) {
+                self.file.set_len(0)?;
+            }
+            fill(&self.file, contents)
+        });
         self.placeholder &= written.is_err();
         written.with_context(|| format!("could not write {}", self.path.display()))
     }
@@ -109,10 +120,13 @@ fn is_stream(path: &Path) -> bool {
     (path.starts_with("/dev") && !path.starts_with("/dev/shm")) || path.starts_with("/proc")
 }
 
-/// A new file in the folder of the one that `path` leads to, and that one's own path.
-fn beside(path: &Path) -> io::Result<(NamedTempFile, PathBuf)> {
-    let target = path.canonicalize().or_else(|_| std::path::absolute(path))?;
-    Ok((NamedTempFile::with_prefix_in(".tracer-", target.parent().unwrap_or(&target))?, target))
+fn fill(file: &File, contents: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> io::Result<()> {
+    let mut out = BufWriter::with_capacity(1 << 16, file);
+    contents(&mut out).and_then(|()| out.flush())
+}
+
+fn draft(folder: &Path) -> io::Result<NamedTempFile> {
+    NamedTempFile::with_prefix_in(".tracer-", folder)
 }
 
 /// For a regular file.
@@ -122,8 +136,36 @@ fn identity(file: &File) -> Option<(u64, u64)> {
 
 impl Drop for Destination {
     fn drop(&mut self) {
-        if self.placeholder {
-            let _ = self.caller.with_file_rights(|| std::fs::remove_file(&self.path));
+        if let Some(place) = self.place.as_ref().filter(|_| self.placeholder) {
+            let remove = |folder: &Path, name: &Path| std::fs::remove_file(folder.join(name));
+            let _ = self.caller.with_file_rights(|| place.in_folder(remove));
         }
     }
+}
+
+/// A path that led to the file through no link, and is refused if a link ever appears in it.
+struct Place(PathBuf);
+
+impl Place {
+    fn of(file: &File, path: &Path) -> Option<Self> {
+        let own = identity(file).filter(|_| !is_stream(path))?;
+        let is_direct = |path: &PathBuf| without_links(path).is_ok_and(|found| identity(&found.into()) == Some(own));
+        // The caller may lack the right to search the folders above the current one, so a relative path stays.
+        [Ok(Path::new(".").join(path)), path.canonicalize()].into_iter().flatten().find(is_direct).map(Self)
+    }
+
+    /// Gives `work` the file's name, and a path to its folder that nobody can redirect.
+    fn in_folder<T>(&self, work: impl FnOnce(&Path, &Path) -> io::Result<T>) -> io::Result<T> {
+        let (folder, name) = self.0.parent().zip(self.0.file_name()).ok_or(io::ErrorKind::InvalidInput)?;
+        let held = without_links(folder).map_err(|cause| match cause {
+            Errno::ELOOP => io::Error::other("a link has taken the place of its folder"),
+            other => other.into(),
+        })?;
+        work(format!("/proc/self/fd/{}", held.as_raw_fd()).as_ref(), name.as_ref())
+    }
+}
+
+fn without_links(path: &Path) -> nix::Result<OwnedFd> {
+    let how = OpenHow::new().flags(OFlag::O_PATH | OFlag::O_CLOEXEC).resolve(ResolveFlag::RESOLVE_NO_SYMLINKS);
+    openat2(AT_FDCWD, path, how)
 }
