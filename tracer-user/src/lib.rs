@@ -3,13 +3,12 @@
 //! Its interface is the command line and the JSON report. Data flows one way through the modules: each imports only
 //! from those before it in `metric`, `event`, `profile`, `symbols`, `model`, `capture`, `compare`, `output`, `cli`.
 
-#[cfg(not(all(target_os = "linux", target_arch = "x86_64")))]
-compile_error!("tracer runs only on Linux on x86-64");
-
 mod capture;
 mod cli;
 mod compare;
 mod event;
+#[cfg(fuzzing)]
+pub mod fuzzing;
 mod metric;
 mod model;
 mod output;

@@ -10,7 +10,7 @@ use tracer_ebpf::record::{HUGETLBFS_MAGIC, TMPFS_MAGIC};
 
 use super::syscall::Source;
 use crate::event::{Backing, Event, FileId, FileKind, ProcessEvent, Runtime, Sink, Span};
-use crate::symbols::{Code, Library, StackTable, open_in_root, open_regular};
+use crate::symbols::{Code, Library, Module, Root, StackTable, open_regular};
 
 /// A file as the kernel describes it.
 pub struct Description {
@@ -106,7 +106,13 @@ impl Files {
         if let Some(index) = known.code.filter(|&index| table.code(index).module.is_some()) {
             return index;
         }
-        let module = open(known, pid, span).and_then(|file| self.library.add(file).ok());
+        // A file that was mapped before a `chroot` is not in the process's root.
+        let root = Root::of(pid).ok().filter(|root| root.holds(&known.path));
+        let opened = open(known, pid, span, root.as_deref());
+        let module = opened.map_or_else(|| self.opened_earlier(known), |file| self.library.add(file).ok());
+        if let Some((module, root)) = module.as_ref().zip(root) {
+            module.was_mapped_in(root);
+        }
         let is_go = module.as_ref().is_some_and(|module| module.survey.is_go);
         if let Some(runtime) = runtime(&known.path, is_go, pid) {
             sink.accept(0, Event::Process(ProcessEvent::Uses(runtime)));
@@ -121,16 +127,24 @@ impl Files {
         };
         *known.code.insert(index)
     }
+
+    /// A file that is out of reach by now may have been opened for its probes, while its process was held.
+    fn opened_earlier(&self, known: &Known) -> Option<Arc<Module>> {
+        let has_the_path = |module: &Arc<Module>| {
+            module.probe_path().read_link().is_ok_and(|path| without_deletion_mark(&path) == known.path)
+        };
+        self.library.with_inode(known.inode).into_iter().find(has_the_path)
+    }
 }
 
 /// The process may have exited and the path may name another file by now, so the inode decides.
-fn open(known: &Known, pid: u32, span: &Span) -> Option<File> {
+fn open(known: &Known, pid: u32, span: &Span, root: Option<&Root>) -> Option<File> {
     let right = |file: anyhow::Result<File>| {
         file.ok().filter(|file| file.metadata().is_ok_and(|found| found.ino() == known.inode))
     };
     right(open_regular(format!("/proc/{pid}/map_files/{:x}-{:x}", span.start, span.end)))
-        .or_else(|| right(open_in_root(pid, &known.path)))
-        .or_else(|| right(open_regular(&known.path)))
+        .or_else(|| right(root?.find(&known.path)))
+        .or_else(|| right(Root::around(&known.path, known.inode).ok()?.find(&known.path)))
 }
 
 fn runtime(path: &Path, is_go: bool, pid: u32) -> Option<Runtime> {

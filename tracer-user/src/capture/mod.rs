@@ -31,6 +31,8 @@ use tokio::sync::mpsc::UnboundedSender;
 
 pub use backend::BackendChoice;
 pub use caller::Caller;
+#[cfg(fuzzing)]
+pub use ebpf::KernelTypes;
 pub use launch::{Command, LaunchError};
 pub use observer::Observer;
 pub use session::{attach, run};

@@ -1,19 +1,46 @@
 //! Function names as people wrote them, and which of them only pass a request on to the allocator.
 
+use std::fmt::{self, Write};
+
 use cpp_demangle::{DemangleOptions, Symbol};
+
+use super::limits::{MAX_NAME_BYTES, clipped};
+
+/// A symbol is cut here, and then no longer demangles.
+pub const MAX_SYMBOL_BYTES: usize = 16 * MAX_NAME_BYTES;
 
 /// Without parameters, return types, hashes, symbol versions and the suffixes of compiler-made copies.
 pub fn readable(symbol: &str) -> String {
-    if let Ok(rust) = rustc_demangle::try_demangle(symbol) {
-        return format!("{rust:#}");
+    let symbol = &symbol[..symbol.floor_char_boundary(MAX_SYMBOL_BYTES)];
+    let rust = rustc_demangle::try_demangle(symbol).ok();
+    if let Some(rust) = rust.and_then(|rust| Expansion::of(|out| write!(out, "{rust:#}"))) {
+        return rust;
     }
     let mut name = symbol.split('@').next().unwrap_or(symbol);
     for suffix in [".cold", ".isra.", ".constprop.", ".part.", ".lto_priv.", ".llvm."] {
         name = name.split_once(suffix).map_or(name, |(stem, _)| stem);
     }
     let options = DemangleOptions::new().no_params().no_return_type();
-    let cpp = name.starts_with("_Z").then(|| Symbol::new(name).ok()?.demangle_with_options(&options).ok()).flatten();
-    cpp.unwrap_or_else(|| name.strip_prefix("__GI_").unwrap_or(name).to_owned())
+    let cpp = name.starts_with("_Z").then(|| Symbol::new(name).ok()).flatten();
+    cpp.and_then(|cpp| Expansion::of(|out| cpp.structured_demangle(out, &options)))
+        .unwrap_or_else(|| clipped(name.strip_prefix("__GI_").unwrap_or(name)))
+}
+
+/// Stops a demangler once the name is long enough. A symbol refers to its own parts, so each few bytes can double it.
+struct Expansion(String);
+
+impl Expansion {
+    fn of(demangle: impl FnOnce(&mut Self) -> fmt::Result) -> Option<String> {
+        let mut name = Self(String::new());
+        (demangle(&mut name).is_ok() || name.0.len() > MAX_NAME_BYTES).then(|| clipped(&name.0))
+    }
+}
+
+impl Write for Expansion {
+    fn write_str(&mut self, text: &str) -> fmt::Result {
+        self.0.push_str(text);
+        if self.0.len() > MAX_NAME_BYTES { Err(fmt::Error) } else { Ok(()) }
+    }
 }
 
 const SYSTEM_CALLS: &[&str] = &["mmap", "mmap64", "mremap", "brk", "sbrk", "shmat", "syscall"];
@@ -53,6 +80,14 @@ mod tests {
         assert_eq!(readable("_ZN3app4load17h0123456789abcdefE"), "app::load");
         assert_eq!(readable("memcpy@@GLIBC_2.14"), "memcpy");
         assert_eq!(readable("i"), "i");
+    }
+
+    #[test]
+    fn a_symbol_that_doubles_at_each_step_is_cut() {
+        let pairs: String = ('1'..='9').chain('A'..='Y').map(|last| format!("S0_IS{last}_S{last}_E")).collect();
+        let name = readable(&format!("_Z1fI4pairIiiE{pairs}Evv"));
+        assert!(name.starts_with("f<pair<int, int>, pair<pair<int, int>, "), "{name}");
+        assert_eq!(name.len(), MAX_NAME_BYTES + '…'.len_utf8());
     }
 
     #[test]

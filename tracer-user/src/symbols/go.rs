@@ -3,12 +3,14 @@
 use std::ffi::CStr;
 
 use bytes::Buf;
-use object::{Object, ObjectSection};
 use tracer_ebpf::unwind::{Rule, rule_kind};
 
-use super::module::Elf;
+use super::binary::{Elf, contents, section_address};
+use super::limits::{Kept, MAX_NAME_BYTES};
 
 const MAGICS: [u32; 2] = [0xffff_fff0, 0xffff_fff1];
+/// For the lines, files or frame sizes of one function.
+const MAX_VALUE_BYTES: usize = 1 << 20;
 const OUTERMOST: [&str; 5] =
     ["runtime.goexit", "runtime.mstart", "runtime.rt0_go", "runtime.mcall", "runtime.morestack"];
 const SWITCHING: [&str; 2] = ["runtime.systemstack", "runtime.asmcgocall"];
@@ -32,7 +34,7 @@ mod field {
 }
 
 pub struct GoTable {
-    data: Vec<u8>,
+    data: Kept,
     header: [usize; 9],
     text: u64,
 }
@@ -46,19 +48,14 @@ struct Function<'a> {
 
 impl GoTable {
     pub fn read(elf: &Elf) -> Option<Self> {
-        let data =
-            [".gopclntab", ".data.rel.ro.gopclntab"].iter().find_map(|name| elf.section_by_name(name))?.data().ok()?;
+        let names = [".gopclntab", ".data.rel.ro.gopclntab"];
+        let data = names.iter().find_map(|name| contents(elf, name).ok().filter(|data| !data.is_empty()))?;
         let mut words = data.get(..72)?;
         let header: [usize; 9] = std::array::from_fn(|_| words.get_u64_le() as usize);
         // A position-independent program has the start of its code only once it is relocated.
-        let text = Some(header[header::TEXT] as u64)
-            .filter(|&text| text != 0)
-            .or(elf.section_by_name(".text").map(|text| text.address()))?;
-        (MAGICS.contains(&(header[0] as u32)) && header[header::FUNCTIONS] < data.len()).then(|| Self {
-            data: data.to_vec(),
-            header,
-            text,
-        })
+        let text = Some(header[header::TEXT] as u64).filter(|&text| text != 0).or(section_address(elf, ".text"))?;
+        let is_known = MAGICS.contains(&(header[0] as u32)) && header[header::FUNCTIONS] < data.len();
+        is_known.then_some(Self { data, header, text })
     }
 
     fn bytes(&self, part: usize, offset: usize) -> Option<&[u8]> {
@@ -70,7 +67,8 @@ impl GoTable {
     }
 
     fn string(&self, part: usize, offset: usize) -> Option<String> {
-        Some(CStr::from_bytes_until_nul(self.bytes(part, offset)?).ok()?.to_string_lossy().into_owned())
+        let bytes = self.bytes(part, offset)?.chunks(MAX_NAME_BYTES).next()?;
+        Some(String::from_utf8_lossy(CStr::from_bytes_until_nul(bytes).map_or(bytes, CStr::to_bytes)).into_owned())
     }
 
     /// The index has a start and a record for each function, and ends with the end of the last.
@@ -123,7 +121,7 @@ impl Function<'_> {
     /// Looks the address up in a table of pairs of varints: a zigzag change of the value, and a length of code.
     fn value(&self, table: usize) -> Option<i32> {
         let table = self.table.bytes(header::VALUES, self.field(table).filter(|&offset| offset != 0)?)?;
-        let mut reader = gimli::EndianSlice::new(table, gimli::LittleEndian);
+        let mut reader = gimli::EndianSlice::new(table.chunks(MAX_VALUE_BYTES).next()?, gimli::LittleEndian);
         let mut next = || gimli::leb128::read::unsigned(&mut reader).ok();
         let (mut value, mut end) = (-1i32, 0u64);
         while end <= self.offset {

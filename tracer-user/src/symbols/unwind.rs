@@ -1,22 +1,27 @@
 //! Turning `.eh_frame` into the compact rules that BPF can follow.
 
+use bytes::Buf;
 use gimli::{
-    BaseAddresses, CfaRule, CieOrFde, EhFrame, EhFrameHdr, EhFrameOffset, EndianSlice, FrameDescriptionEntry,
-    LittleEndian, Operation, Register, RegisterRule, UnwindContext, UnwindSection, X86_64,
+    BaseAddresses, CfaRule, CieOrFde, CommonInformationEntry, EhFrame, EhFrameHdr, EhFrameOffset, EndianSlice,
+    FrameDescriptionEntry, LittleEndian, Operation, Register, RegisterRule, UnwindContext, UnwindSection, X86_64,
 };
-use object::{Object, ObjectSection};
+use object::Object;
 use tracer_ebpf::unwind::{Rule, rule_kind};
 
+use super::binary::{Elf, contents, section_address};
 use super::go::GoTable;
-use super::module::Elf;
+use super::limits::{Claim, Kept};
 
 /// The start-up code at an entry point often has no unwind information, and is never longer than this.
 const ENTRY_BYTES: u64 = 128;
+/// An entry is run from its start for each address, and the common part is parsed again for each function.
+const MAX_FUNCTION_BYTES: usize = 1 << 20;
+const MAX_COMMON_BYTES: u32 = 256;
 
 type Slice<'a> = EndianSlice<'a, LittleEndian>;
 
 pub struct UnwindTable {
-    frames: Vec<u8>,
+    frames: Kept,
     bases: BaseAddresses,
     index: Index,
     entry: u64,
@@ -24,21 +29,22 @@ pub struct UnwindTable {
 }
 
 enum Index {
-    Header(Vec<u8>),
+    Header(Kept),
     /// Static programs have no `.eh_frame_hdr`: the start of each function, and the offset of its entry.
-    Scanned(Vec<(u64, usize)>),
+    Scanned {
+        starts: Vec<(u64, usize)>,
+        _claim: Claim,
+    },
 }
 
 impl UnwindTable {
     pub fn read(elf: &Elf) -> Self {
-        let section = |name| {
-            elf.section_by_name(name).and_then(|section| Some((section.address(), section.data().ok()?.to_vec())))
-        };
+        let section = |name| section_address(elf, name).zip(contents(elf, name).ok());
         let (frames_address, frames) = section(".eh_frame").unwrap_or_default();
         let bases = BaseAddresses::default().set_eh_frame(frames_address);
         let (bases, index) = match section(".eh_frame_hdr") {
             Some((address, header)) => (bases.set_eh_frame_hdr(address), Index::Header(header)),
-            None => (bases.clone(), Index::Scanned(scan(&EhFrame::new(&frames, LittleEndian), &bases))),
+            None => (bases.clone(), scan(&EhFrame::new(&frames, LittleEndian), &bases)),
         };
         Self { frames, bases, index, entry: elf.entry(), go: GoTable::read(elf) }
     }
@@ -50,6 +56,7 @@ impl UnwindTable {
         let frames = EhFrame::new(&self.frames, LittleEndian);
         match self.function(&frames, address) {
             Some(function) if function.is_signal_trampoline() => Rule::of_kind(rule_kind::SIGNAL),
+            Some(function) if function.entry_len() > MAX_FUNCTION_BYTES => Rule::of_kind(rule_kind::UNSUPPORTED),
             Some(function) => {
                 self.translate(&frames, &function, address).unwrap_or(Rule::of_kind(rule_kind::UNSUPPORTED))
             }
@@ -64,12 +71,11 @@ impl UnwindTable {
         match &self.index {
             Index::Header(header) => {
                 let header = EhFrameHdr::new(header, LittleEndian).parse(&self.bases, 8).ok()?;
-                header.table()?.fde_for_address(frames, &self.bases, address, EhFrame::cie_from_offset).ok()
+                header.table()?.fde_for_address(frames, &self.bases, address, common_part).ok()
             }
-            Index::Scanned(starts) => {
+            Index::Scanned { starts, .. } => {
                 let (_, offset) = starts[starts.partition_point(|&(start, _)| start <= address).checked_sub(1)?];
-                let function =
-                    frames.fde_from_offset(&self.bases, EhFrameOffset(offset), EhFrame::cie_from_offset).ok()?;
+                let function = frames.fde_from_offset(&self.bases, EhFrameOffset(offset), common_part).ok()?;
                 function.contains(address).then_some(function)
             }
         }
@@ -117,16 +123,29 @@ impl UnwindTable {
     }
 }
 
-fn scan(frames: &EhFrame<Slice>, bases: &BaseAddresses) -> Vec<(u64, usize)> {
-    let mut starts = Vec::new();
+fn common_part<'a>(
+    frames: &EhFrame<Slice<'a>>,
+    bases: &BaseAddresses,
+    offset: EhFrameOffset,
+) -> gimli::Result<CommonInformationEntry<Slice<'a>>> {
+    let length = gimli::Section::reader(frames).get(offset.0..).and_then(|mut entry| entry.try_get_u32_le().ok());
+    match length {
+        Some(..=MAX_COMMON_BYTES) => frames.cie_from_offset(bases, offset),
+        _ => Err(gimli::Error::UnsupportedOffset),
+    }
+}
+
+fn scan(frames: &EhFrame<Slice>, bases: &BaseAddresses) -> Index {
+    let (mut starts, mut claim) = (Vec::new(), Claim::default());
     let mut entries = frames.entries(bases);
     while let Ok(Some(entry)) = entries.next() {
         if let CieOrFde::Fde(partial) = entry
-            && let Ok(function) = partial.parse(EhFrame::cie_from_offset)
+            && let Ok(function) = partial.parse(common_part)
+            && claim.grow(size_of::<(u64, usize)>() as u64).is_ok()
         {
             starts.push((function.initial_address(), function.offset()));
         }
     }
     starts.sort_unstable();
-    starts
+    Index::Scanned { starts, _claim: claim }
 }

@@ -24,6 +24,8 @@ use tracer_ebpf::record::Free;
 use tracer_ebpf::state::want;
 
 use self::adoption::Watched;
+#[cfg(fuzzing)]
+pub use self::btf::KernelTypes;
 use self::decode::{Decoder, counter_of};
 use self::hold::Holder;
 use self::overhead::{Budget, Meter};

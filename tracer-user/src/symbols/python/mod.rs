@@ -7,8 +7,8 @@ use tracer_ebpf::python::Layout;
 
 pub use code::PythonCode;
 
+use super::binary::Elf;
 use super::flow::Explorer;
-use super::module::Elf;
 
 #[derive(Clone, Copy, Debug)]
 pub enum Python {

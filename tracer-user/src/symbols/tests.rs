@@ -1,0 +1,78 @@
+//! Binaries that are built to cost far more than their size.
+
+use bytes::BufMut;
+use tracer_ebpf::unwind::{Rule, rule_kind};
+
+use super::binary::{contents, with_elf};
+use super::dwarf::Dwarf;
+use super::sample::{code, file, library};
+use super::{Code, NotCode};
+
+/// The address that the samples describe.
+const FUNCTION: u32 = 0x1000;
+
+fn with_length(parts: &[&[u8]]) -> Vec<u8> {
+    let body = parts.concat();
+    [&(body.len() as u32).to_le_bytes()[..], &body].concat()
+}
+
+#[test]
+fn a_damaged_binary_is_told_from_a_file_that_is_none() {
+    let whole = library(&[]);
+    assert!(code(&whole).is_ok());
+    assert!(code(b"#!/bin/sh\n").err().unwrap().is::<NotCode>());
+    assert_eq!(code(&whole[..whole.len() - 1]).err().unwrap().to_string(), "a binary is malformed");
+}
+
+#[test]
+fn symbols_that_share_one_long_name_are_refused() {
+    let sample = library(&[(".symtab", &vec![0; 24 << 16]), (".strtab", &vec![b'a'; 1 << 20])]);
+    let counted = with_elf(&file(&sample), |elf| super::binary::symbols(elf).count());
+    assert_eq!(counted.unwrap_err().to_string(), "a binary has more than 1.0 GiB of headers and symbols");
+}
+
+#[test]
+fn a_section_that_would_unpack_to_gigabytes_is_refused() {
+    let sample = library(&[(".zdebug_info", &[b"ZLIB", &u64::from(u32::MAX).to_be_bytes()[..]].concat())]);
+    let refusal = with_elf(&file(&sample), |elf| contents(elf, ".debug_info").err()).unwrap().unwrap();
+    assert_eq!(refusal.to_string(), ".debug_info is larger than 512.0 MiB");
+}
+
+/// A function in which `depth` others are inlined, each in the one before.
+fn nested(depth: usize) -> Dwarf {
+    // A unit, a function and an inlined function. Each has children, a name, a start and a length.
+    let abbreviation = |(code, tag)| [code, tag, 1, 0x03, 0x08, 0x11, 0x01, 0x12, 0x0b, 0, 0];
+    let abbreviations = [(1, 0x11), (2, 0x2e), (3, 0x1d)].map(abbreviation).concat();
+    let entry = |code, name| [&[code, name, 0][..], &u64::from(FUNCTION).to_le_bytes(), &[16]].concat();
+    let (header, inlined) = ([4, 0, 0, 0, 0, 0, 8], entry(3, b'i').repeat(depth));
+    let unit = with_length(&[&header, &entry(1, b'u'), &entry(2, b'f'), &inlined, &vec![0; depth + 2]]);
+    Dwarf::load(&file(&library(&[(".debug_abbrev", &abbreviations), (".debug_info", &unit)])), None).unwrap()
+}
+
+#[test]
+fn inlined_functions_cannot_overflow_the_stack() {
+    let names = |depth| -> anyhow::Result<String> {
+        Ok(nested(depth).frames(FUNCTION.into())?.into_iter().filter_map(|(name, _)| name).collect())
+    };
+    assert_eq!(names(2).unwrap(), "iif");
+    assert_eq!(names(300).unwrap(), "i".repeat(256) + "f");
+    assert_eq!(names(200_000).unwrap_err().to_string(), "it is nested too deeply");
+}
+
+/// One function's unwind entry and its common part, each padded with instructions that do nothing.
+fn unwindable(common_padding: usize, own_padding: usize) -> Code {
+    // No augmentation; the caller's stack starts at rsp + 8, with the return address below it.
+    let common = with_length(&[&[0, 0, 0, 0, 1, 0, 1, 0x78, 16, 0x0c, 7, 8, 0x90, 1], &vec![0; common_padding]]);
+    let mut own = (common.len() as u32 + 4).to_le_bytes().to_vec();
+    [FUNCTION.into(), 16].into_iter().for_each(|word| own.put_u64_le(word));
+    code(&library(&[(".eh_frame", &[common, with_length(&[&own, &vec![0; own_padding]])].concat())])).unwrap()
+}
+
+#[test]
+fn overlong_unwind_entries_are_not_run() {
+    let kind = |common, own| unwindable(common, own).module.unwrap().rule(FUNCTION.into()).kind;
+    assert_eq!(
+        [kind(2, 4), kind(1024, 4), kind(2, 2 << 20)],
+        [rule_kind::SP, Rule::FRAME_POINTER.kind, rule_kind::UNSUPPORTED]
+    );
+}
