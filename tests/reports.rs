@@ -19,8 +19,8 @@ pub fn tests() -> Vec<Test> {
         [Need::Installed("script")] no_color_is_respected;
         [Need::Installed("go")] pprof_gives_the_same_totals;
         [Need::Installed("ms_print")] ms_print_gives_the_same_peak;
-        [Need::Root] a_replay_without_root_gives_the_same_files,
-            a_diff_names_the_growth_and_ignores_a_rebuild;
+        [Need::Root] a_replay_without_root_gives_the_same_files;
+        [Need::Root, Need::Installed("gcc")] a_diff_names_the_growth_and_ignores_a_rebuild;
         [Need::Root, Need::Installed("inotifywait")] a_checkpoint_outlives_a_killed_tracer;
         [Need::Root, Need::Installed("chromium"), Need::Installed("node")] each_control_of_the_page_works;
     ]

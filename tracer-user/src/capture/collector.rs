@@ -8,19 +8,20 @@ use procfs::Current;
 use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 
 use super::backend::{self, Backend};
+use super::pace::Pace;
 use super::{Notes, Observer, Options, inherited, now_ns, pollable};
 use crate::event::{Doubt, Event, PAGE, Scope, Sink};
 use crate::metric::Quality;
-use crate::model::{Circumstances, Model};
-use crate::profile::{self, Exit, Mode, Profile, Settings, System};
+use crate::model::{Circumstances, Model, Moment};
+use crate::profile::{self, Blame, Detail, Exit, Mode, Profile, Settings, System, Trigger};
 use crate::symbols::Library;
 
 /// The kernel wakes the collector only for a large batch, so a small one waits at most this long.
 const DRAIN_PERIOD: Duration = Duration::from_millis(10);
 const HIGHEST_PRIORITY: i32 = -20;
 
-/// Checkpoints take at most one part in this many of the collector's time.
-const CHECKPOINT_SHARE: u32 = 20;
+/// A profile waits for this many batches of earlier events at most, since a flood of them never ends.
+const CATCH_UP_BATCHES: usize = 64;
 
 pub struct Collector<'a> {
     mode: Mode,
@@ -87,11 +88,13 @@ impl<'a> Collector<'a> {
             None => std::future::pending().await,
         };
         let mut end = std::pin::pin!(end);
-        let mut next_checkpoint = self.observer.checkpoint_period().map(|period| Instant::now() + period);
+        let mut paces = [Detail::Glance, Detail::Whole].map(|detail| (detail, Pace::default()));
+        self.model.mark_above(self.observer.thresholds());
         loop {
             let more = self.drain();
-            if !more && self.model.has_started() && next_checkpoint.is_some_and(|due| due <= Instant::now()) {
-                next_checkpoint = self.checkpoint()?;
+            if self.model.has_started() {
+                self.make_checkpoints(&mut paces)?;
+                self.make_reports()?;
             }
             tokio::select! {
                 biased;
@@ -106,9 +109,11 @@ impl<'a> Collector<'a> {
     /// Returns whether more is waiting.
     fn drain(&mut self) -> bool {
         self.waiting_notes.extend(std::iter::from_fn(|| self.notes.try_recv().ok()));
+        let started_ns = now_ns();
         let more = self.backend.drain(&mut self.model);
         if !more {
             self.apply_notes();
+            self.model.idle_until(started_ns);
         }
         more
     }
@@ -119,12 +124,52 @@ impl<'a> Collector<'a> {
         }
     }
 
-    /// Returns when the next one is due.
-    fn checkpoint(&mut self) -> Result<Option<Instant>> {
-        let (started, around) = (Instant::now(), self.circumstances(None, now_ns())?);
-        self.backend
-            .with_stacks(true, &mut |stacks| self.observer.checkpoint(self.model.profile(&around, stacks.namer())));
-        Ok(self.observer.checkpoint_period().map(|period| started + period.max(started.elapsed() * CHECKPOINT_SHARE)))
+    fn catch_up(&mut self) {
+        (0..CATCH_UP_BATCHES).find(|_| !self.drain());
+    }
+
+    fn make_checkpoints(&mut self, paces: &mut [(Detail, Pace)]) -> Result<()> {
+        for (detail, pace) in paces {
+            if pace.allows() && self.observer.wants(*detail) {
+                self.catch_up();
+                let (started, present) = (Instant::now(), self.model.present());
+                self.hand_over(&present, *detail, |observer, profile| observer.checkpoint(*detail, profile))?;
+                pace.spent(started);
+            }
+        }
+        Ok(())
+    }
+
+    fn make_reports(&mut self) -> Result<()> {
+        if self.observer.takes_request() {
+            self.catch_up();
+            self.model.mark(Trigger::Request);
+        }
+        while let Some(moment) = self.model.take_mark() {
+            if moment.trigger.is_some_and(|trigger| self.observer.wants_report(trigger)) {
+                self.hand_over(&moment, Detail::Whole, |observer, profile| observer.report(profile))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Makes a profile while the trace goes on.
+    fn hand_over(
+        &mut self,
+        moment: &Moment,
+        detail: Detail,
+        give: impl Fn(&mut dyn Observer, &Arc<Profile>),
+    ) -> Result<()> {
+        let around = self.circumstances(None, now_ns())?;
+        self.backend.with_stacks(true, &mut |stacks| {
+            let mut profile = self.model.profile_at(moment, detail, &around, stacks.namer());
+            // An attach may end at any time, but a command's figures are those of its whole run.
+            if self.mode == Mode::Run {
+                profile.mark_unfinished();
+            }
+            give(self.observer, &Arc::new(profile));
+        });
+        Ok(())
     }
 
     /// Removes the probes, and takes the last events.
@@ -138,6 +183,7 @@ impl<'a> Collector<'a> {
     /// To be called after [`Self::stop`].
     pub fn profile(&mut self, exit: Option<Exit>, end_ns: u64) -> Result<Profile> {
         let around = self.circumstances(exit, end_ns)?;
+        self.make_reports()?;
         self.observer.naming();
         let mut profile = None;
         self.backend.with_stacks(false, &mut |stacks| profile = Some(self.model.profile(&around, stacks.namer())));
@@ -156,7 +202,8 @@ impl<'a> Collector<'a> {
                 heap,
                 hold: hold && (heap || self.backend.name() == profile::Backend::Ptrace) && mode == Mode::Run,
                 stacks,
-                blame,
+                // With the probes gone, no block is known.
+                blame: if tally.probes.removed_at_ns.is_some() { Blame::Touch } else { blame },
                 memory_limit_bytes,
             },
             system: system()?,
@@ -164,6 +211,7 @@ impl<'a> Collector<'a> {
             end_ns,
             lost_events: tally.lost_events,
             guessed_stacks: tally.guessed_stacks,
+            probes: tally.probes,
             highest_levels: tally.highest_levels,
         })
     }

@@ -1,5 +1,6 @@
 //! Starting or attaching to a target, and producing the events that describe it.
 
+mod aside;
 mod backend;
 mod caller;
 mod cgroup;
@@ -10,6 +11,7 @@ mod inherited;
 mod launch;
 mod members;
 mod observer;
+mod pace;
 mod pagemap;
 mod ptrace;
 mod sampler;
@@ -29,6 +31,7 @@ use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
 use tokio::sync::mpsc::UnboundedSender;
 
+pub use aside::spawn_aside;
 pub use backend::BackendChoice;
 pub use caller::Caller;
 #[cfg(fuzzing)]
@@ -36,6 +39,7 @@ pub use ebpf::KernelTypes;
 pub use launch::{Command, LaunchError};
 pub use observer::Observer;
 pub use session::{attach, run};
+pub use signals::Signals;
 pub use target::Target;
 pub use trial::{Outcome, check_limits_work, trial};
 

@@ -61,15 +61,15 @@ pub fn attach(
     let signals = Signals::ending()?;
     on_own_thread(async || {
         let mut collector = Collector::new(Mode::Attach, target.command(), options, observer)?;
-        let (first, exit) = match target {
-            Target::Process(pid, _) => collector.backend.attach(*pid, &mut collector.model).map(|()| (*pid, None))?,
+        let exit = match target {
+            Target::Process(pid, _) => collector.backend.attach(*pid, &mut collector.model).map(|()| None)?,
             // No one process's status is a cgroup's.
             Target::Cgroup(members) => {
-                collector.backend.attach_cgroup(members, &mut collector.model).map(|()| (0, Some(Exit::default())))?
+                collector.backend.attach_cgroup(members, &mut collector.model).map(|()| Some(Exit::default()))?
             }
         };
         ensure!(collector.model.has_started(), "{target} has no memory to trace: it has ended, or is a kernel thread");
-        collector.observer.attached(first);
+        collector.observer.attached(target);
         let signals = signals.listen()?;
         let ended = collector.collect_until(async {
             tokio::select! {

@@ -18,7 +18,7 @@ use super::pollable;
 use super::waiter::Progress;
 
 /// The signals that end an `attach`.
-pub const ENDING: [Signal; 4] = [Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP, Signal::SIGQUIT];
+const ENDING: [Signal; 4] = [Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP, Signal::SIGQUIT];
 const STOPPING: [Signal; 3] = [Signal::SIGTSTP, Signal::SIGTTIN, Signal::SIGTTOU];
 const OTHERS: [Signal; 5] = [Signal::SIGCONT, Signal::SIGUSR1, Signal::SIGUSR2, Signal::SIGALRM, Signal::SIGWINCH];
 
@@ -30,19 +30,31 @@ pub struct Signals {
 
 impl Signals {
     pub fn ending() -> Result<Self> {
-        Self::block(ENDING.into_iter().collect())
+        Self::block(ENDING)
     }
 
     pub fn relayed() -> Result<Self> {
-        Self::block(ENDING.into_iter().chain(STOPPING).chain(OTHERS).collect())
+        Self::block(ENDING.into_iter().chain(STOPPING).chain(OTHERS))
     }
 
-    fn block(set: SigSet) -> Result<Self> {
+    pub fn block(signals: impl IntoIterator<Item = Signal>) -> Result<Self> {
+        let set = SigSet::from_iter(signals);
         let previous_mask = set.thread_swap_mask(nix::sys::signal::SigmaskHow::SIG_BLOCK)?;
         Ok(Self {
             descriptor: SignalFd::with_flags(&set, SfdFlags::SFD_NONBLOCK | SfdFlags::SFD_CLOEXEC)?,
             previous_mask,
         })
+    }
+
+    /// One that is pending, without waiting.
+    pub fn take(&self) -> Option<Signal> {
+        Signal::try_from(self.descriptor.read_signal().ok()??.ssi_signo as i32).ok()
+    }
+
+    /// Stops tracer as this signal would if it were not blocked, and returns when tracer goes on.
+    pub fn stop_by(signal: Signal) {
+        let set = SigSet::from(signal);
+        let _ = raise(signal).and_then(|()| set.thread_unblock()).and_then(|()| set.thread_block());
     }
 
     /// To be called inside the runtime.
@@ -54,7 +66,7 @@ impl Signals {
 impl Drop for Signals {
     fn drop(&mut self) {
         // What came for the command while it was ending must not cost the report.
-        while let Ok(Some(_)) = self.descriptor.read_signal() {}
+        while self.take().is_some() {}
         let _ = self.previous_mask.thread_set_mask();
     }
 }
@@ -159,8 +171,7 @@ impl Relay {
 
     fn stop_if_due(&mut self) {
         let Some(signal) = self.stop_asked.take_if(|_| self.command_stopped) else { return };
-        let set = SigSet::from(signal);
-        let _ = raise(signal).and_then(|()| set.thread_unblock()).and_then(|()| set.thread_block());
+        Signals::stop_by(signal);
         self.command_stopped = false;
     }
 }

@@ -1,14 +1,22 @@
 //! `tracer attach`
 
+use std::io::IsTerminal;
+use std::net::SocketAddr;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 
 use super::options::Tracing;
 use super::outputs::OutputFlags;
+use super::saving::SavingFlags;
 use super::target::Attaching;
-use crate::capture;
+use super::{BadUsage, listen, say};
+use crate::capture::{self, Observer};
 use crate::metric::Unit;
+use crate::output::live::Live;
+use crate::output::server::Server;
+use crate::output::terminal::Terminal;
+use crate::profile::Mode;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -17,16 +25,44 @@ pub struct Arguments {
     /// Stop after this long, such as 30s or 5m [default: when the process ends, or at Ctrl-C]
     #[arg(long, value_parser = |text: &str| Unit::Nanoseconds.parse(text).map(Duration::from_nanos))]
     duration: Option<Duration>,
+    /// Show memory, processes and the largest and growing sites in the terminal, each second
+    #[arg(long)]
+    live: bool,
+    /// Serve Prometheus metrics and pprof profiles; a port alone is on loopback, and 0 is any free one
+    #[arg(long, value_name = "[IP:]PORT", value_parser = listen::parse_address)]
+    listen: Option<SocketAddr>,
     #[command(flatten)]
     tracing: Tracing,
     #[command(flatten)]
     outputs: OutputFlags,
+    #[command(flatten)]
+    saving: SavingFlags,
 }
 
-pub fn execute(Arguments { attaching, duration, tracing, outputs }: Arguments) -> Result<i32> {
+pub fn execute(Arguments { attaching, duration, live, listen, tracing, outputs, saving }: Arguments) -> Result<i32> {
+    let has_terminal = std::io::stdin().is_terminal() && Terminal::of(std::io::stdout()).interactive;
+    let advice = "--live needs a terminal on stdin and stdout, such as `ssh -t` or `kubectl exec -it` gives; \
+                  without one, use --listen, or send SIGUSR1 for a report";
+    ensure!(!live || has_terminal, BadUsage(advice.to_owned()));
     let (target, options) = attaching.prepare(&tracing)?;
-    let mut outputs = outputs.open(&tracing.caller()?, &options)?;
-    let profile = capture::attach(&target, duration, &options, &mut outputs)?;
-    outputs.write(&profile)?;
-    Ok(0)
+    let caller = tracing.caller()?;
+    let listener = listen.map(listen::bind).transpose()?;
+    let mut outputs = outputs.open(&caller, &options)?;
+    let mut saver = saving.open(&caller, Mode::Attach)?;
+    let mut live = live.then(Live::start).transpose()?;
+    if let Some(listener) = &listener {
+        say(&format!("tracer: listening on http://{}\n", listener.local_addr()?));
+    }
+    let mut server = listener.map(Server::start).transpose()?;
+
+    let mut observers: Vec<&mut dyn Observer> = vec![&mut outputs, &mut saver];
+    observers.extend(live.as_mut().map(|live| live as &mut dyn Observer));
+    observers.extend(server.as_mut().map(|server| server as &mut dyn Observer));
+    let profile = capture::attach(&target, duration, &options, &mut observers)?;
+
+    // A terminal that has stalled must not cost the files.
+    let written = outputs.write_files(&profile);
+    saver.finish();
+    drop(live);
+    written.summarize().map(|()| 0)
 }

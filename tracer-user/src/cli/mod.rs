@@ -7,10 +7,13 @@ mod explain;
 mod fit;
 mod formats;
 mod gate;
+mod listen;
 mod options;
+mod output_files;
 mod outputs;
 mod report;
 mod run;
+mod saving;
 mod target;
 
 use std::io::Write;

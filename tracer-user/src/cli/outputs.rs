@@ -1,23 +1,18 @@
-//! The output flags, and writing a result to each file that they name.
+//! The output flags, and opening the files that they name.
 
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
 use clap::Args;
 
+use super::BadUsage;
 use super::destination::Destination;
 use super::formats::Format;
-use super::{BadUsage, complain, print, say};
-use crate::capture::{Caller, Observer, Options};
+pub use super::output_files::Outputs;
+use crate::capture::{Caller, Options};
 use crate::metric::Metric;
-use crate::output::terminal::Terminal;
-use crate::output::text::printable;
-use crate::output::{massif, summary};
-use crate::profile::{Findings, Profile, Stored, View, recording};
-
-const CHECKPOINT_PERIOD: Duration = Duration::from_secs(2);
-const ERASE_LINE: &str = "\r\x1b[K";
+use crate::output::massif;
+use crate::profile::{Stored, View};
 
 #[derive(Args)]
 #[command(next_help_heading = "Outputs")]
@@ -46,9 +41,9 @@ pub struct OutputFlags {
     /// Write the process table as CSV
     #[arg(long, value_name = "FILE")]
     csv: Option<PathBuf>,
-    /// The metric whose stacks are written, or shown first
-    #[arg(long, value_name = "NAME", default_value = "peak_anon", value_parser = parse_stack_metric)]
-    metric: Metric,
+    /// The metric whose stacks are written, or shown first [default: peak_anon, or end_anon for a report that was saved during a trace]
+    #[arg(long, value_name = "NAME", value_parser = parse_stack_metric)]
+    metric: Option<Metric>,
 }
 
 pub fn parse_stack_metric(text: &str) -> Result<Metric> {
@@ -56,23 +51,6 @@ pub fn parse_stack_metric(text: &str) -> Result<Metric> {
     let choices: Vec<_> = Metric::ALL.iter().filter(|metric| metric.has_stacks()).map(|metric| metric.name()).collect();
     ensure!(metric.has_stacks(), "{metric} has no stacks; choose one of {}", choices.join(", "));
     Ok(metric)
-}
-
-pub struct Outputs {
-    metric: Metric,
-    files: Vec<(Destination, Format)>,
-    summary_to_stdout: bool,
-    checkpoint_failed: bool,
-    progress: Option<Progress>,
-}
-
-/// A line on stderr that is erased when this is dropped.
-struct Progress;
-
-impl Drop for Progress {
-    fn drop(&mut self) {
-        say(ERASE_LINE);
-    }
 }
 
 impl OutputFlags {
@@ -96,26 +74,25 @@ impl OutputFlags {
         if let Some((_, format)) = self.wanted().find(|(_, format)| format.needs_stacks() && !options.stacks) {
             bail!(BadUsage(format!("{} needs stacks; leave out --no-stacks", format.flag())));
         }
-        if self.metric.is_heap() && !options.heap {
-            bail!(BadUsage(format!(
-                "{} needs heap probes; leave out --no-heap, or choose another --metric",
-                self.metric
-            )));
+        let metric = self.metric.unwrap_or(Metric::PeakAnon);
+        if metric.is_heap() && !options.heap {
+            bail!(BadUsage(format!("{metric} needs heap probes; leave out --no-heap, or choose another --metric")));
         }
-        self.open_files(caller)
+        self.open_files(caller, metric)
     }
 
     /// For a result that was read from a file.
     pub fn open_for(&self, caller: &Caller, stored: &Stored) -> Result<Outputs> {
-        let view = View { metric: self.metric, blame: stored.report().settings.blame };
+        let usual = if self.massif.is_some() { Metric::PeakAnon } else { stored.report().main_metric() };
+        let view = View { metric: self.metric.unwrap_or(usual), blame: stored.report().settings.blame };
         if let Some(obstacle) = self.wanted().find_map(|(_, format)| format.obstacle(stored.into(), view)) {
             bail!(BadUsage(obstacle));
         }
-        self.open_files(caller)
+        self.open_files(caller, view.metric)
     }
 
-    fn open_files(&self, caller: &Caller) -> Result<Outputs> {
-        if self.massif.is_some() && !massif::METRICS.contains(&self.metric) {
+    fn open_files(&self, caller: &Caller, metric: Metric) -> Result<Outputs> {
+        if self.massif.is_some() && !massif::METRICS.contains(&metric) {
             let choices = massif::METRICS.map(Metric::name).join(", ");
             bail!(BadUsage(format!("--massif needs a --metric with a timeline; choose one of {choices}")));
         }
@@ -125,72 +102,7 @@ impl OutputFlags {
             files.iter().try_for_each(|(earlier, _)| earlier.keep_apart(&file))?;
             files.push((file, format));
         }
-        Ok(Outputs { metric: self.metric, files, summary_to_stdout: false, checkpoint_failed: false, progress: None })
-    }
-}
-
-impl Observer for Outputs {
-    fn attached(&mut self, pid: u32) {
-        say(&format!("tracer: attached to {pid}\n"));
-    }
-
-    fn checkpoint_period(&self) -> Option<Duration> {
-        let records = self.files.iter().any(|(file, format)| *format == Format::Record && file.is_replaceable());
-        records.then_some(CHECKPOINT_PERIOD)
-    }
-
-    fn checkpoint(&mut self, mut profile: Profile) {
-        profile.mark_unfinished();
-        let recordings =
-            self.files.iter_mut().filter(|(file, format)| *format == Format::Record && file.is_replaceable());
-        for (file, _) in recordings {
-            if let Err(error) = file.replace(|out| recording::write(&profile, out))
-                && !std::mem::replace(&mut self.checkpoint_failed, true)
-            {
-                log::warn!("a checkpoint failed, and the trace goes on: {}", printable(&format!("{error:#}")));
-            }
-        }
-    }
-
-    fn naming(&mut self) {
-        if Terminal::of(std::io::stderr()).interactive {
-            // The command's last line may have no line end, and must not be erased with this one.
-            say("\ntracer: naming stacks…");
-            self.progress = Some(Progress);
-        }
-    }
-}
-
-impl Outputs {
-    /// Refuses to write over an input.
-    pub fn spare(&self, input: &Path) -> Result<()> {
-        self.files.iter().try_for_each(|(file, _)| file.spare(input))
-    }
-
-    /// Unless a file goes there.
-    pub fn summary_to_stdout(self) -> Self {
-        Self { summary_to_stdout: !self.files.iter().any(|(file, _)| file.is_stdout()), ..self }
-    }
-
-    /// Writes every file, and then the summary. One that fails does not cost the others.
-    pub fn write<'a>(self, found: impl Into<Findings<'a>>) -> Result<()> {
-        let found: Findings = found.into();
-        let view = View { metric: self.metric, blame: found.report.settings.blame };
-        drop(self.progress);
-        let write = |(mut file, format): (Destination, Format)| match format {
-            Format::Record if file.is_replaceable() => file.replace(|out| format.write(found, view, out)).err(),
-            _ => file.write(|out| format.write(found, view, out)).err(),
-        };
-        let mut failures: Vec<_> = self.files.into_iter().filter_map(write).collect();
-        if self.summary_to_stdout {
-            failures.extend(print(&summary::render(found, Terminal::of(std::io::stdout()).columns)).err());
-        } else {
-            let terminal = Terminal::of(std::io::stderr());
-            say(&terminal.show(&summary::render(found, terminal.columns)));
-        }
-        let last = failures.pop();
-        failures.iter().for_each(complain);
-        last.map_or(Ok(()), Err)
+        Ok(Outputs::new(metric, files))
     }
 }
 

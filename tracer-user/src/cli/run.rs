@@ -5,7 +5,9 @@ use anyhow::Result;
 use super::TRACER_FAILED;
 use super::options::{Launching, Tracing};
 use super::outputs::OutputFlags;
-use crate::capture;
+use super::saving::SavingFlags;
+use crate::capture::{self, Observer};
+use crate::profile::Mode;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -15,12 +17,18 @@ pub struct Arguments {
     launching: Launching,
     #[command(flatten)]
     outputs: OutputFlags,
+    #[command(flatten)]
+    saving: SavingFlags,
 }
 
 pub fn execute(arguments: Arguments) -> Result<i32> {
     let (command, options) = arguments.launching.prepare(&arguments.tracing)?;
     let mut outputs = arguments.outputs.open(&command.caller, &options)?;
-    let profile = capture::run(&command, &options, &mut outputs)?;
-    outputs.write(&profile)?;
+    let mut saver = arguments.saving.open(&command.caller, Mode::Run)?;
+    let mut observers: Vec<&mut dyn Observer> = vec![&mut outputs, &mut saver];
+    let profile = capture::run(&command, &options, &mut observers)?;
+    let written = outputs.write_files(&profile);
+    saver.finish();
+    written.summarize()?;
     Ok(profile.report.exit.shell_status().unwrap_or(TRACER_FAILED))
 }

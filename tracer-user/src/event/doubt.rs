@@ -17,7 +17,7 @@ pub enum Scope {
 
 impl Scope {
     pub fn covers(self, metric: Metric) -> bool {
-        let footprint = matches!(metric, Metric::PeakFootprint | Metric::SuggestedLimit);
+        let footprint = matches!(metric, Metric::PeakFootprint | Metric::EndFootprint | Metric::SuggestedLimit);
         match self {
             Self::Heap => metric.is_heap(),
             Self::Resident => metric.is_resident() || footprint,

@@ -132,6 +132,27 @@ metrics! {
         leaves_out: OUTSIDE_HEAP,
         method: FROM_PROBES,
     }
+    EndFootprint "end_footprint" Bytes {
+        counts: "What peak_footprint counts, at the end: just before the command's first process ends, when the trace \
+            does, or at the moment of a report that is saved during the trace.",
+        leaves_out: "What peak_footprint leaves out, and processes that had ended by then.",
+        method: "As for peak_footprint.",
+    }
+    EndRss "end_rss" Bytes {
+        counts: "What peak_rss counts, at the moment of end_footprint.",
+        leaves_out: "What peak_rss leaves out.",
+        method: FROM_COUNTERS,
+    }
+    EndAnon "end_anon" Bytes {
+        counts: "What peak_anon counts, at the moment of end_footprint.",
+        leaves_out: "What peak_anon leaves out.",
+        method: FROM_COUNTERS,
+    }
+    EndHeap "end_heap" Bytes {
+        counts: "What peak_heap counts, at the moment of end_footprint.",
+        leaves_out: "What peak_heap leaves out, and the blocks of programs that had ended by then, which heap_unfreed has.",
+        method: FROM_PROBES,
+    }
     WallTime "wall_time" Nanoseconds {
         counts: "The time from the command's exec, or from attach, to the end of the trace.",
         leaves_out: "tracer's own start and report. The time that probes add to the target is included.",
@@ -157,12 +178,26 @@ impl Metric {
     pub fn is_heap(self) -> bool {
         matches!(
             self,
-            Self::PeakHeap | Self::HeapAllocations | Self::HeapAllocated | Self::HeapTemporary | Self::HeapUnfreed
+            Self::PeakHeap
+                | Self::EndHeap
+                | Self::HeapAllocations
+                | Self::HeapAllocated
+                | Self::HeapTemporary
+                | Self::HeapUnfreed
         )
     }
 
     pub fn is_resident(self) -> bool {
-        matches!(self, Self::PeakRss | Self::PeakAnon | Self::PeakFile | Self::PeakShmem | Self::PeakSwap)
+        matches!(
+            self,
+            Self::PeakRss
+                | Self::PeakAnon
+                | Self::PeakFile
+                | Self::PeakShmem
+                | Self::PeakSwap
+                | Self::EndRss
+                | Self::EndAnon
+        )
     }
 
     pub fn is_virtual(self) -> bool {
@@ -170,7 +205,16 @@ impl Metric {
     }
 
     pub fn has_stacks(self) -> bool {
-        self.is_heap() || matches!(self, Self::PeakAnon | Self::PeakRss | Self::PeakVirtualAnon | Self::PeakVirtualFile)
+        self.is_heap()
+            || matches!(
+                self,
+                Self::PeakAnon
+                    | Self::PeakRss
+                    | Self::EndAnon
+                    | Self::EndRss
+                    | Self::PeakVirtualAnon
+                    | Self::PeakVirtualFile
+            )
     }
 }
 

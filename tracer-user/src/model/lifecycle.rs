@@ -39,7 +39,7 @@ impl Model {
             }
             ProcessEvent::SpaceGone { space, mapped_bytes } => self.remove_space(space, mapped_bytes),
             ProcessEvent::Uses(runtime) => drop(self.runtimes.insert(runtime)),
-            ProcessEvent::GoesOn => self.at_end = None,
+            ProcessEvent::GoesOn => self.ending = None,
             ProcessEvent::ProbesRemoved => {
                 for id in self.members.keys().copied().collect::<Vec<_>>() {
                     self.change(id, Space::forget_heap);
@@ -133,11 +133,8 @@ impl Model {
             holders.truncate(HOLDERS_NAMED);
             self.oom_kills.push(OomKill { process_id: victim.0, at_ns: self.now_ns, holders });
         }
-        if self.at_end.is_none() && (self.rows[live.row as usize].pid == self.rows[0].pid || self.processes.len() == 1)
-        {
-            self.at_end = Some(self.footprint.parts(&self.usage, self.members.len()));
-        }
         self.rows[live.row as usize].exit = Some(exit);
+        self.before_exit(live.row, live.space, exit.oom_killed);
         self.end_image(process);
     }
 

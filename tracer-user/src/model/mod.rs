@@ -7,13 +7,18 @@ mod books;
 mod earlier;
 mod finish;
 mod footprint;
+mod growth;
+mod history;
 mod lifecycle;
+mod measurements;
+mod moment;
 mod pages;
 mod rows;
 mod runtimes;
 mod sites;
 mod space;
 mod stacks;
+mod tables;
 #[cfg(test)]
 mod tests;
 mod timeline;
@@ -26,9 +31,12 @@ use rustc_hash::FxHashMap;
 
 pub use finish::Circumstances;
 pub use footprint::Sharing;
+pub use moment::Moment;
 
 use self::books::Books;
 use self::footprint::Footprint;
+use self::growth::Growth;
+use self::moment::Marks;
 use self::rows::{Owners, Row, Share};
 use self::sites::Label;
 use self::space::Space;
@@ -76,7 +84,12 @@ pub struct Model {
     footprint: Footprint,
     peaks: PerPeak<Peak>,
     at_peak: PerPeak<Composition>,
-    at_end: Option<Composition>,
+    /// The footprint now.
+    parts: Composition,
+    /// Just before the exit that ends the trace.
+    ending: Option<Moment>,
+    marks: Marks,
+    growth: Growth,
     /// The peaks that rose inside an allocation call that has not returned yet.
     raised_by_allocator: PerPeak<bool>,
     timeline: Timeline,
@@ -94,6 +107,9 @@ impl Sink for Model {
         // Threads stamp their events just before they queue them, so times can be slightly out of order.
         if let Some(start_ns) = self.start_ns {
             self.now_ns = self.now_ns.max(time_ns.saturating_sub(start_ns));
+        }
+        if self.now_ns >= self.growth.next_look_ns {
+            self.growth.pass_time(self.now_ns, &self.books.sites);
         }
         match event {
             Event::Heap(space, thread, event) => self.heap_call(space, thread, event),
@@ -125,7 +141,10 @@ impl Model {
             footprint: Footprint::new(sharing),
             peaks: PerPeak::default(),
             at_peak: PerPeak::default(),
-            at_end: None,
+            parts: Composition::default(),
+            ending: None,
+            marks: Marks::default(),
+            growth: Growth::default(),
             raised_by_allocator: PerPeak::default(),
             timeline: Timeline::default(),
             threads: 0,
@@ -140,6 +159,13 @@ impl Model {
     /// Whether any process has started.
     pub fn has_started(&self) -> bool {
         self.start_ns.is_some()
+    }
+
+    /// Says that nothing has happened between the last event and this time, which shows that growth has stopped.
+    pub fn idle_until(&mut self, time_ns: u64) {
+        if let Some(start_ns) = self.start_ns {
+            self.growth.pass_time(time_ns.saturating_sub(start_ns), &self.books.sites);
+        }
     }
 
     /// The hot path, which touches nothing but the heap's figures.
@@ -290,9 +316,11 @@ impl Model {
 
     fn observe_footprint(&mut self) {
         let parts = self.footprint.parts(&self.usage, self.members.len());
+        self.parts = parts;
         if self.peaks[Metric::PeakFootprint].observe(parts.footprint_bytes(), self.now_ns) {
             self.at_peak[Metric::PeakFootprint] = parts;
             self.books.sites.epochs[Metric::PeakFootprint].advance();
+            self.check_thresholds();
         }
         self.timeline.record(Sample {
             at_ns: self.now_ns,

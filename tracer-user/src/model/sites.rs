@@ -60,6 +60,12 @@ pub enum Content {
     Backed,
 }
 
+impl Content {
+    pub fn is_file_backed(self) -> bool {
+        matches!(self, Self::Disk(_) | Self::Backed)
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct OwnerId(pub u32);
 
@@ -70,7 +76,7 @@ pub struct SiteKey {
     pub content: Content,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct SiteId(pub u32);
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -158,6 +164,10 @@ impl Sites {
             });
             SiteId(self.sites.len() as u32 - 1)
         })
+    }
+
+    pub fn get(&self, id: SiteId) -> &Site {
+        &self.sites[id.0 as usize]
     }
 
     pub fn key(&self, id: SiteId) -> SiteKey {

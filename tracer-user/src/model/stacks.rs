@@ -1,18 +1,23 @@
 //! Turning the model's sites into named ones that add up to their metrics, with none negative.
 
-use std::collections::BTreeMap;
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
 
-use super::Model;
 use super::sites::{self, Bytes, Content, Label, Origin, SiteKey};
 use super::usage::{Peak, PerPeak, scale_to};
+use super::{Model, Moment};
 use crate::event::StackId;
 use crate::metric::Metric;
-use crate::profile::{CallTree, CallTreeBuilder, Frame, FrameKind, NodeId, Resident, Site, Unwinding};
+use crate::profile::{CallTree, CallTreeBuilder, Detail, Frame, FrameKind, NodeId, Resident, Site, Trend, Unwinding};
+
+/// How many sites a glance names for each way to rank them.
+const SITES_AT_A_GLANCE: usize = 100;
 
 #[derive(Default)]
 pub struct Stacks {
     pub calls: CallTree,
     pub sites: Vec<Site>,
+    pub trends: Vec<Trend>,
     pub scaled_down: BTreeMap<Metric, u64>,
 }
 
@@ -35,19 +40,28 @@ impl Model {
     pub(super) fn stacks(
         &self,
         peaks: &PerPeak<Peak>,
+        end: &Moment,
+        detail: Detail,
         mut name: impl FnMut(StackId, &mut CallTreeBuilder) -> NodeId,
     ) -> Stacks {
         let epochs = &self.books.sites.epochs;
         let all: Vec<&sites::Site> = self.books.sites.iter().collect();
-        let (at_anon, anon_excess) = reconcile(&all, |site| site.at_peak_anon(epochs));
-        let (at_rss, rss_excess) = reconcile(&all, |site| site.at_peak_rss(epochs));
+        let then = |index: usize| end.sites.get(index).copied().unwrap_or_default();
+        let anon_then =
+            |index: usize| if all[index].key.content == Content::Anon { then(index) } else { Bytes::default() };
+        let (at_anon, anon_excess) = reconcile(&all, |index| all[index].at_peak_anon(epochs));
+        let (at_rss, rss_excess) = reconcile(&all, |index| all[index].at_peak_rss(epochs));
+        let ((end_anon, end_anon_excess), (end_rss, end_rss_excess)) =
+            (reconcile(&all, anon_then), reconcile(&all, then));
+        let chosen = if detail == Detail::Whole { (0..all.len()).collect() } else { foremost(&all, end) };
         let mut calls = CallTreeBuilder::default();
-        let mut sites = Vec::new();
-        for ((site, at_peak_anon), at_peak_rss) in all.into_iter().zip(at_anon).zip(at_rss) {
+        let (mut sites, mut kept) = (Vec::new(), Vec::new());
+        for index in chosen {
+            let site = all[index];
             let mapped = |metric| if site.virtual_metric() == metric { site.at_peak_virtual(epochs) as u64 } else { 0 };
             let named = Site {
-                at_peak_anon,
-                at_peak_rss,
+                at_peak_anon: at_anon[index],
+                at_peak_rss: at_rss[index],
                 peak_virtual_anon: mapped(Metric::PeakVirtualAnon),
                 peak_virtual_file: mapped(Metric::PeakVirtualFile),
                 peak_heap: site.at_peak_heap(epochs) as u64,
@@ -55,14 +69,19 @@ impl Model {
                 heap_allocated: site.counts.allocated,
                 heap_temporary: site.counts.temporary,
                 heap_unfreed: site.counts.unfreed + site.now().heap as u64,
+                at_end_anon: end_anon[index],
+                at_end_rss: end_rss[index],
+                end_heap: then(index).heap as u64,
                 ..Site::default()
             };
             if named != Site::default() {
                 let stack = self.node(site.key, &mut calls, &mut name);
-                let file_backed = matches!(site.key.content, Content::Disk(_) | Content::Backed);
+                let file_backed = site.key.content.is_file_backed();
                 sites.push(Site { stack, owner: site.key.owner.0, file_backed, ..named });
+                kept.push(index);
             }
         }
+        let follow = |trend: &Trend| Some(Trend { site: kept.binary_search(&trend.site).ok()?, ..*trend });
         let [at_peak_anon, at_peak_rss] = [Metric::PeakAnon, Metric::PeakRss].map(|metric| {
             let raised = peaks[metric].bytes - self.peaks[metric].bytes;
             Resident { held: raised, touched: raised, requested: 0 }
@@ -71,10 +90,16 @@ impl Model {
             let stack = calls.push(None, Frame::bare(FrameKind::Label, Label::LostEvents.name()));
             sites.push(Site { stack, at_peak_anon, at_peak_rss, ..Site::default() });
         }
-        let excess = [(Metric::PeakAnon, anon_excess), (Metric::PeakRss, rss_excess)];
+        let excess = [
+            (Metric::PeakAnon, anon_excess),
+            (Metric::PeakRss, rss_excess),
+            (Metric::EndAnon, end_anon_excess),
+            (Metric::EndRss, end_rss_excess),
+        ];
         Stacks {
             calls: calls.finish(),
             sites,
+            trends: end.trends.iter().filter_map(follow).collect(),
             scaled_down: excess.into_iter().filter(|&(_, bytes)| bytes > 0).collect(),
         }
     }
@@ -103,16 +128,40 @@ impl Model {
     }
 }
 
-/// Each site's bytes at one peak, and by how much they were scaled down.
+/// The indices, in order, of the sites of a glance: the labels, the leaks, the largest and the fastest.
+fn foremost(sites: &[&sites::Site], end: &Moment) -> Vec<usize> {
+    let labels = (0..sites.len()).filter(|&index| !matches!(sites[index].key.origin, Origin::Stack(_)));
+    let leaks = end.trends.iter().filter(|trend| trend.sustained.is_some()).map(|trend| trend.site);
+    let mut chosen: BTreeSet<usize> = labels.chain(leaks).collect();
+    let mut take_top = |mut weighed: Vec<(Reverse<i64>, usize)>| {
+        if weighed.len() > SITES_AT_A_GLANCE {
+            weighed.select_nth_unstable(SITES_AT_A_GLANCE);
+        }
+        chosen.extend(weighed.into_iter().take(SITES_AT_A_GLANCE).map(|(_, index)| index));
+    };
+    let weights: [fn(&Bytes) -> i64; 2] = [|bytes| bytes.held, |bytes| bytes.touched];
+    for (weight, files) in weights.into_iter().flat_map(|weight| [(weight, false), (weight, true)]) {
+        let weighed = end.sites.iter().map(weight).map(Reverse).zip(0..);
+        take_top(
+            weighed
+                .filter(|&(bytes, index)| bytes.0 > 0 && sites[index].key.content.is_file_backed() == files)
+                .collect(),
+        );
+    }
+    take_top(end.trends.iter().map(|trend| (Reverse(trend.rate() as i64), trend.site)).collect());
+    chosen.into_iter().collect()
+}
+
+/// Each site's bytes at one moment, and by how much they were scaled down.
 ///
 /// A negative `[unattributed]` means that the kernel has taken pages that the sites still count. The owner's other
 /// sites of that kind of page give it up in proportion.
-fn reconcile(sites: &[&sites::Site], at_peak: impl Fn(&sites::Site) -> Bytes) -> (Vec<Resident>, u64) {
+fn reconcile(sites: &[&sites::Site], bytes_of: impl Fn(usize) -> Bytes) -> (Vec<Resident>, u64) {
     let family = |site: &sites::Site| (site.key.owner.0, site.key.content == Content::Anon);
     let mut excesses = BTreeMap::<_, (u64, Vec<&mut Resident>)>::new();
     let mut parts = Vec::with_capacity(sites.len());
-    for site in sites {
-        let bytes = at_peak(site);
+    for (index, site) in sites.iter().enumerate() {
+        let bytes = bytes_of(index);
         if bytes.held < 0 {
             excesses.entry(family(site)).or_default().0 += bytes.held.unsigned_abs();
         }

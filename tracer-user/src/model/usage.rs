@@ -77,20 +77,20 @@ impl Usage {
         }
     }
 
-    /// The present value of the quantity whose peak is `metric`.
+    /// The present value of the quantity that `metric` is the peak or the end of.
     #[inline]
     pub fn level(&self, metric: Metric) -> u64 {
         match metric {
-            Metric::PeakFootprint => self.composition().footprint_bytes(),
-            Metric::PeakRss => self[Gauge::Anon] + self[Gauge::File] + self[Gauge::Shmem],
-            Metric::PeakAnon => self[Gauge::Anon],
+            Metric::PeakFootprint | Metric::EndFootprint => self.composition().footprint_bytes(),
+            Metric::PeakRss | Metric::EndRss => self[Gauge::Anon] + self[Gauge::File] + self[Gauge::Shmem],
+            Metric::PeakAnon | Metric::EndAnon => self[Gauge::Anon],
             Metric::PeakFile => self[Gauge::File],
             Metric::PeakShmem => self[Gauge::Shmem],
             Metric::PeakSwap => self[Gauge::Swap],
             Metric::PeakVirtual => self[Gauge::Virtual],
             Metric::PeakVirtualAnon => self[Gauge::VirtualAnon],
             Metric::PeakVirtualFile => self[Gauge::VirtualFile],
-            Metric::PeakHeap => self[Gauge::Heap],
+            Metric::PeakHeap | Metric::EndHeap => self[Gauge::Heap],
             _ => 0,
         }
     }

@@ -3,20 +3,20 @@
 use crate::metric::{Metric, duration};
 use crate::profile::{Profile, Sample};
 
-const BARS: [char; 9] = [' ', '▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
+pub const BARS: [char; 9] = [' ', '▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
 const ROWS: usize = 3;
 const WIDEST: usize = 60;
 /// For the indent and the scale.
 const BESIDE: usize = 15;
 
-/// The highest footprint in each of `count` equal stretches, so that no peak is lost.
-fn thin(samples: &[Sample], end_ns: u64, count: usize) -> Vec<u64> {
+/// The highest level in each of `count` equal stretches, so that no peak is lost.
+pub fn thin(samples: &[Sample], end_ns: u64, count: usize, level_of: impl Fn(&Sample) -> u64) -> Vec<u64> {
     let column = |at_ns: u64| (u128::from(at_ns.min(end_ns - 1)) * count as u128 / u128::from(end_ns)) as usize;
     let mut highest = vec![0; count];
     for (index, sample) in samples.iter().enumerate() {
         let until_ns = samples.get(index + 1).map_or(end_ns, |next| next.at_ns).saturating_sub(1).max(sample.at_ns);
         for level in &mut highest[column(sample.at_ns)..=column(until_ns)] {
-            *level = sample.footprint_bytes.max(*level);
+            *level = level_of(sample).max(*level);
         }
     }
     highest
@@ -25,7 +25,7 @@ fn thin(samples: &[Sample], end_ns: u64, count: usize) -> Vec<u64> {
 pub fn render(profile: &Profile, columns: Option<usize>) -> String {
     let end_ns = profile.report.value(Metric::WallTime).unwrap_or(0).max(1);
     let width = columns.map_or(WIDEST, |columns| columns.saturating_sub(BESIDE).clamp(1, WIDEST));
-    let levels = thin(&profile.timeline, end_ns, width);
+    let levels = thin(&profile.timeline, end_ns, width, |sample| sample.footprint_bytes);
     let Some(&top) = levels.iter().max().filter(|&&top| top > 0) else { return String::new() };
     let mut text = format!("The footprint over {}\n", duration(end_ns));
     for row in (0..ROWS).rev() {
@@ -52,6 +52,6 @@ mod tests {
             footprint_bytes,
             ..Sample::default()
         });
-        assert_eq!(thin(&samples, 1000, 4), [1, 1, 9, 2]);
+        assert_eq!(thin(&samples, 1000, 4, |sample| sample.footprint_bytes), [1, 1, 9, 2]);
     }
 }

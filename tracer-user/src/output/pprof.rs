@@ -1,6 +1,8 @@
-//! pprof's gzipped protocol buffer, with one sample type for each view.
+//! pprof's gzipped protocol buffer.
 
+use std::collections::BTreeMap;
 use std::io::{Result, Write};
+use std::time::SystemTime;
 
 use flate2::Compression;
 use flate2::write::GzEncoder;
@@ -9,7 +11,7 @@ use rustc_hash::FxHashMap;
 
 use super::text::{command_line, printable};
 use crate::metric::{Metric, Unit};
-use crate::profile::{Profile, View};
+use crate::profile::{Profile, Site, View};
 
 /// Declares the part of `profile.proto` that is used. Every text is an index into the string table.
 macro_rules! messages {
@@ -25,7 +27,10 @@ messages! {
         locations: Vec<Location> = (message, repeated, tag = "4"),
         functions: Vec<Function> = (message, repeated, tag = "5"),
         strings: Vec<String> = (string, repeated, tag = "6"),
+        time_ns: u64 = (uint64, tag = "9"),
         duration_ns: u64 = (uint64, tag = "10"),
+        period_type: Option<Pair> = (message, optional, tag = "11"),
+        period: u64 = (uint64, tag = "12"),
         comments: Vec<u64> = (uint64, repeated, tag = "13"),
         default_type: u64 = (uint64, tag = "14")
     }
@@ -42,7 +47,35 @@ messages! {
 #[derive(Message)]
 struct Pair(#[prost(uint64, tag = "1")] u64, #[prost(uint64, tag = "2")] u64);
 
+/// With one sample type for each view.
 pub fn write(profile: &Profile, default: View, out: &mut dyn Write) -> Result<()> {
+    let types: Vec<_> = profile.views().into_iter().map(|view| (view.name(), view)).collect();
+    let duration_ns = profile.report.value(Metric::WallTime).unwrap_or(0);
+    encode(Export { duration_ns, ..Export::default() }, profile, &types, &default.name(), profile.sites.iter(), out)
+}
+
+/// What is held now, under the names of Go's heap profile, which Pyroscope and Parca look for. They take the
+/// differences of the `alloc_` types between scrapes, so those count from the start.
+pub fn write_heap(profile: &Profile, time: SystemTime, out: &mut dyn Write) -> Result<()> {
+    const IN_USE: &str = "inuse_space";
+    let named =
+        [("alloc_objects", Metric::HeapAllocations), ("alloc_space", Metric::HeapAllocated), (IN_USE, Metric::EndRss)];
+    let measured = named.into_iter().filter(|&(_, metric)| profile.report.value(metric).is_some());
+    let blame = profile.report.settings.blame;
+    let types: Vec<_> = measured.map(|(name, metric)| (name.to_owned(), View { metric, blame })).collect();
+    let time_ns = time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_nanos() as u64;
+    let sites = profile.sites.iter().filter(|site| !site.file_backed);
+    encode(Export { time_ns, ..Export::default() }, profile, &types, IN_USE, sites, out)
+}
+
+fn encode<'a>(
+    mut export: Export,
+    profile: &'a Profile,
+    types: &[(String, View)],
+    default_type: &str,
+    sites: impl Iterator<Item = &'a Site>,
+    out: &mut dyn Write,
+) -> Result<()> {
     let (mut strings, mut indices) = (vec![String::new()], FxHashMap::from_iter([(String::new(), 0)]));
     let mut intern = |text: &str| {
         *indices.entry(printable(text)).or_insert_with_key(|text| {
@@ -50,16 +83,14 @@ pub fn write(profile: &Profile, default: View, out: &mut dyn Write) -> Result<()
             strings.len() as u64 - 1
         })
     };
-    let (report, views) = (&profile.report, profile.views());
-    let mut export = Export { duration_ns: report.value(Metric::WallTime).unwrap_or(0), ..Export::default() };
-    export.comments.push(intern(&command_line(&report.command)));
-    export.default_type = intern(&default.name());
-    for view in &views {
+    export.comments.push(intern(&command_line(&profile.report.command)));
+    export.default_type = intern(default_type);
+    (export.period_type, export.period) = (Some(Pair(intern("space"), intern("bytes"))), 1);
+    for (name, view) in types {
         let unit = if view.metric.unit() == Unit::Count { "count" } else { "bytes" };
-        export.types.push(Pair(intern(&view.name()), intern(unit)));
-        let measured = &report.metrics[&view.metric];
-        let doubt =
-            measured.reason.as_ref().map(|why| format!("{} is {}: {why}", view.name(), measured.quality.name()));
+        export.types.push(Pair(intern(name), intern(unit)));
+        let measured = &profile.report.metrics[&view.metric];
+        let doubt = measured.reason.as_ref().map(|why| format!("{name} is {}: {why}", measured.quality.name()));
         export.comments.extend(doubt.map(|doubt| intern(&doubt)));
     }
     for (frame, id) in profile.calls.frames.iter().zip(1..) {
@@ -67,15 +98,17 @@ pub fn write(profile: &Profile, default: View, out: &mut dyn Write) -> Result<()
         export.functions.push(Function { id, name: intern(&frame.name), file: intern(file) });
         export.locations.push(Location { id, lines: vec![Pair(id, line.into())] });
     }
-    for site in &profile.sites {
-        export.samples.push(Sample {
-            locations: profile.calls.frame_indices(site.stack).map(|index| index as u64 + 1).collect(),
-            values: views.iter().map(|&view| site.value(view)).collect(),
-            labels: vec![Pair(intern("program"), intern(profile.program(site)))],
-        });
+    let mut stacks = BTreeMap::new();
+    for site in sites.filter(|site| types.iter().any(|&(_, view)| site.value(view) > 0)) {
+        let sums = stacks.entry((profile.program(site), site.stack)).or_insert_with(|| vec![0; types.len()]);
+        sums.iter_mut().zip(types).for_each(|(sum, &(_, view))| *sum += site.value(view));
+    }
+    for ((program, stack), values) in stacks {
+        let locations = profile.calls.frame_indices(stack).map(|index| index as u64 + 1).collect();
+        export.samples.push(Sample { locations, values, labels: vec![Pair(intern("program"), intern(program))] });
     }
     export.strings = strings;
-    let mut packed = GzEncoder::new(out, Compression::default());
+    let mut packed = GzEncoder::new(out, Compression::fast());
     packed.write_all(&export.encode_to_vec())?;
     packed.finish().map(drop)
 }

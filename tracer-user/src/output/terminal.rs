@@ -43,7 +43,8 @@ impl Terminal {
 }
 
 /// A table's row goes on below its last column, if that leaves room.
-fn wrap(line: &str, columns: usize) -> String {
+pub fn wrap(line: &str, columns: usize) -> String {
+    let columns = columns.max(NARROWEST);
     let last_column = line.rfind("  ").map_or(0, |at| line[..at].width() + 2);
     let indent = " ".repeat(if last_column + 28 <= columns { last_column } else { 4 });
     let (mut wrapped, mut rest, mut room) = (String::new(), line, columns);

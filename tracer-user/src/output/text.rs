@@ -1,10 +1,12 @@
 //! Plain text for terminals and logs.
 
 use std::fmt::Write;
+use std::time::Duration;
 
 use nix::sys::signal::Signal;
 use unicode_width::UnicodeWidthStr;
 
+use crate::metric::size;
 use crate::profile::Exit;
 
 /// Escapes whatever could move the cursor, end the line or reverse its direction.
@@ -34,6 +36,26 @@ pub fn shorten(text: &str, most: usize) -> String {
     }
     let head = most / 2;
     text.chars().take(head).chain(['…']).chain(text.chars().skip(length + head + 1 - most)).collect()
+}
+
+/// A frame's name for people. A build id is for tools.
+pub fn without_build_id(frame: &str) -> &str {
+    frame.split_once(" [").filter(|(place, _)| place.contains("+0x")).map_or(frame, |(place, _)| place)
+}
+
+/// `inner ← outer`
+pub fn call_chain(frames: &[String]) -> String {
+    frames.iter().map(|frame| without_build_id(frame)).collect::<Vec<_>>().join(" ← ")
+}
+
+/// `+1.5 MiB/s`
+pub fn rate(bytes_per_second: u64) -> String {
+    format!("+{}/s", size(bytes_per_second))
+}
+
+/// `3m 20s`, in whole seconds.
+pub fn age(nanoseconds: u64) -> String {
+    humantime::format_duration(Duration::from_secs(nanoseconds / 1_000_000_000)).to_string()
 }
 
 /// A command as one could type it.

@@ -3,6 +3,7 @@
 mod calls;
 mod check;
 mod label;
+mod leak;
 mod probes;
 mod process;
 pub mod recording;
@@ -15,16 +16,21 @@ use serde::{Deserialize, Serialize};
 
 pub use calls::{CallTree, CallTreeBuilder, Frame, FrameKind, NodeId};
 pub use label::label_processes;
+pub use leak::{Leak, Sustained, Trend};
 pub use probes::ProbeCost;
 pub use process::{Exit, OomKill, Process, StartedBy, base_name};
 pub use report::{
-    Backend, Composition, FORMAT, MappingUse, Mode, Report, Settings, SharedFile, SizeClass, System, Unwinding, VERSION,
+    Backend, Composition, FORMAT, MappingUse, Mode, Report, Settings, SharedFile, SizeClass, System, Trigger,
+    Unwinding, VERSION,
 };
 pub use site::{Blame, Owner, Resident, Site, View};
 pub use stored::Stored;
 pub use top::TopSite;
 
 use crate::metric::{Metric, Quality};
+
+/// The metrics that are levels at the moment of a profile.
+pub const AT_END: [Metric; 4] = [Metric::EndFootprint, Metric::EndRss, Metric::EndAnon, Metric::EndHeap];
 
 /// Everything that any output needs.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -35,6 +41,18 @@ pub struct Profile {
     pub owners: Vec<Owner>,
     /// Empty when the trace took no stacks.
     pub sites: Vec<Site>,
+    /// A recording has only the leaks that were found among these.
+    #[serde(skip)]
+    pub trends: Vec<Trend>,
+}
+
+/// How much of a profile is made.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Detail {
+    Whole,
+    /// Cheap enough for every second. It has the processes that are running, and the sites that are largest or grow
+    /// fastest now. So its sites do not add up to a metric, and its process ids are its own.
+    Glance,
 }
 
 /// One stretch of the timeline, up to the next sample. Each figure is its highest in the stretch, so no peak is lost.
@@ -80,11 +98,30 @@ impl Profile {
         metrics.flat_map(|&metric| blames(metric).iter().map(move |&blame| View { metric, blame })).collect()
     }
 
-    /// For a checkpoint: the job went on, so its figures are lower bounds.
+    /// For a checkpoint: the job went on, so its peaks and totals are lower bounds.
     pub fn mark_unfinished(&mut self) {
         let reason = "this is a checkpoint, and the trace went on".into();
-        for measured in self.report.metrics.values_mut() {
+        for (_, measured) in self.report.metrics.iter_mut().filter(|(metric, _)| !AT_END.contains(metric)) {
             measured.doubt(Quality::Incomplete, &reason, None);
+        }
+    }
+
+    /// After rows have been left out of the process table, makes each id an index into it again.
+    pub fn renumber_processes(&mut self) {
+        let report = &mut self.report;
+        let old: Vec<u32> = report.processes.iter().map(|process| process.id).collect();
+        let new = |id: u32| old.binary_search(&id).ok().map(|index| index as u32);
+        for process in &mut report.processes {
+            process.parent_id = process.parent_id.and_then(new);
+        }
+        for file in &mut report.shared_files {
+            file.writer_id = file.writer_id.and_then(new);
+        }
+        let kills = report.oom_kills.iter_mut();
+        let in_kills = kills.flat_map(|kill| kill.holders.iter_mut().map(|(id, _)| id).chain([&mut kill.process_id]));
+        let owners = self.owners.iter_mut().map(|owner| &mut owner.process_id);
+        for id in report.processes.iter_mut().map(|process| &mut process.id).chain(in_kills).chain(owners) {
+            *id = new(*id).expect("the rows that owners and OOM kills refer to are kept");
         }
     }
 

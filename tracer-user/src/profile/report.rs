@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Blame, Exit, OomKill, Process, TopSite};
+use super::{Blame, Exit, Leak, OomKill, ProbeCost, Process, TopSite};
 use crate::metric::{Metric, Metrics};
 
 pub const FORMAT: &str = "tracer-report";
@@ -21,13 +21,16 @@ pub struct Report {
     pub command: Vec<String>,
     pub backend: Backend,
     pub settings: Settings,
+    /// Why it was saved while the trace went on. Null for the report at the end.
+    #[serde(default)]
+    pub trigger: Option<Trigger>,
     /// How the command ended. Code and signal are both null if it was still running.
     pub exit: Exit,
     pub system: System,
     pub metrics: Metrics,
     /// What memory consisted of at the moment of each peak. For `peak_footprint`, each page is counted once.
     pub at_peak: BTreeMap<Metric, Composition>,
-    /// What memory consisted of just before the command's process ended, or when the trace did.
+    /// What memory consisted of at the moment of `end_footprint`, each page counted once.
     pub at_end: Composition,
     /// One row for each program image: `fork` and `exec` each start one.
     pub processes: Vec<Process>,
@@ -38,11 +41,16 @@ pub struct Report {
     pub shared_files: Vec<SharedFile>,
     /// The largest call sites of each metric that has stacks.
     pub top_sites: BTreeMap<Metric, Vec<TopSite>>,
+    /// The sites whose live bytes were still growing at the end, fastest first.
+    #[serde(default)]
+    pub leaks: Vec<Leak>,
     pub allocation_sizes: Vec<SizeClass>,
     pub unwinding: Unwinding,
-    /// Bytes of `peak_anon` and `peak_rss` that their stacks were scaled down by, because the kernel took pages back
+    /// Bytes of each resident metric that its stacks were scaled down by, because the kernel took pages back
     /// without saying which.
     pub scaled_down_bytes: BTreeMap<Metric, u64>,
+    #[serde(default)]
+    pub probes: ProbeCost,
     pub lost_events: u64,
     pub warnings: Vec<String>,
 }
@@ -50,6 +58,11 @@ pub struct Report {
 impl Report {
     pub fn value(&self, metric: Metric) -> Option<u64> {
         self.metrics.get(&metric)?.value
+    }
+
+    /// The metric whose stacks are shown unless another is asked for. A report during a trace is about its moment.
+    pub fn main_metric(&self) -> Metric {
+        if self.trigger.is_some() { Metric::EndAnon } else { Metric::PeakAnon }
     }
 }
 
@@ -65,6 +78,17 @@ pub enum Backend {
 pub enum Mode {
     Run,
     Attach,
+}
+
+/// The reason for a report during a trace.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Trigger {
+    /// A signal, or a key of the live view.
+    Request,
+    /// The footprint passed a size that `--report-above` gave.
+    Threshold,
+    OomKill,
 }
 
 /// How the trace was taken.

@@ -7,7 +7,7 @@ use super::NodeId;
 use crate::metric::Metric;
 
 /// Whose stack a resident byte is shown under.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema, clap::ValueEnum)]
 #[serde(rename_all = "snake_case")]
 pub enum Blame {
     /// The live heap block that holds it, else the call that mapped it.
@@ -20,7 +20,7 @@ impl Blame {
     pub const ALL: [Self; 2] = [Self::Allocation, Self::Touch];
 }
 
-/// One way to weigh the stacks. The blame matters only for `peak_anon` and `peak_rss`.
+/// One way to weigh the stacks. The blame matters only for resident memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct View {
     pub metric: Metric,
@@ -43,7 +43,7 @@ pub struct Owner {
     pub processes: u32,
 }
 
-/// A site's bytes at the moment of a resident peak.
+/// A site's bytes at one moment.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Resident {
     /// Resident, by [`Blame::Allocation`].
@@ -81,6 +81,12 @@ pub struct Site {
     pub heap_temporary: u64,
     #[serde(default, skip_serializing_if = "is_default")]
     pub heap_unfreed: u64,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub at_end_anon: Resident,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub at_end_rss: Resident,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub end_heap: u64,
 }
 
 /// Most figures of most sites are zero, and a recording leaves those out.
@@ -101,11 +107,12 @@ impl Site {
             (.., Metric::HeapAllocated) => self.heap_allocated,
             (.., Metric::HeapTemporary) => self.heap_temporary,
             (.., Metric::HeapUnfreed) => self.heap_unfreed,
+            (.., Metric::EndHeap) => self.end_heap,
             _ => 0,
         }
     }
 
-    /// What it had asked for at the peak, for the views in which that differs from its value.
+    /// What it had asked for at that moment, for the views in which that differs from its value.
     pub fn requested(&self, view: View) -> Option<u64> {
         self.resident(view.metric).filter(|_| view.blame == Blame::Allocation).map(|resident| resident.requested)
     }
@@ -114,6 +121,8 @@ impl Site {
         match metric {
             Metric::PeakAnon => Some(self.at_peak_anon),
             Metric::PeakRss => Some(self.at_peak_rss),
+            Metric::EndAnon => Some(self.at_end_anon),
+            Metric::EndRss => Some(self.at_end_rss),
             _ => None,
         }
     }

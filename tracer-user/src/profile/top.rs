@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Frame, FrameKind, Profile, View};
+use super::{Frame, FrameKind, Profile, Site, View};
 
 /// Stacks that agree in this many innermost frames count as one site.
 const FRAMES: usize = 6;
@@ -24,34 +24,52 @@ pub struct TopSite {
     pub frames: Vec<String>,
 }
 
+/// What the stacks that count as one site have in common.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(super) struct Place<'a> {
+    pub program: &'a str,
+    frames: [Option<u32>; FRAMES],
+}
+
 impl Profile {
     pub fn top_sites(&self, view: View, most: usize) -> Vec<TopSite> {
-        let mut groups = FxHashMap::<(&str, [Option<u32>; FRAMES]), (u64, u64)>::default();
+        let mut groups = FxHashMap::<Place, (u64, u64)>::default();
         for site in &self.sites {
             let (value, requested) = (site.value(view), site.requested(view).unwrap_or(0));
             if value > 0 || requested > 0 {
-                // Someone who wrote Python wants their own line, and not the extension code below it.
-                let native = self.calls.stack(site.stack).position(Frame::is_interpreted).unwrap_or(0);
-                let shown = |&(depth, index): &(usize, usize)| {
-                    depth >= native || self.calls.frames[index].kind == FrameKind::File
-                };
-                let mut frames =
-                    self.calls.frame_indices(site.stack).enumerate().filter(shown).map(|(_, index)| index as u32);
-                let group = groups.entry((self.program(site), std::array::from_fn(|_| frames.next()))).or_default();
+                let group = groups.entry(self.place(site)).or_default();
                 *group = (group.0 + value, group.1 + requested);
             }
         }
         let mut groups: Vec<_> = groups.into_iter().filter(|(_, (value, _))| *value > 0).collect();
-        groups.sort_unstable_by_key(|&(key, (value, _))| (Reverse(value), key));
+        groups.sort_unstable_by_key(|&(place, (value, _))| (Reverse(value), place));
         groups
             .into_iter()
             .take(most)
-            .map(|((program, frames), (value, requested))| TopSite {
+            .map(|(place, (value, requested))| TopSite {
                 value,
                 requested_bytes: (requested > 0).then_some(requested),
-                program: program.to_owned(),
-                frames: frames.iter().flatten().map(|&index| self.calls.frames[index as usize].to_string()).collect(),
+                program: place.program.to_owned(),
+                frames: self.frame_names(place),
             })
             .collect()
+    }
+
+    /// The innermost frames of a site, as [`TopSite`] has them.
+    pub fn inner_frames(&self, site: &Site) -> Vec<String> {
+        self.frame_names(self.place(site))
+    }
+
+    pub(super) fn place(&self, site: &Site) -> Place<'_> {
+        // Someone who wrote Python wants their own line, and not the extension code below it.
+        let native = self.calls.stack(site.stack).position(Frame::is_interpreted).unwrap_or(0);
+        let shown =
+            |&(depth, index): &(usize, usize)| depth >= native || self.calls.frames[index].kind == FrameKind::File;
+        let mut frames = self.calls.frame_indices(site.stack).enumerate().filter(shown).map(|(_, index)| index as u32);
+        Place { program: self.program(site), frames: std::array::from_fn(|_| frames.next()) }
+    }
+
+    pub(super) fn frame_names(&self, place: Place) -> Vec<String> {
+        place.frames.iter().flatten().map(|&index| self.calls.frames[index as usize].to_string()).collect()
     }
 }

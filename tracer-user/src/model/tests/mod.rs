@@ -1,12 +1,15 @@
 //! The model on synthetic events: particular orders here, and any order against a naive model in `property`.
 
+mod growth;
 mod naive;
 mod property;
 
 use super::{Circumstances, Model, Sharing};
 use crate::event::*;
 use crate::metric::{Metric, Quality};
-use crate::profile::{Backend, Blame, Frame, FrameKind, Mode, Profile, Settings, System, View};
+use crate::profile::{
+    Backend, Blame, CallTreeBuilder, Frame, FrameKind, Mode, NodeId, Profile, Settings, System, View,
+};
 
 const SPACE: SpaceId = SpaceId(1);
 
@@ -35,13 +38,21 @@ fn alloc(address: Address, size: u64, stack: u32, resized: bool) -> HeapEvent {
     HeapEvent::Alloc { address, size, stack: Some(StackId(stack)), resized }
 }
 
-/// Stack number 7 is the one frame `7`.
 fn profile(events: impl IntoIterator<Item = Event>) -> Profile {
     let mut model = Model::new(Sharing::Charged);
     for (time, event) in (1..).zip([Event::File { path: "/file".into() }, start(1, exec())].into_iter().chain(events)) {
         model.accept(time, event);
     }
-    let around = Circumstances {
+    model.profile(&circumstances(), number)
+}
+
+/// Stack number 7 is the one frame `7`.
+fn number(stack: StackId, calls: &mut CallTreeBuilder) -> NodeId {
+    calls.push(None, Frame::bare(FrameKind::Function, stack.0.to_string()))
+}
+
+fn circumstances() -> Circumstances {
+    Circumstances {
         command: Vec::new(),
         backend: Backend::Ebpf,
         settings: Settings {
@@ -57,9 +68,9 @@ fn profile(events: impl IntoIterator<Item = Event>) -> Profile {
         end_ns: 0,
         lost_events: 0,
         guessed_stacks: 0,
+        probes: Default::default(),
         highest_levels: Vec::new(),
-    };
-    model.profile(&around, |stack, calls| calls.push(None, Frame::bare(FrameKind::Function, stack.0.to_string())))
+    }
 }
 
 /// A view's value for each root frame.

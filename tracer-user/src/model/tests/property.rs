@@ -96,6 +96,11 @@ proptest! {
             prop_assert_eq!(&by_root(&profile, metric, blame), expected, "{} by {:?}", metric, blame);
             prop_assert_eq!(profile.report.value(metric), Some(expected.values().sum()));
         }
+        for (end, peak) in [(Metric::EndAnon, Metric::PeakAnon), (Metric::EndRss, Metric::PeakRss)] {
+            for blame in Blame::ALL {
+                prop_assert_eq!(by_root(&profile, end, blame), naive.holders(peak, blame), "{} by {:?}", end, blame);
+            }
+        }
         prop_assert_eq!(by_root(&profile, Metric::HeapUnfreed, Blame::Allocation), naive.holders(Metric::PeakHeap, Blame::Allocation));
     }
 

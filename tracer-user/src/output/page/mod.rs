@@ -15,8 +15,8 @@ use serde_json::{Value, json};
 use self::stacks::Stacks;
 use super::text::{command_line, ending, markup, printable, shorten};
 use crate::compare::diff::{Diff, Merged};
-use crate::metric::{Metric, duration};
-use crate::profile::{Findings, Report, Sample, StartedBy, View};
+use crate::metric::{Measurement, Metric, duration};
+use crate::profile::{Findings, Report, Sample, StartedBy, Trigger, View};
 
 const SCRIPTS: [&str; 7] = [
     include_str!("web/common.js"),
@@ -37,6 +37,7 @@ struct Page<'a> {
     timeline: &'a [Sample],
     spans: Vec<Value>,
     sizes: Value,
+    leaks: Option<Value>,
     stacks: Option<Stacks>,
     tables: Vec<Value>,
 }
@@ -46,7 +47,7 @@ fn command(report: &Report) -> String {
 }
 
 fn metrics(report: &Report, earlier: Option<&Report>) -> Vec<Value> {
-    let card = |(metric, measured): (&Metric, &crate::metric::Measurement)| {
+    let card = |(metric, measured): (&Metric, &Measurement)| {
         let definition = metric.definition();
         let before = earlier.map(|earlier| &earlier.metrics[metric]);
         json!({
@@ -57,9 +58,27 @@ fn metrics(report: &Report, earlier: Option<&Report>) -> Vec<Value> {
     report.metrics.iter().map(card).collect()
 }
 
-pub fn write(Findings { report, profile }: Findings, view: View, out: &mut dyn Write) -> Result<()> {
-    let text = |metric| report.metrics[&metric].text();
+/// The headline, and how the trace went.
+fn opening(report: &Report) -> (String, String) {
+    let [peak, limit, held, wall] =
+        [Metric::PeakFootprint, Metric::SuggestedLimit, Metric::EndFootprint, Metric::WallTime]
+            .map(|metric| report.metrics[&metric].text());
     let at = duration(report.metrics[&Metric::PeakFootprint].at_ns.unwrap_or(0));
+    let course = format!("It peaked at {at}, and {} after {wall}.", ending(report.exit));
+    let moment = match report.trigger {
+        Some(Trigger::Request) => "when this report was asked for",
+        Some(Trigger::Threshold) => "when it passed the threshold",
+        Some(Trigger::OomKill) => "when the OOM killer struck",
+        None => {
+            let headline = format!("This job needs {peak}. A safe limit is {limit}.");
+            return (headline, course + " The limit is for a container without swap.");
+        }
+    };
+    (format!("It held {held} {moment}."), course)
+}
+
+pub fn write(Findings { report, profile }: Findings, view: View, out: &mut dyn Write) -> Result<()> {
+    let (headline, course) = opening(report);
     let spans = report.processes.iter().filter(|process| process.started_by != StartedBy::Vfork).map(|process| {
         json!({
             "label": printable(&process.label), "start_ns": process.start_ns, "end_ns": process.end_ns,
@@ -67,24 +86,14 @@ pub fn write(Findings { report, profile }: Findings, view: View, out: &mut dyn W
         })
     });
     let page = Page {
-        headline: format!(
-            "This job needs {}. A safe limit is {}.",
-            text(Metric::PeakFootprint),
-            text(Metric::SuggestedLimit)
-        ),
-        lines: vec![
-            command(report),
-            format!(
-                "It peaked at {at}, and {} after {}. The limit is for a container without swap.",
-                ending(report.exit),
-                text(Metric::WallTime)
-            ),
-        ],
+        headline,
+        lines: vec![command(report), course],
         warnings: report.warnings.iter().map(|warning| printable(warning)).collect(),
         metrics: metrics(report, None),
         timeline: profile.map_or(&[], |profile| &profile.timeline),
         spans: spans.collect(),
         sizes: json!(report.allocation_sizes),
+        leaks: tables::of_leaks(report),
         stacks: profile.and_then(|profile| Stacks::of(profile, view)),
         tables: tables::of(report),
     };
@@ -102,6 +111,7 @@ pub fn write_diff(diff: &Diff, out: &mut dyn Write) -> Result<()> {
         timeline: &[],
         spans: Vec::new(),
         sizes: json!([]),
+        leaks: None,
         stacks: merged.and_then(|merged| Stacks::of_diff(&merged, diff.view)),
         tables: tables::of_diff(diff),
     };

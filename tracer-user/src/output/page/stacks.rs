@@ -1,5 +1,7 @@
 //! The stacks behind the flame graph, in columns of numbers, which pack well and parse quickly.
 
+use std::collections::BTreeSet;
+
 use serde::Serialize;
 
 use crate::compare::diff::Merged;
@@ -17,11 +19,13 @@ pub struct Stacks {
     owners: Vec<[String; 2]>,
     site_nodes: Vec<u32>,
     site_owners: Vec<u32>,
+    /// 1 for a file-backed site.
     site_files: Vec<u8>,
     views: Vec<Weights>,
     first_view: String,
 }
 
+/// One view's figures, for each site.
 #[derive(Serialize)]
 struct Weights {
     name: String,
@@ -38,6 +42,7 @@ impl Weights {
 }
 
 impl Stacks {
+    /// Without sites yet. `None` if there are no views.
     fn new(calls: &CallTree, first: View, views: Vec<Weights>) -> Option<Self> {
         (!views.is_empty()).then(|| Self {
             frames: calls.frames.iter().map(|frame| (printable(&frame.to_string()), frame.kind)).collect(),
@@ -81,7 +86,7 @@ impl Stacks {
             before: Some(sites().map(|site| site.changes[index].before).collect()),
             ..Weights::new(view, sites().map(|site| site.changes[index].after).collect())
         };
-        let programs = Vec::from_iter(sites().map(|site| site.program).collect::<std::collections::BTreeSet<_>>());
+        let programs = Vec::from_iter(sites().map(|site| site.program).collect::<BTreeSet<_>>());
         Some(Self {
             owners: programs.iter().map(|&program| [program; 2].map(printable)).collect(),
             site_nodes: sites().map(|site| site.stack.0).collect(),

@@ -4,7 +4,8 @@ use serde_json::{Value, json};
 
 use crate::compare::diff::{Change, Diff};
 use crate::metric::{Measurement, Metric};
-use crate::output::text::printable;
+use crate::output::summary::leaks_title;
+use crate::output::text::{age, call_chain, printable, rate};
 use crate::profile::Report;
 
 const MOST_SITES: usize = 2000;
@@ -18,8 +19,33 @@ fn marked(measured: Option<&Measurement>) -> Value {
     json!(measured.map(|measured| (measured.value.unwrap_or(0), measured.text())))
 }
 
+/// The page shows it above the flame graph.
+pub fn of_leaks(report: &Report) -> Option<Value> {
+    let title = leaks_title(report)?;
+    let columns = json!([
+        ["rate", "bytes"],
+        ["for", "nanoseconds"],
+        ["holds", "bytes"],
+        ["site, innermost call first", "text"],
+        ["program", "text"]
+    ]);
+    let rows = report.leaks.iter().map(|leak| {
+        let (speed, age_ns) = (leak.growth.bytes_per_second, leak.growth.age_ns);
+        let [site, program] = [&call_chain(&leak.frames), &leak.program].map(|text| printable(text));
+        json!([[speed, rate(speed)], [age_ns, age(age_ns)], leak.live_bytes, site, program])
+    });
+    Some(table(title, columns, rows))
+}
+
 pub fn of(report: &Report) -> Vec<Value> {
-    let metrics = [Metric::PeakFootprint, Metric::PeakRss, Metric::PeakHeap, Metric::WallTime, Metric::CpuTime];
+    let metrics = [
+        Metric::PeakFootprint,
+        Metric::EndFootprint,
+        Metric::PeakRss,
+        Metric::PeakHeap,
+        Metric::WallTime,
+        Metric::CpuTime,
+    ];
     let columns = metrics.iter().map(|metric| json!([metric, metric.unit()]));
     let columns = columns.chain([json!(["at job's peak", "bytes"]), json!(["pid", "id"]), json!(["program", "text"])]);
     let processes = report.processes.iter().map(|process| {

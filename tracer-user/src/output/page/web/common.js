@@ -21,9 +21,16 @@ function make(tag, className, ...children) {
   return element;
 }
 
+/** `1h 3m 20s` @param {number} seconds */
+function clock(seconds) {
+  const parts = [Math.floor(seconds / 3600), Math.floor(seconds / 60) % 60, seconds % 60];
+  return parts.flatMap((count, index) => (count ? [count + "hms"[index]] : [])).join(" ");
+}
+
 /** @param {number} value @param {Unit} unit @returns {string} */
 function format(value, unit) {
   if (value < 0) return `−${format(-value, unit)}`;
+  if (unit === "nanoseconds" && value >= 100e9) return clock(Math.floor(value / 1e9));
   if (unit === "nanoseconds") return value < 1e9 ? `${(value / 1e6).toFixed(1)} ms` : `${(value / 1e9).toFixed(2)} s`;
   if (unit === "count") return value.toLocaleString("en-US");
   if (unit !== "bytes") return String(value);

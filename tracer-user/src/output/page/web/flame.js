@@ -1,5 +1,6 @@
 // The flame graph and its controls.
 
+/** In pixels. */
 const ROW = 19;
 
 /** @param {StackTree} tree @param {Branch} branch @param {boolean} dark */
@@ -37,6 +38,7 @@ function showFlame(stacks) {
   /** @type {{branch: Branch, left: number, width: number}[]} */
   let boxes = [];
 
+  /** The callers of the zoomed branch at full width, and below it what is at least a pixel wide. */
   function layOut() {
     boxes = [];
     for (let above = zoomed.parent; above; above = above.parent) boxes.push({ branch: above, left: 0, width: canvas.clientWidth });
@@ -97,7 +99,7 @@ function showFlame(stacks) {
 
   /** A metric starts out whole, so that the graph adds up to it. */
   function changeView() {
-    files.checked = /^peak_(rss|virtual_file)/.test(view.value);
+    files.checked = /_(rss|virtual_file)/.test(view.value);
     rebuild();
   }
 
@@ -136,8 +138,8 @@ function showFlame(stacks) {
     draw();
   };
   files.onchange = () => {
-    // The anonymous peak has no files to show. The resident one is the same picture with them.
-    if (files.checked && view.value.startsWith("peak_anon")) view.value = view.value.replace("anon", "rss");
+    // Anonymous memory has no files to show. Resident memory is the same picture with them.
+    if (files.checked && /^(peak|end)_anon/.test(view.value)) view.value = view.value.replace("anon", "rss");
     rebuild();
   };
   owner.onchange = invert.onchange = rebuild;

@@ -46,6 +46,9 @@ function showCards(cards) {
   part("cards").append(...buttons);
 }
 
+/** @param {Table} table */
+const tableSection = (table) => make("section", "", make("h2", "", table.title), sortableTable(table));
+
 /** @param {Page} page */
 function showPage(page) {
   const cards = Object.fromEntries(page.metrics.map((card) => [card.name, card]));
@@ -56,9 +59,8 @@ function showPage(page) {
   if (page.timeline.length) showTimeline(page.timeline, cards);
   if (page.stacks) showFlame(page.stacks);
   if (page.spans.length > 1) showSpans(page.spans, cards.wall_time.measured.value || 1);
-  for (const table of page.tables.filter((table) => table.rows.length)) {
-    part("tables").append(make("section", "", make("h2", "", table.title), sortableTable(table)));
-  }
+  if (page.leaks) part("leaks").append(tableSection(page.leaks));
+  part("tables").append(...page.tables.filter((table) => table.rows.length).map(tableSection));
   if (page.sizes.length) showSizes(page.sizes);
 }
 

@@ -8,7 +8,11 @@ const SERIES = [
   ["heap_bytes", "heap (requested)", "heap", "peak_heap"],
   ["footprint_bytes", "footprint", "text", "peak_footprint"],
 ];
+/** The first series are stacked areas, and the rest are lines. */
 const AREAS = 3;
+const [HEAP, FOOTPRINT] = [3, 4];
+/** Each area covers the lower part of the one above it. */
+const PAINTING_ORDER = [2, 1, 0, HEAP, FOOTPRINT];
 const PLOT = { left: 72, top: 22, height: 170, below: 24 };
 
 /** @param {Sample[]} samples @param {Record<string, Card>} cards */
@@ -61,7 +65,7 @@ function showTimeline(samples, cards) {
       pen.textAlign = tick === 0 ? "left" : tick === 4 ? "right" : "center";
       pen.fillText(format(at, "nanoseconds"), xOf(at), base + 14);
     }
-    for (const index of [2, 1, 0, 3, 4].filter(isShown)) {
+    for (const index of PAINTING_ORDER.filter(isShown)) {
       pen.beginPath();
       columns[index].forEach((bytes, x) => [x, x + 1].forEach((edge) => pen.lineTo(PLOT.left + edge, yOf(bytes))));
       pen.fillStyle = pen.strokeStyle = colour(SERIES[index][2]);
@@ -72,7 +76,7 @@ function showTimeline(samples, cards) {
       } else pen.stroke();
     }
     let labelled = -Infinity;
-    for (const [, , shade, metric] of [4, 3].filter(isShown).map((index) => SERIES[index])) {
+    for (const [, , shade, metric] of [FOOTPRINT, HEAP].filter(isShown).map((index) => SERIES[index])) {
       const { at_ns: at = -1, value } = cards[metric].measured;
       if (at < from || at > to) continue;
       const [x, y] = [xOf(at), yOf(value ?? 0)];

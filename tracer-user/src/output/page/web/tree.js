@@ -1,5 +1,8 @@
 // The stacks as a tree. Only the branches that are looked at are built, which keeps a large profile quick to open.
 
+const MOST_SITES = 2000;
+const CALLS_SHOWN = 4;
+
 class StackTree {
   /** @param {Stacks} stacks */
   constructor(stacks) {
@@ -72,9 +75,9 @@ class StackTree {
   /** The largest sites of a branch. @param {Branch} branch @returns {Table} */
   table(branch) {
     const { values, requested, unit } = this.view;
-    const largest = branch.sites.toSorted((a, b) => values[b] - values[a]).slice(0, 2000);
+    const largest = branch.sites.toSorted((a, b) => values[b] - values[a]).slice(0, MOST_SITES);
     const rows = largest.map((site) => {
-      const calls = Array.from(this.path(site).slice(0, -1).slice(0, 4), (frame) => brief(this.frames[frame][0]));
+      const calls = Array.from(this.path(site).slice(0, -1).slice(0, CALLS_SHOWN), (frame) => brief(this.frames[frame][0]));
       const owner = this.stacks.owners[this.stacks.site_owners[site]][1];
       return [values[site], ...(requested ? [requested[site]] : []), calls.join(" ← "), owner];
     });

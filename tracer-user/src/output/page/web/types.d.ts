@@ -20,7 +20,7 @@ interface Stacks {
 }
 interface Page {
   headline: string; lines: string[]; warnings: string[]; metrics: Card[]; timeline: Sample[]; spans: Span[];
-  sizes: { up_to_bytes: number; allocations: number }[]; stacks: Stacks | null; tables: Table[];
+  sizes: { up_to_bytes: number; allocations: number }[]; leaks: Table | null; stacks: Stacks | null; tables: Table[];
 }
 /** A box of the flame graph. Its children are worked out when they are first needed. */
 interface Branch {

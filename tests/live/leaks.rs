@@ -1,0 +1,43 @@
+//! Finding a leak in a running program.
+
+use nix::sys::signal::Signal;
+use serde_json::Value;
+
+use super::{attach, ready};
+use crate::support::*;
+
+pub fn tests() -> Vec<Test> {
+    tests![[Need::Root] a_leak_among_churn_is_named_within_15_seconds]
+}
+
+/// The cases share their 15 seconds.
+fn a_leak_among_churn_is_named_within_15_seconds(bench: &Bench) {
+    let cases: [(&str, &[&str], &str); 5] = [
+        ("heap", &["--max-overhead=100%"], "allocation"),
+        ("mapping", &["--max-overhead=100%"], "allocation"),
+        ("heap", &["--no-heap"], "touch"),
+        ("mapping", &["--no-heap"], "touch"),
+        ("heap", &["--max-overhead=1%"], "touch"),
+    ];
+    let program = bench.build("leak");
+    let running = cases.iter().enumerate().map(|(index, (kind, flags, _))| {
+        let mut target = ready(bench, &[&program, kind]);
+        let json = format!("--json={index}.json");
+        let tracer = attach(bench, target.pid(), &[flags, &["--duration=15s", &json][..]].concat());
+        target.say("\n");
+        (target, tracer)
+    });
+    for (index, (target, tracer)) in Vec::from_iter(running).into_iter().enumerate() {
+        let summary = tracer.finish().stderr;
+        target.signal(Signal::SIGKILL);
+        let report: Value = serde_json::from_str(&bench.read(&format!("{index}.json"))).unwrap();
+        let (leaks, context) = (report["leaks"].as_array().unwrap(), format!("{:?}: {summary}", cases[index]));
+        let is_planted = |leak: &Value| leak["frames"].to_string().contains("lose (leak.c:");
+        assert!(leaks.first().is_some_and(is_planted) && leaks[0]["blame"] == cases[index].2, "{context}");
+        let rate = |leak: &Value| leak["bytes_per_second"].as_u64().unwrap();
+        assert_mib(&context, leaks.iter().filter(|leak| is_planted(leak)).map(rate).sum(), 0.6..=1.3);
+        assert!(leaks[0]["age_ns"].as_u64() > Some(10_000_000_000), "{context}");
+        let listed = summary.split_once("What keeps growing").unwrap().1.split("\n\n").next().unwrap();
+        assert!(listed.contains("lose") && !listed.contains("fill_cache") && !listed.contains("saw"), "{context}");
+    }
+}

@@ -1,0 +1,129 @@
+//! The view's three tables, as text.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use crate::metric::{Metric, count, size};
+use crate::output::text::{age, call_chain, command_line, printable, rate, without_build_id};
+use crate::profile::{Blame, Frame, NodeId, Process, Profile, Site, View};
+
+const MOST_ROWS: usize = 100;
+
+#[derive(Default)]
+pub struct Pane {
+    pub title: String,
+    /// The last column is text, and the others are figures.
+    pub columns: &'static [&'static str],
+    pub rows: Vec<Row>,
+    /// What stands in place of no rows.
+    pub absence: &'static str,
+}
+
+#[derive(Clone)]
+pub struct Row {
+    pub cells: Vec<String>,
+    /// What opening it shows. It also tells the row from the others, from one profile to the next.
+    pub details: Vec<String>,
+    pub is_leak: bool,
+}
+
+/// Which sites are shown.
+#[derive(Clone, Copy)]
+pub struct Choice {
+    pub blame: Blame,
+    pub files: bool,
+}
+
+/// Sites of one program with the same stack are one row.
+fn key<'a>(profile: &'a Profile, site: &Site) -> (&'a str, NodeId) {
+    (profile.program(site), site.stack)
+}
+
+fn site_row(profile: &Profile, site: &Site, mut cells: Vec<String>) -> Row {
+    let frame = |frame: &Frame| match &frame.source {
+        Some((file, line)) => format!("  {}  {file}:{line}", frame.name),
+        None => format!("  {}  {}", without_build_id(&frame.name), frame.module.as_deref().unwrap_or_default()),
+    };
+    let (program, chain) = (profile.program(site), call_chain(&profile.inner_frames(site)));
+    let several_programs = profile.report.processes.iter().any(|process| process.name() != program);
+    cells.push(printable(&if several_programs { format!("{program}: {chain}") } else { chain }));
+    let stack = profile.calls.stack(site.stack).map(frame);
+    let details = [format!("Stack in {program}, innermost call first")].into_iter().chain(stack);
+    Row { cells, details: details.map(|line| printable(&line)).collect(), is_leak: false }
+}
+
+fn site_pane(profile: &Profile, what: &str, blame: Blame, absence: &'static str) -> Pane {
+    let by = match blame {
+        Blame::Allocation => "allocation",
+        Blame::Touch => "first touch (sampled)",
+    };
+    let absence = if profile.report.settings.stacks { absence } else { "There are no sites with --no-stacks." };
+    Pane { title: format!("{what} sites, by {by}"), absence, ..Pane::default() }
+}
+
+pub fn growing(profile: &Profile, Choice { blame, files }: Choice) -> Pane {
+    // By stack: a site, the rate, the live bytes, and for how long it has kept growing.
+    let mut stacks = BTreeMap::<_, (&Site, u64, u64, Option<u64>)>::new();
+    for trend in profile.trends.iter().filter(|trend| trend.blame == blame) {
+        let site = &profile.sites[trend.site];
+        if files || !site.file_backed {
+            let sum = stacks.entry(key(profile, site)).or_insert((site, 0, 0, None));
+            *sum =
+                (site, sum.1 + trend.rate(), sum.2 + trend.live_bytes, sum.3.max(trend.sustained.map(|it| it.age_ns)));
+        }
+    }
+    let mut stacks = Vec::from_iter(stacks.into_values());
+    stacks.sort_by_key(|&(_, speed, ..)| Reverse(speed));
+    let rows = stacks.into_iter().take(MOST_ROWS).map(|(site, speed, bytes, age_ns)| {
+        let (program, frames) = (profile.program(site), profile.inner_frames(site));
+        let is_listed = profile.report.leaks.iter().any(|leak| leak.program == program && leak.frames == frames);
+        let age = age_ns.filter(|_| is_listed).map(age);
+        Row {
+            is_leak: age.is_some(),
+            ..site_row(profile, site, vec![rate(speed), age.unwrap_or_default(), size(bytes)])
+        }
+    });
+    Pane {
+        columns: &["rate", "leak for", "holds", "site"],
+        rows: rows.collect(),
+        ..site_pane(profile, "Growing", blame, "Nothing has grown in the last ten seconds.")
+    }
+}
+
+pub fn largest(profile: &Profile, Choice { blame, files }: Choice) -> Pane {
+    let mut stacks = BTreeMap::<_, (&Site, u64)>::new();
+    for (site, bytes) in
+        profile.parts(View { metric: Metric::EndRss, blame }).filter(|(site, _)| files || !site.file_backed)
+    {
+        stacks.entry(key(profile, site)).or_insert((site, 0)).1 += bytes;
+    }
+    let mut stacks = Vec::from_iter(stacks.into_values());
+    stacks.sort_by_key(|&(_, bytes)| Reverse(bytes));
+    let rows = stacks.into_iter().take(MOST_ROWS).map(|(site, bytes)| site_row(profile, site, vec![size(bytes)]));
+    Pane {
+        columns: &["resident", "site"],
+        rows: rows.collect(),
+        ..site_pane(profile, "Largest", blame, "Nothing is resident.")
+    }
+}
+
+pub fn processes(profile: &Profile) -> Pane {
+    let mut running: Vec<_> = profile.report.processes.iter().filter(|process| process.end_ns.is_none()).collect();
+    running.sort_by_key(|process| Reverse(process.value(Metric::EndFootprint)));
+    let row = |process: &&Process| {
+        let metrics = [Metric::EndFootprint, Metric::PeakFootprint, Metric::EndRss];
+        let figures = metrics.into_iter().map(|metric| process.metrics[&metric].text());
+        let details = [format!("Process {}: {}", process.pid, process.executable), command_line(&process.command)];
+        Row {
+            cells: figures.chain([process.pid.to_string(), printable(&process.label)]).collect(),
+            details: details.iter().map(|line| printable(line)).collect(),
+            is_leak: false,
+        }
+    };
+    Pane {
+        title: format!("Processes: {}", count(running.len() as u64)),
+        columns: &["footprint", "peak", "RSS", "pid", "program"],
+        rows: running.iter().take(MOST_ROWS).map(row).collect(),
+        absence: "None is running.",
+    }
+}

@@ -1,0 +1,116 @@
+//! The summary for a terminal: what the job needs first, then what holds it.
+
+mod sites;
+mod totals;
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+pub use self::sites::leaks_title;
+use super::chart;
+use super::text::{command_line, ending, printable, shorten, table};
+use crate::metric::{Metric, Quality, count, duration, size};
+use crate::profile::{Findings, Process, Report, SharedFile, StartedBy};
+
+const TOP: usize = 5;
+const NAME_LETTERS: usize = 72;
+
+pub fn render(Findings { report, profile }: Findings, columns: Option<usize>) -> String {
+    let chart = profile.map(|profile| chart::render(profile, columns)).unwrap_or_default();
+    let mut sections = vec![heading(report), totals::render(report), chart, sites::leaks(report)];
+    sections.extend(sites::holders(report));
+    sections.extend([processes(report), shared_files(report), mappings(report)]);
+    sections.push(remarks(report).into_iter().map(|line| line + "\n").collect());
+    sections.into_iter().filter(|section| !section.is_empty()).collect::<Vec<_>>().join("\n")
+}
+
+fn heading(report: &Report) -> String {
+    let time = |metric| duration(report.value(metric).unwrap_or(0));
+    let limit =
+        report.settings.memory_limit_bytes.map_or(String::new(), |bytes| format!(" under a limit of {}", size(bytes)));
+    let command = printable(&shorten(&command_line(&report.command), NAME_LETTERS));
+    format!(
+        "tracer: {command} {} after {} ({} of CPU){limit}\n",
+        ending(report.exit),
+        time(Metric::WallTime),
+        time(Metric::CpuTime)
+    )
+}
+
+fn processes(report: &Report) -> String {
+    let mut ranked: Vec<&Process> =
+        report.processes.iter().filter(|process| process.started_by != StartedBy::Vfork).collect();
+    if ranked.len() < 2 {
+        return String::new();
+    }
+    ranked.sort_by_key(|process| Reverse(process.own_peak_bytes().max(process.share_at_peak_bytes.unwrap_or(0))));
+    // Whatever made up much of the tree's peak is shown, however it ranks alone.
+    let notable = report.value(Metric::PeakFootprint).unwrap_or(0) / 10;
+    let shown =
+        ranked.iter().enumerate().filter(|(rank, process)| *rank < TOP || process.share_at_peak_bytes > Some(notable));
+    let mut rows = vec![["own peak", "at job's peak", "wall", "CPU", "pid", "program"].map(String::from)];
+    for (_, process) in shown {
+        let time = |metric| duration(process.value(metric).unwrap_or(0));
+        let share = process.share_at_peak_bytes.map_or("-".to_owned(), size);
+        let peak = process.metrics[&Metric::PeakFootprint].text();
+        rows.push([
+            peak,
+            share,
+            time(Metric::WallTime),
+            time(Metric::CpuTime),
+            process.pid.to_string(),
+            process.label.clone(),
+        ]);
+    }
+    let together = ranked.iter().filter(|process| process.share_at_peak_bytes.is_some()).count();
+    let title = format!("The largest of {} processes; {together} ran at the job's peak", count(ranked.len() as u64));
+    format!("{title}\n{}", table(">>>>><", &rows))
+}
+
+fn shared_files(report: &Report) -> String {
+    let row = |file: &SharedFile| {
+        let writer = file.writer_id.map(|id| &report.processes[id as usize]);
+        let writer =
+            writer.map_or(String::new(), |process| format!("written by {} (pid {})", process.label, process.pid));
+        [size(file.bytes), shorten(&file.path, NAME_LETTERS), writer]
+    };
+    let rows: Vec<_> = report.shared_files.iter().take(TOP).map(row).collect();
+    if rows.is_empty() { String::new() } else { format!("Files in memory at the peak\n{}", table("><<", &rows)) }
+}
+
+fn mappings(report: &Report) -> String {
+    let mut rows = vec![["resident", "mapped", "name"].map(String::from)];
+    for mapping in report.mappings.iter().take(TOP) {
+        rows.push([
+            size(mapping.peak_resident_bytes),
+            size(mapping.peak_mapped_bytes),
+            shorten(&mapping.name, NAME_LETTERS),
+        ]);
+    }
+    if rows.len() == 1 {
+        String::new()
+    } else {
+        format!("The largest mappings, each at its own peak\n{}", table(">><", &rows))
+    }
+}
+
+/// Why figures are marked, and the warnings.
+pub fn remarks(report: &Report) -> Vec<String> {
+    let mut doubts = BTreeMap::<_, Vec<&str>>::new();
+    for (metric, measured) in &report.metrics {
+        let always_approximate = matches!(metric, Metric::SuggestedLimit | Metric::CpuTime);
+        if matches!(measured.quality, Quality::Approximate | Quality::Incomplete) && !always_approximate {
+            doubts
+                .entry((measured.quality, measured.reason.as_deref().unwrap_or_default()))
+                .or_default()
+                .push(metric.name());
+        }
+    }
+    let doubts = doubts
+        .into_iter()
+        .map(|((quality, reason), metrics)| format!("{} ({}): {reason}.", quality.name(), metrics.join(", ")));
+    doubts
+        .chain(report.warnings.iter().map(|warning| format!("warning: {warning}")))
+        .map(|line| printable(&line))
+        .collect()
+}

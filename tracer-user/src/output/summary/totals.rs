@@ -1,0 +1,105 @@
+//! The summary's first table: what the job needs, and what that consists of.
+
+use crate::metric::{Metric, count, duration, size};
+use crate::output::text::table;
+use crate::profile::{Composition, Mode, Report};
+
+fn percent(part: u64, whole: u64) -> String {
+    let percent = part as f64 * 100.0 / whole.max(1) as f64;
+    if (0.0..0.1).contains(&percent) && part > 0 { "under 0.1%".to_owned() } else { format!("{percent:.1}%") }
+}
+
+/// `1.0 MiB anonymous + 2.0 MiB shared`
+fn sum(parts: &[(u64, &str)]) -> String {
+    let present = parts.iter().filter(|(bytes, _)| *bytes > 0);
+    present.map(|(bytes, name)| format!("{} {name}", size(*bytes))).collect::<Vec<_>>().join(" + ")
+}
+
+fn footprint(parts: Composition) -> String {
+    sum(&[
+        (parts.anon_bytes, "anonymous"),
+        (parts.swap_bytes, "swapped"),
+        (parts.shmem_bytes, "shared"),
+        (parts.hugetlb_bytes, "hugetlb"),
+        (parts.page_table_bytes, "page tables"),
+    ])
+}
+
+pub fn render(report: &Report) -> String {
+    let value = |metric| report.value(metric).unwrap_or(0);
+    let text = |metric| report.metrics[&metric].text();
+    let row = |title: &str, metric: Metric, note: String| [title.to_owned(), text(metric), metric.to_string(), note];
+    let more = |note: String| [String::new(), String::new(), String::new(), note];
+    let at = |metric| duration(report.metrics[&metric].at_ns.unwrap_or(0));
+    let parts = |metric| report.at_peak.get(&metric).copied().unwrap_or_default();
+    let (need, resident): (Composition, Composition) = (parts(Metric::PeakFootprint), parts(Metric::PeakRss));
+    let machine = report.system.memory_total_bytes;
+    let share = percent(value(Metric::PeakFootprint), machine);
+    let mut rows = vec![
+        row(
+            "Needs",
+            Metric::PeakFootprint,
+            format!("at {}; {share} of this machine's {}", at(Metric::PeakFootprint), size(machine)),
+        ),
+        more(footprint(need)),
+        row("Safe limit", Metric::SuggestedLimit, "for a container without swap".to_owned()),
+        row(
+            "Anonymous",
+            Metric::PeakAnon,
+            format!(
+                "touched; reserved: {} of anonymous mappings, {} in all",
+                text(Metric::PeakVirtualAnon),
+                text(Metric::PeakVirtual)
+            ),
+        ),
+        row("File-backed", Metric::PeakFile, "the kernel can reclaim it, so it is not needed".to_owned()),
+    ];
+    if report.trigger.is_some() || report.settings.mode == Mode::Attach {
+        let title = if report.trigger.is_some() { "At this moment" } else { "At the end" };
+        rows.insert(2, row(title, Metric::EndFootprint, footprint(report.at_end)));
+    }
+    let rare = [("Shared", Metric::PeakShmem, "mapped, summed over processes"), ("Swapped", Metric::PeakSwap, "")];
+    rows.extend(
+        rare.iter()
+            .filter(|(_, metric, _)| value(*metric) > 0)
+            .map(|&(title, metric, note)| row(title, metric, note.to_owned())),
+    );
+    if need.hugetlb_bytes > 0 {
+        rows.push([
+            "Huge pages".to_owned(),
+            size(need.hugetlb_bytes),
+            String::new(),
+            "hugetlb, which RSS leaves out".to_owned(),
+        ]);
+    }
+    let resident = sum(&[
+        (resident.anon_bytes, "anonymous"),
+        (resident.file_bytes, "file-backed"),
+        (resident.shmem_bytes, "shared"),
+    ]);
+    rows.push(row("Resident", Metric::PeakRss, format!("as top counts it: {resident}")));
+    if report.value(Metric::PeakHeap).is_none() {
+        rows.push(row(
+            "Heap",
+            Metric::PeakHeap,
+            report.metrics[&Metric::PeakHeap].reason.as_deref().unwrap_or_default().to_owned(),
+        ));
+    } else {
+        let per_second =
+            |metric| (u128::from(value(metric)) * 1_000_000_000 / u128::from(value(Metric::WallTime).max(1))) as u64;
+        let (calls, bytes) = (count(per_second(Metric::HeapAllocations)), size(per_second(Metric::HeapAllocated)));
+        let temporary = percent(value(Metric::HeapTemporary), value(Metric::HeapAllocations));
+        rows.push(row(
+            "Heap",
+            Metric::PeakHeap,
+            format!("requested from malloc; {} unfreed at the end", text(Metric::HeapUnfreed)),
+        ));
+        let allocated = text(Metric::HeapAllocated);
+        rows.push(row(
+            "Allocations",
+            Metric::HeapAllocations,
+            format!("{calls}/s, {temporary} temporary; {allocated} in all, {bytes}/s"),
+        ));
+    }
+    table("<><<", &rows)
+}
