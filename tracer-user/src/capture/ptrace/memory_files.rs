@@ -9,8 +9,8 @@ use std::path::{Path, PathBuf};
 use rustc_hash::FxHashMap;
 use tracer_ebpf::record::TMPFS_MAGIC;
 
+use super::queue::Queue;
 use super::space::NOTABLE_BYTES;
-use super::tree::Queue;
 use crate::capture::files::{Description, Files};
 use crate::capture::snapshot;
 use crate::event::{Event, FileId, SharingEvent, SpaceId};

@@ -5,9 +5,9 @@
 
 use rustc_hash::FxHashMap;
 
+use super::queue::Queue;
 use super::reading::Occasion;
 use super::space::Space;
-use super::tree::Queue;
 use super::work_ns;
 use crate::capture::snapshot;
 use crate::event::{Doubt, Event, Scope, SharingEvent};
@@ -68,17 +68,14 @@ impl Shares {
         }
     }
 
-    fn sample(&mut self, mut sharers: Vec<(&Space, u32)>, mut shmem: u64) {
+    fn sample(&mut self, mut sharers: Vec<(&Space, u32)>, shmem: u64) {
         // A page that one space gives up during the sample must not count for it, and then in full for another.
         sharers.sort_by_key(|(space, _)| space.releases_under_way);
-        let (started_ns, mut anon, mut own_anon) = (work_ns(), 0, 0);
-        for (space, thread) in sharers {
-            let own = snapshot::proportions(thread);
-            anon += space.counters.anon;
-            own_anon += own.own_anon_bytes;
-            shmem = shmem - space.counters.shmem + own.own_shmem_bytes;
-        }
-        (self.duplicate_anon_bytes, self.shmem_bytes) = (anon.saturating_sub(own_anon), shmem);
+        let started_ns = work_ns();
+        let own = snapshot::summed_proportions(sharers.iter().map(|&(_, thread)| thread));
+        let counted = |bytes: fn(&Space) -> u64| sharers.iter().map(|(space, _)| bytes(space)).sum::<u64>();
+        self.duplicate_anon_bytes = counted(|space| space.counters.anon).saturating_sub(own.own_anon_bytes);
+        self.shmem_bytes = shmem - counted(|space| space.counters.shmem) + own.own_shmem_bytes;
         (self.cpu_since_sample_ns, self.sample_cost_ns) = (0, work_ns() - started_ns);
     }
 

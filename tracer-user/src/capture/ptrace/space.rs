@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use super::counters::Counters;
-use super::pagemap::Residency;
-use super::tree::Queue;
+use super::queue::Queue;
+use super::residency::Residency;
 use crate::event::{
     Address, Backing, Cause, Counter, Event, MapEvent, NewMapping, Purpose, Scope, Sink, SpaceId, Span,
 };

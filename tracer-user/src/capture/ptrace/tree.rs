@@ -10,42 +10,19 @@ use super::counters::Counters;
 use super::memory_files::MemoryFiles;
 use super::oom::OomKills;
 use super::polling::Polled;
+use super::queue::Queue;
 use super::reading::{Highest, Occasion};
 use super::sharing::Shares;
 use super::space::Space;
 use super::stacks::Stacks;
 use crate::capture::files::Files;
 use crate::capture::tracee::Tracee;
-use crate::capture::{Options, now_ns, snapshot};
-use crate::event::{Birth, Death, Doubt, Event, ProcessEvent, ProcessKey, Program, Scope, Sink, SpaceId, ThreadKey};
+use crate::capture::{Options, snapshot};
+use crate::event::{Birth, Death, ProcessEvent, ProcessKey, Program, Scope, SpaceId, ThreadKey};
 use crate::metric::Quality;
 use crate::symbols::Library;
 
 const CODE_SEGMENT_32: u64 = 0x23;
-
-/// Events that wait for the collector.
-#[derive(Default)]
-pub struct Queue(pub Vec<(u64, Event)>);
-
-impl Sink for Queue {
-    fn accept(&mut self, time_ns: u64, event: Event) {
-        self.0.push((time_ns, event));
-    }
-}
-
-impl Queue {
-    pub fn send(&mut self, event: Event) {
-        self.accept(now_ns(), event);
-    }
-
-    pub fn doubt(&mut self, pid: u32, scope: Scope, quality: Quality, reason: &str) {
-        self.send(Event::Doubt { pid: Some(pid), doubt: Doubt::new(scope, quality, reason) });
-    }
-
-    fn process(&mut self, event: ProcessEvent) {
-        self.send(Event::Process(event));
-    }
-}
 
 pub struct Process {
     pub space: SpaceId,
@@ -85,7 +62,7 @@ pub struct Tree {
     pub shares: Shares,
     pub highest: Highest,
     pub oom_kills: OomKills,
-    pub warnings: FxHashSet<String>,
+    warnings: FxHashSet<String>,
     spaces_made: u32,
 }
 

@@ -1,0 +1,28 @@
+//! Events that wait for the collector.
+
+use crate::capture::now_ns;
+use crate::event::{Doubt, Event, ProcessEvent, Scope, Sink};
+use crate::metric::Quality;
+
+#[derive(Default)]
+pub struct Queue(pub Vec<(u64, Event)>);
+
+impl Sink for Queue {
+    fn accept(&mut self, time_ns: u64, event: Event) {
+        self.0.push((time_ns, event));
+    }
+}
+
+impl Queue {
+    pub fn send(&mut self, event: Event) {
+        self.accept(now_ns(), event);
+    }
+
+    pub fn doubt(&mut self, pid: u32, scope: Scope, quality: Quality, reason: &str) {
+        self.send(Event::Doubt { pid: Some(pid), doubt: Doubt::new(scope, quality, reason) });
+    }
+
+    pub fn process(&mut self, event: ProcessEvent) {
+        self.send(Event::Process(event));
+    }
+}
