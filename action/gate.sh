@@ -8,10 +8,11 @@ refuse() {
     exit 2
 }
 
-# Adds each line of $2 that is not blank as one flag, with $1 in front.
+# Adds each line of $2 that is not blank as one flag, with $1 in front. `--flag value` becomes `--flag=value`.
 add_lines() {
     local line
     while read -r line; do
+        if [[ $line =~ ^(--[a-z-]+)[[:space:]]+(.*)$ ]]; then line=${BASH_REMATCH[1]}=${BASH_REMATCH[2]}; fi
         if [[ -n $line ]]; then flags+=("$1$line"); fi
     done <<<"${2//$'\r'/}"
 }

@@ -71,7 +71,7 @@ fn a_step_updates_and_uses_a_baseline(bench: &Bench) {
     step(bench, &[baseline, ("GATE_RUN", "./indexer 16 0 0"), ("GATE_UPDATE_BASELINE", "True")], 0);
     step(bench, &[baseline, larger], 1);
     step(bench, &[baseline, larger, ("GATE_TOLERANCE", "60%"), ("GATE_RUNS", "2")], 0);
-    step(bench, &[baseline, larger, ("GATE_ARGUMENTS", "--compare=peak_file=1G\n")], 0);
+    step(bench, &[baseline, larger, ("GATE_ARGUMENTS", "--compare=peak_file=1G\n --compare  peak_swap = 1 G\n")], 0);
 }
 
 /// `cargo` and `sudo` are stand-ins that print their arguments.

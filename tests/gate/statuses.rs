@@ -23,6 +23,8 @@ fn bad_usage_is_2_and_runs_nothing(bench: &Bench) {
     let cases = [
         ("", "no limit"),
         ("--max peak_fotprint=1GiB", "did you mean peak_footprint?"),
+        ("--max memory=1GiB", "is not a metric; `tracer explain`"),
+        ("--max heap_allocations=50.000", "a point marks decimals"),
         ("--max peak_anon=1GiBs", "did you mean GiB?"),
         ("--max-function main:wall_time=1s", "a function has no wall_time"),
         ("--budget typo.toml", "typo.toml:3: \"peak_fotprint\" is not a metric; did you mean peak_footprint?"),

@@ -5,7 +5,7 @@ use std::io::Write;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 
 use super::destination::Destination;
 use super::say;
@@ -13,6 +13,7 @@ use crate::capture::{self, Caller, Command, Options, Outcome};
 use crate::compare::{Search, Step};
 use crate::metric::{Metric, Unit, duration, size};
 use crate::output::fit::{self, Fit};
+use crate::output::json;
 use crate::output::text::{ending, printable};
 
 const NO_LIMIT_PASSES: i32 = 1;
@@ -24,7 +25,7 @@ pub struct Arguments {
     #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u32).range(1..=1000))]
     runs: u32,
     /// When a run counts as stalled [default: three times the first run, plus 5s]
-    #[arg(long, value_name = "DURATION", value_parser = |text: &str| Unit::Nanoseconds.parse(text).map(Duration::from_nanos))]
+    #[arg(long, value_name = "DURATION", value_parser = parse_timeout)]
     timeout: Option<Duration>,
     /// Write the result as JSON
     #[arg(long, value_name = "FILE")]
@@ -35,6 +36,12 @@ pub struct Arguments {
     /// The command and its arguments; it must be safe to repeat, and to kill halfway
     #[arg(required = true, trailing_var_arg = true, value_name = "COMMAND")]
     command: Vec<OsString>,
+}
+
+fn parse_timeout(text: &str) -> Result<Duration> {
+    let nanoseconds = Unit::Nanoseconds.parse(text)?;
+    ensure!(nanoseconds > 0, "no run ends in no time; give a longer one, or leave --timeout out");
+    Ok(Duration::from_nanos(nanoseconds))
 }
 
 pub fn execute(Arguments { runs, timeout, json, as_root, command }: Arguments) -> Result<i32> {
@@ -60,7 +67,8 @@ pub fn execute(Arguments { runs, timeout, json, as_root, command }: Arguments) -
     let mut search = Search::new(footprint, suggested, ceiling_bytes, runs);
     let Some(limit_bytes) = run_trials(&command, &mut search, runs, patience)? else {
         say(&format!(
-            "tracer: the command fails even under {}, so it does not fail for lack of memory alone\n",
+            "tracer: the command fails even under {}, so it does not fail for lack of memory alone; \
+             if it stalled, raise --timeout\n",
             size(ceiling_bytes)
         ));
         return Ok(NO_LIMIT_PASSES);
@@ -75,8 +83,10 @@ pub fn execute(Arguments { runs, timeout, json, as_root, command }: Arguments) -
         peak_footprint_bytes: footprint,
         suggested_limit_bytes: suggested,
     };
-    let shown = std::io::stdout().write_all(fit::render(&result).as_bytes());
-    json.map(|file| file.write(|out| Ok(serde_json::to_writer_pretty(out, &result)?))).transpose()?;
+    // It is not wrapped at the terminal's width, because its lines are there to be pasted.
+    let text = if json.as_ref().is_some_and(Destination::is_stdout) { String::new() } else { fit::render(&result) };
+    let shown = std::io::stdout().write_all(text.as_bytes());
+    json.map(|file| file.write(|out| json::write(&result, out))).transpose()?;
     Ok(shown.map(|()| 0)?)
 }
 

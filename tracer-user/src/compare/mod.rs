@@ -2,6 +2,7 @@
 
 pub mod diff;
 pub mod gate;
+mod parts;
 mod search;
 
 pub use search::{Search, Step};

@@ -2,6 +2,7 @@
 
 mod measurement;
 mod quantity;
+pub mod spelling;
 mod table;
 
 pub use measurement::{Measurement, Metrics, Quality};

@@ -4,6 +4,8 @@ use anyhow::{Context, Result, anyhow, ensure};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::spelling;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Unit {
@@ -94,20 +96,23 @@ fn parse_duration(text: &str) -> Result<u64> {
 /// A decimal number times the factor of its suffix, rounded down, without floating-point error.
 /// For a suffix without a factor, the nearest of `units` is suggested.
 fn scaled(text: &str, units: &[&str], factor: impl Fn(&str) -> Option<u64>) -> Result<u64> {
-    let plain: String =
-        text.to_lowercase().chars().filter(|&letter| !letter.is_whitespace() && letter != '_').collect();
+    let plain = text.trim().to_lowercase();
     ensure!(!plain.contains(','), "a comma can separate thousands or decimals, so leave it out or use a point");
-    let (number, suffix) =
-        plain.split_at(plain.find(|letter: char| !letter.is_ascii_digit() && letter != '.').unwrap_or(plain.len()));
-    let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
-    let digits: u128 = format!("{whole}{fraction}").parse().ok().context("it does not start with a number")?;
-    let factor = factor(suffix).with_context(|| {
-        let likeness = |unit: &&&str| (strsim::jaro_winkler(&unit.to_lowercase(), suffix) * 1000.0) as u32;
-        let nearest = units.iter().find(|unit| suffix.starts_with(&unit[..1].to_lowercase()));
-        let nearest = nearest.or(units.iter().max_by_key(likeness).filter(|unit| likeness(unit) > 500));
-        let hint = nearest.map_or(String::new(), |unit| format!(" (did you mean {unit}?)"));
+    let is_gap = |letter: char| letter.is_whitespace() || letter == '_';
+    let in_number = |letter: char| letter.is_ascii_digit() || letter == '.' || is_gap(letter);
+    let (number, suffix) = plain.split_at(plain.find(|letter| !in_number(letter)).unwrap_or(plain.len()));
+    let (whole, fraction) = number.trim_end().split_once('.').unwrap_or((number.trim_end(), ""));
+    ensure!(whole.split(is_gap).skip(1).all(|group| group.len() == 3), "a gap can only separate thousands");
+    let digits: u128 =
+        (whole.replace(is_gap, "") + fraction).parse().ok().context("it does not start with a number")?;
+    let factor = factor(&suffix.replace(is_gap, "")).with_context(|| {
+        let same_start = units.iter().copied().find(|unit| suffix.starts_with(&unit[..1].to_lowercase()));
+        let meant = same_start.or_else(|| spelling::nearest(suffix, units.iter().copied()));
+        let hint = meant.map_or(String::new(), |unit| format!(" (did you mean {unit}?)"));
         format!("the unit {suffix:?} is unknown{hint}")
     })?;
+    // Some write fifty thousand as 50.000.
+    ensure!(factor > 1 || matches!(fraction, "" | "0"), "a point marks decimals, which need a larger unit");
     let value = digits.checked_mul(factor.into()).zip(10u128.checked_pow(fraction.len() as u32));
     value.and_then(|(value, divisor)| u64::try_from(value / divisor).ok()).context("it is too large")
 }
@@ -122,6 +127,7 @@ mod tests {
         {
             assert_eq!(parse_size(text).unwrap(), 65 << 20, "{text}");
         }
+        assert_eq!(parse_size("1 024 KiB").unwrap(), 1 << 20);
         assert_eq!(parse_size("65MB").unwrap(), 65_000_000);
         assert_eq!(parse_size(".5GiB").unwrap(), 1 << 29);
         assert_eq!(parse_size("4.35kB").unwrap(), 4350);
@@ -136,6 +142,9 @@ mod tests {
             ("5 MiBs", "did you mean MiB?"),
             ("2 gigs", "did you mean GiB?"),
             ("1,5G", "comma"),
+            ("1 5G", "gap"),
+            ("50.000", "point"),
+            ("0.5", "larger unit"),
             ("99999999T", "large"),
         ];
         for (text, cause) in cases {

@@ -3,11 +3,11 @@
 use std::fmt;
 use std::str::FromStr;
 
-use anyhow::bail;
+use anyhow::Context;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::Unit;
+use super::{Unit, spelling};
 
 /// What a metric's name stands for.
 pub struct Definition {
@@ -187,6 +187,11 @@ impl Metric {
         )
     }
 
+    /// Whether it is a level at one moment, and so not a sum over processes or time.
+    pub fn is_peak(self) -> bool {
+        self.name().starts_with("peak_")
+    }
+
     pub fn is_resident(self) -> bool {
         matches!(
             self,
@@ -228,14 +233,12 @@ impl FromStr for Metric {
     type Err = anyhow::Error;
 
     fn from_str(text: &str) -> anyhow::Result<Self> {
-        let wanted = text.trim().to_lowercase().replace('-', "_");
-        let distance = |metric: &&Self| strsim::damerau_levenshtein(metric.name(), &wanted);
-        let named = Self::ALL.iter().find(|metric| wanted.len() > 2 && metric.name().ends_with(&wanted));
-        let nearest = *named.or(Self::ALL.iter().min_by_key(distance)).expect("the table is not empty");
-        if nearest.name() != wanted {
-            bail!("{text:?} is not a metric; did you mean {nearest}? `tracer explain` lists them all");
-        }
-        Ok(nearest)
+        let wanted = spelling::canonical(text);
+        Self::ALL.iter().copied().find(|metric| metric.name() == wanted).with_context(|| {
+            let meant = spelling::nearest(&wanted, Self::ALL.iter().map(|metric| metric.name()));
+            let hint = meant.map_or(String::new(), |name| format!("did you mean {name}? "));
+            format!("{text:?} is not a metric; {hint}`tracer explain` lists them all")
+        })
     }
 }
 
@@ -248,7 +251,7 @@ mod tests {
         for &metric in Metric::ALL {
             assert_eq!(metric.name().parse::<Metric>().unwrap(), metric);
         }
-        assert_eq!(" Peak-RSS ".parse::<Metric>().unwrap(), Metric::PeakRss);
+        assert_eq!([" Peak-RSS ", "peak rss"].map(|text| text.parse().ok()), [Some(Metric::PeakRss); 2]);
     }
 
     #[test]

@@ -110,6 +110,5 @@ pub fn write_json(diff: &Diff, out: &mut dyn Write) -> Result<()> {
         "processes": diff.processes,
         "warnings": diff.warnings,
     });
-    serde_json::to_writer_pretty(&mut *out, &document)?;
-    writeln!(out)
+    super::json::write(&document, out)
 }

@@ -1,15 +1,16 @@
-//! The JSON report and its schema.
+//! JSON documents, and the report's schema.
 
 use std::io::{Result, Write};
 
+use serde::Serialize;
+
 use crate::profile::Report;
 
-pub fn write(report: &Report, out: &mut dyn Write) -> Result<()> {
-    serde_json::to_writer_pretty(&mut *out, report)?;
+pub fn write(document: &impl Serialize, out: &mut dyn Write) -> Result<()> {
+    serde_json::to_writer_pretty(&mut *out, document)?;
     writeln!(out)
 }
 
 pub fn write_schema(out: &mut dyn Write) -> Result<()> {
-    serde_json::to_writer_pretty(&mut *out, &schemars::schema_for!(Report))?;
-    writeln!(out)
+    write(&schemars::schema_for!(Report), out)
 }

@@ -1,17 +1,20 @@
 //! `tracer gate`
 
-mod files;
+mod baseline;
+mod distinct;
 mod given;
 mod limits;
 mod probes;
+mod verdict;
 
 use std::path::PathBuf;
 
 use anyhow::Result;
 
-use self::files::{BaselineFile, VerdictFiles, VerdictFlags};
+use self::baseline::BaselineFile;
 use self::given::Given;
 use self::limits::{LimitFlags, Limits};
+use self::verdict::{VerdictFiles, VerdictFlags};
 use super::options::{Launching, Tracing};
 use super::outputs::{OutputFlags, Outputs, read_stored};
 use super::{BadUsage, complain, say};
@@ -64,7 +67,7 @@ pub fn execute(arguments: Arguments) -> Result<i32> {
     };
     let verdict_files = verdict.open(caller)?;
     let new_baseline = BaselineFile::open(&limits, &stored, caller)?;
-    files::check_distinct(&given).map_err(bad_usage)?;
+    distinct::check(&given).map_err(bad_usage)?;
     let measured = if stored.is_empty() { measure(&command, &options, runs, &given, &mut outputs) } else { Ok(stored) };
     match measured {
         Ok(runs) => judge(&limits, &runs, outputs, verdict_files, new_baseline),

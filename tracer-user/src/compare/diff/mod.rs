@@ -7,13 +7,14 @@ mod whole;
 
 use serde::Serialize;
 
-pub use names::{Programs, stable_name};
+use names::{Programs, stable_name};
 pub use processes::{ProcessChange, processes};
 pub use sites::{SiteChange, sites};
 pub use whole::{Diff, Merged};
 
+use super::parts::footprint_parts;
 use crate::metric::{Measurement, Metric};
-use crate::profile::{Composition, Report};
+use crate::profile::Report;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 pub struct Change {
@@ -48,26 +49,16 @@ impl MetricChange {
 }
 
 /// Every metric, changed or not.
-pub fn metrics(before: &Report, after: &Report) -> Vec<MetricChange> {
+fn metrics(before: &Report, after: &Report) -> Vec<MetricChange> {
     let pair = |(&metric, before): (&Metric, &Measurement)| {
         Some(MetricChange { metric, before: before.clone(), after: after.metrics.get(&metric)?.clone() })
     };
     before.metrics.iter().filter_map(pair).collect()
 }
 
-/// The kinds of memory in `peak_footprint` that changed, largest change first.
-pub fn kinds(before: &Report, after: &Report) -> Vec<(&'static str, Change)> {
-    let parts = |report: &Report| {
-        let at: Composition = report.at_peak.get(&Metric::PeakFootprint).copied().unwrap_or_default();
-        [
-            ("anonymous", at.anon_bytes),
-            ("swapped", at.swap_bytes),
-            ("shared", at.shmem_bytes),
-            ("hugetlb", at.hugetlb_bytes),
-            ("page tables", at.page_table_bytes),
-        ]
-    };
-    let pairs = parts(before).into_iter().zip(parts(after));
+/// The kinds of memory in a footprint that changed, largest change first.
+pub fn kinds(before: &Report, after: &Report, metric: Metric) -> Vec<(&'static str, Change)> {
+    let pairs = footprint_parts(before, metric).into_iter().zip(footprint_parts(after, metric));
     let mut kinds: Vec<_> = pairs.map(|((name, before), (_, after))| (name, Change { before, after })).collect();
     kinds.retain(|(_, change)| change.distance() > 0);
     kinds.sort_by_key(|(_, change)| std::cmp::Reverse(change.distance()));

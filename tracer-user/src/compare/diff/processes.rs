@@ -7,8 +7,9 @@ use rustc_hash::FxHashSet;
 use serde::Serialize;
 
 use super::{Change, Programs};
+use crate::compare::parts::with_memory;
 use crate::metric::Metric;
-use crate::profile::{Process, Report, StartedBy};
+use crate::profile::Report;
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct ProcessChange {
@@ -18,10 +19,6 @@ pub struct ProcessChange {
     #[serde(flatten)]
     pub change: Change,
     pub runs: Change,
-}
-
-fn with_memory(report: &Report) -> impl Iterator<Item = &Process> {
-    report.processes.iter().filter(|process| process.started_by != StartedBy::Vfork)
 }
 
 /// The processes for which `metric` or the number of runs changed, largest change first.
@@ -34,7 +31,6 @@ pub fn processes(before: &Report, after: &Report, metric: Metric) -> Vec<Process
     let programs = Programs::of(before, after);
     let [old, new] =
         [before, after].map(|report| with_memory(report).map(|process| &*process.label).collect::<FxHashSet<_>>());
-    let is_peak = metric.name().starts_with("peak_");
     let mut matched = BTreeMap::<&str, ([u64; 2], [u64; 2], Vec<&str>)>::new();
     for (side, report) in [before, after].into_iter().enumerate() {
         for process in with_memory(report) {
@@ -42,7 +38,7 @@ pub fn processes(before: &Report, after: &Report, metric: Metric) -> Vec<Process
             let key =
                 if old.contains(label) && new.contains(label) { label } else { programs.later_name(process.name()) };
             let (values, runs, labels) = matched.entry(key).or_default();
-            values[side] = if is_peak { values[side].max(value) } else { values[side].saturating_add(value) };
+            values[side] = if metric.is_peak() { values[side].max(value) } else { values[side].saturating_add(value) };
             runs[side] += 1;
             labels.push(label);
         }

@@ -47,7 +47,7 @@ impl<'a> Diff<'a> {
             after,
             view,
             metrics: super::metrics(old, new),
-            kinds: super::kinds(old, new),
+            kinds: super::kinds(old, new, Metric::PeakFootprint),
             sites,
             processes: super::processes(old, new, Metric::PeakFootprint),
             warnings: doubts.into_iter().filter(|(holds, _)| *holds).map(|(_, doubt)| doubt.to_owned()).collect(),

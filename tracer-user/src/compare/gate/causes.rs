@@ -7,6 +7,7 @@ use serde::Serialize;
 
 use super::{Limit, Subject, Suppression, reading};
 use crate::compare::diff::{self, Change};
+use crate::compare::parts::footprint_parts;
 use crate::metric::{Metric, Unit};
 use crate::profile::{Findings, Profile, Report, TopSite, View};
 
@@ -55,7 +56,8 @@ impl Cause {
 fn explained_by(metric: Metric) -> Vec<(Metric, &'static str)> {
     match metric {
         _ if metric.has_stacks() => vec![(metric, "")],
-        _ if is_footprint(metric) => vec![(Metric::PeakAnon, ""), (Metric::PeakRss, "[shared memory")],
+        _ if is_peak_footprint(metric) => vec![(Metric::PeakAnon, ""), (Metric::PeakRss, "[shared memory")],
+        Metric::EndFootprint => vec![(Metric::EndAnon, ""), (Metric::EndRss, "[shared memory")],
         Metric::PeakShmem => vec![(Metric::PeakRss, "[shared memory")],
         Metric::PeakFile => vec![(Metric::PeakRss, "[file ")],
         _ if metric.is_virtual() => vec![(Metric::PeakVirtualAnon, ""), (Metric::PeakVirtualFile, "")],
@@ -64,12 +66,16 @@ fn explained_by(metric: Metric) -> Vec<(Metric, &'static str)> {
     }
 }
 
-fn is_footprint(metric: Metric) -> bool {
+fn is_peak_footprint(metric: Metric) -> bool {
     matches!(metric, Metric::PeakFootprint | Metric::SuggestedLimit)
 }
 
+fn is_footprint(metric: Metric) -> bool {
+    is_peak_footprint(metric) || metric == Metric::EndFootprint
+}
+
 fn of_a_process(metric: Metric) -> Metric {
-    if is_footprint(metric) { Metric::PeakFootprint } else { metric }
+    if is_peak_footprint(metric) { Metric::PeakFootprint } else { metric }
 }
 
 fn starts_with(frames: &[String], start: &str) -> bool {
@@ -80,8 +86,10 @@ fn starts_with(frames: &[String], start: &str) -> bool {
 pub fn grown(metric: Metric, before: Findings, after: Findings, whole: u64) -> Vec<Cause> {
     let mut causes = Vec::new();
     if is_footprint(metric) {
-        let kinds = diff::kinds(before.report, after.report).into_iter();
+        let kinds = diff::kinds(before.report, after.report, metric).into_iter();
         causes.extend(kinds.map(|(name, change)| Cause::changed(CauseKind::Memory, name, change)));
+    }
+    if is_peak_footprint(metric) {
         let old = memory_files(before.report);
         causes.extend(memory_files(after.report).into_iter().map(|(path, after)| {
             Cause::changed(CauseKind::File, path, Change { before: old.get(path).copied().unwrap_or(0), after })
@@ -92,7 +100,7 @@ pub fn grown(metric: Metric, before: Findings, after: Findings, whole: u64) -> V
         let runs = if few > 0 && few != many { format!(" ({few} → {many} runs)") } else { String::new() };
         causes.push(Cause::changed(CauseKind::Process, process.name + &runs, process.change));
     }
-    if is_footprint(metric) {
+    if is_peak_footprint(metric) {
         // More workers raise the peak without any of them growing.
         let old = crowds(before.report);
         for (name, (many, after)) in crowds(after.report) {
@@ -118,10 +126,10 @@ pub fn grown(metric: Metric, before: Findings, after: Findings, whole: u64) -> V
 pub fn largest(limit: &Limit, suppressions: &[Suppression], run: Findings, whole: u64) -> Vec<Cause> {
     let (report, mut causes) = (run.report, Vec::new());
     if limit.subject == Subject::Tree && is_footprint(limit.metric) {
-        let at = report.at_peak.get(&Metric::PeakFootprint).copied().unwrap_or_default();
-        let kinds = ["anonymous", "swapped", "shared", "hugetlb", "page tables"].into_iter();
-        let parts = kinds.zip([at.anon_bytes, at.swap_bytes, at.shmem_bytes, at.hugetlb_bytes, at.page_table_bytes]);
+        let parts = footprint_parts(report, limit.metric);
         causes.extend(parts.map(|(name, bytes)| Cause::new(CauseKind::Memory, name, bytes)));
+    }
+    if limit.subject == Subject::Tree && is_peak_footprint(limit.metric) {
         causes.extend(memory_files(report).into_iter().map(|(path, bytes)| Cause::new(CauseKind::File, path, bytes)));
     }
     let processes: Vec<_> = reading::processes(&limit.subject, report).collect();

@@ -7,6 +7,7 @@ use anyhow::{Context, Result, ensure};
 use serde::Serialize;
 
 use super::Pattern;
+use super::entry::Place;
 use crate::metric::Metric;
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -36,13 +37,6 @@ impl fmt::Display for Subject {
             Self::Function { name } => write!(formatter, "function {name}"),
         }
     }
-}
-
-/// A line of a budget file.
-#[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct Place {
-    pub file: String,
-    pub line: usize,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]

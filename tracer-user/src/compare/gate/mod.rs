@@ -3,6 +3,7 @@
 mod baseline;
 mod budget;
 mod causes;
+mod entry;
 mod limit;
 mod pattern;
 mod reading;
@@ -13,7 +14,7 @@ mod verdict;
 pub use baseline::{Baseline, Comparison};
 pub use budget::Budget;
 pub use causes::{Cause, CauseKind};
-pub use limit::{Limit, Place, Subject};
+pub use limit::{Limit, Subject};
 pub use pattern::Pattern;
 pub use suppression::Suppression;
 pub use tolerance::Tolerance;

@@ -6,6 +6,7 @@ use std::str::FromStr;
 use anyhow::{Result, ensure};
 use serde::Serialize;
 
+use crate::metric::spelling;
 use crate::profile::{Frame, FrameKind};
 
 /// `*` stands for any text. Every other letter stands for itself, so `c++` and `operator[]` need no escapes.
@@ -41,10 +42,8 @@ impl Pattern {
 
     /// `; did you mean NAME?` if one of the names is close.
     pub fn hint<'a>(&self, names: impl Iterator<Item = &'a str>) -> String {
-        let typed = self.0.to_lowercase();
-        let scored = names.map(|name| (strsim::damerau_levenshtein(&name.to_lowercase(), &typed), name));
-        let close = scored.min().filter(|&(distance, _)| (1..=typed.len() / 3).contains(&distance.max(1)));
-        close.filter(|&(_, name)| name != self.0).map_or(String::new(), |(_, name)| format!("; did you mean {name}?"))
+        let meant = spelling::nearest(&self.0, names).filter(|&name| name != self.0);
+        meant.map_or(String::new(), |name| format!("; did you mean {name}?"))
     }
 }
 

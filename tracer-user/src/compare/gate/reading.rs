@@ -4,8 +4,9 @@ use rustc_hash::FxHashMap;
 
 use super::suppression::Marked;
 use super::{Limit, Pattern, Subject, Suppression};
+use crate::compare::parts::with_memory;
 use crate::metric::{Measurement, Metric, Quality, size};
-use crate::profile::{Blame, Findings, FrameKind, Mode, Process, Profile, Report, Site, StartedBy, View};
+use crate::profile::{Blame, Findings, FrameKind, Mode, Process, Profile, Report, Site, View};
 
 pub struct Reading {
     pub measured: Measurement,
@@ -77,17 +78,15 @@ fn known_sites<'a>(profile: &'a Profile, suppressions: &[Suppression]) -> impl I
     profile.sites.iter().filter(move |site| known.has(site))
 }
 
-/// The processes that a limit is about. A vfork child has no memory of its own.
+/// The processes that a limit is about.
 pub fn processes<'a>(subject: &'a Subject, report: &'a Report) -> impl Iterator<Item = &'a Process> {
-    report.processes.iter().filter(move |process| {
-        let Subject::Program { name, arguments } = subject else { return process.started_by != StartedBy::Vfork };
+    with_memory(report).filter(move |process| {
+        let Subject::Program { name, arguments } = subject else { return true };
         let is_named = |name: &Pattern| {
             name.matches_path(&process.executable) || process.command.first().is_some_and(|it| name.matches_path(it))
         };
         let is_given = |wanted: &Pattern| wanted.occurs_in(&process.command.get(1..).unwrap_or_default().join(" "));
-        process.started_by != StartedBy::Vfork
-            && name.as_ref().is_none_or(is_named)
-            && arguments.as_ref().is_none_or(is_given)
+        name.as_ref().is_none_or(is_named) && arguments.as_ref().is_none_or(is_given)
     })
 }
 
@@ -166,6 +165,6 @@ fn of_function(limit: &Limit, name: &Pattern, suppressions: &[Suppression], run:
             if value.saturating_add(hidden) > limit.most { Quality::Incomplete } else { Quality::Approximate };
         measured.doubt(quality, &reason.into(), Some(hidden));
     }
-    let note = metric.name().starts_with("peak_").then(|| "at the job's peak".to_owned());
+    let note = metric.is_peak().then(|| "at the job's peak".to_owned());
     Reading { measured, matched: true, note }
 }

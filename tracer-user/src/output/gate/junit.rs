@@ -1,12 +1,11 @@
 //! The gate's verdict as JUnit XML: a test case for each limit, and one more if the command failed.
 
+use std::collections::HashMap;
 use std::io::{Result, Write};
-
-use quick_xml::escape::escape;
 
 use super::{terminal, wording};
 use crate::compare::gate::{Check, Finding, Verdict};
-use crate::output::text::printable;
+use crate::output::text::markup;
 
 struct Case {
     name: String,
@@ -33,13 +32,8 @@ impl Case {
     }
 }
 
-/// XML 1.0 has no way to write most control characters, or these two.
-fn xml(text: &str) -> String {
-    escape(printable(text).replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}")).into_owned()
-}
-
 fn xml_lines<'a>(lines: impl Iterator<Item = &'a str>) -> String {
-    lines.map(xml).collect::<Vec<_>>().join("\n")
+    lines.map(markup).collect::<Vec<_>>().join("\n")
 }
 
 pub fn write(verdict: &Verdict, name: &str, out: &mut dyn Write) -> Result<()> {
@@ -51,21 +45,22 @@ pub fn write(verdict: &Verdict, name: &str, out: &mut dyn Write) -> Result<()> {
     });
     let mut cases: Vec<_> = verdict.checks.iter().map(Case::of).chain(command).collect();
     // GitLab shows only the first of the cases that share a name.
-    for index in (0..cases.len()).rev() {
-        let earlier = cases[..index].iter().filter(|case| case.name == cases[index].name).count();
-        cases[index].name.extend((earlier > 0).then(|| format!(" ({})", earlier + 1)));
+    let mut uses = HashMap::<_, u32>::new();
+    for case in &mut cases {
+        let uses = uses.entry(case.name.clone()).and_modify(|uses| *uses += 1).or_insert(1);
+        case.name.extend((*uses > 1).then(|| format!(" ({uses})")));
     }
     let [failures, errors, skipped] =
         ["failure", "error", "skipped"].map(|kind| cases.iter().filter(|case| case.element == Some(kind)).count());
-    let (suite, counts) = (xml(name), format!(r#"tests="{}" failures="{failures}" errors="{errors}""#, cases.len()));
+    let (suite, counts) = (markup(name), format!(r#"tests="{}" failures="{failures}" errors="{errors}""#, cases.len()));
     writeln!(out, r#"<?xml version="1.0" encoding="UTF-8"?>"#)?;
     writeln!(out, r#"<testsuites name="tracer" {counts}>"#)?;
     writeln!(out, r#"  <testsuite name="{suite}" {counts} skipped="{skipped}">"#)?;
     for Case { name, element, message, details } in &cases {
         let body = xml_lines([message.as_str()].into_iter().chain(details.lines()));
-        writeln!(out, r#"    <testcase classname="{suite}" name="{}">"#, xml(name))?;
+        writeln!(out, r#"    <testcase classname="{suite}" name="{}">"#, markup(name))?;
         match element {
-            Some(element) => writeln!(out, r#"      <{element} message="{}">{body}</{element}>"#, xml(message))?,
+            Some(element) => writeln!(out, r#"      <{element} message="{}">{body}</{element}>"#, markup(message))?,
             None => writeln!(out, "      <system-out>{body}</system-out>")?,
         }
         writeln!(out, "    </testcase>")?;
