@@ -9,6 +9,7 @@ mod gate;
 mod hard_cases;
 mod heap;
 mod hostile;
+mod layout;
 mod limits;
 mod live;
 mod loss;
@@ -46,5 +47,6 @@ fn main() -> std::process::ExitCode {
         faults::tests(),
         hostile::tests(),
         examples::tests(),
+        layout::tests(),
     ])
 }
