@@ -7,8 +7,8 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use tracer_ebpf::state::STEPPED;
 use tracer_ebpf::state::Signature::{self, *};
 
+use super::binary::Elf;
 use super::flow::Explorer;
-use super::module::Elf;
 use super::prologue;
 
 /// C's names, and the prefixes under which allocators export them too.
@@ -48,6 +48,8 @@ const RUST: &[(Signature, &[&str])] =
 const C_LIBRARIES: &[&str] = &["gnu_get_libc_version", "_int_malloc", "__libc_malloc_impl"];
 
 const PROLOGUE_BYTES: usize = 64;
+/// For the entries of one binary, and again for its exits.
+const MAX_PROBES: usize = 1024;
 
 /// A program's own allocation or free function.
 #[derive(Clone, Debug, PartialEq)]
@@ -160,6 +162,7 @@ pub(super) struct Finder<'a> {
     catalogue: &'a Catalogue,
     /// ELF addresses.
     found: Vec<(u64, Family, Signature)>,
+    is_overfull: bool,
     has_malloc: bool,
     is_c_library: bool,
     rust_alloc: Option<u64>,
@@ -171,6 +174,7 @@ impl<'a> Finder<'a> {
         Self {
             catalogue,
             found: Vec::new(),
+            is_overfull: false,
             has_malloc: false,
             is_c_library: false,
             rust_alloc: None,
@@ -181,6 +185,10 @@ impl<'a> Finder<'a> {
     pub fn note_function(&mut self, name: &str, address: u64) {
         self.is_c_library |= C_LIBRARIES.contains(&name);
         let Some((family, signature)) = self.catalogue.classify(name) else { return };
+        if self.found.len() == MAX_PROBES {
+            self.is_overfull = true;
+            return;
+        }
         self.found.push((address, family, signature));
         match family {
             Family::Standard => self.has_malloc |= name.contains("malloc"),
@@ -228,6 +236,10 @@ impl<'a> Finder<'a> {
         }
         probes.exits.sort_by_key(|point| point.offset);
         probes.exits.dedup();
+        if self.is_overfull || probes.exits.len() > MAX_PROBES {
+            probes.exits.truncate(MAX_PROBES);
+            probes.gap = Some("a binary has more allocator functions than tracer will probe");
+        }
         probes
     }
 }

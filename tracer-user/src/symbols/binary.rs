@@ -3,11 +3,13 @@
 //! Nothing is mapped, so a file that shrinks cannot raise SIGBUS, and every read is paid for before it is made.
 
 use std::cell::Cell;
-use std::ffi::CStr;
+use std::ffi::{CStr, OsStr};
 use std::fs::File;
 use std::io::{Read, Seek, SeekFrom};
 use std::ops::Range;
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::FileExt;
+use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use object::elf::{self, FileHeader64, ProgramHeader64, Sym64};
@@ -25,7 +27,7 @@ const READ_COST: u64 = 64;
 const STRING_BYTES: u64 = 4096;
 const MAX_SECTION_BYTES: u64 = 512 << 20;
 const MAX_PROGRAM_HEADERS: usize = 1024;
-const MAX_BUILD_ID_BYTES: usize = 64;
+pub const MAX_BUILD_ID_BYTES: usize = 64;
 
 pub type Elf<'a> = ElfFile64<'a, LittleEndian, &'a Source<'a>>;
 
@@ -150,6 +152,11 @@ pub fn contents(elf: &Elf, name: &str) -> Result<Kept> {
 
 pub fn section_address(elf: &Elf, name: &str) -> Option<u64> {
     elf.section_by_name(name).map(|section| section.address())
+}
+
+/// A path that the file mentions, unless no file can have it.
+pub fn path_of(bytes: &[u8]) -> Option<PathBuf> {
+    (bytes.len() < libc::PATH_MAX as usize).then(|| OsStr::from_bytes(bytes).into())
 }
 
 /// Empty if there is none.

@@ -1,9 +1,7 @@
 //! Finding the debug information that a distribution or `objcopy` has split from a binary.
 
-use std::ffi::OsStr;
 use std::fs::File;
 use std::io::{self, Read};
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Result, ensure};
@@ -11,7 +9,7 @@ use lzma_rust2::XzReader;
 use nix::sys::memfd::{MFdFlags, memfd_create};
 use object::Object;
 
-use super::binary::{Elf, build_id, contents, with_elf};
+use super::binary::{Elf, MAX_BUILD_ID_BYTES, build_id, contents, path_of, with_elf};
 use super::module::Module;
 use super::root::{Root, open_regular};
 use crate::metric::size;
@@ -24,10 +22,6 @@ const MAX_CHECKSUM_BYTES: u64 = 2 << 30;
 
 pub fn hex(bytes: &[u8]) -> String {
     bytes.iter().map(|byte| format!("{byte:02x}")).collect()
-}
-
-fn path_of(bytes: &[u8]) -> Option<PathBuf> {
-    (bytes.len() < libc::PATH_MAX as usize).then(|| OsStr::from_bytes(bytes).into())
 }
 
 fn by_build_id(id: &[u8]) -> Option<PathBuf> {
@@ -72,9 +66,9 @@ pub fn separate(module: &Module, path: &Path, root: Option<&Root>) -> Option<Fil
 
 /// The file that `dwz` has moved the common parts of several debug files to.
 pub fn supplementary(debug: &Elf, root: Option<&Root>) -> Option<File> {
-    let (path, id) = debug.gnu_debugaltlink().ok()??;
-    let paths = by_build_id(id.get(..id.len().min(libc::NAME_MAX as usize))?).into_iter().chain(path_of(path));
-    paths.flat_map(|path| candidates(root, &path)).find(|file| !id.is_empty() && has_id(file, id))
+    let (path, id) = debug.gnu_debugaltlink().ok()?.filter(|(_, id)| (1..=MAX_BUILD_ID_BYTES).contains(&id.len()))?;
+    let paths = by_build_id(id).into_iter().chain(path_of(path));
+    paths.flat_map(|path| candidates(root, &path)).find(|file| has_id(file, id))
 }
 
 /// The `.dwo` file that `-gsplit-dwarf` has left for one unit, which was compiled in `folder`.

@@ -5,11 +5,12 @@ use object::read::elf::Sym;
 use object::{LittleEndian, Object, ReadRef, RelocationTarget};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::module::{Elf, Segment, segments};
+use super::binary::{Elf, Segment, segments};
 
 const MAX_BLOCKS: usize = 4000;
 /// From further away, a panic leads to every function that there is.
 const NEARBY_BLOCKS: usize = 16;
+const MAX_RELOCATIONS: usize = 1 << 22;
 const BLOCK_BYTES: usize = 1024;
 const LONGEST_INSTRUCTION: usize = 15;
 
@@ -123,6 +124,7 @@ fn read_slots(elf: &Elf) -> FxHashMap<u64, Target> {
     elf.dynamic_relocations()
         .into_iter()
         .flatten()
+        .take(MAX_RELOCATIONS)
         .filter_map(|(slot, relocation)| Some((slot, target(relocation)?)))
         .collect()
 }

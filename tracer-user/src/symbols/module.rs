@@ -10,8 +10,7 @@ use rustc_hash::FxHashMap;
 use tracer_ebpf::unwind::Rule;
 
 use super::allocator::{Catalogue, OwnFunction};
-use super::binary::with_elf;
-pub(super) use super::binary::{Elf, Segment, segments};
+use super::binary::{Segment, segments, with_elf};
 use super::root::{Root, descriptor_path};
 use super::survey::Survey;
 use super::unwind::UnwindTable;

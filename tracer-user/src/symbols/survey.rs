@@ -1,15 +1,12 @@
 //! What one look at a binary's headers and symbols says about how to trace it.
 
-use std::ffi::{CStr, OsStr};
-use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
-use object::elf::{self, Sym64};
-use object::read::elf::{ElfFile64, ProgramHeader, SectionHeader, Sym};
-use object::{LittleEndian, Object, ObjectSegment, ReadRef};
+use object::read::elf::{ProgramHeader, Sym};
+use object::{LittleEndian, Object, ObjectSegment, elf};
 
 use super::allocator::{Catalogue, Finder, Probes};
-use super::module::Elf;
+use super::binary::{Elf, build_id, path_of, symbols};
 use super::python::{self, Python};
 
 pub struct Survey {
@@ -26,23 +23,6 @@ pub struct Survey {
     /// It may want to trace its own children.
     pub calls_ptrace: bool,
     pub is_go: bool,
-}
-
-/// The dynamic and the full symbol table, each symbol with its name.
-pub(super) fn symbols<'a>(
-    file: &ElfFile64<'a, LittleEndian, impl ReadRef<'a>>,
-) -> impl Iterator<Item = (&'a [u8], &'a Sym64<LittleEndian>)> {
-    [file.elf_dynamic_symbol_table(), file.elf_symbol_table()].into_iter().flat_map(|table| {
-        // One read for all the names, where the library would make one for each.
-        let section = file.elf_section_table().section(table.string_section());
-        let names = section.and_then(|section| section.data(LittleEndian, file.data())).unwrap_or_default();
-        table.symbols().iter().filter_map(move |symbol| {
-            Some((
-                CStr::from_bytes_until_nul(names.get(symbol.st_name(LittleEndian) as usize..)?).ok()?.to_bytes(),
-                symbol,
-            ))
-        })
-    })
 }
 
 impl Survey {
@@ -65,8 +45,8 @@ impl Survey {
             }
         }
         Self {
-            build_id: elf.build_id().ok().flatten().unwrap_or_default().to_vec(),
-            interpreter: interpreter.map(|path| OsStr::from_bytes(path).into()),
+            build_id: build_id(elf).to_vec(),
+            interpreter: interpreter.and_then(path_of),
             entry: elf.entry(),
             image_end: elf
                 .segments()

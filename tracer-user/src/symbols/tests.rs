@@ -32,6 +32,18 @@ fn symbols_that_share_one_long_name_are_refused() {
 }
 
 #[test]
+fn only_so_many_functions_are_probed() {
+    let probes = |count: u64| {
+        // A global function named `malloc` in section 1, at each of `count` addresses.
+        let symbol = |address: u64| [1 | 0x12 << 32 | 1 << 48, address, 1].map(u64::to_le_bytes).concat();
+        let symbols: Vec<u8> = (0..count).flat_map(symbol).collect();
+        let module = code(&library(&[(".symtab", &symbols), (".strtab", b"\0malloc\0")])).unwrap().module.unwrap();
+        (module.survey.probes.entries.len(), module.survey.probes.gap.is_some())
+    };
+    assert_eq!([probes(1024), probes(5000)], [(1024, false), (1024, true)]);
+}
+
+#[test]
 fn a_section_that_would_unpack_to_gigabytes_is_refused() {
     let sample = library(&[(".zdebug_info", &[b"ZLIB", &u64::from(u32::MAX).to_be_bytes()[..]].concat())]);
     let refusal = with_elf(&file(&sample), |elf| contents(elf, ".debug_info").err()).unwrap().unwrap();

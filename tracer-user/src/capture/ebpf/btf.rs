@@ -4,7 +4,7 @@
 
 use anyhow::{Context, Result, bail, ensure};
 use bytes::Buf;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 const MAGIC: u16 = 0xeb9f;
 const ARRAY: u32 = 3;
@@ -14,6 +14,8 @@ const ENUM: u32 = 6;
 const TYPEDEF: u32 = 8;
 const RESTRICT: u32 = 11;
 const TYPE_TAG: u32 = 18;
+/// A longer chain of typedefs is taken for a cycle.
+const MAX_ALIASES: usize = 32;
 
 struct Type<'a> {
     kind: u32,
@@ -90,27 +92,50 @@ impl<'a> KernelTypes<'a> {
     pub fn offset(&self, path: &str) -> Option<u32> {
         let mut names = path.split('.');
         let start = (0, self.named(STRUCT, names.next()?)?);
-        let step = |(offset, outer), name| {
-            self.member(outer, name).map(|(inner_offset, inner)| (offset + inner_offset, inner))
+        let step = |(offset, outer): (u32, _), name| {
+            let (inner_offset, inner) = self.member(outer, name)?;
+            Some((offset.checked_add(inner_offset)?, inner))
         };
         Some(names.try_fold(start, step)?.0)
     }
 
-    fn member(&self, outer: &Type<'a>, name: &str) -> Option<(u32, &Type<'a>)> {
-        if !matches!(outer.kind, STRUCT | UNION) {
-            return None;
+    /// The members of an anonymous member count as the outer type's own.
+    fn member<'b>(&'b self, outer: &'b Type<'a>, name: &str) -> Option<(u32, &'b Type<'a>)> {
+        let (mut waiting, mut seen) = (vec![(0u32, outer)], FxHashSet::default());
+        while let Some((start, outer)) = waiting.pop() {
+            for mut member in outer.items.chunks_exact(12).filter(|_| matches!(outer.kind, STRUCT | UNION)) {
+                let (own_name, id) = (member.get_u32_le(), member.get_u32_le());
+                let offset = start.checked_add((member.get_u32_le() & 0xff_ffff) / 8)?;
+                if own_name != 0 && self.string(own_name) == name.as_bytes() {
+                    return Some((offset, self.underlying(id)?));
+                } else if own_name == 0 && seen.insert(id) {
+                    waiting.extend(self.underlying(id).map(|inner| (offset, inner)));
+                }
+            }
         }
-        outer.items.chunks_exact(12).find_map(|mut member| {
-            let (own_name, id, offset) =
-                (member.get_u32_le(), member.get_u32_le(), (member.get_u32_le() & 0xff_ffff) / 8);
-            let mut inner = self.types.get(id as usize)?;
-            while matches!(inner.kind, TYPEDEF..=RESTRICT | TYPE_TAG) {
-                inner = self.types.get(inner.size_or_type as usize)?;
-            }
-            match own_name {
-                0 => self.member(inner, name).map(|(inner_offset, found)| (offset + inner_offset, found)),
-                _ => (self.string(own_name) == name.as_bytes()).then_some((offset, inner)),
-            }
-        })
+        None
+    }
+
+    /// The type behind any typedefs and qualifiers.
+    fn underlying(&self, id: u32) -> Option<&Type<'a>> {
+        let get = |id: u32| self.types.get(id as usize);
+        let chain = std::iter::successors(get(id), |alias| get(alias.size_or_type));
+        chain.take(MAX_ALIASES).find(|found| !matches!(found.kind, TYPEDEF..=RESTRICT | TYPE_TAG))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn types_that_contain_themselves_end_the_search() {
+        // Struct `a` has itself as an anonymous member, `b` of a typedef of itself, and `c` at byte 8.
+        let types = [1, STRUCT << 24 | 3, 16, 0, 1, 0, 3, 2, 32, 5, 1, 64, 0, TYPEDEF << 24, 2];
+        let (strings, length) = (b"\0a\0b\0c\0", size_of_val(&types) as u32);
+        let header = [u32::from(MAGIC), 24, 0, length, length, strings.len() as u32];
+        let data: Vec<u8> = header.into_iter().chain(types).flat_map(u32::to_le_bytes).chain(*strings).collect();
+        let known = KernelTypes::parse(&data).unwrap();
+        assert_eq!(["a.c.c", "a.b", "a.d"].map(|path| known.offset(path)), [Some(16), None, None]);
     }
 }
