@@ -2,6 +2,7 @@
 
 mod apt;
 mod bench;
+mod dist;
 mod ebpf;
 mod shell;
 mod test;
@@ -24,6 +25,8 @@ enum Task {
     VmTest(vm::Arguments),
     /// Measure tracer's speed and accuracy
     Bench(bench::Plan),
+    /// Build a tarball and a Debian package in target/dist
+    Dist(dist::Arguments),
     /// Rebuild the committed BPF object
     BuildEbpf {
         /// Change nothing; fail if the object does not match its source
@@ -40,6 +43,7 @@ fn main() -> Result<()> {
         Task::Test { no_sudo, filter } => test::run(no_sudo, filter),
         Task::VmTest(arguments) => vm::run(&arguments),
         Task::Bench(plan) => bench::run(&plan),
+        Task::Dist(arguments) => dist::run(arguments),
         Task::BuildEbpf { check } => ebpf::build(check),
         Task::LintEbpf => ebpf::lint(),
     }

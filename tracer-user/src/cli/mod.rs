@@ -8,6 +8,7 @@ mod fit;
 mod formats;
 mod gate;
 mod listen;
+mod manual;
 mod options;
 mod output_files;
 mod outputs;
@@ -58,6 +59,11 @@ enum Command {
     Explain(explain::Arguments),
     /// Print the JSON Schema of the report
     Schema,
+    /// Print a script that completes tracer's commands and flags in a shell
+    Completions(manual::Completions),
+    /// Write the man pages
+    #[command(hide = true)]
+    Man(manual::Pages),
 }
 
 /// Flags that are valid one by one and wrong together.
@@ -110,6 +116,8 @@ fn execute(arguments: Arguments) -> Result<i32> {
         Command::Report(arguments) => report::execute(arguments),
         Command::Diff(arguments) => diff::execute(arguments),
         Command::Explain(arguments) => explain::execute(arguments),
+        Command::Completions(arguments) => manual::completions(arguments),
+        Command::Man(arguments) => manual::pages(arguments),
         Command::Schema => Ok(json::write_schema(&mut std::io::stdout()).map(|()| 0)?),
     }
 }

@@ -1,0 +1,36 @@
+//! `tracer completions` and `tracer man`, both made from the definition of the command line.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use clap::CommandFactory;
+use clap_complete::Shell;
+
+#[derive(clap::Args)]
+pub struct Completions {
+    /// The shell that will load the script
+    #[arg(ignore_case = true)]
+    shell: Shell,
+}
+
+#[derive(clap::Args)]
+pub struct Pages {
+    /// An existing folder for tracer.1, and a page for each command
+    folder: PathBuf,
+}
+
+pub fn completions(Completions { shell }: Completions) -> Result<i32> {
+    // The generator would offer hidden commands too.
+    let whole = super::Arguments::command();
+    let shown = whole.get_subcommands().filter(|command| !command.is_hide_set()).cloned();
+    let mut offered = clap::Command::new("tracer").version(env!("CARGO_PKG_VERSION"));
+    offered = offered.args(whole.get_arguments()).subcommands(shown);
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut offered, "tracer", &mut script);
+    super::print(&String::from_utf8(script)?).map(|()| 0)
+}
+
+pub fn pages(Pages { folder }: Pages) -> Result<i32> {
+    let written = clap_mangen::generate_to(super::Arguments::command(), &folder);
+    written.with_context(|| format!("cannot write the pages to {}", folder.display())).map(|()| 0)
+}
