@@ -27,6 +27,11 @@ plain! {
         pub task_files: u32,
         pub task_runtime: u32,
         pub task_fs_base: u32,
+        pub task_uprobes: u32,
+        pub uprobes_returns: u32,
+        pub return_sp: u32,
+        pub return_address: u32,
+        pub return_next: u32,
         pub task_cgroups: u32,
         pub set_links: u32,
         pub link_in_set: u32,
@@ -149,8 +154,17 @@ pub mod want {
     pub const RUNNING: u32 = 2;
 }
 
-/// A probe's cookie is its function's [`Signature`], plus this if the kernel cannot emulate the probed instruction.
-pub const STEPPED: u64 = 1 << 8;
+/// The parts of a probe's cookie.
+pub mod cookie {
+    /// Its function's [`Signature`](super::Signature).
+    pub const SIGNATURE: u64 = 0xff;
+    /// The kernel cannot emulate the probed instruction.
+    pub const STEPPED: u64 = 1 << 8;
+    /// It sees the end of a call.
+    pub const LEAVES: u64 = 1 << 9;
+    /// It belongs to a session link.
+    pub const SESSION: u64 = 1 << 10;
+}
 
 /// The signature of an allocator function.
 #[derive(Clone, Copy, PartialEq, Eq)]

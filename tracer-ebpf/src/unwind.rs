@@ -148,21 +148,15 @@ impl Registers {
         if return_address < 4096 {
             return Err(failure);
         }
-        self.note_saved(cfa, rule);
-        self.ip = inside_call(return_address);
-        self.sp = cfa;
-        Ok(())
-    }
-
-    /// Notes where the frame that ends at `cfa` has saved its caller's registers.
-    #[inline(always)]
-    pub fn note_saved(&mut self, cfa: u64, rule: Rule) {
         if rule.bp_slot != 0 {
             self.bp.at = cfa.wrapping_sub(8 * u64::from(rule.bp_slot));
         }
         if rule.bx_slot != 0 {
             self.bx.at = cfa.wrapping_sub(8 * u64::from(rule.bx_slot));
         }
+        self.ip = inside_call(return_address);
+        self.sp = cfa;
+        Ok(())
     }
 
     #[inline(always)]

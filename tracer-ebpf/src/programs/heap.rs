@@ -2,43 +2,89 @@
 //!
 //! A free is sent at entry and an allocation at return, so that no address is reused out of order.
 
-use aya_ebpf::helpers::generated::bpf_get_attach_cookie;
-use aya_ebpf::macros::{uprobe, uretprobe};
-use aya_ebpf::programs::{ProbeContext, RetProbeContext};
+use aya_ebpf::helpers::generated::{bpf_get_attach_cookie, bpf_get_func_ip};
+use aya_ebpf::macros::uretprobe;
+use aya_ebpf::programs::RetProbeContext;
 use tracer_ebpf::record::{Alloc, Free, class, kind, release};
-use tracer_ebpf::state::{STEPPED, Signature};
+use tracer_ebpf::state::{Signature, cookie};
 
-use crate::kernel::{UserRegisters, now, read_user_word};
+use crate::kernel::{UserRegisters, current, field, load, now, read_user_word, repeat};
+use crate::meter::Run;
 use crate::tree::{self, HeapCall, Thread};
-use crate::{meter, ring, stack};
+use crate::{ring, stack};
 
-#[uprobe]
-pub fn heap_enter(context: ProbeContext) {
-    let Some(thread) = tree::member() else { return };
-    let (user, cookie) = probe(context.regs.cast());
-    meter::run(cookie, || start_call(thread, user, cookie % STEPPED));
+/// What a probe's program returns. Only a session heeds it, and other links need 0.
+const SEE_RETURN: u32 = 0;
+const SKIP_RETURN: u32 = 1;
+const MAX_PENDING_RETURNS: u32 = 64;
+
+#[unsafe(no_mangle)]
+#[unsafe(link_section = "uprobe")]
+pub extern "C" fn heap_probe(user: &UserRegisters) -> u32 {
+    let cookie = cookie_of(user);
+    let skip = if cookie & cookie::SESSION == 0 { SEE_RETURN } else { SKIP_RETURN };
+    let Some((thread, run)) = tree::member().zip(Run::start()) else { return skip };
+    // A session runs this program at both ends of a call, and only at its start is the thread where the probe is.
+    // SAFETY: the registers are this program's context.
+    let returned = cookie & cookie::SESSION != 0 && unsafe { bpf_get_func_ip(context(user)) } != user.ip;
+    let mut started = false;
+    if returned || cookie & cookie::LEAVES != 0 {
+        finish_call(thread, user, cookie & cookie::SIGNATURE);
+    } else {
+        started = start_call(thread, user, cookie & cookie::SIGNATURE);
+    }
+    run.end(!returned && cookie & cookie::STEPPED != 0);
+    if started { SEE_RETURN } else { skip }
 }
 
-#[inline(always)]
-fn probe(context: *mut UserRegisters) -> (&'static UserRegisters, u64) {
+/// Without multi links, a return probe needs a program of its own.
+#[uretprobe]
+pub fn heap_return(context: RetProbeContext) {
     // SAFETY: a uprobe's context is the task's registers.
-    unsafe { (&*context, bpf_get_attach_cookie(context.cast())) }
+    let user = unsafe { &*context.regs.cast() };
+    let Some((thread, run)) = tree::member().zip(Run::start()) else { return };
+    finish_call(thread, user, cookie_of(user) & cookie::SIGNATURE);
+    run.end(false);
+}
+
+/// These two only take the same traps. The benchmark attaches them to measure what the traps alone cost.
+#[unsafe(no_mangle)]
+#[unsafe(link_section = "uprobe")]
+pub extern "C" fn heap_nothing(user: &UserRegisters) -> u32 {
+    let cookie = cookie_of(user);
+    let no_return = cookie & cookie::SIGNATURE >= Signature::New as u64;
+    if no_return && cookie & cookie::SESSION != 0 { SKIP_RETURN } else { SEE_RETURN }
+}
+
+#[uretprobe]
+pub fn heap_nothing_return(_: RetProbeContext) {}
+
+#[inline(always)]
+fn context(user: &UserRegisters) -> *mut core::ffi::c_void {
+    (&raw const *user).cast_mut().cast()
 }
 
 #[inline(always)]
-fn start_call(thread: &mut Thread, user: &UserRegisters, signature: u64) {
+fn cookie_of(user: &UserRegisters) -> u64 {
+    // SAFETY: the registers are the program's context.
+    unsafe { bpf_get_attach_cookie(context(user)) }
+}
+
+/// Returns whether the call needs a return probe.
+#[inline(always)]
+fn start_call(thread: &mut Thread, user: &UserRegisters, signature: u64) -> bool {
     if is_nested(&thread.call, user.sp) {
-        return;
+        return false;
     }
     // The verifier wants each register read at a fixed offset, which the compiler would merge into one chosen later.
-    let [first, second, third, fourth] = [&user.di, &user.si, &user.dx, &user.cx].map(crate::kernel::load);
+    let [first, second, third, fourth] = [&user.di, &user.si, &user.dx, &user.cx].map(load);
     let is = |wanted: Signature| signature == wanted as u64;
     let (size, replaces, result_at) = if is(Signature::Free) {
         thread.call.sp = 0;
         if first != 0 {
             send_release(thread, release::FREE, first);
         }
-        return;
+        return false;
     } else if is(Signature::Size) || is(Signature::New) {
         (first, 0, 0)
     } else if is(Signature::CountSize) {
@@ -54,12 +100,15 @@ fn start_call(thread: &mut Thread, user: &UserRegisters, signature: u64) {
     } else {
         (product(second, third), first, 0)
     };
-    let (return_address, may_throw) = (read_user_word(user.sp), is(Signature::New).into());
+    let may_throw = is(Signature::New).into();
+    // Reading the target's memory is slow, and a return probe learns this address for free.
+    let return_address = if may_throw == 0 { 0 } else { read_user_word(user.sp) };
     thread.call =
         HeapCall { sp: user.sp, return_address, bp: user.bp, bx: user.bx, size, replaces, result_at, may_throw };
     if replaces != 0 {
         send_release(thread, release::REALLOC_BEGIN, replaces);
     }
+    may_throw == 0
 }
 
 /// Allocators call and tail-call their own entry points. A call from higher up means that the last one was left.
@@ -72,24 +121,26 @@ fn is_nested(outer: &HeapCall, sp: u64) -> bool {
     sp < outer.sp && read_user_word(outer.sp) == outer.return_address
 }
 
-#[uretprobe]
-pub fn heap_return(context: RetProbeContext) {
-    leave(context.regs.cast());
-}
-
-/// On each `ret` of `operator new`, where a return probe would break exceptions.
-#[uprobe]
-pub fn heap_exit(context: ProbeContext) {
-    leave(context.regs.cast());
-}
-
+/// Where the thread's allocator call will return to. A return probe has replaced that address on the stack.
 #[inline(always)]
-fn leave(context: *mut UserRegisters) {
-    let Some(thread) = tree::member() else { return };
-    let (user, cookie) = probe(context);
-    meter::run(cookie, || finish_call(thread, user, cookie % STEPPED));
+pub fn return_address(thread: &mut Thread) -> u64 {
+    if thread.call.return_address == 0 {
+        let pending = field!(field!(current(), task_uprobes), uprobes_returns);
+        repeat(MAX_PENDING_RETURNS, find_return, &mut (pending, &mut thread.call));
+    }
+    thread.call.return_address
 }
 
+extern "C" fn find_return(_: u64, (pending, call): &mut (u64, &mut HeapCall)) -> u64 {
+    if field!(*pending, return_sp) == call.sp {
+        call.return_address = field!(*pending, return_address);
+        return 1;
+    }
+    *pending = field!(*pending, return_next);
+    u64::from(*pending == 0)
+}
+
+/// At a return probe, or on a `ret` of `operator new`, where a return probe would break exceptions.
 #[inline(always)]
 fn finish_call(thread: &mut Thread, user: &UserRegisters, signature: u64) {
     // At a `ret` the return address is still on the stack.
@@ -103,6 +154,9 @@ fn finish_call(thread: &mut Thread, user: &UserRegisters, signature: u64) {
         _ => read_user_word(result_at),
     };
     if address != 0 {
+        if thread.call.may_throw == 0 {
+            thread.call.return_address = user.ip;
+        }
         let stack = stack::capture(thread);
         let (id, time) = (thread.id, now());
         ring::send(class::HEAP, kind::ALLOC, u8::from(replaces != 0), thread.space, |header| Alloc {
@@ -118,13 +172,6 @@ fn finish_call(thread: &mut Thread, user: &UserRegisters, signature: u64) {
     }
     thread.call.sp = 0;
 }
-
-/// These two do nothing. The benchmark attaches them to measure what the traps alone cost.
-#[uprobe]
-pub fn heap_nothing(_: ProbeContext) {}
-
-#[uretprobe]
-pub fn heap_nothing_return(_: RetProbeContext) {}
 
 /// A product that overflows makes the call fail, so it only has to stay clear of 0, which would mean "free".
 #[inline(always)]

@@ -84,14 +84,13 @@ pub fn task_newtask(context: BtfTracePointContext) {
     let Some(space) = tree::add_space(field!(task, task_mm)) else { return };
     join(thread, task, space.id as u32);
     python::inherit(parent.space, thread.space);
-    debug!(&context, "fork of process {} makes address space {}", creator, thread.space);
     charge::send_total(counter::ANON, 0, 0);
     send_task(change::FORK, task, thread, creator, 0);
     resident::send_first_levels(thread.mm, space);
 }
 
 #[btf_tracepoint(function = "sched_process_exec")]
-pub fn process_exec(context: BtfTracePointContext) {
+pub fn process_exec(_: BtfTracePointContext) {
     let task = current();
     let known = tree::thread(task).filter(|thread| matches!(thread.role, role::LAUNCHER | role::MEMBER));
     let Some(thread) = known.or_else(|| newcomer(task)) else { return };
@@ -107,7 +106,6 @@ pub fn process_exec(context: BtfTracePointContext) {
     let Some(space) = tree::add_space(mm) else { return };
     (thread.call.sp, thread.fault, thread.pages_to_sample) = (0, 0, 0);
     join(thread, task, space.id as u32);
-    debug!(&context, "exec in thread {} makes address space {}", thread.id, thread.space);
     let program = file::announce(field!(mm, mm_exe_file), true);
     let start = field!(mm, mm_arg_start);
     let end = field!(mm, mm_arg_end).min(start + MAX_COMMAND_BYTES);

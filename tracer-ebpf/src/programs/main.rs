@@ -22,6 +22,7 @@ mod stack;
 mod syscalls;
 mod touch;
 mod tree;
+mod walk;
 
 #[panic_handler]
 fn panic(_: &core::panic::PanicInfo) -> ! {

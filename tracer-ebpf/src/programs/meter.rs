@@ -2,7 +2,7 @@
 
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::PerCpuArray;
-use tracer_ebpf::state::{Costs, STEPPED};
+use tracer_ebpf::state::Costs;
 
 use crate::kernel::{entry, now};
 
@@ -14,16 +14,26 @@ const LONGEST_RUN_NS: u64 = 100_000;
 #[map]
 static COSTS: PerCpuArray<Costs> = PerCpuArray::with_max_entries(1, 0);
 
-/// Counts the trap of the probe with this cookie, and the time that `work` takes.
-#[inline(always)]
-pub fn run<T>(cookie: u64, work: impl FnOnce() -> T) -> Option<T> {
-    let costs = entry(COSTS.get_ptr_mut(0))?;
-    costs.traps += 1;
-    costs.stepped += cookie / STEPPED;
-    let started = if costs.traps % TIMED_RUNS == 0 { now() } else { 0 };
-    let result = work();
-    if started != 0 {
-        costs.program_ns += (now() - started).min(LONGEST_RUN_NS) * TIMED_RUNS;
+/// One trap, and the run of the program that handles it.
+pub struct Run {
+    costs: &'static mut Costs,
+    /// 0 unless this run is timed.
+    started_ns: u64,
+}
+
+impl Run {
+    #[inline(always)]
+    pub fn start() -> Option<Self> {
+        let costs = entry(COSTS.get_ptr_mut(0))?;
+        costs.traps += 1;
+        Some(Self { started_ns: if costs.traps % TIMED_RUNS == 0 { now() } else { 0 }, costs })
     }
-    Some(result)
+
+    #[inline(always)]
+    pub fn end(self, stepped: bool) {
+        self.costs.stepped += u64::from(stepped);
+        if self.started_ns != 0 {
+            self.costs.program_ns += (now() - self.started_ns).min(LONGEST_RUN_NS) * TIMED_RUNS;
+        }
+    }
 }

@@ -35,6 +35,7 @@ pub struct Walk {
     /// Before 3.12: the record on the C stack of the evaluation call that runs `frame`.
     c_frame: u64,
     count: u64,
+    pub hash: u64,
     code: PythonCode,
     object: [u64; 32],
     record: PythonFrames,
@@ -49,11 +50,11 @@ pub fn inherit(parent: u32, child: u32) {
     }
 }
 
-/// Reads the thread's Python frames, if it has any, and mixes them into the stack's id.
+/// Reads the thread's Python frames, if it has any, and hashes them.
 #[inline(always)]
 pub fn read_frames(thread: &mut Thread, scratch: &mut Scratch) {
     let walk = &mut scratch.python;
-    walk.count = 0;
+    (walk.count, walk.hash) = (0, 0);
     let Some(interpreter) = entry(INTERPRETERS.get_ptr_mut(thread.space)) else { return };
     walk.interpreter = *interpreter;
     let layout = &interpreter.layout;
@@ -162,7 +163,7 @@ extern "C" fn visit_frame(_: u64, scratch: &mut &mut Scratch) -> u64 {
         walk.push([0, walk.c_frame]);
         walk.c_frame = follow(walk.c_frame, walk.interpreter.layout.c_frame_previous);
     }
-    scratch.stack.id = mix(mix(scratch.stack.id, key), position);
+    walk.hash = mix(mix(walk.hash, key), position);
     if let Some(sent) = sent_slot(key).filter(|sent| **sent != key && !ring::filled(6)) {
         repeat(3, send_part_of_code, scratch);
         if ring::send_with(&scratch.python.code, 0, false) {

@@ -32,6 +32,22 @@ static mut RULE_CACHE: [Cached; 1 << CACHE_BITS] = [const { Cached { check: 0, r
 #[map]
 static CODE_EPOCHS: Array<u64> = Array::with_max_entries(EPOCHS, 0);
 
+/// The tag and the rule last used at each height of a stack. Outer frames seldom change, and since the next height
+/// follows from the rule alone, the CPU can run ahead of the return addresses, which it only has to compare.
+#[repr(C)]
+pub struct Recent([[u64; 2]; 512]);
+
+impl Recent {
+    #[inline(always)]
+    pub fn get(&mut self, salt: u64, address: u64, sp: u64) -> Option<Rule> {
+        let [tag, rule] = &mut self.0[(sp / 16 % 512) as usize];
+        if *tag != salt ^ address {
+            (*tag, *rule) = (salt ^ address, cached_bits(salt ^ address)?);
+        }
+        Some(Rule::from_bits(*rule))
+    }
+}
+
 /// Identifies the code that an address space has mapped at present.
 #[inline(always)]
 pub fn salt(space: u32) -> u64 {
@@ -57,9 +73,14 @@ pub fn find(salt: u64, address: u64, file_key: &mut u64) -> Option<Rule> {
 
 #[inline(always)]
 pub fn cached(salt: u64, address: u64) -> Option<Rule> {
-    let slot = slot(salt ^ address)?;
+    cached_bits(salt ^ address).map(Rule::from_bits)
+}
+
+#[inline(always)]
+fn cached_bits(tag: u64) -> Option<u64> {
+    let slot = slot(tag)?;
     let rule = load(&slot.rule);
-    (load(&slot.check) ^ rule == salt ^ address).then(|| Rule::from_bits(rule))
+    (load(&slot.check) ^ rule == tag).then_some(rule)
 }
 
 #[inline(always)]

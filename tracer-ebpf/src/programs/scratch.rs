@@ -7,7 +7,7 @@ use tracer_ebpf::state::SCRATCH_PER_CPU;
 use tracer_ebpf::unwind::{MAX_FRAMES, Memory};
 
 use crate::kernel::{PAGE, cpu, entry, load, read_user, repeat, swap};
-use crate::{python, ring};
+use crate::{python, ring, rules};
 
 pub const PATH_BYTES: usize = 4096;
 pub const NAME_BYTES: usize = 256;
@@ -15,6 +15,8 @@ pub const NAME_BYTES: usize = 256;
 /// A piece of the target's memory, laid out as a record.
 #[repr(C)]
 pub struct Window {
+    /// Where the stack that is being walked probably ends.
+    pub top: u64,
     length: u64,
     record: Bytes,
     data: [u8; PAGE as usize + 8],
@@ -28,7 +30,9 @@ pub struct Scratch {
     pub limit: u64,
     pub salt: u64,
     pub depth: u64,
+    pub pace: u64,
     pub mount: u64,
+    pub recent_rules: rules::Recent,
     pub window: Window,
     pub stack: Stack,
     pub frames: [u64; MAX_FRAMES],
@@ -61,8 +65,8 @@ fn claim() -> Option<&'static mut Scratch> {
 }
 
 impl Window {
-    /// One read of this size costs little more than a read of one word, and covers several frames.
-    const WALK_BYTES: u64 = 512;
+    /// Starting a read costs as much as copying a kilobyte, so a walk reads what it is likely to need, within these.
+    const WALK_BYTES: (u64, u64) = (512, 1536);
 
     #[inline(always)]
     pub fn clear(&mut self) {
@@ -96,8 +100,12 @@ impl Window {
 impl Memory for Window {
     #[inline(always)]
     fn word(&mut self, address: u64) -> Option<u64> {
-        if address.wrapping_sub(self.record.address) >= self.length && !self.fill(address & !7, Self::WALK_BYTES) {
-            self.clear();
+        if address.wrapping_sub(self.record.address) >= self.length {
+            // A frame's saved registers lie just below its return address.
+            let start = address - (address % PAGE).min(56 + address % 8);
+            if !self.fill(start, self.top.wrapping_sub(start).clamp(Self::WALK_BYTES.0, Self::WALK_BYTES.1) & !7) {
+                self.clear();
+            }
         }
         self.held_word(address)
     }

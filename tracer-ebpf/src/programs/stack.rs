@@ -1,21 +1,19 @@
-//! Walking the user stack, and sending each distinct stack once.
+//! Giving the user stack an id, and sending each distinct stack once.
 
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::Array;
-use tracer_ebpf::record::{Stack, kind};
-use tracer_ebpf::unwind::{End, MAX_FRAMES, Registers, Saved, inside_call, rule_kind};
+use tracer_ebpf::unwind::{End, MAX_FRAMES, Saved};
 
-use crate::kernel::{PAGE, UserRegisters, add, current, entry, field, load, mix, repeat, setting, totals};
+use crate::kernel::{PAGE, add, current, entry, field, load, mix, setting, totals};
 use crate::scratch::{self, Scratch};
 use crate::tree::Thread;
+use crate::walk::{Pace, walk};
 use crate::{python, ring, rules};
 
 const SENT_SLOTS: u32 = 1 << 17;
 const MAX_COPY_BYTES: u64 = 256 << 10;
 /// How much is copied of a stack whose top is unknown, such as a coroutine's.
 const BLIND_COPY_BYTES: u64 = 16 << 10;
-/// Each one more costs the verifier time at every start.
-const PLAIN_FRAMES: usize = 6;
 const RED_ZONE_BYTES: u64 = 128;
 
 /// Ids that the collector knows. It is direct-mapped: a collision only sends a stack again.
@@ -23,37 +21,35 @@ const RED_ZONE_BYTES: u64 = 128;
 static SENT_STACKS: Array<u64> = Array::with_max_entries(SENT_SLOTS, 0);
 
 /// The id of the stack that called the allocator, or else entered the kernel. 0 if there is none.
+///
+/// Inside the allocator, [`crate::heap::return_address`] must have been asked first.
 #[inline(never)]
 pub fn capture(thread: &mut Thread) -> u64 {
     if setting!(stacks) == 0 {
         return 0;
     }
-    let id = scratch::with(|scratch| {
-        let call = &thread.call;
-        // Inside the allocator, the return probe has replaced a return address. The caller is what matters anyway.
-        scratch.stack.registers = if thread.is_in_allocator() {
-            Registers::calling(call.return_address, call.sp + 8, call.bp, call.bx)
-        } else {
-            // The verifier refuses a load that the compiler has merged with the one from the thread's state.
-            let user = UserRegisters::current();
-            Registers::interrupted(load(&user.ip), load(&user.sp), load(&user.bp), load(&user.bx))
-        };
-        walk(thread, scratch)
-    });
-    id.unwrap_or(0)
+    scratch::with(|scratch| identify(thread, scratch)).unwrap_or(0)
+}
+
+/// Most stacks have been sent before, so a first walk only hashes the frames.
+#[inline(always)]
+fn identify(thread: &mut Thread, scratch: &mut Scratch) -> u64 {
+    scratch.salt = rules::salt(thread.space);
+    python::read_frames(thread, scratch);
+    scratch.window.clear();
+    scratch.window.top = thread.stack_top;
+    walk(thread, scratch, Pace::Quick);
+    thread.stack_top = scratch.stack.registers.sp;
+    let id = scratch.stack.id;
+    if scratch.stack.header.detail != End::RuleMissing as u8 && sent_slot(id).is_some_and(|slot| *slot == id) {
+        return id;
+    }
+    walk(thread, scratch, Pace::Recording);
+    send(thread, scratch)
 }
 
 #[inline(always)]
-fn walk(thread: &mut Thread, scratch: &mut Scratch) -> u64 {
-    scratch.stack.first_sp = scratch.stack.registers.sp;
-    scratch.salt = rules::salt(thread.space);
-    scratch.stack.header = ring::header(kind::STACK, End::TooDeep as u8, thread.space);
-    scratch.stack.id = scratch.salt;
-    scratch.window.clear();
-    scratch.depth = 0;
-    repeat(MAX_FRAMES as u32, visit_frames, &mut &mut *scratch);
-    python::read_frames(thread, scratch);
-
+fn send(thread: &Thread, scratch: &mut Scratch) -> u64 {
     let mut copy = false;
     if scratch.stack.header.detail == End::RuleMissing as u8 {
         // The id stands for "these frames, at this depth", and each copy tells the collector anew what lies beyond.
@@ -87,49 +83,6 @@ fn walk(thread: &mut Thread, scratch: &mut Scratch) -> u64 {
 #[inline(always)]
 pub fn sent_slot(id: u64) -> Option<&'static mut u64> {
     entry(SENT_STACKS.get_ptr_mut(id as u32 % SENT_SLOTS))
-}
-
-/// Passes the frames that need nothing but a cached rule on `sp` and the window, with the walk's state in registers.
-#[inline(always)]
-fn pass_plain_frames(scratch: &mut Scratch) {
-    let Scratch { stack, frames, window, salt, depth, .. } = scratch;
-    let (mut ip, mut sp, mut id) = (stack.registers.ip, stack.registers.sp, stack.id);
-    for _ in 0..PLAIN_FRAMES {
-        let Some(rule) = rules::cached(*salt, ip).filter(|rule| rule.kind == rule_kind::SP) else { break };
-        let cfa = sp.wrapping_add_signed(rule.offset.into());
-        let Some(return_address) = window.held_word(cfa.wrapping_sub(8)).filter(|&address| address >= PAGE) else {
-            break;
-        };
-        let index = load(depth);
-        frames[index as usize % MAX_FRAMES] = Stack::pack(ip, sp.wrapping_sub(stack.first_sp));
-        *depth = index + 1;
-        id = mix(id, ip);
-        stack.registers.note_saved(cfa, rule);
-        (ip, sp) = (inside_call(return_address), cfa);
-    }
-    (stack.registers.ip, stack.registers.sp, stack.id) = (ip, sp, id);
-}
-
-extern "C" fn visit_frames(_: u64, scratch: &mut &mut Scratch) -> u64 {
-    if scratch.depth < (MAX_FRAMES - PLAIN_FRAMES) as u64 {
-        pass_plain_frames(scratch);
-    } else if scratch.depth == MAX_FRAMES as u64 {
-        return 1;
-    }
-    let Scratch { stack, frames, window, salt, depth, .. } = &mut **scratch;
-    let index = load(depth) as usize % MAX_FRAMES;
-    let address = stack.registers.ip;
-    frames[index] = Stack::pack(address, stack.registers.sp.wrapping_sub(stack.first_sp));
-    *depth = index as u64 + 1;
-    stack.id = mix(stack.id, address);
-    let rule = rules::find(*salt, address, &mut stack.file_key).ok_or(End::RuleMissing);
-    match rule.and_then(|rule| stack.registers.step(rule, window)) {
-        Ok(()) => 0,
-        Err(end) => {
-            stack.header.detail = end as u8;
-            1
-        }
-    }
 }
 
 /// Sends the part of the stack that the walk did not reach.

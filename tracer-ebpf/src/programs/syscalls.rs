@@ -11,7 +11,7 @@ use tracer_ebpf::state::PAUSE_SIGNAL;
 
 use crate::kernel::{Found, UserRegisters, current, field, find_vma, load, now, signal_current_thread, totals};
 use crate::tree::{self, Thread};
-use crate::{charge, file, lifecycle, resident, ring, rules, stack};
+use crate::{charge, file, heap, lifecycle, resident, ring, rules, stack};
 
 const PROT_EXEC: u64 = 4;
 const MAP_ANONYMOUS: u64 = 0x20;
@@ -60,6 +60,9 @@ fn send_call(thread: &mut Thread, user: &UserRegisters, result: u64) {
     }
     let file = file::announce(file, code);
     let populated = thread.populated_anon | thread.populated_backed != 0;
+    if thread.is_in_allocator() {
+        heap::return_address(thread);
+    }
     let stack = if populated || matches!(number, MMAP | BRK | MREMAP | SHMAT) { stack::capture(thread) } else { 0 };
     let time = now();
     let new_code = code && file != 0;

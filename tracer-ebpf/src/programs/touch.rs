@@ -9,7 +9,7 @@ use tracer_ebpf::unwind::rule_kind;
 
 use crate::kernel::{UserRegisters, entry, load, mix, read_user_word, setting};
 use crate::tree::Thread;
-use crate::{rules, stack};
+use crate::{heap, rules, stack};
 
 /// A stack is walked anew about once in this many pages, at random so that no pattern in the target matches it.
 const PAGES_PER_SAMPLE: u64 = 16;
@@ -47,11 +47,11 @@ pub fn stack(thread: &mut Thread) -> u64 {
 
 /// The instruction, its caller, the depth of the stack and the part of the address space.
 #[inline(always)]
-fn place(thread: &Thread) -> u64 {
+fn place(thread: &mut Thread) -> u64 {
     let salt = rules::salt(thread.space);
     let region = mix(salt, thread.fault >> REGION_BITS);
     if thread.is_in_allocator() {
-        return mix(mix(region, thread.call.return_address), thread.call.sp);
+        return mix(mix(region, heap::return_address(thread)), thread.call.sp);
     }
     let user = UserRegisters::current();
     let (ip, sp) = (load(&user.ip), load(&user.sp));

@@ -28,6 +28,7 @@ pub mod role {
 pub struct HeapCall {
     /// Where the return address is, or 0 outside the allocator.
     pub sp: u64,
+    /// 0 until it is needed.
     pub return_address: u64,
     pub bp: u64,
     pub bx: u64,
@@ -51,6 +52,8 @@ pub struct Thread {
     pub fault_in_kernel: u32,
     pub pages_to_sample: u32,
     pub exit_sent: u64,
+    /// Where its latest walk ended.
+    pub stack_top: u64,
     pub populated_anon: u32,
     pub populated_backed: u32,
     pub python_state: u64,

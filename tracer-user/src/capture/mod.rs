@@ -82,7 +82,9 @@ impl Options {
 
     /// The kernel wants a power of two.
     fn ring_bytes(&self) -> u32 {
-        self.buffer_bytes.unwrap_or(32 << 20).next_power_of_two() as u32
+        // Each CPU can fill it, and the kernel takes half a millisecond to make each MiB.
+        let cpus = std::thread::available_parallelism().map_or(2, |cpus| cpus.get().clamp(2, 8)) as u64;
+        self.buffer_bytes.unwrap_or(cpus << if self.heap { 23 } else { 22 }).next_power_of_two() as u32
     }
 }
 

@@ -5,8 +5,8 @@ use rustc_hash::FxHashMap;
 use super::sites::SiteId;
 use crate::event::{Address, PAGE, Span};
 
-const CHUNK_PAGES: u64 = 64;
-const CHUNK_BYTES: u64 = CHUNK_PAGES * PAGE;
+pub const CHUNK_PAGES: u64 = 64;
+pub const CHUNK_BYTES: u64 = CHUNK_PAGES * PAGE;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Page {
@@ -38,6 +38,18 @@ fn mask(index: u64, span: &Span) -> u64 {
     (u64::MAX << first) & (u64::MAX >> (63 - last))
 }
 
+/// The chunks that may be in `span`, each with its pages there. A reservation can span far more chunks than exist.
+pub fn chunks_in<T>(chunks: &FxHashMap<u64, T>, span: &Span) -> impl Iterator<Item = (u64, u64)> + use<T> {
+    let mut all = if span.is_empty() { 0..0 } else { span.start / CHUNK_BYTES..(span.end - 1) / CHUNK_BYTES + 1 };
+    let mut present = Vec::new();
+    if all.end - all.start > chunks.len() as u64 + 8 {
+        present.extend(chunks.keys().copied().filter(|index| all.contains(index)));
+        all = 0..0;
+    }
+    let span = span.clone();
+    all.chain(present).map(move |index| (index, mask(index, &span)))
+}
+
 impl Chunk {
     fn page(&self, bit: u64) -> Page {
         Page { anon: self.anon >> bit & 1 != 0, toucher: SiteId(self.touchers[bit as usize]) }
@@ -61,9 +73,9 @@ impl Pages {
 
     /// Removes the pages in `span`, and shows each to `each`.
     pub fn remove(&mut self, span: &Span, mut each: impl FnMut(Address, Page)) {
-        for index in self.indices(span) {
+        for (index, pages) in chunks_in(&self.chunks, span) {
             let Some(chunk) = self.chunks.get_mut(&index) else { continue };
-            let mut bits = chunk.resident & mask(index, span);
+            let mut bits = chunk.resident & pages;
             let kept = !bits;
             while bits != 0 {
                 let bit = bits.trailing_zeros().into();
@@ -88,20 +100,11 @@ impl Pages {
         if span.start / PAGE == (span.end - 1) / PAGE {
             return if is_anon(span.start) { span.end - span.start } else { 0 };
         }
-        let in_chunk = |index| self.chunks.get(&index).map_or(0, |chunk| (chunk.anon & mask(index, span)).count_ones());
-        let pages: u64 = self.indices(span).map(|index| u64::from(in_chunk(index))).sum();
+        let in_chunk =
+            |(index, pages): (u64, u64)| self.chunks.get(&index).map_or(0, |chunk| (chunk.anon & pages).count_ones());
+        let pages: u64 = chunks_in(&self.chunks, span).map(|chunk| u64::from(in_chunk(chunk))).sum();
         let head = if is_anon(span.start) { span.start % PAGE } else { 0 };
         let tail = if is_anon(span.end - 1) { span.end.wrapping_neg() % PAGE } else { 0 };
         pages * PAGE - head - tail
-    }
-
-    /// The chunks that may hold pages of `span`. A reservation can span far more chunks than exist.
-    fn indices(&self, span: &Span) -> impl Iterator<Item = u64> + use<> {
-        let all = if span.is_empty() { 0..0 } else { span.start / CHUNK_BYTES..(span.end - 1) / CHUNK_BYTES + 1 };
-        if all.end - all.start <= self.chunks.len() as u64 + 8 {
-            return all.chain(Vec::new());
-        }
-        let present: Vec<u64> = self.chunks.keys().copied().filter(|index| all.contains(index)).collect();
-        (0..0).chain(present)
     }
 }

@@ -5,16 +5,18 @@ use std::collections::BTreeSet;
 use super::runtimes;
 use super::sites::Label;
 use crate::event::Runtime;
-use crate::metric::{Metric, count, size};
-use crate::profile::{Mode, Profile, Report, Site};
+use crate::metric::{Metric, count, duration, size};
+use crate::profile::{Mode, ProbeCost, Profile, Report, Site};
 
 /// Smaller amounts are not worth a reader's attention.
 const NOTABLE_BYTES: u64 = 16 << 20;
+const NOTABLE_NS: u64 = 100_000_000;
 
 pub fn about(profile: &Profile, runtimes: &BTreeSet<Runtime>) -> Vec<String> {
     let report = &profile.report;
     let single = [
         lost_events(report),
+        dear_probes(report.probes, report.value(Metric::WallTime).max(report.value(Metric::CpuTime)).unwrap_or(0)),
         survivors(report),
         blind_heap(profile),
         lazily_freed(report),
@@ -39,6 +41,25 @@ fn lost_events(report: &Report) -> Option<String> {
         format!(
             "{} events were lost, and the figures marked incomplete are lower bounds. Try a larger --buffer-size, or --no-heap.",
             count(report.lost_events)
+        )
+    })
+}
+
+/// `run_ns` is the wall time, or the CPU time of a job that kept several CPUs busy.
+fn dear_probes(probes: ProbeCost, run_ns: u64) -> Option<String> {
+    if let Some(at_ns) = probes.removed_at_ns {
+        return Some(format!(
+            "The heap probes passed --max-overhead and were removed after {}. Heap figures end there; totals are not \
+             affected, and stacks are by first touch.",
+            duration(at_ns)
+        ));
+    }
+    probes.cost_ns.filter(|&cost_ns| cost_ns >= NOTABLE_NS && cost_ns > run_ns / 4).map(|cost_ns| {
+        format!(
+            "The heap probes took about {}, or {}% of the run. --no-heap gives the same totals without that cost, with \
+             stacks by first touch.",
+            duration(cost_ns),
+            (cost_ns * 100 / run_ns.max(cost_ns)).min(99)
         )
     })
 }
@@ -111,4 +132,18 @@ fn cut_stacks(report: &Report) -> Option<String> {
     (all > 0 && guessed * 20 > all).then(|| {
         format!("The outer frames of {} stacks were taken from similar ones while the collector was busy. Totals are not affected.", count(guessed))
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_heap_is_suggested_above_a_quarter_of_the_run() {
+        let advice = |cost_ms: u64, run_ms: u64| {
+            dear_probes(ProbeCost { cost_ns: Some(cost_ms * 1_000_000), removed_at_ns: None }, run_ms * 1_000_000)
+        };
+        assert!(advice(300, 1000).is_some_and(|text| text.contains("30% of the run") && text.contains("--no-heap")));
+        assert_eq!((advice(250, 1000), advice(20, 25)), (None, None));
+    }
 }

@@ -4,8 +4,8 @@ use std::str::FromStr;
 
 use anyhow::{Context, Result, ensure};
 use rustc_hash::{FxHashMap, FxHashSet};
-use tracer_ebpf::state::STEPPED;
 use tracer_ebpf::state::Signature::{self, *};
+use tracer_ebpf::state::cookie::STEPPED;
 
 use super::binary::Elf;
 use super::flow::Explorer;

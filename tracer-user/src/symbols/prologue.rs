@@ -11,7 +11,8 @@ const NEEDED: [Register; 7] =
 
 fn needed(signature: Signature) -> &'static [Register] {
     let arguments = match signature {
-        Signature::Size | Signature::New | Signature::Free => 1,
+        Signature::Free => return &[Register::RDI],
+        Signature::Size | Signature::New => 1,
         Signature::CountSize | Signature::AlignSize | Signature::BlockSize => 2,
         Signature::OutAlignSize | Signature::BlockCountSize => 3,
         Signature::RustRealloc => 4,
@@ -21,15 +22,18 @@ fn needed(signature: Signature) -> &'static [Register] {
 
 /// The offset of the first emulated instruction that every call reaches with the needed registers intact.
 ///
-/// A call to free null need not reach it.
+/// A call to free null need not reach it. Nor does a free have a return probe, so its probe can pass the pushes, whose
+/// emulation writes to the stack, for a branch after them.
 pub fn cheapest_probe(code: &[u8], signature: Signature) -> Option<u64> {
     let (skip_null, needed) = (signature == Signature::Free, needed(signature));
     let mut factory = InstructionInfoFactory::new();
     let mut tested_argument = false;
-    let mut fallback = None;
+    let (mut first_push, mut fallback) = (None, None);
     for instruction in Decoder::new(64, code, DecoderOptions::NONE) {
         if skip_null && tested_argument && matches!(instruction.code(), Code::Je_rel8_64 | Code::Je_rel32_64) {
             fallback = Some(instruction.ip());
+        } else if skip_null && instruction.code() == Code::Push_r64 && is_emulated(&instruction) {
+            first_push = first_push.or(Some(instruction.ip()));
         } else if is_emulated(&instruction) {
             return Some(instruction.ip());
         } else if instruction.flow_control() != FlowControl::Next || writes(&mut factory, &instruction, needed) {
@@ -38,7 +42,7 @@ pub fn cheapest_probe(code: &[u8], signature: Signature) -> Option<u64> {
         tested_argument = instruction.code() == Code::Test_rm64_r64
             && [instruction.op0_register(), instruction.op1_register()] == [Register::RDI; 2];
     }
-    fallback
+    first_push.or(fallback)
 }
 
 fn is_emulated(instruction: &Instruction) -> bool {
@@ -68,6 +72,7 @@ mod tests {
     const PUSH_RBP: &[u8] = &[0x55];
     const SUB_RSP: &[u8] = &[0x48, 0x83, 0xec, 0x18];
     const MOV_RAX_RDI: &[u8] = &[0x48, 0x89, 0xf8];
+    const MOV_RDI_RAX: &[u8] = &[0x48, 0x89, 0xc7];
     const MUL_RSI: &[u8] = &[0x48, 0xf7, 0xe6];
     const RET: &[u8] = &[0xc3];
 
@@ -87,7 +92,8 @@ mod tests {
     #[test]
     fn a_null_free_passes_no_probe_where_that_costs_nothing() {
         assert_eq!(cheapest_probe(&[TEST_RDI, JE, PUSH_RBP].concat(), Signature::Free), Some(5));
-        assert_eq!(cheapest_probe(&[TEST_RDI, JE, SUB_RSP, PUSH_RBP].concat(), Signature::Free), Some(3));
+        assert_eq!(cheapest_probe(&[TEST_RDI, JE, PUSH_RBP, SUB_RSP, JE].concat(), Signature::Free), Some(10));
+        assert_eq!(cheapest_probe(&[TEST_RDI, JE, MOV_RDI_RAX, PUSH_RBP].concat(), Signature::Free), Some(3));
         assert_eq!(cheapest_probe(&[MOV_RAX_RDI, JE, PUSH_RBP].concat(), Signature::Free), Some(3));
     }
 }

@@ -2,8 +2,10 @@
 
 mod adoption;
 mod btf;
+mod closer;
 mod copied;
 mod decode;
+mod features;
 mod hold;
 mod layout;
 mod links;
@@ -83,7 +85,7 @@ pub fn check_privileges() -> Result<()> {
 impl Ebpf {
     pub fn load(options: &Options, library: Arc<Library>, notes: Notes) -> Result<Self> {
         check_privileges()?;
-        let programs = Programs::load(options.ring_bytes(), options.stacks)?;
+        let programs = Programs::load(options)?;
         let sharing = if programs.sees_charges()? { Sharing::Charged } else { Sharing::Sampled };
         if !programs.exact_levels {
             let reason = "before Linux 6.2 the kernel's counters lag by up to 64 pages a thread";

@@ -1,11 +1,12 @@
-//! Uprobe-multi links (Linux 6.6): all of a library's probes for one process in one call.
+//! Uprobe-multi links (Linux 6.6): all of a library's probes for one process in one call. From 6.13 on they can be
+//! sessions, whose one link serves both ends of a call and whose program chooses which returns to see.
 //!
-//! aya 0.14 has none, so this loads the two programs again with the raw system call. A newer aya can replace the file.
+//! aya 0.14 has neither, so this loads the program with the raw system call. A newer aya can replace the file.
 
 use std::collections::HashMap;
 use std::ffi::{CStr, CString};
 use std::io;
-use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
+use std::os::fd::{AsRawFd, FromRawFd, OwnedFd, RawFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
@@ -13,91 +14,72 @@ use anyhow::{Context, Result};
 use aya_obj::Object;
 use aya_obj::generated::{BPF_F_UPROBE_MULTI_RETURN, bpf_attach_type, bpf_attr, bpf_cmd, bpf_prog_type};
 
-use super::links::Role;
-use super::programs::{OBJECT, Programs};
-use crate::symbols::ProbePoint;
+use super::links::{Kind, Place};
+use super::programs::OBJECT;
 
-pub struct MultiPrograms {
-    enter: OwnedFd,
-    leave: OwnedFd,
+const MULTI: u32 = bpf_attach_type::BPF_TRACE_UPROBE_MULTI as u32;
+/// `BPF_TRACE_UPROBE_SESSION`
+const SESSION: u32 = 57;
+
+pub struct MultiProgram {
+    program: OwnedFd,
+    pub is_session: bool,
 }
 
-impl MultiPrograms {
-    /// `None` on a kernel without such links, or with the first version of them, which missed all threads but one.
-    pub fn load(programs: &Programs) -> Result<Option<Self>> {
+impl MultiProgram {
+    /// `None` on a kernel with the first version of such links, which missed all threads but one.
+    pub fn load(descriptors: &HashMap<String, RawFd>, is_session: bool) -> Result<Option<Self>> {
         let mut object = Object::parse(OBJECT)?;
+        object.programs.retain(|name, _| name == Kind::Plain.program());
         let features = aya::features().btf().context("this kernel cannot load BTF")?;
         let btf = object.fixup_and_sanitize_btf(features)?.context("the object has no BTF")?.to_bytes();
         let btf = bpf(bpf_cmd::BPF_BTF_LOAD, |attributes| {
             attributes.__bindgen_anon_7.btf = btf.as_ptr() as u64;
             attributes.__bindgen_anon_7.btf_size = btf.len() as u32;
         })?;
-        let descriptors: HashMap<_, _> = programs.map_descriptors().collect();
         let maps = std::mem::take(&mut object.maps);
         let sections = object.functions.keys().map(|&(section, _)| section).collect();
-        object.relocate_maps(
-            maps.iter().map(|(name, map)| (name.as_str(), descriptors[name.as_str()], map)),
-            &sections,
-        )?;
+        object.relocate_maps(maps.iter().map(|(name, map)| (name.as_str(), descriptors[name], map)), &sections)?;
         object.relocate_calls(&sections)?;
-        let load = |name: &str| {
-            let program = &object.programs[name];
-            let function = &object.functions[&program.function_key()];
-            let function_info = function.func_info.func_info_bytes();
-            bpf(bpf_cmd::BPF_PROG_LOAD, |attributes| {
-                // SAFETY: every member of the union is plain integers.
-                let load = unsafe { &mut attributes.__bindgen_anon_3 };
-                load.prog_type = bpf_prog_type::BPF_PROG_TYPE_KPROBE as u32;
-                load.expected_attach_type = bpf_attach_type::BPF_TRACE_UPROBE_MULTI as u32;
-                load.license = program.license.as_ptr() as u64;
-                (load.insns, load.insn_cnt) =
-                    (function.instructions.as_ptr() as u64, function.instructions.len() as u32);
-                load.prog_btf_fd = btf.as_raw_fd() as u32;
-                (load.func_info, load.func_info_cnt) = (function_info.as_ptr() as u64, function.func_info.len() as u32);
-                load.func_info_rec_size = function.func_info_rec_size as u32;
-            })
-            .with_context(|| format!("the kernel refused the program {name}"))
-        };
-        let enter = load(Role::Entry.program())?;
+        let program = &object.programs[Kind::Plain.program()];
+        let function = &object.functions[&program.function_key()];
+        let function_info = function.func_info.func_info_bytes();
+        let program = bpf(bpf_cmd::BPF_PROG_LOAD, |attributes| {
+            // SAFETY: every member of the union is plain integers.
+            let load = unsafe { &mut attributes.__bindgen_anon_3 };
+            load.prog_type = bpf_prog_type::BPF_PROG_TYPE_KPROBE as u32;
+            load.expected_attach_type = if is_session { SESSION } else { MULTI };
+            load.license = program.license.as_ptr() as u64;
+            (load.insns, load.insn_cnt) = (function.instructions.as_ptr() as u64, function.instructions.len() as u32);
+            load.prog_btf_fd = btf.as_raw_fd() as u32;
+            (load.func_info, load.func_info_cnt) = (function_info.as_ptr() as u64, function.func_info.len() as u32);
+            load.func_info_rec_size = function.func_info_rec_size as u32;
+        });
+        let loaded = Self { program: program.context("the kernel refused the program for heap probes")?, is_session };
         // A directory takes no probe. A kernel with these links says so, and a mended one refuses a negative pid first.
-        let refusal = |pid| create_link(&enter, pid, c"/", &[0], &[0], 0).err().and_then(|error| error.raw_os_error());
-        if refusal(std::process::id()) != Some(libc::EBADF) || refusal(u32::MAX) != Some(libc::EINVAL) {
-            return Ok(None);
-        }
-        Ok(Some(Self { enter, leave: load(Role::Return.program())? }))
+        let refusal = |pid| loaded.link(pid, c"/", &[(0, 0)], 0).err().and_then(|error| error.raw_os_error());
+        let works = refusal(std::process::id()) == Some(libc::EBADF) && refusal(u32::MAX) == Some(libc::EINVAL);
+        Ok(works.then_some(loaded))
     }
 
-    pub fn attach(&self, pid: u32, path: &Path, points: &[ProbePoint], role: Role) -> io::Result<OwnedFd> {
+    pub fn attach(&self, pid: u32, path: &Path, places: &[Place], kind: Kind) -> io::Result<OwnedFd> {
+        let flags = if kind == Kind::Return { BPF_F_UPROBE_MULTI_RETURN } else { 0 };
+        self.link(pid, &CString::new(path.as_os_str().as_bytes())?, places, flags)
+    }
+
+    fn link(&self, pid: u32, path: &CStr, places: &[Place], flags: u32) -> io::Result<OwnedFd> {
         assert_ne!(pid, 0, "pid 0 would probe every process");
-        let path = CString::new(path.as_os_str().as_bytes())?;
-        let (offsets, cookies): (Vec<_>, Vec<_>) = points.iter().map(|point| (point.offset, point.cookie())).unzip();
-        // The return program tells an exit from a return by its cookie.
-        let (program, flags) = match role {
-            Role::Entry => (&self.enter, 0),
-            Role::Return => (&self.leave, BPF_F_UPROBE_MULTI_RETURN),
-            Role::Exit => (&self.leave, 0),
-        };
-        create_link(program, pid, &path, &offsets, &cookies, flags)
+        let (offsets, cookies): (Vec<u64>, Vec<u64>) = places.iter().copied().unzip();
+        bpf(bpf_cmd::BPF_LINK_CREATE, |attributes| {
+            attributes.link_create.__bindgen_anon_1.prog_fd = self.program.as_raw_fd() as u32;
+            attributes.link_create.attach_type = if self.is_session { SESSION } else { MULTI };
+            // SAFETY: every member of the union is plain integers.
+            let link = unsafe { &mut attributes.link_create.__bindgen_anon_3.uprobe_multi };
+            (link.path, link.pid, link.flags) = (path.as_ptr() as u64, pid, flags);
+            (link.offsets, link.cookies, link.cnt) =
+                (offsets.as_ptr() as u64, cookies.as_ptr() as u64, offsets.len() as u32);
+        })
     }
-}
-
-fn create_link(
-    program: &OwnedFd,
-    pid: u32,
-    path: &CStr,
-    offsets: &[u64],
-    cookies: &[u64],
-    flags: u32,
-) -> io::Result<OwnedFd> {
-    bpf(bpf_cmd::BPF_LINK_CREATE, |attributes| {
-        attributes.link_create.__bindgen_anon_1.prog_fd = program.as_raw_fd() as u32;
-        attributes.link_create.attach_type = bpf_attach_type::BPF_TRACE_UPROBE_MULTI as u32;
-        // SAFETY: every member of the union is plain integers.
-        let link = unsafe { &mut attributes.link_create.__bindgen_anon_3.uprobe_multi };
-        (link.path, link.pid, link.flags) = (path.as_ptr() as u64, pid, flags);
-        (link.offsets, link.cookies, link.cnt) =
-            (offsets.as_ptr() as u64, cookies.as_ptr() as u64, offsets.len() as u32);
-    })
 }
 
 /// Makes a `bpf` call that returns a descriptor.

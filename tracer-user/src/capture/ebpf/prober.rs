@@ -6,7 +6,8 @@ use anyhow::{Context, Result, bail};
 use procfs::KernelVersion;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::links::{Attacher, Closer, Link};
+use super::closer::Closer;
+use super::links::{Attacher, Link};
 use super::programs::Programs;
 use crate::capture::{Notes, is_switched_off};
 use crate::event::{Doubt, Scope};
@@ -21,7 +22,7 @@ pub struct Kernel(Arc<Mutex<Prober>>);
 
 impl Kernel {
     pub fn new(mut programs: Programs, heap: bool, notes: Notes) -> Result<Self> {
-        let attacher = heap.then(|| Attacher::load(&mut programs)).transpose()?;
+        let attacher = heap.then(|| Attacher::new(programs.multi.take(), &mut programs.ebpf)).transpose()?;
         Ok(Self(Arc::new(Mutex::new(Prober {
             programs,
             attacher,

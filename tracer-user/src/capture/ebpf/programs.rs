@@ -1,7 +1,7 @@
 //! Loading the BPF programs, and talking to their maps.
 
 use std::io::Read;
-use std::os::fd::{AsFd, AsRawFd};
+use std::os::fd::{AsFd, AsRawFd, RawFd};
 
 use anyhow::{Context, Result, ensure};
 use aya::maps::{Array, HashMap, Map, MapData, PerCpuArray};
@@ -10,27 +10,13 @@ use aya::{Btf, Ebpf, EbpfLoader, Endianness, Pod};
 use tracer_ebpf::state::{Costs, MAX_CPUS, SCRATCH_PER_CPU, Settings, Switches, Totals};
 use zerocopy::{FromBytes, IntoBytes};
 
-use super::btf::KernelTypes;
-use super::layout;
-use crate::capture::is_switched_off;
+use super::features::{CHARGES, Features, TRACEPOINTS};
+use super::multi_link::MultiProgram;
+use crate::capture::{Options, is_switched_off};
 
 pub static OBJECT: &[u8] = aya::include_bytes_aligned!("../../../tracer.bpf.o");
 
 const BTF_PATH: &str = "/sys/kernel/btf/vmlinux";
-const CHARGES: (&str, &str) = ("memcg_state", "mod_memcg_lruvec_state");
-/// Programs and their tracepoints. Those that start to follow something come after those that see it end.
-const TRACEPOINTS: [(&str, &str); 9] = [
-    ("exit_mmap", "exit_mmap"),
-    ("process_exit", "sched_process_exit"),
-    ("rss_stat", "rss_stat"),
-    ("page_fault_user", "page_fault_user"),
-    ("page_fault_kernel", "page_fault_kernel"),
-    ("page_cache_delete", "mm_filemap_delete_from_page_cache"),
-    ("sys_exit", "sys_exit"),
-    ("task_newtask", "task_newtask"),
-    ("process_exec", "sched_process_exec"),
-];
-
 /// The maps that fill with what the target does.
 const GROWING_MAPS: [&str; 4] = ["SPACES", "RULES", "SHARED_FILES", "INTERPRETERS"];
 
@@ -47,52 +33,42 @@ pub struct Programs {
     /// Whether the kernel's counters can be read to the page.
     pub exact_levels: bool,
     charges: bool,
+    /// For heap probes, where the kernel has multi links.
+    pub multi: Option<MultiProgram>,
 }
 
 impl Programs {
     /// Loads the programs and attaches the tracepoints. They follow no task until [`Self::adopt`].
-    pub fn load(ring_bytes: u32, stacks: bool) -> Result<Self> {
+    ///
+    /// This is most of tracer's start, so whatever can runs side by side.
+    pub fn load(options: &Options) -> Result<Self> {
         let data = std::fs::read(BTF_PATH).with_context(|| {
             format!("cannot read {BTF_PATH}; use a kernel with CONFIG_DEBUG_INFO_BTF, and mount /sys")
         })?;
-        let types = KernelTypes::parse(&data).with_context(|| format!("cannot understand {BTF_PATH}"))?;
-        let layout = layout::read(&types)?;
-        for (_, tracepoint) in TRACEPOINTS {
-            let fix = "use a distribution's kernel, Linux 6.1 or later";
-            ensure!(types.has_tracepoint(tracepoint), "this kernel lacks the tracepoint {tracepoint}; {fix}");
-        }
-        let charges = types.has_tracepoint(CHARGES.1) && !is_switched_off("charges");
-        let cpus = aya::util::nr_cpus().map_err(|(_, error)| error).context("cannot count the CPUs")? as u32;
-        ensure!(cpus <= MAX_CPUS, "this machine has {cpus} CPUs, and tracer supports {MAX_CPUS}");
-        // The release that moved the tracepoint also gave it a record of its own.
-        let late_exit = types.size("trace_event_raw_sched_process_exit").is_none().into();
-        let settings = Settings { layout, cpus, ring_bytes, stacks: stacks.into(), late_exit };
-        let log_level = if log::log_enabled!(log::Level::Debug) { aya_log::Level::Debug as u8 } else { 0 };
-
-        let (ebpf, btf) = std::thread::scope(|scope| {
+        let (features, mut ebpf, btf) = std::thread::scope(|scope| {
+            let features = scope.spawn(|| Features::read(&data).with_context(|| format!("cannot use {BTF_PATH}")));
+            // It reads and parses the kernel's types by itself, and has no way to leave that out.
+            let loader = EbpfLoader::new();
             let btf = scope.spawn(|| Btf::parse(&data, Endianness::default()));
-            let mut loader = EbpfLoader::new();
-            for name in GROWING_MAPS.into_iter().filter(|_| is_switched_off("room")) {
-                loader.map_max_entries(name, 2);
-            }
-            let ebpf = loader
-                .btf(None)
-                .allow_unsupported_maps()
-                .override_global("SETTINGS", settings.as_bytes(), true)
-                .override_global(aya_log::LEVEL, &log_level, true)
-                .map_max_entries("RING", ring_bytes)
-                .map_max_entries("SCRATCH", cpus * SCRATCH_PER_CPU)
-                .load(OBJECT);
-            (ebpf, btf.join().expect("parsing does not panic"))
-        });
-        let (mut ebpf, btf) = (ebpf.context("the kernel refused tracer's BPF maps")?, btf?);
-        let tracepoints: Vec<_> = charges.then_some(CHARGES).into_iter().chain(TRACEPOINTS).collect();
-        verify(&mut ebpf, &tracepoints, &btf)?;
+            let features = features.join().expect("reading does not panic")?;
+            let ebpf = create_maps(loader, &features, options)?;
+            anyhow::Ok((features, ebpf, btf.join().expect("parsing does not panic")?))
+        })?;
+        drop(data);
+        let charges = features.charges.then_some(CHARGES);
+        let tracepoints: Vec<_> = charges.into_iter().chain(TRACEPOINTS).collect();
+        let descriptors = map_descriptors(&ebpf);
+        let multi = std::thread::scope(|scope| {
+            let multi = (options.heap && features.multi_links)
+                .then(|| scope.spawn(|| MultiProgram::load(&descriptors, features.sessions)));
+            verify(&mut ebpf, &tracepoints, &btf)?;
+            multi.map_or(Ok(None), |multi| multi.join().expect("loading does not panic"))
+        })?;
         for (name, tracepoint) in tracepoints {
             let program: &mut BtfTracePoint = program(&mut ebpf, name).try_into()?;
             program.attach().with_context(|| format!("cannot attach to the tracepoint {tracepoint}"))?;
         }
-        Ok(Self { ebpf, exact_levels: types.size("mm_rss_stat").is_none(), charges })
+        Ok(Self { ebpf, exact_levels: features.exact_levels, charges: features.charges, multi })
     }
 
     /// Starts to follow these processes, and has every thread that is followed already report its CPU time.
@@ -145,11 +121,6 @@ impl Programs {
         self.ebpf.take_map(name).expect("the object has the map")
     }
 
-    /// The descriptor of every map that has not been taken.
-    pub fn map_descriptors(&self) -> impl Iterator<Item = (&str, i32)> {
-        self.ebpf.maps().filter_map(|(name, map)| Some((name, map_data(map)?.fd().as_fd().as_raw_fd())))
-    }
-
     /// The kernel skips a program that is running on that CPU already. Interrupts do that to the programs for counters,
     /// over pages that tracer does not count; for the others it takes preemption, and an event is gone.
     pub fn may_have_missed_events(&self) -> bool {
@@ -165,7 +136,32 @@ impl Programs {
     }
 }
 
-/// Loads the programs for these tracepoints and the iterator, side by side: the verifier is much of tracer's start.
+fn create_maps(loader: EbpfLoader, features: &Features, options: &Options) -> Result<Ebpf> {
+    let cpus = aya::util::nr_cpus().map_err(|(_, error)| error).context("cannot count the CPUs")? as u32;
+    ensure!(cpus <= MAX_CPUS, "this machine has {cpus} CPUs, and tracer supports {MAX_CPUS}");
+    let (ring_bytes, stacks, late_exit) = (options.ring_bytes(), options.stacks.into(), features.late_exit.into());
+    let settings = Settings { layout: features.layout, cpus, ring_bytes, stacks, late_exit };
+    let log_level = if log::log_enabled!(log::Level::Debug) { aya_log::Level::Debug as u8 } else { 0 };
+    let mut loader = loader;
+    for name in GROWING_MAPS.into_iter().filter(|_| is_switched_off("room")) {
+        loader.map_max_entries(name, 2);
+    }
+    loader
+        .btf(None)
+        .allow_unsupported_maps()
+        .override_global("SETTINGS", settings.as_bytes(), true)
+        .override_global(aya_log::LEVEL, &log_level, true)
+        .map_max_entries("RING", ring_bytes)
+        .map_max_entries("SCRATCH", cpus * SCRATCH_PER_CPU)
+        .load(OBJECT)
+        .context("the kernel refused tracer's BPF maps")
+}
+
+fn map_descriptors(ebpf: &Ebpf) -> std::collections::HashMap<String, RawFd> {
+    ebpf.maps().filter_map(|(name, map)| Some((name.to_owned(), map_data(map)?.fd().as_fd().as_raw_fd()))).collect()
+}
+
+/// Loads the programs for these tracepoints, and the iterator.
 fn verify(ebpf: &mut Ebpf, tracepoints: &[(&str, &str)], btf: &Btf) -> Result<()> {
     let load = |name: &str, program: &mut Program| {
         let loaded = match (program, tracepoints.iter().find(|(wanted, _)| *wanted == name)) {

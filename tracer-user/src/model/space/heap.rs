@@ -73,25 +73,23 @@ impl Space {
             self.end_resize(books, resize.thread, false);
         }
         self.latest_blocks.clear();
-        for (address, block) in self.blocks.take_all() {
+        std::mem::take(&mut self.blocks).take_all(|address, block| {
             self.book_residency(books, address, block, -1);
             self.book_size(books, block, -1);
             if unfreed {
                 self.heap_counts.unfreed += block.size;
                 books.sites.counts(block.site).unfreed += block.size;
             }
-        }
+        });
     }
 
     #[inline]
     fn allocate(&mut self, books: &mut Books, address: Address, size: u64, stack: Option<StackId>) {
         let block = Block { size, site: books.sites.id(self.owner, stack.into(), Content::Anon) };
         // What is in the way has been moved by an open `realloc`, or was freed unseen.
-        loop {
-            let Some((start, _)) = self.blocks.overlapping(&block.span(address)).next() else { break };
-            self.remove_block(books, start);
+        while let Err(in_way) = self.blocks.insert(address, block) {
+            self.remove_block(books, in_way);
         }
-        self.blocks.insert(address, block);
         self.book_residency(books, address, block, 1);
         self.book_size(books, block, 1);
         books.count_size(size);
@@ -140,15 +138,19 @@ impl Space {
 
     /// Moves a block's resident bytes from its mappings to its site (`sign` 1), or back.
     #[inline]
-    fn book_residency(&self, books: &mut Books, address: Address, block: Block, sign: i64) {
+    fn book_residency(&mut self, books: &mut Books, address: Address, block: Block, sign: i64) {
         let span = block.span(address);
+        if self.latest_holder.as_ref().is_none_or(|(whole, _)| !whole.contains(&address)) {
+            self.latest_holder =
+                self.mappings.get_key_value(&address).map(|(whole, mapping)| (whole.clone(), mapping.anon_site));
+        }
         let mut transfer = |holder, part| {
             let bytes = sign * self.pages.anon_bytes(&part) as i64;
             books.sites.bytes(holder).held -= bytes;
             books.sites.bytes(block.site).held += bytes;
         };
-        match self.mappings.get_key_value(&address) {
-            Some((whole, mapping)) if whole.end >= span.end => transfer(mapping.anon_site, span),
+        match self.latest_holder {
+            Some((ref whole, holder)) if whole.end >= span.end => transfer(holder, span),
             _ if span.is_empty() => {}
             _ => self
                 .mappings

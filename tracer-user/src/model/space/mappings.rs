@@ -225,6 +225,7 @@ impl Space {
 
     fn book_mapping(&mut self, books: &mut Books, span: &Span, mapping: &Mapping, sign: i64) {
         let bytes = sign * length(span);
+        self.latest_holder = None;
         self.usage.add(Gauge::Virtual, bytes);
         let gauge = match mapping.backing {
             Backing::Private | Backing::SharedAnonymous if mapping.accessible => Gauge::VirtualAnon,

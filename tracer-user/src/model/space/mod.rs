@@ -55,6 +55,8 @@ pub struct Space {
     displaced_pages: Pages,
     program_break: Address,
     blocks: Blocks,
+    /// The mapping of the latest block, and its holder of anonymous pages. Any change of the mappings clears it.
+    latest_holder: Option<(Span, SiteId)>,
     /// The block that each thread's latest call returned.
     latest_blocks: FxHashMap<ThreadKey, Option<Address>>,
     resizes: Vec<heap::Resize>,
@@ -92,6 +94,7 @@ impl Space {
             displaced_pages: Pages::default(),
             program_break,
             blocks: Blocks::default(),
+            latest_holder: None,
             latest_blocks: FxHashMap::default(),
             resizes: Vec::new(),
             remainders,

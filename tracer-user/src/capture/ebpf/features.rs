@@ -1,0 +1,53 @@
+//! What the running kernel offers, from its type information and never from its version.
+
+use anyhow::{Result, ensure};
+use tracer_ebpf::state::Layout;
+
+use super::btf::KernelTypes;
+use super::layout;
+use crate::capture::is_switched_off;
+
+pub const CHARGES: (&str, &str) = ("memcg_state", "mod_memcg_lruvec_state");
+/// Programs and their tracepoints. Those that start to follow something come after those that see it end.
+pub const TRACEPOINTS: [(&str, &str); 9] = [
+    ("exit_mmap", "exit_mmap"),
+    ("process_exit", "sched_process_exit"),
+    ("rss_stat", "rss_stat"),
+    ("page_fault_user", "page_fault_user"),
+    ("page_fault_kernel", "page_fault_kernel"),
+    ("page_cache_delete", "mm_filemap_delete_from_page_cache"),
+    ("sys_exit", "sys_exit"),
+    ("task_newtask", "task_newtask"),
+    ("process_exec", "sched_process_exec"),
+];
+
+pub struct Features {
+    pub layout: Layout,
+    /// Whether the kernel's counters can be read to the page.
+    pub exact_levels: bool,
+    pub charges: bool,
+    /// Whether an exit is reported only once its memory is gone.
+    pub late_exit: bool,
+    pub multi_links: bool,
+    pub sessions: bool,
+}
+
+impl Features {
+    pub fn read(data: &[u8]) -> Result<Self> {
+        let types = KernelTypes::parse(data)?;
+        for (_, tracepoint) in TRACEPOINTS {
+            let fix = "use a distribution's kernel, Linux 6.1 or later";
+            ensure!(types.has_tracepoint(tracepoint), "this kernel lacks the tracepoint {tracepoint}; {fix}");
+        }
+        let attaches = |kind, switch| types.constant("bpf_attach_type", kind).is_some() && !is_switched_off(switch);
+        Ok(Self {
+            layout: layout::read(&types)?,
+            exact_levels: types.size("mm_rss_stat").is_none(),
+            charges: types.has_tracepoint(CHARGES.1) && !is_switched_off("charges"),
+            // The release that moved this tracepoint also gave it a record of its own.
+            late_exit: types.size("trace_event_raw_sched_process_exit").is_none(),
+            multi_links: attaches("BPF_TRACE_UPROBE_MULTI", "multi-links"),
+            sessions: attaches("BPF_TRACE_UPROBE_SESSION", "sessions"),
+        })
+    }
+}
