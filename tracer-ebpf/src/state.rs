@@ -162,8 +162,6 @@ pub mod cookie {
     pub const STEPPED: u64 = 1 << 8;
     /// It sees the end of a call.
     pub const LEAVES: u64 = 1 << 9;
-    /// It belongs to a session link.
-    pub const SESSION: u64 = 1 << 10;
 }
 
 /// The signature of an allocator function.

@@ -2,9 +2,9 @@
 //!
 //! A free is sent at entry and an allocation at return, so that no address is reused out of order.
 
-use aya_ebpf::helpers::generated::{bpf_get_attach_cookie, bpf_get_func_ip};
-use aya_ebpf::macros::uretprobe;
-use aya_ebpf::programs::RetProbeContext;
+use aya_ebpf::helpers::generated::bpf_get_attach_cookie;
+use aya_ebpf::macros::{uprobe, uretprobe};
+use aya_ebpf::programs::{ProbeContext, RetProbeContext};
 use tracer_ebpf::record::{Alloc, Free, class, kind, release};
 use tracer_ebpf::state::{Signature, cookie};
 
@@ -13,68 +13,44 @@ use crate::meter::Run;
 use crate::tree::{self, HeapCall, Thread};
 use crate::{ring, stack};
 
-/// What a probe's program returns. Only a session heeds it, and other links need 0.
-const SEE_RETURN: u32 = 0;
-const SKIP_RETURN: u32 = 1;
 const MAX_PENDING_RETURNS: u32 = 64;
 
-#[unsafe(no_mangle)]
-#[unsafe(link_section = "uprobe")]
-pub extern "C" fn heap_probe(user: &UserRegisters) -> u32 {
-    let cookie = cookie_of(user);
-    let skip = if cookie & cookie::SESSION == 0 { SEE_RETURN } else { SKIP_RETURN };
-    let Some((thread, run)) = tree::member().zip(Run::start()) else { return skip };
-    // A session runs this program at both ends of a call, and only at its start is the thread where the probe is.
-    // SAFETY: the registers are this program's context.
-    let returned = cookie & cookie::SESSION != 0 && unsafe { bpf_get_func_ip(context(user)) } != user.ip;
-    let mut started = false;
-    if returned || cookie & cookie::LEAVES != 0 {
-        finish_call(thread, user, cookie & cookie::SIGNATURE);
-    } else {
-        started = start_call(thread, user, cookie & cookie::SIGNATURE);
-    }
-    run.end(!returned && cookie & cookie::STEPPED != 0);
-    if started { SEE_RETURN } else { skip }
+#[uprobe]
+pub fn heap_probe(context: ProbeContext) {
+    handle(context.regs.cast(), false);
 }
 
 /// Without multi links, a return probe needs a program of its own.
 #[uretprobe]
 pub fn heap_return(context: RetProbeContext) {
-    // SAFETY: a uprobe's context is the task's registers.
-    let user = unsafe { &*context.regs.cast() };
-    let Some((thread, run)) = tree::member().zip(Run::start()) else { return };
-    finish_call(thread, user, cookie_of(user) & cookie::SIGNATURE);
-    run.end(false);
+    handle(context.regs.cast(), true);
 }
 
-/// These two only take the same traps. The benchmark attaches them to measure what the traps alone cost.
-#[unsafe(no_mangle)]
-#[unsafe(link_section = "uprobe")]
-pub extern "C" fn heap_nothing(user: &UserRegisters) -> u32 {
-    let cookie = cookie_of(user);
-    let no_return = cookie & cookie::SIGNATURE >= Signature::New as u64;
-    if no_return && cookie & cookie::SESSION != 0 { SKIP_RETURN } else { SEE_RETURN }
-}
+/// These two do nothing. The benchmark attaches them to measure what the traps alone cost.
+#[uprobe]
+pub fn heap_nothing(_: ProbeContext) {}
 
 #[uretprobe]
 pub fn heap_nothing_return(_: RetProbeContext) {}
 
 #[inline(always)]
-fn context(user: &UserRegisters) -> *mut core::ffi::c_void {
-    (&raw const *user).cast_mut().cast()
+fn handle(context: *mut UserRegisters, returns: bool) {
+    let Some(thread) = tree::member() else { return };
+    let Some(run) = Run::start() else { return };
+    // SAFETY: a uprobe's context is the task's registers.
+    let (user, cookie) = unsafe { (&*context, bpf_get_attach_cookie(context.cast())) };
+    if returns || cookie & cookie::LEAVES != 0 {
+        finish_call(thread, user, cookie & cookie::SIGNATURE);
+    } else {
+        start_call(thread, user, cookie & cookie::SIGNATURE);
+    }
+    run.end(cookie & cookie::STEPPED != 0);
 }
 
 #[inline(always)]
-fn cookie_of(user: &UserRegisters) -> u64 {
-    // SAFETY: the registers are the program's context.
-    unsafe { bpf_get_attach_cookie(context(user)) }
-}
-
-/// Returns whether the call needs a return probe.
-#[inline(always)]
-fn start_call(thread: &mut Thread, user: &UserRegisters, signature: u64) -> bool {
+fn start_call(thread: &mut Thread, user: &UserRegisters, signature: u64) {
     if is_nested(&thread.call, user.sp) {
-        return false;
+        return;
     }
     // The verifier wants each register read at a fixed offset, which the compiler would merge into one chosen later.
     let [first, second, third, fourth] = [&user.di, &user.si, &user.dx, &user.cx].map(load);
@@ -84,7 +60,7 @@ fn start_call(thread: &mut Thread, user: &UserRegisters, signature: u64) -> bool
         if first != 0 {
             send_release(thread, release::FREE, first);
         }
-        return false;
+        return;
     } else if is(Signature::Size) || is(Signature::New) {
         (first, 0, 0)
     } else if is(Signature::CountSize) {
@@ -108,7 +84,6 @@ fn start_call(thread: &mut Thread, user: &UserRegisters, signature: u64) -> bool
     if replaces != 0 {
         send_release(thread, release::REALLOC_BEGIN, replaces);
     }
-    may_throw == 0
 }
 
 /// Allocators call and tail-call their own entry points. A call from higher up means that the last one was left.

@@ -29,7 +29,6 @@ pub struct Features {
     /// Whether an exit is reported only once its memory is gone.
     pub late_exit: bool,
     pub multi_links: bool,
-    pub sessions: bool,
 }
 
 impl Features {
@@ -39,15 +38,14 @@ impl Features {
             let fix = "use a distribution's kernel, Linux 6.1 or later";
             ensure!(types.has_tracepoint(tracepoint), "this kernel lacks the tracepoint {tracepoint}; {fix}");
         }
-        let attaches = |kind, switch| types.constant("bpf_attach_type", kind).is_some() && !is_switched_off(switch);
         Ok(Self {
             layout: layout::read(&types)?,
             exact_levels: types.size("mm_rss_stat").is_none(),
             charges: types.has_tracepoint(CHARGES.1) && !is_switched_off("charges"),
             // The release that moved this tracepoint also gave it a record of its own.
             late_exit: types.size("trace_event_raw_sched_process_exit").is_none(),
-            multi_links: attaches("BPF_TRACE_UPROBE_MULTI", "multi-links"),
-            sessions: attaches("BPF_TRACE_UPROBE_SESSION", "sessions"),
+            multi_links: types.constant("bpf_attach_type", "BPF_TRACE_UPROBE_MULTI").is_some()
+                && !is_switched_off("multi-links"),
         })
     }
 }

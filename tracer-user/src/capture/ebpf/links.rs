@@ -55,8 +55,7 @@ impl Attacher {
     /// Adds the links to `links` as they are made, so that a failure leaves none behind unowned.
     pub fn attach(&self, ebpf: &mut Ebpf, pid: u32, path: &Path, probes: &Probes, links: &mut Vec<Link>) -> Result<()> {
         let scope = UProbeScope::OneProcess(NonZeroU32::new(pid).context("the process has no pid here")?);
-        let is_session = matches!(self, Self::Multi(program) if program.is_session);
-        for (kind, places) in places(probes, is_session).into_iter().filter(|(_, places)| !places.is_empty()) {
+        for (kind, places) in places(probes).into_iter().filter(|(_, places)| !places.is_empty()) {
             if let Self::Multi(program) = self {
                 links.push(Box::new(program.attach(pid, path, &places, kind)?));
                 continue;
@@ -73,10 +72,9 @@ impl Attacher {
 }
 
 /// In the order in which to place them. Entries come last: a call that is seen to start must be seen to end.
-fn places(probes: &Probes, is_session: bool) -> [(Kind, Vec<Place>); 2] {
-    let session = if is_session { cookie::SESSION } else { 0 };
-    let place = |point: &ProbePoint, flags| (point.offset, point.cookie() | session | flags);
-    let returning = probes.entries.iter().filter(|point| point.needs_return() && !is_session);
+fn places(probes: &Probes) -> [(Kind, Vec<Place>); 2] {
+    let place = |point: &ProbePoint, flags| (point.offset, point.cookie() | flags);
+    let returning = probes.entries.iter().filter(|point| point.needs_return());
     let returns = returning.map(|&point| place(&ProbePoint { stepped: false, ..point }, cookie::LEAVES));
     let exits = probes.exits.iter().map(|point| place(point, cookie::LEAVES));
     let entries = probes.entries.iter().map(|point| place(point, 0));

@@ -1,7 +1,6 @@
-//! Uprobe-multi links (Linux 6.6): all of a library's probes for one process in one call. From 6.13 on they can be
-//! sessions, whose one link serves both ends of a call and whose program chooses which returns to see.
+//! Uprobe-multi links (Linux 6.6): all of a library's probes for one process in one call.
 //!
-//! aya 0.14 has neither, so this loads the program with the raw system call. A newer aya can replace the file.
+//! aya 0.14 has none, so this loads the program with the raw system call. A newer aya can replace the file.
 
 use std::collections::HashMap;
 use std::ffi::{CStr, CString};
@@ -18,17 +17,12 @@ use super::links::{Kind, Place};
 use super::programs::OBJECT;
 
 const MULTI: u32 = bpf_attach_type::BPF_TRACE_UPROBE_MULTI as u32;
-/// `BPF_TRACE_UPROBE_SESSION`
-const SESSION: u32 = 57;
 
-pub struct MultiProgram {
-    program: OwnedFd,
-    pub is_session: bool,
-}
+pub struct MultiProgram(OwnedFd);
 
 impl MultiProgram {
     /// `None` on a kernel with the first version of such links, which missed all threads but one.
-    pub fn load(descriptors: &HashMap<String, RawFd>, is_session: bool) -> Result<Option<Self>> {
+    pub fn load(descriptors: &HashMap<String, RawFd>) -> Result<Option<Self>> {
         let mut object = Object::parse(OBJECT)?;
         object.programs.retain(|name, _| name == Kind::Plain.program());
         let features = aya::features().btf().context("this kernel cannot load BTF")?;
@@ -48,14 +42,14 @@ impl MultiProgram {
             // SAFETY: every member of the union is plain integers.
             let load = unsafe { &mut attributes.__bindgen_anon_3 };
             load.prog_type = bpf_prog_type::BPF_PROG_TYPE_KPROBE as u32;
-            load.expected_attach_type = if is_session { SESSION } else { MULTI };
+            load.expected_attach_type = MULTI;
             load.license = program.license.as_ptr() as u64;
             (load.insns, load.insn_cnt) = (function.instructions.as_ptr() as u64, function.instructions.len() as u32);
             load.prog_btf_fd = btf.as_raw_fd() as u32;
             (load.func_info, load.func_info_cnt) = (function_info.as_ptr() as u64, function.func_info.len() as u32);
             load.func_info_rec_size = function.func_info_rec_size as u32;
         });
-        let loaded = Self { program: program.context("the kernel refused the program for heap probes")?, is_session };
+        let loaded = Self(program.context("the kernel refused the program for heap probes")?);
         // A directory takes no probe. A kernel with these links says so, and a mended one refuses a negative pid first.
         let refusal = |pid| loaded.link(pid, c"/", &[(0, 0)], 0).err().and_then(|error| error.raw_os_error());
         let works = refusal(std::process::id()) == Some(libc::EBADF) && refusal(u32::MAX) == Some(libc::EINVAL);
@@ -71,8 +65,8 @@ impl MultiProgram {
         assert_ne!(pid, 0, "pid 0 would probe every process");
         let (offsets, cookies): (Vec<u64>, Vec<u64>) = places.iter().copied().unzip();
         bpf(bpf_cmd::BPF_LINK_CREATE, |attributes| {
-            attributes.link_create.__bindgen_anon_1.prog_fd = self.program.as_raw_fd() as u32;
-            attributes.link_create.attach_type = if self.is_session { SESSION } else { MULTI };
+            attributes.link_create.__bindgen_anon_1.prog_fd = self.0.as_raw_fd() as u32;
+            attributes.link_create.attach_type = MULTI;
             // SAFETY: every member of the union is plain integers.
             let link = unsafe { &mut attributes.link_create.__bindgen_anon_3.uprobe_multi };
             (link.path, link.pid, link.flags) = (path.as_ptr() as u64, pid, flags);

@@ -59,8 +59,8 @@ impl Programs {
         let tracepoints: Vec<_> = charges.into_iter().chain(TRACEPOINTS).collect();
         let descriptors = map_descriptors(&ebpf);
         let multi = std::thread::scope(|scope| {
-            let multi = (options.heap && features.multi_links)
-                .then(|| scope.spawn(|| MultiProgram::load(&descriptors, features.sessions)));
+            let multi =
+                (options.heap && features.multi_links).then(|| scope.spawn(|| MultiProgram::load(&descriptors)));
             verify(&mut ebpf, &tracepoints, &btf)?;
             multi.map_or(Ok(None), |multi| multi.join().expect("loading does not panic"))
         })?;
