@@ -22,8 +22,8 @@ fn a_spike_is_seen_and_peaks_at_different_times_do_not_add(bench: &Bench) {
     bench.data(160);
     let run = bench.case("spike", &[]);
     run.mib("peak_anon", 127.7..=129.0)
-        .mib("peak_file", 159.7..=163.0)
-        .mib("peak_rss", 159.7..=164.0)
+        .mib("peak_file", 160.0 - file_lag()..=163.0)
+        .mib("peak_rss", 160.0 - file_lag()..=164.0)
         .mib("peak_footprint", 127.7..=130.0);
     let at = |metric: &str| run.report["metrics"][metric]["at_ns"].as_u64().unwrap();
     assert!(0 < at("peak_anon") && at("peak_anon") < at("peak_file") && at("peak_file") <= run.value("wall_time"));
@@ -48,7 +48,9 @@ fn anonymous_memory_is_exact_to_the_page_or_labelled(bench: &Bench) {
 fn file_pages_are_anonymous_only_once_written(bench: &Bench) {
     bench.data(96);
     let run = bench.case("map_file", &["data", "96", "0"]);
-    run.mib("peak_file", 95.7..=99.0).mib("peak_virtual_file", 96.0..=100.0).mib("peak_footprint", 0.01..=2.0);
+    run.mib("peak_file", 96.0 - file_lag()..=99.0)
+        .mib("peak_virtual_file", 96.0..=100.0)
+        .mib("peak_footprint", 0.01..=2.0);
     let largest = &run.report["mappings"][0];
     assert_eq!((largest["name"].as_str(), &largest["file_backed"]), (bench.path("data").to_str(), &true.into()));
     assert_eq!(largest["peak_mapped_bytes"], 96 * MIB);
@@ -60,7 +62,8 @@ fn a_tmpfs_file_is_shared_and_dev_zero_is_anonymous(bench: &Bench) {
     std::fs::write(&file, vec![1; 16 * MIB as usize]).unwrap();
     bench.tool("chmod", &["a+r", file.path().to_str().unwrap()]);
     let run = bench.case("map_file", &[file.path().to_str().unwrap(), "16", "0"]);
-    run.mib("peak_shmem", 15.7..=16.0).mib("peak_file", 0.1..=3.0).mib("peak_footprint", 15.7..=17.0);
+    let least = 16.0 - file_lag();
+    run.mib("peak_shmem", least..=16.0).mib("peak_file", 0.1..=3.0).mib("peak_footprint", least..=17.0);
     let run = bench.case("map_file", &["/dev/zero", "16", "16"]);
     run.mib("peak_anon", 15.7..=17.0).mib("peak_virtual_anon", 16.0..=17.0).mib("peak_virtual_file", 0.1..=4.0);
 }

@@ -1,10 +1,10 @@
-// Four threads in one arena reuse each other's addresses. Each makes 100,001 calls, and a destructor frees its last block.
+// Four threads in one arena reuse each other's addresses. Each makes 2 * ROUNDS + 1 calls, and a destructor frees its last block.
 #include "common.h"
 
 static pthread_key_t key;
 
 static void *work(void *unused) {
-    for (int round = 0; round < 50000; round++) free(opaque(realloc(opaque(malloc(1500)), 5000)));
+    for (int round = 0; round < ROUNDS; round++) free(opaque(realloc(opaque(malloc(1500)), 5000)));
     pthread_setspecific(key, malloc(MIB / 16));
     return unused;
 }

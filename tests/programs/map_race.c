@@ -2,7 +2,7 @@
 #include "common.h"
 
 static void *work(void *unused) {
-    for (int round = 0; round < 20000; round++) CHECK(munmap(untouched(MIB), MIB) == 0);
+    for (int round = 0; round < ROUNDS; round++) CHECK(munmap(untouched(MIB), MIB) == 0);
     return unused;
 }
 

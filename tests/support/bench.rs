@@ -119,9 +119,13 @@ impl Bench {
 
     /// Waits for a tracer that writes `report.json`, and must exit with `status`.
     pub fn report(&self, tracer: Started, status: i32) -> Run {
+        self.report_in("report.json", tracer, status)
+    }
+
+    pub fn report_in(&self, file: &str, tracer: Started, status: i32) -> Run {
         let mut run = tracer.finish();
         assert_eq!(run.status, status, "{}", run.stderr);
-        run.report = serde_json::from_str(&self.read("report.json")).unwrap();
+        run.report = serde_json::from_str(&self.read(file)).unwrap();
         run
     }
 

@@ -1,5 +1,5 @@
-//! What the running kernel should offer, from its version alone. tracer probes for each feature, so a test that asks
-//! here fails if a probe goes wrong.
+//! What the running kernel should offer, from its version and settings. tracer probes for each feature, so a test that
+//! asks here fails if a probe goes wrong.
 
 use procfs::KernelVersion;
 
@@ -10,4 +10,24 @@ fn is_at_least(major: u8, minor: u8) -> bool {
 /// Whether resident memory can be read to the page.
 pub fn has_exact_counters() -> bool {
     is_at_least(6, 2)
+}
+
+/// Whether the kernel reports each page that it charges to a cgroup.
+pub fn has_charges() -> bool {
+    is_at_least(6, 13)
+}
+
+/// Whether a process's probes are sure to be placed in one call. Late releases of 6.6 can do that too.
+pub fn has_multi_links() -> bool {
+    is_at_least(6, 10)
+}
+
+/// How far a thread's count of file or shared pages may lag, in MiB: by 64 faults, each of which maps 16 pages.
+pub fn file_lag() -> f64 {
+    if has_exact_counters() { 0.3 } else { 4.0 }
+}
+
+/// `kernel.yama.ptrace_scope`, which is 0 without Yama.
+pub fn yama_scope() -> u32 {
+    std::fs::read_to_string("/proc/sys/kernel/yama/ptrace_scope").map_or(0, |scope| scope.trim().parse().unwrap())
 }

@@ -8,7 +8,8 @@ mod registry;
 mod results;
 
 pub use bench::{Bench, NOBODY};
-pub use kernel::has_exact_counters;
+pub use compiler::rounds;
+pub use kernel::{file_lag, has_charges, has_exact_counters, has_multi_links, yama_scope};
 pub use process::Started;
 pub(crate) use registry::tests;
 pub use registry::{ATTACH_ALLOWED, Need, Test, run_all};

@@ -23,9 +23,7 @@ pub enum Need {
 }
 
 /// At 1, Yama still lets a program name its tracer, as the tests' programs do.
-pub const ATTACH_ALLOWED: Need = Need::Machine("kernel.yama.ptrace_scope below 2", || {
-    !std::fs::read_to_string("/proc/sys/kernel/yama/ptrace_scope").is_ok_and(|scope| scope.trim() > "1")
-});
+pub const ATTACH_ALLOWED: Need = Need::Machine("kernel.yama.ptrace_scope below 2", || super::yama_scope() < 2);
 
 impl Need {
     fn lacking(self) -> Option<&'static str> {

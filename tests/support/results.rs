@@ -6,6 +6,7 @@ use serde_json::Value;
 
 use super::MIB;
 
+#[derive(Default)]
 pub struct Run {
     pub status: i32,
     pub stdout: String,

@@ -36,7 +36,8 @@ const FOLDERS: [&str; 12] =
 const INIT: &str = include_str!("init.sh");
 
 /// Makes an ext4 image in `scratch`. Every file is at the path that it has on the host, which the tests have built in.
-pub fn make(scratch: &Path, tests: &Path, tracer: &Path, kernels: &[Kernel], only: &str) -> Result<PathBuf> {
+/// `plan` tells `init.sh` what to run.
+pub fn make(scratch: &Path, tests: &Path, tracer: &Path, kernels: &[Kernel], plan: &str) -> Result<PathBuf> {
     let (root, image) = (scratch.join("root"), scratch.join("disk.ext4"));
     FOLDERS.iter().try_for_each(|folder| fs::create_dir_all(root.join(folder)))?;
     for merged in ["bin", "sbin", "lib", "lib64"] {
@@ -52,7 +53,7 @@ pub fn make(scratch: &Path, tests: &Path, tracer: &Path, kernels: &[Kernel], onl
     for kernel in kernels {
         shell::run(Command::new("cp").arg("-r").arg(kernel.modules()).arg(root.join("modules").join(&kernel.release)))?;
     }
-    fs::write(root.join("etc/tests"), format!("{}\n{only}\n", tests.display()))?;
+    fs::write(root.join("etc/tests"), plan)?;
     fs::write(root.join("init"), INIT)?;
     fs::set_permissions(root.join("init"), Permissions::from_mode(0o755))?;
     let mut format = Command::new("/sbin/mkfs.ext4");

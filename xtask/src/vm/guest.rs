@@ -18,9 +18,8 @@ pub const QEMU: &str = "qemu-system-x86_64";
 const PASSED: &str = "vm-test: passed";
 const LONGEST_SILENCE: Duration = Duration::from_secs(600);
 const SWAP_BYTES: u64 = 512 << 20;
-/// Five-level page tables and the defences against speculation only slow an emulator down.
-const MACHINE: &str =
-    "-accel tcg,thread=multi -cpu max,la57=off -m 3G -nodefaults -display none -serial stdio -no-reboot";
+/// A newer CPU's features and the defences against speculation only slow an emulator down.
+const MACHINE: &str = "-accel tcg,thread=multi -cpu Nehalem -m 3G -nodefaults -display none -serial stdio -no-reboot";
 const KERNEL_ARGUMENTS: &str = "console=ttyS0 loglevel=3 panic=-1 oops=panic mitigations=off init_on_alloc=0 \
     root=/dev/nvme0n1 rootwait rw init=/init";
 

@@ -36,14 +36,15 @@ printf '%s\n' 'Defaults !fqdn, use_pty, secure_path=/usr/bin' 'nobody ALL=(ALL) 
 chown -R 0:0 /usr/bin/sudo /usr/libexec/sudo
 chmod u+s /usr/bin/sudo
 
-{ read -r tests && read -r TRACER_TESTS_ONLY; } < /etc/tests
+{ read -r tests && read -r TRACER_TESTS_ONLY && read -r skipped; } < /etc/tests
 TRACER_TESTS_COMPILER=$(echo /dev/vport*p1)
 export TRACER_TESTS_ONLY TRACER_TESTS_COMPILER
 verdict=passed
 run() { "$tests" --color never --test-threads 2 "$@" || verdict=failed; }
 
 echo "vm-test: Linux $(uname -r) with $(nproc) CPUs"
-run --skip ::with_yama_ --skip ::with_lockdown
+# shellcheck disable=SC2086 # It is a list of flags.
+run $skipped --skip ::with_yama_ --skip ::with_lockdown
 
 # These settings hold for the whole machine, and some cannot be undone.
 wanted() { "$tests" --list "$1" | grep -q .; }

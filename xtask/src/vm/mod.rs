@@ -26,6 +26,9 @@ const SHORT: [&str; 7] = [
     "limits::an_oom_kill_of_any_process_names_the_victim",
 ];
 
+/// What these test is the same on every kernel, so they run only when a filter names them.
+const SAME_EVERYWHERE: [&str; 4] = ["examples::", "gate::", "hostile::", "reports::"];
+
 #[derive(clap::Args)]
 pub struct Arguments {
     /// A series of Debian's cloud kernels; repeatable
@@ -47,8 +50,10 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     let kernels = Kernel::fetch_all(&arguments.kernels, &folder)?;
     let (tests, tracer) = build()?;
     let only = if arguments.short { SHORT.join(",") } else { arguments.filters.join(",") };
+    let skipped = SAME_EVERYWHERE.map(|module| format!("--skip={module}")).join(" ");
+    let plan = format!("{}\n{only}\n{}\n", tests.display(), if only.is_empty() { skipped.as_str() } else { "" });
     let scratch = tempfile::tempdir_in(&folder)?;
-    let disk = disk::make(scratch.path(), &tests, &tracer, &kernels, &only)?;
+    let disk = disk::make(scratch.path(), &tests, &tracer, &kernels, &plan)?;
     let mut outcomes = Vec::new();
     for kernel in &kernels {
         let started = Instant::now();
