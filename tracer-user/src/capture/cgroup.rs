@@ -1,13 +1,16 @@
 //! A memory cgroup of tracer's own, with a limit and no swap.
 
 use std::fs;
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, anyhow, bail};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
+
+use super::janitor::Janitor;
+use super::now_ns;
 
 /// A process that forks while it is being moved leaves a child behind, so emptying takes rounds.
 const EMPTYING_ROUNDS: u32 = 500;
@@ -18,13 +21,15 @@ enum Version {
     Two,
 }
 
-/// It is removed on drop, and any process still in it goes back to tracer's cgroup.
+/// It is removed on drop, and any process still in it goes back to tracer's cgroup. If tracer is killed, the
+/// processes keep their limit, and it is removed when the last has ended.
 pub struct Cgroup {
     version: Version,
     path: PathBuf,
     home: PathBuf,
     /// What was asked for, or the caller's own limit if that is tighter.
     pub limit_bytes: u64,
+    _janitor: Janitor,
 }
 
 /// The mount of the hierarchy that has the memory controller, and tracer's cgroup in it.
@@ -52,7 +57,6 @@ fn read(folder: &Path, file: &str) -> String {
 
 impl Cgroup {
     pub fn create(limit_bytes: u64) -> Result<Self> {
-        static MADE: AtomicU32 = AtomicU32::new(0);
         let (version, mount, home) = find_home()?;
         let lineage = || home.ancestors().take_while(|folder| folder.starts_with(&mount));
         // In version 2 a cgroup with processes cannot have limited children, so this one goes beside tracer's.
@@ -67,10 +71,20 @@ impl Cgroup {
         let limit_file = if version == Version::One { "memory.limit_in_bytes" } else { "memory.max" };
         let limit_bytes =
             lineage().filter_map(|folder| read(folder, limit_file).trim().parse().ok()).fold(limit_bytes, u64::min);
-        let path = parent.join(format!("tracer-{}-{}", std::process::id(), MADE.fetch_add(1, Ordering::Relaxed)));
-        fs::create_dir(&path)
-            .with_context(|| format!("cannot make the cgroup {}; run tracer with sudo", path.display()))?;
-        let cgroup = Self { version, path, home, limit_bytes };
+        // Tracers in different containers can have the same pid.
+        let path = parent.join(format!("tracer-{}-{}", std::process::id(), now_ns()));
+        let _janitor = Janitor::start(&path)?;
+        fs::create_dir(&path).map_err(|error| {
+            let fix = match (error.kind(), version) {
+                (ErrorKind::ReadOnlyFilesystem, _) => {
+                    "it is mounted read-only, so start the container with --privileged"
+                }
+                (_, Version::One) => "run tracer with sudo",
+                (_, Version::Two) => "run tracer with sudo, or under `systemd-run --user --scope`",
+            };
+            anyhow!("cannot make a cgroup in {} ({error}); {fix}", parent.display())
+        })?;
+        let cgroup = Self { version, path, home, limit_bytes, _janitor };
         cgroup.write(limit_file, limit_bytes)?;
         let no_swap = match version {
             Version::One => [("memory.memsw.limit_in_bytes", limit_bytes), ("memory.swappiness", 0)].to_vec(),

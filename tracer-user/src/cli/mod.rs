@@ -3,6 +3,7 @@
 mod attach;
 mod destination;
 mod diff;
+mod doctor;
 mod explain;
 mod fit;
 mod formats;
@@ -57,6 +58,8 @@ enum Command {
     Diff(diff::Arguments),
     /// Say what a metric counts, what it leaves out, and how it is measured
     Explain(explain::Arguments),
+    /// Try each feature, and give the fix for those that do not work here
+    Doctor(doctor::Arguments),
     /// Print the JSON Schema of the report
     Schema,
     /// Print a script that completes tracer's commands and flags in a shell
@@ -118,6 +121,7 @@ fn execute(arguments: Arguments) -> Result<i32> {
         Command::Explain(arguments) => explain::execute(arguments),
         Command::Completions(arguments) => manual::completions(arguments),
         Command::Man(arguments) => manual::pages(arguments),
+        Command::Doctor(arguments) => doctor::execute(arguments),
         Command::Schema => Ok(json::write_schema(&mut std::io::stdout()).map(|()| 0)?),
     }
 }
@@ -136,6 +140,14 @@ fn say(text: &str) {
 }
 
 fn complain(error: &anyhow::Error) {
-    let lines: Vec<_> = format!("{error:#}").lines().map(text::printable).collect();
+    let mut lines: Vec<_> = format!("{error:#}").lines().map(text::printable).collect();
+    if error.chain().any(is_out_of_descriptors) {
+        lines.push("tracer needs more descriptors; raise the hard limit that `ulimit -n` sets".to_owned());
+    }
     say(&format!("tracer: error: {}\n", lines.join("\n")));
+}
+
+/// Any step can fail so, and libraries wrap the error in types of their own, so its text is all that they share.
+fn is_out_of_descriptors(cause: &(dyn std::error::Error + 'static)) -> bool {
+    cause.to_string().contains(nix::errno::Errno::EMFILE.desc())
 }

@@ -3,6 +3,7 @@
 mod chart;
 pub mod csv;
 pub mod diff;
+pub mod doctor;
 pub mod explain;
 pub mod fit;
 mod flame;

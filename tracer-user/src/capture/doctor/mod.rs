@@ -1,0 +1,150 @@
+//! Finding out what works here, by trying each feature on a child of tracer's own.
+
+mod obstacles;
+mod patient;
+
+use std::time::Duration;
+
+use anyhow::{Result, bail, ensure};
+
+pub use self::patient::Role;
+use super::{BackendChoice, Options, Outcome, ebpf, run, trial};
+use crate::metric::{Measurement, Metric, Quality};
+use crate::profile::Report;
+
+/// So far above the patient's needs that the kernel logs no OOM kill.
+const TRIAL_LIMIT_BYTES: u64 = 256 << 20;
+const TRIAL_PATIENCE: Duration = Duration::from_secs(60);
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Feature {
+    Ebpf,
+    ExactCounters,
+    ExactSharing,
+    HeapProbes,
+    MultiLinks,
+    PtraceChildren,
+    PtraceOthers,
+    MemoryLimits,
+    HostProcesses,
+}
+
+/// Something that stands in a feature's way.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Obstacle {
+    pub cause: String,
+    /// `None` if the cause is an error that names its own fix.
+    pub fix: Option<&'static str>,
+}
+
+#[derive(Debug, PartialEq)]
+pub enum State {
+    Works,
+    Blocked(Vec<Obstacle>),
+    /// It depends on eBPF, which does not work.
+    Untried,
+}
+
+pub struct Checkup(pub Vec<(Feature, State)>);
+
+/// The best trace that can be made.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Reach {
+    Everything,
+    ExactTotals,
+    ApproximateTotals,
+    Polling,
+}
+
+impl Checkup {
+    pub fn reach(&self) -> Reach {
+        let ladder = [
+            (Feature::HeapProbes, Reach::Everything),
+            (Feature::Ebpf, Reach::ExactTotals),
+            (Feature::PtraceChildren, Reach::ApproximateTotals),
+        ];
+        let best = ladder.into_iter().find(|&(feature, _)| self.0.contains(&(feature, State::Works)));
+        best.map_or(Reach::Polling, |(_, reach)| reach)
+    }
+}
+
+pub fn examine() -> Checkup {
+    let mut states = examine_ebpf();
+    states.extend([
+        (Feature::PtraceChildren, state(patient::seize(Role::Child), || obstacles::to_ptrace(Role::Child))),
+        (Feature::PtraceOthers, state(patient::seize(Role::Orphan), || obstacles::to_ptrace(Role::Orphan))),
+        (Feature::MemoryLimits, state(limit(), Vec::new)),
+        (Feature::HostProcesses, obstacles::to_host_processes().map_or(State::Works, |one| State::Blocked(vec![one]))),
+    ]);
+    Checkup(states)
+}
+
+/// Causes are looked for only after a failure. If none is known, the error stands in.
+fn state(attempt: Result<()>, causes: impl FnOnce() -> Vec<Obstacle>) -> State {
+    let Err(error) = attempt else { return State::Works };
+    log::debug!("{error:#}");
+    let known = causes();
+    State::Blocked(if known.is_empty() { vec![Obstacle { cause: format!("{error:#}"), fix: None }] } else { known })
+}
+
+fn examine_ebpf() -> Vec<(Feature, State)> {
+    let (report, heap) = match trace(true) {
+        Ok(report) => {
+            let heap = check_heap(&report);
+            (Ok(report), heap)
+        }
+        Err(error) => (trace(false), Err(error)),
+    };
+    let report = match report {
+        Ok(report) => report,
+        Err(error) => {
+            let dependents = [Feature::ExactCounters, Feature::ExactSharing, Feature::HeapProbes, Feature::MultiLinks];
+            let failure = (Feature::Ebpf, state(Err(error), obstacles::to_ebpf));
+            return [failure].into_iter().chain(dependents.map(|feature| (feature, State::Untried))).collect();
+        }
+    };
+    let exact = |metric| check_exact(&report.metrics[&metric]);
+    vec![
+        (Feature::Ebpf, State::Works),
+        (Feature::ExactCounters, state(exact(Metric::PeakAnon), obstacles::to_exact_counters)),
+        (Feature::ExactSharing, state(exact(Metric::PeakFootprint), obstacles::to_exact_sharing)),
+        (Feature::HeapProbes, state(heap, obstacles::to_heap_probes)),
+        (Feature::MultiLinks, state(ebpf::check_multi_links(), obstacles::to_multi_links)),
+    ]
+}
+
+fn trace(heap: bool) -> Result<Report> {
+    let options = Options { backend: BackendChoice::Ebpf, heap, stacks: true, ..Options::TOTALS };
+    let report = run(&Role::Worker.command(), &options, &mut ())?.report;
+    ensure!(report.exit.code == Some(0), "the traced child failed; run again with --verbose, and report the output");
+    check_size(&report.metrics[&Metric::PeakAnon])?;
+    Ok(report)
+}
+
+/// The patient is tracer, which is let go as debuggers are, so only its first process has all its probes in time.
+fn check_heap(report: &Report) -> Result<()> {
+    let heap = &report.processes[0].metrics[&Metric::PeakHeap];
+    check_exact(heap).and_then(|()| check_size(heap))
+}
+
+fn check_size(measured: &Measurement) -> Result<()> {
+    let seen = measured.value.unwrap_or(0);
+    ensure!(
+        seen >= patient::BLOCK_BYTES as u64,
+        "only {seen} bytes of a child's {} were seen; run again with --verbose, and report the output",
+        patient::BLOCK_BYTES
+    );
+    Ok(())
+}
+
+fn check_exact(measured: &Measurement) -> Result<()> {
+    ensure!(measured.quality == Quality::Exact, "{}", measured.reason.as_deref().unwrap_or_default());
+    Ok(())
+}
+
+fn limit() -> Result<()> {
+    match trial(&Role::Worker.command(), TRIAL_LIMIT_BYTES, TRIAL_PATIENCE)? {
+        Outcome::Passed => Ok(()),
+        _ => bail!("a small child did not survive in a cgroup; raise the memory limit that tracer itself runs under"),
+    }
+}
