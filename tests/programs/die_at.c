@@ -1,0 +1,24 @@
+// `die_at CALL ARGUMENT COMMAND...` runs the command, which dies when it first makes the system call numbered CALL with
+// that first argument, or with any if it is -1. It reports on stderr, and outlives every descendant.
+#include "filter.h"
+
+#include <stdio.h>
+#include <sys/resource.h>
+
+int main(int count, char **arguments) {
+    CHECK(count > 3 && prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) == 0);
+    pid_t command = fork(), child;
+    if (command == 0) {
+        CHECK(setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0}) == 0);
+        filter_call(atoi(arguments[1]), atoi(arguments[2]), SECCOMP_RET_KILL_PROCESS);
+        execv(arguments[3], arguments + 3);
+        _exit(99);
+    }
+    for (int status; (child = waitpid(-1, &status, WUNTRACED)) > 0;) {
+        if (child == command) dprintf(2, "\ndied: %d %d\n", command, WIFSIGNALED(status) ? WTERMSIG(status) : 0);
+        if (!WIFSTOPPED(status)) continue;
+        dprintf(2, "left stopped: %d\n", child);
+        kill(child, SIGKILL);
+    }
+    return 0;
+}

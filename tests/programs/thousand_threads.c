@@ -1,0 +1,22 @@
+// 1,000 threads are alive at once, each with a heap block of 50,000 bytes that it has filled.
+#include "common.h"
+
+enum { THREADS = 1000, BLOCK = 50000 };
+static pthread_barrier_t barrier;
+
+FRAME void *work(void *unused) {
+    void *block = opaque(memset(opaque(malloc(BLOCK)), 1, BLOCK));
+    pthread_barrier_wait(&barrier);
+    free(block);
+    return unused;
+}
+
+int main(void) {
+    static pthread_t threads[THREADS];
+    pthread_attr_t small;
+    CHECK(pthread_attr_init(&small) == 0 && pthread_attr_setstacksize(&small, 16 * PAGE) == 0);
+    pthread_barrier_init(&barrier, NULL, THREADS);
+    for (int index = 0; index < THREADS; index++) CHECK(pthread_create(&threads[index], &small, work, NULL) == 0);
+    for (int index = 0; index < THREADS; index++) pthread_join(threads[index], NULL);
+    return 0;
+}
