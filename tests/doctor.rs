@@ -1,6 +1,5 @@
 //! `tracer doctor`. `cargo xtask vm-test` makes the machine-wide settings that the tests named `with_…` need.
 
-use std::os::unix::process::CommandExt;
 use std::process::Command;
 
 use crate::support::*;
@@ -19,13 +18,6 @@ pub fn tests() -> Vec<Test> {
 
 fn is_locked_down() -> bool {
     std::fs::read_to_string("/sys/kernel/security/lockdown").is_ok_and(|modes| modes.contains("[confidentiality]"))
-}
-
-fn as_user(command: &mut Command) -> Started {
-    if nix::unistd::geteuid().is_root() {
-        command.uid(NOBODY).gid(NOBODY);
-    }
-    Started::new(command)
 }
 
 /// Checks the exit status, which features work, and that each of `advice` is given.
@@ -71,7 +63,12 @@ fn features_are_tried_and_not_guessed(bench: &Bench) {
 
 fn an_ordinary_user_is_told_of_sudo(bench: &Bench) {
     let features = [("eBPF", false), ("heap probes", false), ("ptrace of children", true)];
-    assert_findings(as_user(&mut bench.tracer(&["doctor"])), 1, &features, &["CAP_BPF", "sudo", "with ptrace"]);
+    assert_findings(
+        Started::unprivileged(&mut bench.tracer(&["doctor"])),
+        1,
+        &features,
+        &["CAP_BPF", "sudo", "with ptrace"],
+    );
 }
 
 fn missing_btf_is_named(bench: &Bench) {
@@ -105,19 +102,27 @@ fn trace_hold(bench: &Bench, start: fn(&mut Command) -> Started) -> Run {
 
 fn with_yama_1_only_attach_polls(bench: &Bench) {
     let features = [("ptrace of children", true), ("ptrace of others", false)];
-    assert_findings(as_user(&mut bench.tracer(&["doctor"])), 1, &features, &["ptrace_scope is 1", "ptrace_scope=0"]);
-    assert_eq!(trace_hold(bench, as_user).mib("peak_anon", 19.7..=21.0).quality("peak_anon"), "approximate");
-    let mut target = as_user(bench.command("sh").args(["-c", "echo ready; read line"]));
+    assert_findings(
+        Started::unprivileged(&mut bench.tracer(&["doctor"])),
+        1,
+        &features,
+        &["ptrace_scope is 1", "ptrace_scope=0"],
+    );
+    assert_eq!(
+        trace_hold(bench, Started::unprivileged).mib("peak_anon", 19.7..=21.0).quality("peak_anon"),
+        "approximate"
+    );
+    let mut target = Started::unprivileged(bench.command("sh").args(["-c", "echo ready; read line"]));
     target.hear("ready");
     let attach = ["attach", "--pid", &target.pid().to_string(), "--duration", "1ms", "--json", "report.json"];
-    let run = bench.report(as_user(&mut bench.tracer(&attach)), 0);
+    let run = bench.report(Started::unprivileged(&mut bench.tracer(&attach)), 0);
     assert!(run.quality("peak_anon") == "incomplete" && run.stderr.contains("ptrace_scope is 1"), "{}", run.stderr);
 }
 
 fn with_yama_2_only_root_has_ptrace(bench: &Bench) {
-    let doctor = as_user(&mut bench.tracer(&["doctor"]));
+    let doctor = Started::unprivileged(&mut bench.tracer(&["doctor"]));
     assert_findings(doctor, 3, &[("ptrace of children", false)], &["ptrace_scope is 2"]);
-    assert!(["incomplete", "unavailable"].contains(&trace_hold(bench, as_user).quality("peak_anon")));
+    assert!(["incomplete", "unavailable"].contains(&trace_hold(bench, Started::unprivileged).quality("peak_anon")));
     trace_hold(bench, Started::new).exactly("peak_heap", 20 * MIB);
 }
 

@@ -2,7 +2,6 @@
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::process::CommandExt;
 use std::path::Path;
 
 use crate::support::*;
@@ -161,7 +160,7 @@ fn a_hundred_thousand_stacks_stay_usable(bench: &Bench) {
 fn through_real_sudo_the_caller_runs_the_command(bench: &Bench) {
     let script = format!("id -u; exec {} 20", bench.build("hold"));
     let gate = ["./tracer", "gate", "--max", "peak_heap=21MiB", "--json", "report.json", "--", "sh", "-c", &script];
-    let run = Started::new(bench.command("sudo").args(gate).uid(NOBODY).gid(NOBODY)).finish();
+    let run = Started::unprivileged(bench.command("sudo").args(gate)).finish();
     assert_eq!((run.status, run.stdout), (0, format!("{NOBODY}\n")), "{}", run.stderr);
     assert_eq!(std::os::unix::fs::MetadataExt::uid(&bench.path("report.json").metadata().unwrap()), NOBODY);
 }

@@ -150,21 +150,15 @@ fn hostile_text_stays_text(bench: &Bench) {
     assert_eq!(Flame::parse(&bench.read("stacks")).under(&[r"a,b\n\u{1b}[2J"]), run.value("peak_rss"));
 }
 
-fn as_if_sudo(tracer: &mut std::process::Command) -> Started {
-    Started::new(
-        tracer.env("SUDO_UID", NOBODY.to_string()).env("SUDO_GID", NOBODY.to_string()).env("SUDO_USER", "nobody"),
-    )
-}
-
 fn under_sudo_the_caller_runs_the_command(bench: &Bench) {
     let script = r#"echo $(id -u) $(id -ru) $(id -G) $USER $LOGNAME $HOME $(env | grep -c ^SUDO_)"#;
-    let run = bench.report(as_if_sudo(&mut bench.runner(&[], &["sh", "-c", script])), 0);
+    let run = bench.report(Started::as_if_sudo(&mut bench.runner(&[], &["sh", "-c", script])), 0);
     let home = nix::unistd::User::from_uid(NOBODY.into()).unwrap().unwrap().dir;
     assert_eq!(run.stdout, format!("{NOBODY} {NOBODY} {NOBODY} nobody nobody {} 0\n", home.display()));
     assert_eq!(bench.path("report.json").metadata().unwrap().uid(), NOBODY);
-    assert_eq!(as_if_sudo(&mut bench.tracer(&["run", "--as-root", "--", "id", "-u"])).finish().stdout, "0\n");
+    assert_eq!(Started::as_if_sudo(&mut bench.tracer(&["run", "--as-root", "--", "id", "-u"])).finish().stdout, "0\n");
     assert!(
-        as_if_sudo(&mut bench.tracer(&["run", "--", "no-such-command"]))
+        Started::as_if_sudo(&mut bench.tracer(&["run", "--", "no-such-command"]))
             .finish()
             .stderr
             .contains(r#"sudo env "PATH=$PATH""#)
@@ -174,7 +168,7 @@ fn under_sudo_the_caller_runs_the_command(bench: &Bench) {
 fn under_sudo_outputs_have_the_callers_rights(bench: &Bench) {
     bench.write("roots", "private");
     std::os::unix::fs::symlink("roots", bench.path("report.json")).unwrap();
-    assert_eq!(as_if_sudo(&mut bench.runner(&[], &["true"])).finish().status, 125);
+    assert_eq!(Started::as_if_sudo(&mut bench.runner(&[], &["true"])).finish().status, 125);
     assert_eq!(bench.read("roots"), "private");
 }
 

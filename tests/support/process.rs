@@ -10,7 +10,7 @@ use nix::sys::signal::{Signal, kill, killpg};
 use nix::sys::wait::{WaitPidFlag, waitpid};
 use nix::unistd::Pid;
 
-use super::Run;
+use super::{NOBODY, Run};
 
 const HANG: Duration = Duration::from_secs(180);
 
@@ -50,6 +50,20 @@ impl Started {
         let (stdout, stderr) =
             (BufReader::new(child.stdout.take().unwrap()), BufReader::new(child.stderr.take().unwrap()));
         Self { child, stdout, stderr, _watchdog: watchdog }
+    }
+
+    /// As `nobody` if the tests run as root.
+    pub fn unprivileged(command: &mut Command) -> Self {
+        if nix::unistd::geteuid().is_root() {
+            command.uid(NOBODY).gid(NOBODY);
+        }
+        Self::new(command)
+    }
+
+    /// With the variables that sudo sets for `nobody`.
+    pub fn as_if_sudo(command: &mut Command) -> Self {
+        let id = NOBODY.to_string();
+        Self::new(command.env("SUDO_UID", &id).env("SUDO_GID", &id).env("SUDO_USER", "nobody"))
     }
 
     pub fn pid(&self) -> Pid {

@@ -9,6 +9,9 @@ use anyhow::Result;
 use crate::shell;
 
 const KEYRING: &str = "/usr/share/keyrings/debian-archive-keyring.gpg";
+/// Packages that start and enable a service when they are installed. Tests start servers of their own.
+const SERVICES: [(&str, &str); 3] =
+    [("postgresql-common", "postgresql"), ("prometheus", "prometheus"), ("redis-server", "redis-server")];
 
 /// A list of packages that is up to date.
 pub struct Apt {
@@ -28,20 +31,34 @@ pub fn missing<'a>(packages: impl IntoIterator<Item = &'a str>) -> Vec<&'a str> 
     packages.into_iter().filter(is_missing).collect()
 }
 
-/// Installs what is missing from the machine's own sources, through sudo unless this is root.
+/// Installs what is missing from the machine's own sources, through sudo unless this is root. A service that this
+/// brings in is switched off, and one that was there before is left alone.
 pub fn install<'a>(packages: impl IntoIterator<Item = &'a str>) -> Result<()> {
     let missing = missing(packages);
     if missing.is_empty() {
         return Ok(());
     }
+    let absent_services = || SERVICES.into_iter().filter(|&(package, _)| !self::missing([package]).is_empty());
+    let absent_before: Vec<_> = absent_services().collect();
     shell::run(apt_as_root()?.arg("update"))?;
-    Apt { configuration: None }.install(&missing)
+    let installed = Apt { configuration: None }.install(&missing);
+    let still_absent: Vec<_> = absent_services().collect();
+    for (_, service) in absent_before.into_iter().filter(|service| !still_absent.contains(service)) {
+        // Both work with systemd and without. Where nothing has started the service, stopping it can fail.
+        let _ = as_root(&["service", service, "stop"])?.status();
+        shell::run(&mut as_root(&["update-rc.d", service, "disable"])?)?;
+    }
+    installed
+}
+
+fn as_root(words: &[&str]) -> Result<Command> {
+    let mut command = Command::new(if shell::is_root()? { "env" } else { "sudo" });
+    command.args(words);
+    Ok(command)
 }
 
 fn apt_as_root() -> Result<Command> {
-    let mut command = Command::new(if shell::is_root()? { "env" } else { "sudo" });
-    command.args(["DEBIAN_FRONTEND=noninteractive", "apt-get", "-qq"]);
-    Ok(command)
+    as_root(&["DEBIAN_FRONTEND=noninteractive", "apt-get", "-qq"])
 }
 
 impl Apt {

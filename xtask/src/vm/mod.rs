@@ -27,7 +27,7 @@ const SHORT: [&str; 7] = [
 ];
 
 /// What these test is the same on every kernel, so they run only when a filter names them.
-const SAME_EVERYWHERE: [&str; 4] = ["examples::", "gate::", "hostile::", "reports::"];
+const SAME_EVERYWHERE: [&str; 5] = ["examples::", "gate::", "hostile::", "live::", "reports::"];
 
 #[derive(clap::Args)]
 pub struct Arguments {
