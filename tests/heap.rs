@@ -4,7 +4,7 @@ use crate::support::*;
 
 pub fn tests() -> Vec<Test> {
     tests![
-        [Need::Root] every_kind_of_call_counts_once, plain_links_give_the_same_figures, a_static_program_is_probed,
+        [Need::Root] every_kind_of_call_counts_once, older_links_give_the_same_figures, a_static_program_is_probed,
             threads_that_reuse_addresses_keep_the_totals_right, probes_go_on_the_allocator_that_is_mapped,
             a_program_without_malloc_is_not_reported_as_zero, other_processes_get_no_probes,
             exceptions_longjmp_and_seccomp_work_as_untraced;
@@ -25,9 +25,17 @@ fn every_kind_of_call_counts_once(bench: &Bench) {
     assert_eq!(classes.iter().map(|class| class["allocations"].as_u64().unwrap()).sum::<u64>(), 9);
 }
 
-fn plain_links_give_the_same_figures(bench: &Bench) {
-    let mut tracer = bench.runner(&[], &[&bench.build("heap_calls")]);
-    assert_heap_calls(&bench.report(Started::new(tracer.env("TRACER_WITHOUT", "multi-links")), 0));
+fn older_links_give_the_same_figures(bench: &Bench) {
+    let (calls, escapes) = (bench.build("heap_calls"), bench.build_with("escapes.cpp", &[]));
+    for feature in ["sessions", "multi-links"] {
+        let trace = |program| {
+            let mut tracer = bench.runner(&["--folded", "stacks", "--metric", "peak_heap"], &[program]);
+            bench.report(Started::new(tracer.env("TRACER_WITHOUT", feature)), 0)
+        };
+        assert_heap_calls(&trace(&calls));
+        let run = trace(&escapes);
+        assert_escapes(&Flame::parse(&bench.read("stacks")), &run);
+    }
 }
 
 fn a_static_program_is_probed(bench: &Bench) {
@@ -78,6 +86,11 @@ fn other_processes_get_no_probes(bench: &Bench) {
 
 fn exceptions_longjmp_and_seccomp_work_as_untraced(bench: &Bench) {
     let (flame, run) = bench.flame("peak_heap", &[], &[&bench.build_with("escapes.cpp", &[])]);
+    assert_escapes(&flame, &run);
+}
+
+#[track_caller]
+fn assert_escapes(flame: &Flame, run: &Run) {
     assert_eq!(run.stdout, "caught\nlanded\n");
     assert_eq!((flame.under(&["main", "app::load<char>"]), flame.under(&["main", "leap"])), (9_000_000, 10));
     assert_eq!(flame.under(&["operator new"]), 0);

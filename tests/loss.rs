@@ -18,7 +18,7 @@ fn lost_events_leave_lower_bounds_that_say_so(bench: &Bench) {
     tracer.signal(Signal::SIGCONT);
     let run = bench.report(tracer, 0);
     assert!(run.report["lost_events"].as_u64().unwrap() > 100_000 && run.warns("events were lost"));
-    for metric in ["peak_heap", "heap_allocations", "heap_unfreed", "peak_anon", "peak_footprint"] {
+    for metric in ["peak_heap", "heap_allocations", "heap_unfreed"] {
         assert_eq!(run.quality(metric), "incomplete", "{metric}");
     }
     assert!(
@@ -27,5 +27,13 @@ fn lost_events_leave_lower_bounds_that_say_so(bench: &Bench) {
     // The kernel side keeps its own maximum, so even the lost spike shows.
     run.mib("peak_anon", 31.7..=33.0);
     let flame = Flame::parse(&bench.read("stacks"));
-    assert_eq!(flame.mib(&["[lost events]"], 20.0..=33.0).under(&[]), run.value("peak_anon"));
+    assert_eq!(flame.under(&[]), run.value("peak_anon"));
+    let qualities = ["peak_anon", "peak_footprint"].map(|metric| run.quality(metric));
+    if has_exact_counters() {
+        assert_eq!(qualities, ["incomplete"; 2]);
+        flame.mib(&["[lost events]"], 20.0..=33.0);
+    } else {
+        // With one event for 64 faults, the spike fits in the part of the ring that heap events leave free.
+        assert_eq!(qualities, ["approximate"; 2]);
+    }
 }

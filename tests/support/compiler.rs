@@ -12,9 +12,13 @@ static HOST: LazyLock<Option<Mutex<File>>> = LazyLock::new(|| {
     Some(Mutex::new(File::options().read(true).write(true).open(port).unwrap()))
 });
 
+pub fn in_guest() -> bool {
+    HOST.is_some()
+}
+
 /// How often to repeat a step that takes a hundred times as long in emulation.
 pub fn rounds(usual: u64) -> u64 {
-    if HOST.is_some() { usual / 25 } else { usual }
+    if in_guest() { usual / 25 } else { usual }
 }
 
 /// Runs a compiler in the test's folder. It must make one file, which the last `-o` names.

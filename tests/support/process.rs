@@ -10,9 +10,11 @@ use nix::sys::signal::{Signal, kill, killpg};
 use nix::sys::wait::{WaitPidFlag, waitpid};
 use nix::unistd::Pid;
 
+use super::compiler::in_guest;
 use super::{NOBODY, Run};
 
 const HANG: Duration = Duration::from_secs(180);
+const HANG_IN_GUEST: Duration = Duration::from_secs(540);
 
 /// It has a process group of its own, which is killed if it is dropped unfinished.
 pub struct Started {
@@ -44,8 +46,9 @@ impl Started {
             .spawn()
             .unwrap();
         let (group, (watchdog, finished)) = (Pid::from_raw(child.id() as i32), channel());
+        let hang = if in_guest() { HANG_IN_GUEST } else { HANG };
         std::thread::spawn(move || {
-            (finished.recv_timeout(HANG) == Err(RecvTimeoutError::Timeout)).then(|| killpg(group, Signal::SIGKILL))
+            (finished.recv_timeout(hang) == Err(RecvTimeoutError::Timeout)).then(|| killpg(group, Signal::SIGKILL))
         });
         let (stdout, stderr) =
             (BufReader::new(child.stdout.take().unwrap()), BufReader::new(child.stderr.take().unwrap()));
