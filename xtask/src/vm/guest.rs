@@ -1,6 +1,5 @@
 //! One boot of one kernel, in software emulation.
 
-use std::fs::File;
 use std::io::{BufRead, BufReader};
 use std::os::unix::net::UnixListener;
 use std::path::Path;
@@ -17,7 +16,6 @@ pub const QEMU: &str = "qemu-system-x86_64";
 /// The last line of `init.sh` when all is well.
 const PASSED: &str = "vm-test: passed";
 const LONGEST_SILENCE: Duration = Duration::from_secs(600);
-const SWAP_BYTES: u64 = 512 << 20;
 /// A newer CPU's features and the defences against speculation only slow an emulator down.
 const MACHINE: &str = "-accel tcg,thread=multi -cpu Nehalem -m 3G -nodefaults -display none -serial stdio -no-reboot";
 const KERNEL_ARGUMENTS: &str = "console=ttyS0 loglevel=3 panic=-1 oops=panic mitigations=off init_on_alloc=0 \
@@ -27,19 +25,15 @@ const KERNEL_ARGUMENTS: &str = "console=ttyS0 loglevel=3 panic=-1 oops=panic mit
 pub fn boot(kernel: &Kernel, disk: &Path, cpus: u8) -> Result<bool> {
     // A socket's path must be short, which rules out the target folder.
     let scratch = tempfile::tempdir()?;
-    let (socket, swap) = (scratch.path().join("compiler"), scratch.path().join("swap"));
-    File::create(&swap)?.set_len(SWAP_BYTES)?;
+    let socket = scratch.path().join("compiler");
     let (listener, folder) = (UnixListener::bind(&socket)?, scratch.path().to_owned());
     std::thread::spawn(move || compiler::serve(&listener, &folder).map_err(|error| eprintln!("{error:#}")));
 
     let mut qemu = Command::new(QEMU);
     qemu.args(MACHINE.split(' ')).args(["-smp", &cpus.to_string(), "-append", KERNEL_ARGUMENTS]);
-    qemu.arg("-kernel").arg(kernel.image()).args(["-device", "nvme,serial=disks"]);
+    qemu.arg("-kernel").arg(kernel.image()).args(["-device", "nvme,serial=1,drive=disk"]);
     let quoted = |path: &Path| path.display().to_string().replace(',', ",,");
-    for (number, file) in [(1, disk), (2, &swap)] {
-        qemu.args(["-drive", &format!("file={},id=disk{number},if=none,format=raw,snapshot=on", quoted(file))]);
-        qemu.args(["-device", &format!("nvme-ns,drive=disk{number},nsid={number}")]);
-    }
+    qemu.args(["-drive", &format!("file={},id=disk,if=none,format=raw,snapshot=on", quoted(disk))]);
     qemu.args(["-chardev", &format!("socket,id=compiler,path={}", quoted(&socket))]);
     qemu.args(["-device", "virtio-serial", "-device", "virtserialport,chardev=compiler"]);
     let mut qemu = qemu.stdin(Stdio::null()).stdout(Stdio::piped()).spawn().context("cannot start QEMU")?;

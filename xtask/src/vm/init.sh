@@ -22,8 +22,10 @@ mount -t cgroup2 cgroup2 /sys/fs/cgroup
 echo +memory > /sys/fs/cgroup/cgroup.subtree_control
 mkdir /sys/fs/cgroup/tests
 echo $$ > /sys/fs/cgroup/tests/cgroup.procs
-mkswap --quiet /dev/nvme0n2
-swapon /dev/nvme0n2
+fallocate --length 512M /swap
+chmod 600 /swap
+mkswap --quiet /swap
+swapon /swap
 echo 80 > /proc/sys/vm/nr_hugepages
 echo 1 > /proc/sys/vm/overcommit_memory
 echo 0 > /proc/sys/kernel/yama/ptrace_scope
