@@ -141,8 +141,8 @@ fn the_jvms_heap_is_counted_and_explained(bench: &Bench) {
     let (flame, run) = bench.flame("peak_anon", &["--blame", "touch"], &java.split(' ').collect::<Vec<_>>());
     std::fs::remove_file(format!("/tmp/perf-{}.map", run.stdout.lines().last().unwrap())).unwrap();
     run.mib("peak_anon", 128.0..=200.0).mib("peak_heap", 1.0..=40.0);
-    let in_load = flame.0.iter().filter(|(frames, _)| frames.iter().any(|frame| frame.contains("Grow.load")));
-    assert_mib("Grow.load", in_load.map(|(_, bytes)| bytes).sum(), 120.0..=135.0);
+    let in_main = flame.0.iter().filter(|(frames, _)| frames.iter().any(|frame| frame.contains("Grow.main")));
+    assert_mib("Grow.main", in_main.map(|(_, bytes)| bytes).sum(), 120.0..=135.0);
     assert!(run.warns("The JVM has a garbage-collected heap") && run.warns("-Xmx"), "{}", run.stderr);
 }
 

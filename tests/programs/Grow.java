@@ -4,14 +4,10 @@ public final class Grow {
 
     private Grow() {}
 
-    static void load() {
+    public static void main(String[] arguments) {
         for (int block = 0; block < KEPT.length; block++) {
             KEPT[block] = new byte[1 << 20];
         }
-    }
-
-    public static void main(String[] arguments) {
-        load();
         System.out.println(ProcessHandle.current().pid());
     }
 }
