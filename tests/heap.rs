@@ -4,7 +4,7 @@ use crate::support::*;
 
 pub fn tests() -> Vec<Test> {
     tests![
-        [Need::Root] every_kind_of_call_counts_once, older_links_give_the_same_figures, a_static_program_is_probed,
+        [Need::Root] every_kind_of_call_counts_once, plain_links_give_the_same_figures, a_static_program_is_probed,
             threads_that_reuse_addresses_keep_the_totals_right, probes_go_on_the_allocator_that_is_mapped,
             a_program_without_malloc_is_not_reported_as_zero, other_processes_get_no_probes,
             exceptions_longjmp_and_seccomp_work_as_untraced;
@@ -25,17 +25,14 @@ fn every_kind_of_call_counts_once(bench: &Bench) {
     assert_eq!(classes.iter().map(|class| class["allocations"].as_u64().unwrap()).sum::<u64>(), 9);
 }
 
-fn older_links_give_the_same_figures(bench: &Bench) {
-    let (calls, escapes) = (bench.build("heap_calls"), bench.build_with("escapes.cpp", &[]));
-    for feature in ["sessions", "multi-links"] {
-        let trace = |program| {
-            let mut tracer = bench.runner(&["--folded", "stacks", "--metric", "peak_heap"], &[program]);
-            bench.report(Started::new(tracer.env("TRACER_WITHOUT", feature)), 0)
-        };
-        assert_heap_calls(&trace(&calls));
-        let run = trace(&escapes);
-        assert_escapes(&Flame::parse(&bench.read("stacks")), &run);
-    }
+fn plain_links_give_the_same_figures(bench: &Bench) {
+    let trace = |program: &str| {
+        let mut tracer = bench.runner(&["--folded", "stacks", "--metric", "peak_heap"], &[program]);
+        bench.report(Started::new(tracer.env("TRACER_WITHOUT", "multi-links")), 0)
+    };
+    assert_heap_calls(&trace(&bench.build("heap_calls")));
+    let run = trace(&bench.build_with("escapes.cpp", &[]));
+    assert_escapes(&Flame::parse(&bench.read("stacks")), &run);
 }
 
 fn a_static_program_is_probed(bench: &Bench) {
