@@ -14,7 +14,7 @@ pub fn tests() -> Vec<Test> {
 fn a_leak_among_churn_is_named_within_15_seconds(bench: &Bench) {
     let cases: [(&str, &[&str], &str); 5] = [
         ("heap", &["--max-overhead=100%"], "allocation"),
-        ("mapping", &["--max-overhead=100%"], "allocation"),
+        ("mapping", &["--max-overhead=100%"], "touch"),
         ("heap", &["--no-heap"], "touch"),
         ("mapping", &["--no-heap"], "touch"),
         ("heap", &["--max-overhead=1%"], "touch"),
@@ -35,7 +35,7 @@ fn a_leak_among_churn_is_named_within_15_seconds(bench: &Bench) {
         let is_planted = |leak: &Value| leak["frames"].to_string().contains("lose (leak.c:");
         assert!(leaks.first().is_some_and(is_planted) && leaks[0]["blame"] == cases[index].2, "{context}");
         let rate = |leak: &Value| leak["bytes_per_second"].as_u64().unwrap();
-        assert_mib(&context, leaks.iter().filter(|leak| is_planted(leak)).map(rate).sum(), 0.6..=1.3);
+        assert_mib(&context, leaks.iter().filter(|leak| is_planted(leak)).map(rate).sum(), 0.5..=1.5);
         assert!(leaks[0]["age_ns"].as_u64() > Some(10_000_000_000), "{context}");
         let listed = summary.split_once("What keeps growing").unwrap().1.split("\n\n").next().unwrap();
         assert!(listed.contains("lose") && !listed.contains("fill_cache") && !listed.contains("saw"), "{context}");

@@ -17,7 +17,9 @@ impl<'a> Tmux<'a> {
     pub fn start(bench: &'a Bench) -> Self {
         let shell = "env PS1='prompt> ' HISTFILE= bash --norc --noediting";
         let session = ["-C", "new-session", "-x", "110", "-y", "36", shell, ";", "set", "destroy-unattached", "on"];
-        let mut watcher = Started::new(bench.command("tmux").env_remove("TMUX").args(SERVER).args(session));
+        // The output itself is left out, since tmux may split it inside a character.
+        let client = ["-c", r#"tmux "$@" | LC_ALL=C grep --line-buffered -ao '^%[a-z-]*'"#, "sh"];
+        let mut watcher = Started::new(bench.command("sh").env_remove("TMUX").args(client).args(SERVER).args(session));
         watcher.hear("%session-changed");
         let mut tmux = Self { bench, watcher };
         tmux.shows("prompt>");

@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Blame, Mode, Profile};
+use super::{Backend, Blame, FrameKind, Mode, Profile, Site};
 use crate::metric::Metric;
 
 const SMALLEST_GROWTH_BYTES: u64 = 1 << 20;
@@ -67,13 +67,23 @@ impl Profile {
             return Vec::new();
         }
         let [allocated, touched] = Blame::ALL.map(|blame| self.leaks_by(blame));
-        let rate = |leaks: &[Leak]| leaks.iter().map(|leak| leak.growth.bytes_per_second).sum::<u64>();
-        // Without live blocks, the stack of an allocation is only that of whoever made the allocator map more.
-        let knows_blocks = report.settings.blame == Blame::Allocation && report.at_end.heap_bytes > Some(0);
-        let explains = knows_blocks && rate(&allocated) >= rate(&touched) / 2;
-        let mut leaks = if explains || touched.is_empty() { allocated } else { touched };
+        let touched_rate: u64 = touched.iter().map(|leak| leak.growth.bytes_per_second).sum();
+        let knows_holders = !allocated.is_empty() && self.rate_with_known_holders() >= touched_rate / 2;
+        let has_touchers = report.backend == Backend::Ebpf && !touched.is_empty();
+        let mut leaks = if has_touchers && !knows_holders { touched } else { allocated };
         leaks.truncate(MOST_LEAKS);
         leaks
+    }
+
+    /// The growth in heap blocks, and under labels such as the allocator's slack. The call that made a mapping does not
+    /// count: it may only have been the one that found a pool full.
+    fn rate_with_known_holders(&self) -> u64 {
+        if self.report.settings.blame == Blame::Touch || self.report.at_end.heap_bytes.unwrap_or(0) == 0 {
+            return 0;
+        }
+        let is_holder = |site: &Site| site.end_heap > 0 || self.calls.frame(site.stack).kind == FrameKind::Label;
+        let held = self.trends.iter().filter(|it| it.blame == Blame::Allocation && is_holder(&self.sites[it.site]));
+        held.filter_map(|trend| trend.sustained).map(|growth| growth.bytes_per_second).sum()
     }
 
     fn leaks_by(&self, blame: Blame) -> Vec<Leak> {

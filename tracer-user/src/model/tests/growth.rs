@@ -7,7 +7,10 @@ const MIB: f64 = (1 << 20) as f64;
 const SECOND_NS: u64 = 1_000_000_000;
 const STEPS_A_SECOND: u64 = 20;
 
-/// A process in which site N holds one heap block, whose size in MiB follows course N.
+/// From seconds to MiB.
+type Course = fn(f64) -> f64;
+
+/// A process in which site N holds one heap block, whose size follows course N.
 struct Service {
     model: Model,
     around: Circumstances,
@@ -35,7 +38,7 @@ impl Service {
         ));
     }
 
-    fn follow(&mut self, until_seconds: u64, courses: &[fn(f64) -> f64]) -> Vec<Leak> {
+    fn follow(&mut self, until_seconds: u64, courses: &[Course]) -> Vec<Leak> {
         while self.step < until_seconds * STEPS_A_SECOND {
             self.step += 1;
             for (course, site) in courses.iter().zip(1..) {
@@ -70,7 +73,7 @@ fn leaks_are_ranked_by_rate_and_not_by_size() {
 
 #[test]
 fn a_leak_that_starts_late_is_found_as_soon_and_has_its_own_age() {
-    let (mut service, course) = (Service::new(), [(|time| 50.0 + (time - 1000.0).max(0.0)) as fn(f64) -> f64]);
+    let (mut service, course) = (Service::new(), [(|time| 50.0 + (time - 1000.0).max(0.0)) as Course]);
     assert_eq!(service.follow(1000, &course), []);
     assert_leak(&service.follow(1015, &course)[0], "1", 1.0);
     let leak = &service.follow(1300, &course)[0];
@@ -79,7 +82,7 @@ fn a_leak_that_starts_late_is_found_as_soon_and_has_its_own_age() {
 
 #[test]
 fn slow_and_uneven_leaks_are_found_in_time() {
-    let courses: [fn(f64) -> f64; 3] =
+    let courses: [Course; 3] =
         [|time| time / 1000.0, |time| (time / 60.0).floor(), |time| time / 10.0 + 3.0 * (time % 20.0)];
     let mut service = Service::new();
     for seconds in (3000..3600).step_by(37) {
@@ -94,7 +97,7 @@ fn slow_and_uneven_leaks_are_found_in_time() {
 #[test]
 fn what_levels_off_or_comes_back_down_is_no_leak() {
     // Each with the time from which that can be told.
-    let courses: [(u64, fn(f64) -> f64); 9] = [
+    let courses: [(u64, Course); 9] = [
         (0, |time| time.min(6.0) * 10.0),
         (70, |time| time.min(60.0)),
         (60, |time| 100.0 * (1.0 - (-time / 10.0).exp())),

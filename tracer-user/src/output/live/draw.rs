@@ -69,12 +69,12 @@ fn heading(report: &Report) -> Vec<Line<'static>> {
     let heap =
         if report.probes.removed_at_ns.is_some() { "no longer traced".to_owned() } else { text(Metric::EndHeap) };
     let mut figures = Line::from(format!("footprint {}", text(Metric::EndFootprint)).bold());
-    figures.push_span(format!("  peak {}  heap {heap}  ", text(Metric::PeakFootprint)));
     match report.leaks.len() {
         0 => {}
-        1 => figures.push_span("1 possible leak".red().bold()),
-        leaks => figures.push_span(format!("{leaks} possible leaks").red().bold()),
+        1 => figures.push_span("  1 possible leak".red().bold()),
+        leaks => figures.push_span(format!("  {leaks} possible leaks").red().bold()),
     }
+    figures.push_span(format!("  peak {}  heap {heap}", text(Metric::PeakFootprint)));
     let (time, command) = (age(report.value(Metric::WallTime).unwrap_or(0)), printable(&command_line(&report.command)));
     vec![format!("tracer: {time} attached to {command}").into(), figures]
 }

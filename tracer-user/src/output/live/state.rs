@@ -38,17 +38,18 @@ impl State {
         self.fill_panes();
     }
 
-    /// The choice stays with its row as the ranking changes, except at the top.
-    fn fill_panes(&mut self) {
-        let Some(profile) = &self.profile else { return };
-        let choice = |usual| Choice { blame: self.blame.unwrap_or(usual), files: self.files };
+    /// For the growing sites, and for the largest.
+    fn blames(&self, profile: &Profile) -> [Blame; 2] {
         let traced = profile.report.settings.blame;
         let of_leaks = profile.report.leaks.first().map_or(traced, |leak| leak.blame);
-        let fresh = [
-            panes::growing(profile, choice(of_leaks)),
-            panes::largest(profile, choice(traced)),
-            panes::processes(profile),
-        ];
+        [of_leaks, traced].map(|usual| self.blame.unwrap_or(usual))
+    }
+
+    /// The chosen line stays with its row as the ranking changes, except at the top.
+    fn fill_panes(&mut self) {
+        let Some(profile) = &self.profile else { return };
+        let [growing, largest] = self.blames(profile).map(|blame| Choice { blame, files: self.files });
+        let fresh = [panes::growing(profile, growing), panes::largest(profile, largest), panes::processes(profile)];
         for ((pane, table), fresh) in self.panes.iter_mut().zip(fresh) {
             let chosen = table.selected().filter(|&index| index > 0).and_then(|index| pane.rows.get(index));
             let moved = chosen.and_then(|chosen| fresh.rows.iter().position(|row| row.details == chosen.details));
@@ -86,7 +87,7 @@ impl State {
                 self.fill_panes();
             }
             (Action::Blame, _) => {
-                let shown = self.blame.or(self.profile.as_ref().map(|profile| profile.report.settings.blame));
+                let shown = self.profile.as_ref().map(|profile| self.blames(profile)[usize::from(self.focus > 0)]);
                 self.blame = Blame::ALL.into_iter().find(|&blame| Some(blame) != shown);
                 self.fill_panes();
             }

@@ -19,7 +19,7 @@ fn kinds(files: bool) -> &'static [(&'static str, char, Color)] {
     &KINDS[..KINDS.len() - usize::from(!files)]
 }
 
-/// With the present levels.
+/// With the present levels, each page counted once.
 pub fn legend(profile: &Profile, files: bool) -> Line<'static> {
     let now = profile.report.at_end;
     let levels = kinds(files).iter().zip([now.anon_bytes, now.shmem_bytes, now.file_bytes]);
