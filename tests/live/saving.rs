@@ -50,6 +50,7 @@ fn each_signal_saves_a_new_report(bench: &Bench) {
     assert!(first < second && bench.path(&format!("{first}.json")).exists());
     // Without eBPF, levels are polled.
     if bench.is_ebpf() {
+        assert_eq!(after.quality("cpu_time"), "incomplete");
         after.mib("end_anon", 95.5..=97.0).exactly("end_heap", 32 * MIB);
         let [first, second] = [first, second].map(|stem| stem + ".tracer");
         assert!(bench.call(&["diff", &first, &second, "--metric=end_anon"]).stdout.contains("grow (service.c:"));

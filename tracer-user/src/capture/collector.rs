@@ -163,6 +163,7 @@ impl<'a> Collector<'a> {
         let around = self.circumstances(None, now_ns())?;
         self.backend.with_stacks(true, &mut |stacks| {
             let mut profile = self.model.profile_at(moment, detail, &around, stacks.namer());
+            profile.mark_running();
             // An attach may end at any time, but a command's figures are those of its whole run.
             if self.mode == Mode::Run {
                 profile.mark_unfinished();

@@ -78,6 +78,7 @@ impl Model {
             at_peak: PEAKS_WITH_PARTS.into_iter().map(|metric| (metric, honest(self.at_peak[metric]))).collect(),
             at_end: honest(moment.parts),
             processes: self.process_table(&totals, detail),
+            processes_left_out: self.retired.rows,
             oom_kills: self.oom_kills.clone(),
             mappings: self.mapping_table(),
             shared_files: self.shared_files(),

@@ -33,7 +33,7 @@ impl Model {
     }
 
     pub(super) fn row_metrics(&self, id: u32, totals: &Totals) -> Metrics {
-        let (row, end) = (&self.rows[id as usize], totals.end.rows.get(&id).copied().unwrap_or_default());
+        let (row, end) = (&self.rows[id as usize], totals.end.usage_of(id));
         let wall_ns = row.end_ns.unwrap_or(totals.wall_ns) - row.start_ns;
         let mut metrics = measurements(&row.peaks, &end, totals.heap_counts[id as usize], wall_ns, row.cpu_ns);
         apply(&mut metrics, totals.doubts.iter().chain(&row.doubts), totals.end);
@@ -83,13 +83,9 @@ impl Model {
     }
 
     pub(super) fn tree_metrics(&self, Totals { wall_ns, peaks, doubts, heap_counts, end }: &Totals) -> Metrics {
-        let heap = heap_counts.iter().fold(HeapCounts::default(), |sum, counts| HeapCounts {
-            allocations: sum.allocations + counts.allocations,
-            allocated: sum.allocated.saturating_add(counts.allocated),
-            temporary: sum.temporary + counts.temporary,
-            unfreed: sum.unfreed.saturating_add(counts.unfreed),
-        });
-        let mut metrics = measurements(peaks, &end.usage, heap, *wall_ns, self.rows.iter().map(|row| row.cpu_ns).sum());
+        let heap = heap_counts.iter().fold(self.retired.heap_counts, HeapCounts::plus);
+        let cpu_ns = self.retired.cpu_ns + self.rows.iter().map(|row| row.cpu_ns).sum::<u64>();
+        let mut metrics = measurements(peaks, &end.usage, heap, *wall_ns, cpu_ns);
         metrics.insert(Metric::EndFootprint, Measurement::exact(Metric::EndFootprint, end.parts.footprint_bytes()));
         let mut limit = Measurement::exact(
             Metric::SuggestedLimit,
@@ -101,7 +97,8 @@ impl Model {
         // What one process lacks leaves the tree's figure a lower bound, unless every process lacks it.
         let unmeasured = |doubt: &Doubt| doubt.quality == Quality::Unavailable;
         let none_measured = self.rows.iter().all(|row| row.doubts.iter().any(unmeasured)) && heap.allocations == 0;
-        let own = self.rows.iter().flat_map(|row| &row.doubts).map(|doubt| match doubt.quality {
+        let own = self.rows.iter().flat_map(|row| &row.doubts).chain(&self.retired.doubts);
+        let own = own.map(|doubt| match doubt.quality {
             Quality::Unavailable if !none_measured => Doubt { quality: Quality::Incomplete, ..doubt.clone() },
             _ => doubt.clone(),
         });

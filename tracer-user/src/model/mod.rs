@@ -14,6 +14,7 @@ mod measurements;
 mod moment;
 mod pages;
 mod peaks;
+mod retired;
 mod rows;
 mod runtimes;
 mod sites;
@@ -38,6 +39,7 @@ use self::books::Books;
 use self::footprint::Footprint;
 use self::growth::Growth;
 use self::moment::Marks;
+use self::retired::Retired;
 use self::rows::{Owners, Row};
 use self::sites::Label;
 use self::space::Space;
@@ -79,6 +81,7 @@ pub struct Model {
     members: FxHashMap<SpaceId, Box<Member>>,
     processes: FxHashMap<ProcessKey, LiveProcess>,
     rows: Vec<Row>,
+    retired: Retired,
     owners: Owners,
     /// Summed over the members.
     usage: Usage,
@@ -119,7 +122,10 @@ impl Sink for Model {
             }
             Event::Map(space, event) => self.change_mappings(space, event),
             Event::Sharing(event) => self.share(event),
-            Event::Process(event) => self.process_event(time_ns, event),
+            Event::Process(event) => {
+                self.process_event(time_ns, event);
+                self.retire_rows();
+            }
             Event::File { path } => self.paths.push(path),
             Event::Lost(loss) => self.lose(loss),
             Event::Doubt { pid, doubt } => self.doubt(time_ns, pid, doubt),
@@ -137,6 +143,7 @@ impl Model {
             members: FxHashMap::default(),
             processes: FxHashMap::default(),
             rows: Vec::new(),
+            retired: Retired::default(),
             owners: Owners::default(),
             usage: Usage::default(),
             footprint: Footprint::new(sharing),

@@ -2,8 +2,6 @@
 
 use std::collections::VecDeque;
 
-use rustc_hash::FxHashMap;
-
 use super::Model;
 use super::sites::Bytes;
 use super::usage::{Gauge, Usage};
@@ -24,29 +22,39 @@ pub struct Moment {
     /// Each page counted once.
     pub(super) parts: Composition,
     pub(super) usage: Usage,
-    pub(super) rows: FxHashMap<u32, Usage>,
+    /// In the order of the rows.
+    pub(super) rows: Vec<(u32, Usage)>,
     /// By site. Later sites had nothing.
     pub(super) sites: Vec<Bytes>,
     pub(super) trends: Vec<Trend>,
 }
 
+impl Moment {
+    /// Nothing, for a row that was not running.
+    pub(super) fn usage_of(&self, row: u32) -> Usage {
+        self.rows.binary_search_by_key(&row, |&(row, _)| row).map_or(Usage::default(), |index| self.rows[index].1)
+    }
+}
+
 /// The moments that reports are wanted of.
 #[derive(Default)]
 pub(super) struct Marks {
-    waiting: VecDeque<Moment>,
+    pub waiting: VecDeque<Moment>,
     /// The footprints that have yet to be passed.
     thresholds: Vec<u64>,
 }
 
 impl Model {
     pub fn present(&self) -> Moment {
+        let mut rows = Vec::from_iter(self.members.values().map(|member| (member.row, member.space.usage)));
+        rows.sort_unstable_by_key(|&(row, _)| row);
         Moment {
             trigger: None,
             is_ending: false,
             is_late: false,
             parts: Composition { heap_bytes: Some(self.usage[Gauge::Heap]), ..self.parts },
             usage: self.usage,
-            rows: self.members.values().map(|member| (member.row, member.space.usage)).collect(),
+            rows,
             sites: self.books.sites.iter().map(|site| site.now()).collect(),
             trends: self.growth.trends(&self.books.sites),
         }

@@ -100,6 +100,17 @@ pub struct HeapCounts {
     pub unfreed: u64,
 }
 
+impl HeapCounts {
+    pub fn plus(self, other: &Self) -> Self {
+        Self {
+            allocations: self.allocations + other.allocations,
+            allocated: self.allocated.saturating_add(other.allocated),
+            temporary: self.temporary + other.temporary,
+            unfreed: self.unfreed.saturating_add(other.unfreed),
+        }
+    }
+}
+
 pub struct Site {
     pub key: SiteKey,
     pub counts: HeapCounts,

@@ -43,7 +43,7 @@ impl Model {
     }
 
     /// Each row's part of the footprint at its peak. Pages that rows share are divided among them.
-    fn shares(&self) -> Vec<Option<u64>> {
+    pub(super) fn shares(&self) -> Vec<Option<u64>> {
         let (epoch, parts) = (self.books.sites.epochs[Metric::PeakFootprint], self.at_peak[Metric::PeakFootprint]);
         let mut shares: Vec<Share> = self.rows.iter().map(|row| row.share_at_peak.get(epoch, row.share)).collect();
         scale_to(shares.iter_mut().map(|share| &mut share.anon), parts.anon_bytes);

@@ -106,6 +106,15 @@ impl Profile {
         }
     }
 
+    /// For any profile from before the end of the trace.
+    pub fn mark_running(&mut self) {
+        let reason = "a thread's CPU time is read only when it or the trace ends".into();
+        let running = self.report.processes.iter_mut().filter(|process| process.end_ns.is_none());
+        for metrics in running.map(|process| &mut process.metrics).chain([&mut self.report.metrics]) {
+            metrics.entry(Metric::CpuTime).and_modify(|measured| measured.doubt(Quality::Incomplete, &reason, None));
+        }
+    }
+
     /// After rows have been left out of the process table, makes each id an index into it again.
     pub fn renumber_processes(&mut self) {
         let report = &mut self.report;

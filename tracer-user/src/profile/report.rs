@@ -34,6 +34,9 @@ pub struct Report {
     pub at_end: Composition,
     /// One row for each program image: `fork` and `exec` each start one.
     pub processes: Vec<Process>,
+    /// Rows that a long attach has dropped: small processes that ended long before. The tree's metrics include them.
+    #[serde(default)]
+    pub processes_left_out: u64,
     pub oom_kills: Vec<OomKill>,
     /// The largest mappings, grouped by path or kind.
     pub mappings: Vec<MappingUse>,

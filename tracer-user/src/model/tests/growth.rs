@@ -199,3 +199,35 @@ fn a_threshold_keeps_the_moment_at_which_it_was_first_passed() {
         &[("1", 3 * PAGE)],
     );
 }
+
+#[test]
+fn a_long_attach_keeps_few_rows_and_whole_totals() {
+    let mut service = Service { model: Model::new(Sharing::Charged), ..Service::new() };
+    let Birth::Exec(program) = exec() else { unreachable!() };
+    service.send(start(1, Birth::Found { parent: ProcessKey(0), program }));
+    for child in 2..=10_001 {
+        service.step += 1;
+        let (process, space) = (ProcessKey(child), SpaceId(child));
+        service.send(start(child, Birth::Fork { parent: ProcessKey(1) }));
+        service.send(Event::Heap(space, ThreadKey(child), alloc(PAGE, 10, 1, false)));
+        let pages = [(2000, 500), (3000, 400)].into_iter().find(|&(pid, _)| pid == child).map_or(1, |(_, pages)| pages);
+        service.send(level(space, Counter::Anon, pages, Cause::Other));
+        if child == 4000 {
+            service
+                .send(Event::Doubt { pid: Some(child), doubt: Doubt::new(Scope::Heap, Quality::Incomplete, "late") });
+        }
+        let death = Death { status: libc::SIGKILL, oom_victim: child == 5000 };
+        service.send(Event::Process(ProcessEvent::End { process, death }));
+        service.send(Event::Process(ProcessEvent::SpaceGone { space, mapped_bytes: None }));
+    }
+    let report = service.model.profile(&service.around, number).report;
+    assert!(report.processes.len() < 1100 && report.processes.len() as u64 + report.processes_left_out == 10_001);
+    let calls = &report.metrics[&Metric::HeapAllocations];
+    assert_eq!((calls.value, calls.quality), (Some(10_000), Quality::Incomplete));
+    let is_kept = |pid| report.processes.iter().any(|process| process.pid == pid && process.parent_id == Some(0));
+    assert_eq!([2000, 3000, 4000, 10_001].map(is_kept), [true, true, false, true]);
+    let moment = service.model.take_mark().unwrap();
+    let report = service.model.profile_at(&moment, Detail::Whole, &service.around, number).report;
+    let victim = &report.processes[report.oom_kills[0].process_id as usize];
+    assert_eq!((victim.pid, victim.value(Metric::EndAnon)), (5000, Some(PAGE)));
+}

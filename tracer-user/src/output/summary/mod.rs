@@ -25,16 +25,14 @@ pub fn render(Findings { report, profile }: Findings, columns: Option<usize>) ->
 }
 
 fn heading(report: &Report) -> String {
-    let time = |metric| duration(report.value(metric).unwrap_or(0));
+    let wall = duration(report.value(Metric::WallTime).unwrap_or(0));
+    let cpu = &report.metrics[&Metric::CpuTime];
+    // It is always approximate, so only worse is marked.
+    let cpu = if cpu.quality > Quality::Approximate { cpu.text() } else { duration(cpu.value.unwrap_or(0)) };
     let limit =
         report.settings.memory_limit_bytes.map_or(String::new(), |bytes| format!(" under a limit of {}", size(bytes)));
     let command = printable(&shorten(&command_line(&report.command), NAME_LETTERS));
-    format!(
-        "tracer: {command} {} after {} ({} of CPU){limit}\n",
-        ending(report.exit),
-        time(Metric::WallTime),
-        time(Metric::CpuTime)
-    )
+    format!("tracer: {command} {} after {wall} ({cpu} of CPU){limit}\n", ending(report.exit))
 }
 
 fn processes(report: &Report) -> String {
@@ -63,7 +61,8 @@ fn processes(report: &Report) -> String {
         ]);
     }
     let together = ranked.iter().filter(|process| process.share_at_peak_bytes.is_some()).count();
-    let title = format!("The largest of {} processes; {together} ran at the job's peak", count(ranked.len() as u64));
+    let all = count(report.processes_left_out.saturating_add(ranked.len() as u64));
+    let title = format!("The largest of {all} processes; {together} ran at the job's peak");
     format!("{title}\n{}", table(">>>>><", &rows))
 }
 
