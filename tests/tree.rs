@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 
+use crate::runtimes::JEMALLOC;
 use crate::support::*;
 
 pub fn tests() -> Vec<Test> {
@@ -10,6 +11,7 @@ pub fn tests() -> Vec<Test> {
             a_daemon_is_followed_named_and_left_running, an_unmapped_memory_file_is_counted_and_named;
         [Need::AnyBackend, Need::Installed("gcc")] a_build_is_ranked_by_source_file;
         [Need::Root, CHARGES] shared_pages_count_once_exactly, an_outside_reader_changes_nothing;
+        [Need::Root, Need::Installed(JEMALLOC)] a_parents_probes_do_not_break_its_childs_exceptions;
         [Need::Root] without_charges_the_footprint_is_labelled,
             every_child_has_its_own_exact_heap, a_forks_heap_starts_empty, a_leader_may_exit_and_another_thread_exec,
             sanitizers_and_debuggers_keep_working, without_holding_the_heap_is_incomplete, a_reused_pid_gets_a_new_row;
@@ -73,7 +75,18 @@ fn an_outside_reader_changes_nothing(bench: &Bench) {
     while let Ok(children) = std::fs::read_to_string(format!("/proc/{parent}/task/{parent}/children")) {
         children.split_whitespace().for_each(|child| _ = std::fs::read(format!("/proc/{child}/smaps_rollup")));
     }
-    bench.report(tracer, 0).mib("peak_footprint", 40.0..=83.0);
+    let run = bench.report(tracer, 0);
+    run.mib("peak_footprint", 40.0..=83.0);
+    assert_eq!(run.quality("peak_footprint"), "exact", "{}", run.report["metrics"]["peak_footprint"]);
+}
+
+/// The kernel asks every link on a function whether it wants the return, also those of other processes.
+fn a_parents_probes_do_not_break_its_childs_exceptions(bench: &Bench) {
+    let script = format!("{}; echo over", bench.build_with("operators.cpp", &[]));
+    assert_eq!(
+        bench.run(&[], &["env", &format!("LD_PRELOAD={JEMALLOC}"), "sh", "-c", &script]).stdout,
+        "caught\nover\n"
+    );
 }
 
 fn a_big_parents_child_is_small(bench: &Bench) {

@@ -33,6 +33,12 @@ pub fn open(
     library: Arc<Library>,
     notes: Notes,
 ) -> Result<Box<dyn Backend>> {
+    // glibc raises this threshold at the first large free. Tables that double then leave their old selves behind.
+    #[cfg(target_env = "gnu")]
+    // SAFETY: it takes only integers, and the allocator's lock.
+    unsafe {
+        libc::mallopt(libc::M_MMAP_THRESHOLD, 128 << 10)
+    };
     if options.backend != BackendChoice::Ptrace {
         match Ebpf::load(options, library.clone(), notes) {
             Ok(ebpf) => return Ok(Box::new(ebpf)),

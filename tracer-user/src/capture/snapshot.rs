@@ -147,7 +147,7 @@ pub struct Proportions {
     pub own_shmem_bytes: u64,
 }
 
-pub fn proportions(thread: u32) -> Proportions {
+fn proportions(thread: u32) -> Proportions {
     let text = std::fs::read_to_string(format!("/proc/{thread}/smaps_rollup")).unwrap_or_default();
     let bytes = |name| {
         let kibibytes =

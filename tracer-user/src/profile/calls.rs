@@ -3,9 +3,9 @@
 use std::fmt;
 use std::sync::Arc;
 
-use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
+use super::Index;
 use super::process::base_name;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -101,8 +101,8 @@ impl CallTree {
 #[derive(Default)]
 pub struct CallTreeBuilder {
     tree: CallTree,
-    frames: FxHashMap<Frame, u32>,
-    nodes: FxHashMap<Node, NodeId>,
+    frames: Index,
+    nodes: Index,
 }
 
 impl CallTreeBuilder {
@@ -112,17 +112,11 @@ impl CallTreeBuilder {
 
     /// The index of a frame, for [`Self::push_index`].
     pub fn intern(&mut self, frame: Frame) -> u32 {
-        *self.frames.entry(frame).or_insert_with_key(|frame| {
-            self.tree.frames.push(frame.clone());
-            self.tree.frames.len() as u32 - 1
-        })
+        self.frames.intern(&mut self.tree.frames, frame)
     }
 
     pub fn push_index(&mut self, caller: Option<NodeId>, frame: u32) -> NodeId {
-        *self.nodes.entry(Node(caller, frame)).or_insert_with_key(|&node| {
-            self.tree.nodes.push(node);
-            NodeId(self.tree.nodes.len() as u32 - 1)
-        })
+        NodeId(self.nodes.intern(&mut self.tree.nodes, Node(caller, frame)))
     }
 
     pub fn push(&mut self, caller: Option<NodeId>, frame: Frame) -> NodeId {

@@ -2,6 +2,7 @@
 
 mod calls;
 mod check;
+mod index;
 mod label;
 mod leak;
 mod probes;
@@ -15,6 +16,7 @@ mod top;
 use serde::{Deserialize, Serialize};
 
 pub use calls::{CallTree, CallTreeBuilder, Frame, FrameKind, NodeId};
+pub use index::Index;
 pub use label::label_processes;
 pub use leak::{Leak, Sustained, Trend};
 pub use probes::ProbeCost;

@@ -7,7 +7,7 @@ use super::names::Names;
 use super::perf_map::{GENERATED_CODE, PerfMap};
 use super::{Code, Location, demangle};
 use crate::event::StackId;
-use crate::profile::{CallTreeBuilder, Frame, FrameKind, NodeId};
+use crate::profile::{CallTreeBuilder, Frame, FrameKind, Index, NodeId};
 
 /// Why a stack does not reach the entry of its thread.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -47,12 +47,12 @@ pub struct StackTable {
     perf_maps: FxHashMap<u32, PerfMap>,
     /// Frames that came with their names, as an interpreter's do.
     named: Vec<Frame>,
-    named_ids: FxHashMap<Frame, u64>,
+    named_ids: Index,
     steps: Vec<Step>,
-    step_ids: FxHashMap<Step, u32>,
+    step_ids: Index,
     /// The caller's stack and the step.
     stacks: Vec<(u32, u32)>,
-    stack_ids: FxHashMap<(u32, u32), u32>,
+    stack_ids: Index,
     /// The previous stack from its root down. The next one usually starts the same way.
     previous: Vec<(Step, u32)>,
 }
@@ -75,11 +75,7 @@ impl StackTable {
     }
 
     pub fn named(&mut self, frame: Frame) -> Location {
-        let offset = *self.named_ids.entry(frame).or_insert_with_key(|frame| {
-            self.named.push(frame.clone());
-            self.named.len() as u64 - 1
-        });
-        Location { code: Some(NAMED), offset }
+        Location { code: Some(NAMED), offset: self.named_ids.intern(&mut self.named, frame).into() }
     }
 
     /// `frames` are innermost first, and there is at least one.
@@ -92,14 +88,8 @@ impl StackTable {
                 caller = stack;
                 continue;
             }
-            let step_id = *self.step_ids.entry(step).or_insert_with(|| {
-                self.steps.push(step);
-                self.steps.len() as u32 - 1
-            });
-            caller = *self.stack_ids.entry((caller, step_id)).or_insert_with_key(|&key| {
-                self.stacks.push(key);
-                self.stacks.len() as u32 - 1
-            });
+            let step_id = self.step_ids.intern(&mut self.steps, step);
+            caller = self.stack_ids.intern(&mut self.stacks, (caller, step_id));
             self.previous.truncate(depth);
             self.previous.push((step, caller));
         }

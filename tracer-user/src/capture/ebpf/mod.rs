@@ -79,7 +79,7 @@ pub fn check_privileges() -> Result<()> {
     let in_user_namespace = ids.split_whitespace().nth(2).is_some_and(|count| count != u32::MAX.to_string());
     ensure!(
         !in_user_namespace && (effective & SYS_ADMIN != 0 || effective & PERFMON_AND_BPF == PERFMON_AND_BPF),
-        "eBPF needs root: run tracer with sudo, or in a container that was started with --privileged"
+        "eBPF needs root: run tracer with sudo, with CAP_BPF and CAP_PERFMON, or in a container that was started with --privileged"
     );
     Ok(())
 }
@@ -90,7 +90,7 @@ impl Ebpf {
         let programs = Programs::load(options)?;
         let sharing = if programs.sees_charges()? { Sharing::Charged } else { Sharing::Sampled };
         if !programs.exact_levels {
-            let reason = "before Linux 6.2 the kernel's counters lag by up to 64 pages a thread";
+            let reason = "before Linux 6.2 the kernel's counters lag by up to 64 faults a thread";
             notes.send(0, Event::Doubt { pid: None, doubt: Doubt::new(Scope::Resident, Quality::Approximate, reason) });
         }
         let kernel = Kernel::new(programs, options.heap, notes.clone())?;
@@ -153,6 +153,12 @@ impl Ebpf {
         let mut kernel = self.kernel.lock();
         kernel.release_all();
         kernel.programs.switch(|switches| switches.heap_off = 1)
+    }
+}
+
+impl Drop for Ebpf {
+    fn drop(&mut self) {
+        self.kernel.lock().restore_survivors();
     }
 }
 

@@ -33,6 +33,7 @@ impl Kernel {
             leaderless: FxHashSet::default(),
             deferred: Vec::new(),
             closer: Closer::default(),
+            has_survivors: false,
             notes,
         }))))
     }
@@ -70,6 +71,7 @@ pub struct Prober {
     leaderless: FxHashSet<u32>,
     deferred: Vec<Link>,
     closer: Closer,
+    has_survivors: bool,
     notes: Notes,
 }
 
@@ -143,10 +145,19 @@ impl Prober {
         }
     }
 
+    /// Waits until the processes that live on have their code back. Some kernels cannot write it from a dying thread.
+    pub fn restore_survivors(&mut self) {
+        self.release_all();
+        if self.has_survivors {
+            self.closer.wait();
+        }
+    }
+
     /// Starts to remove every probe, and makes no more.
     pub fn release_all(&mut self) {
         self.attacher = None;
         self.leaderless.clear();
+        self.has_survivors |= !self.processes.is_empty();
         for pid in self.probed_pids() {
             self.release(pid);
         }

@@ -112,8 +112,13 @@ impl Programs {
         })
     }
 
-    /// Whether the kernel reports charges. tracer's own page faults have caused some by now, if it does.
+    /// Whether the kernel reports charges. It does not when the memory controller is switched off at boot.
     pub fn sees_charges(&self) -> Result<bool> {
+        // The heap may have pages to spare, so only a new mapping is sure to cause a charge.
+        let (access, flags) =
+            (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_POPULATE);
+        // SAFETY: nothing else uses the mapping, and unmapping `MAP_FAILED` does nothing.
+        unsafe { libc::munmap(libc::mmap(std::ptr::null_mut(), 1, access, flags, -1, 0), 1) };
         Ok(self.charges && self.totals()?.charges_seen != 0)
     }
 
