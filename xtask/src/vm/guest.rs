@@ -18,7 +18,8 @@ const PASSED: &str = "vm-test: passed";
 const LONGEST_SILENCE: Duration = Duration::from_secs(600);
 /// A newer CPU's features and the defences against speculation only slow an emulator down.
 const MACHINE: &str = "-accel tcg,thread=multi -cpu Nehalem -m 3G -nodefaults -display none -serial stdio -no-reboot";
-const KERNEL_ARGUMENTS: &str = "console=ttyS0 loglevel=3 panic=-1 oops=panic mitigations=off init_on_alloc=0 \
+/// On a busy host, the kernel would take its timer for broken.
+const KERNEL_ARGUMENTS: &str = "console=ttyS0 loglevel=3 panic=-1 oops=panic mitigations=off init_on_alloc=0 no_timer_check \
     root=/dev/nvme0n1 rootwait rw init=/init";
 
 /// Shows the guest's console, and returns whether its tests passed. The disk stays unchanged.
