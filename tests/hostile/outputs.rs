@@ -2,7 +2,6 @@
 
 use std::fs::{self, Permissions};
 use std::os::unix::fs::{PermissionsExt, symlink};
-use std::process::Command;
 
 use crate::support::*;
 
@@ -53,15 +52,11 @@ fn a_link_that_was_there_at_the_start_is_kept(bench: &Bench) {
     assert!(bench.path("out/job.tracer").is_symlink());
 }
 
-fn as_nobody_through_sudo(command: &mut Command) -> Run {
-    Started::new(command.env("SUDO_UID", NOBODY.to_string()).env("SUDO_GID", NOBODY.to_string())).finish()
-}
-
 /// The setting is the host name of a namespace that the test makes.
 fn under_sudo_a_link_cannot_reach_a_kernel_setting(bench: &Bench) {
     symlink("/proc/sys/kernel/hostname", bench.path("job.csv")).unwrap();
     let tracer = ["--uts", "./tracer", "run", "--csv", "job.csv", "--", "true"];
-    let run = as_nobody_through_sudo(bench.command("unshare").args(tracer));
+    let run = Started::as_if_sudo(bench.command("unshare").args(tracer)).finish();
     assert_eq!(run.status, 125);
     assert!(run.stderr.contains("cannot write job.csv"), "{}", run.stderr);
 }
@@ -73,6 +68,6 @@ fn under_sudo_proc_opens_no_closed_folder(bench: &Bench) {
     }
     let resident = Started::new(bench.command("cat").current_dir(bench.path("closed/open")));
     symlink(format!("/proc/{}/cwd/planted", resident.pid()), bench.path("report.json")).unwrap();
-    assert_eq!(as_nobody_through_sudo(&mut bench.runner(&[], &["true"])).status, 125);
+    assert_eq!(Started::as_if_sudo(&mut bench.runner(&[], &["true"])).finish().status, 125);
     assert!(!bench.path("closed/open/planted").exists());
 }
