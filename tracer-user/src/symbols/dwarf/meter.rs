@@ -15,7 +15,7 @@ use nix::sys::time::TimeValLike;
 use crate::symbols::limits::Claim;
 
 const MAX_CPU_TIME: Duration = Duration::from_secs(30);
-const MAX_STACK_BYTES: usize = 512 << 10;
+const MAX_STACK_BYTES: usize = 1 << 20;
 /// Most lookups read less than this, and so make no system call.
 const BYTES_BETWEEN_AUDITS: usize = 8192;
 
