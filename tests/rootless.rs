@@ -1,8 +1,5 @@
 //! What is particular to the ptrace backend. tracer runs here without privileges, whoever runs the tests.
 
-use std::os::unix::process::CommandExt;
-use std::process::Command;
-
 use nix::sys::signal::Signal;
 
 use crate::support::*;
@@ -22,15 +19,8 @@ pub fn tests() -> Vec<Test> {
 /// Each test of a figure runs with both ways to stop.
 const MODES: [&[&str]; 2] = [&[], &["--seccomp"]];
 
-fn unprivileged(command: &mut Command) -> Started {
-    if nix::unistd::geteuid().is_root() {
-        command.uid(NOBODY).gid(NOBODY);
-    }
-    Started::new(command)
-}
-
 fn trace(bench: &Bench, flags: &[&str], command: &[&str]) -> Run {
-    bench.report(unprivileged(&mut bench.runner(flags, command)), 0)
+    bench.report(Started::unprivileged(&mut bench.runner(flags, command)), 0)
 }
 
 fn ptrace_is_chosen_and_its_figures_are_labelled(bench: &Bench) {
@@ -44,10 +34,10 @@ fn ptrace_is_chosen_and_its_figures_are_labelled(bench: &Bench) {
 }
 
 fn ebpf_is_not_replaced_when_it_was_asked_for(bench: &Bench) {
-    let run = unprivileged(&mut bench.runner(&["--backend", "ebpf"], &["echo", "ran"])).finish();
+    let run = Started::unprivileged(&mut bench.runner(&["--backend", "ebpf"], &["echo", "ran"])).finish();
     assert_eq!((run.status, run.stdout.as_str()), (125, ""));
     assert!(run.stderr.contains("eBPF needs root"), "{}", run.stderr);
-    let run = unprivileged(&mut bench.runner(&["--backend", "ebpf", "--seccomp"], &["true"])).finish();
+    let run = Started::unprivileged(&mut bench.runner(&["--backend", "ebpf", "--seccomp"], &["true"])).finish();
     assert!(run.status == 125 && run.stderr.contains("--seccomp is for the ptrace backend"), "{}", run.stderr);
 }
 
@@ -55,7 +45,7 @@ fn every_kind_of_release_is_preceded_by_a_reading(bench: &Bench) {
     let program = bench.build("releases");
     for flags in MODES {
         for how in ["brk", "mremap", "madvise", "fixed", "pieces", "exec", "exit", "kill"] {
-            let tracer = unprivileged(&mut bench.runner(flags, &[&program, how]));
+            let tracer = Started::unprivileged(&mut bench.runner(flags, &[&program, how]));
             let run = bench.report(tracer, if how == "kill" { 137 } else { 0 });
             assert_mib(&format!("{how} {flags:?}"), run.value("peak_anon"), 31.5..=33.0);
             assert_eq!(run.quality("peak_anon"), "approximate");
@@ -89,7 +79,7 @@ fn unmapped_shared_memory_is_found(bench: &Bench) {
 fn shared_memory_out_of_sight_fails_a_gate(bench: &Bench) {
     let program = bench.build("left_behind");
     assert_eq!(trace(bench, &[], &[&program]).quality("peak_footprint"), "incomplete");
-    let gate = unprivileged(&mut bench.tracer(&["gate", "--max", "peak_footprint=50MiB", "--", &program]));
+    let gate = Started::unprivileged(&mut bench.tracer(&["gate", "--max", "peak_footprint=50MiB", "--", &program]));
     assert_eq!(gate.finish().status, 4);
 }
 
@@ -97,7 +87,7 @@ fn neighbouring_mappings_keep_their_own_stacks(bench: &Bench) {
     let program = bench.build("neighbours");
     for without in ["", "pagemap-scan"] {
         let mut tracer = bench.runner(&["--folded", "stacks"], &[&program]);
-        let run = bench.report(unprivileged(tracer.env("TRACER_WITHOUT", without)), 0);
+        let run = bench.report(Started::unprivileged(tracer.env("TRACER_WITHOUT", without)), 0);
         let flame = Flame::parse(&bench.read("stacks"));
         assert_eq!(flame.under(&[]), run.value("peak_anon"));
         flame.mib(&["_start", "main", "dense"], 23.7..=24.0).mib(&["main", "striped"], 7.7..=8.0);
@@ -128,7 +118,8 @@ fn a_refused_ptrace_leaves_polling(bench: &Bench) {
     let (sandbox, mut service) = (bench.build("refuse_ptrace"), ready_service(bench));
     let pid = service.pid().to_string();
     let mut command = bench.command(bench.path(&sandbox));
-    let mut tracer = unprivileged(command.args(["./tracer", "attach", "--pid", &pid, "--json", "report.json"]));
+    let mut tracer =
+        Started::unprivileged(command.args(["./tracer", "attach", "--pid", &pid, "--json", "report.json"]));
     tracer.hear_on_stderr("ptrace was refused");
     tracer.hear_on_stderr("attached to");
     service.say("\n");
@@ -137,8 +128,16 @@ fn a_refused_ptrace_leaves_polling(bench: &Bench) {
     assert_eq!(bench.report(tracer, 0).mib("peak_anon", 95.5..=97.0).quality("peak_anon"), "incomplete");
 
     let mut command = bench.command(bench.path(&sandbox));
-    let run =
-        unprivileged(command.args(["./tracer", "gate", "--seccomp", "--max", "peak_anon=1GiB", "--", "echo", "ran"]));
+    let run = Started::unprivileged(command.args([
+        "./tracer",
+        "gate",
+        "--seccomp",
+        "--max",
+        "peak_anon=1GiB",
+        "--",
+        "echo",
+        "ran",
+    ]));
     let run = run.finish();
     assert_eq!((run.status, run.stdout.as_str()), (4, "ran\n"), "{}", run.stderr);
 }
@@ -152,7 +151,7 @@ fn no_hold_leaves_the_command_untraced(bench: &Bench) {
 fn seccomp_warns_of_survivors(bench: &Bench) {
     let run = trace(bench, &["--seccomp"], &["sh", "-c", "grep Seccomp: /proc/self/status"]);
     assert!(run.stdout == "Seccomp:\t2\n" && !run.stderr.contains("outlive"));
-    let mut tracer = unprivileged(&mut bench.runner(&["--seccomp"], &[&bench.build("daemon")]));
+    let mut tracer = Started::unprivileged(&mut bench.runner(&["--seccomp"], &[&bench.build("daemon")]));
     tracer.hear_on_stderr("processes that outlive the command keep the filter");
     bench.report(tracer, 0);
 }
@@ -169,15 +168,16 @@ fn a_setuid_program_keeps_its_rights(bench: &Bench) {
 }
 
 fn ready_service(bench: &Bench) -> Started {
-    let mut service = unprivileged(&mut bench.command(bench.path(&bench.build("service"))));
+    let mut service = Started::unprivileged(&mut bench.command(bench.path(&bench.build("service"))));
     service.hear("ready");
     service
 }
 
 fn attach(bench: &Bench, target: &Started, flags: &[&str]) -> Started {
     let pid = target.pid().to_string();
-    let mut tracer =
-        unprivileged(&mut bench.tracer(&[&["attach", "--pid", &pid, "--json", "report.json"], flags].concat()));
+    let mut tracer = Started::unprivileged(
+        &mut bench.tracer(&[&["attach", "--pid", &pid, "--json", "report.json"], flags].concat()),
+    );
     tracer.hear_on_stderr("attached to");
     tracer
 }
@@ -198,7 +198,7 @@ fn attach_counts_earlier_memory_and_lets_go(bench: &Bench) {
 }
 
 fn attach_counts_shared_pages_once(bench: &Bench) {
-    let mut family = unprivileged(&mut bench.command(bench.path(&bench.build("waiting_family"))));
+    let mut family = Started::unprivileged(&mut bench.command(bench.path(&bench.build("waiting_family"))));
     family.hear("ready");
     let run = bench.report(attach(bench, &family, &["--duration", "1ms"]), 0);
     run.mib("peak_footprint", 55.5..=58.0).mib("peak_anon", 119.5..=122.0);
