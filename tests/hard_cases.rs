@@ -149,9 +149,9 @@ fn the_jvms_heap_is_counted_and_explained(bench: &Bench) {
 fn a_hundred_thousand_stacks_stay_usable(bench: &Bench) {
     bench.tool("gcc", &["-O2", &format!("{REPOSITORY}/xtask/workloads/many_stacks.c"), "-o", "many_stacks"]);
     let outputs = ["--buffer-size=128MiB", "--record=run.tracer", "--html=run.html", "--svg=run.svg"];
-    let (flame, _) = bench.flame("peak_heap", &outputs, &["./many_stacks"]);
+    let (flame, _) = bench.flame("peak_heap", &outputs, &["./many_stacks", "100000"]);
     assert_eq!(flame.0.len(), 100_000);
-    for (file, most) in [("report.json", 1.0), ("run.svg", 4.0), ("run.html", 16.0), ("run.tracer", 16.0)] {
+    for (file, most) in [("report.json", 1.0), ("run.svg", 1.0), ("run.html", 4.0), ("run.tracer", 8.0)] {
         assert_mib(file, bench.path(file).metadata().unwrap().len(), 0.001..=most);
     }
     bench.tool("node", &[&format!("{REPOSITORY}/tests/browser/open.mjs"), "run.html"]);

@@ -77,8 +77,13 @@ fn memory_that_is_given_back_is_told_apart(bench: &Bench) {
     let run = bench.case("give_back", &[]);
     run.mib("peak_anon", 127.7..=129.0);
     assert_mib("anonymous memory at the end", run.report["at_end"]["anon_bytes"].as_u64().unwrap(), 63.7..=65.0);
-    assert_eq!(run.report["at_end"]["lazily_freed_bytes"], 64 * MIB);
-    assert!(run.warns("64.0 MiB was lazily freed"));
+    let lazily_freed = run.report["at_end"]["lazily_freed_bytes"].as_u64().unwrap();
+    if has_exact_counters() {
+        assert!(lazily_freed == 64 * MIB && run.warns("64.0 MiB was lazily freed"), "{}", run.stderr);
+    } else {
+        assert_mib("lazily freed memory", lazily_freed, 56.0..=64.0);
+        assert!(run.warns("MiB was lazily freed") && run.quality("peak_anon") == "approximate");
+    }
 }
 
 fn hugetlb_counts_though_rss_omits_it(bench: &Bench) {

@@ -4,7 +4,7 @@ use std::ops::RangeInclusive;
 
 use serde_json::Value;
 
-use super::MIB;
+use super::{MIB, has_exact_counters};
 
 #[derive(Default)]
 pub struct Run {
@@ -84,7 +84,9 @@ impl Flame {
 
     #[track_caller]
     pub fn mib(&self, chain: &[&str], range: RangeInclusive<f64>) -> &Self {
-        assert_mib(&chain.join(";"), self.under(chain), range);
+        // Before Linux 6.2 one event stands for 64 faults, so a few such batches can land on a neighbouring site.
+        let slack = if has_exact_counters() { 0.0 } else { 1.0 };
+        assert_mib(&chain.join(";"), self.under(chain), range.start() - slack..=range.end() + slack);
         self
     }
 }
