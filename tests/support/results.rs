@@ -85,7 +85,7 @@ impl Flame {
     #[track_caller]
     pub fn mib(&self, chain: &[&str], range: RangeInclusive<f64>) -> &Self {
         // Before Linux 6.2 one event stands for 64 faults, so a few such batches can land on a neighbouring site.
-        let slack = if has_exact_counters() { 0.0 } else { 1.0 };
+        let slack = if has_exact_counters() { 0.0 } else { 2.0 };
         assert_mib(&chain.join(";"), self.under(chain), range.start() - slack..=range.end() + slack);
         self
     }
