@@ -1,17 +1,30 @@
 //! Finding a leak in a running program.
 
+use std::time::{Duration, Instant};
+
 use nix::sys::signal::Signal;
 use serde_json::Value;
 
-use super::{attach, ready};
+use super::listen::listen;
+use super::{fetch, ready};
 use crate::support::*;
 
 pub fn tests() -> Vec<Test> {
-    tests![[Need::Root] a_leak_among_churn_is_named_within_15_seconds]
+    tests![[Need::Root] a_leak_among_churn_is_named_first]
 }
 
-/// The cases share their 15 seconds.
-fn a_leak_among_churn_is_named_within_15_seconds(bench: &Bench) {
+/// Scrapes as Prometheus would, until the leak shows.
+fn await_leak(address: &str) {
+    let started = Instant::now();
+    let is_leak = |line: &str| line.starts_with("tracer_leak_age_seconds{") && line.contains("lose (");
+    while !fetch(address, "/metrics").lines().any(is_leak) {
+        assert!(started.elapsed() < HANG, "no leak in {}", fetch(address, "/metrics"));
+        std::thread::sleep(Duration::from_millis(250));
+    }
+}
+
+/// The cases run side by side, since growth takes time to show. The benchmark says how long.
+fn a_leak_among_churn_is_named_first(bench: &Bench) {
     let cases: [(&str, &[&str], &str); 5] = [
         ("heap", &["--max-overhead=100%"], "allocation"),
         ("mapping", &["--max-overhead=100%"], "touch"),
@@ -23,11 +36,13 @@ fn a_leak_among_churn_is_named_within_15_seconds(bench: &Bench) {
     let running = cases.iter().enumerate().map(|(index, (kind, flags, _))| {
         let mut target = ready(bench, &[&program, kind]);
         let json = format!("--json={index}.json");
-        let tracer = attach(bench, target.pid(), &[flags, &["--duration=15s", &json][..]].concat());
+        let (tracer, address) = listen(bench, &target, &[flags, &[json.as_str()][..]].concat());
         target.say("\n");
-        (target, tracer)
+        (target, tracer, address)
     });
-    for (index, (target, tracer)) in Vec::from_iter(running).into_iter().enumerate() {
+    for (index, (target, tracer, address)) in Vec::from_iter(running).into_iter().enumerate() {
+        await_leak(&address);
+        tracer.signal(Signal::SIGINT);
         let summary = tracer.finish().stderr;
         target.signal(Signal::SIGKILL);
         let report: Value = serde_json::from_str(&bench.read(&format!("{index}.json"))).unwrap();

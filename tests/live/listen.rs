@@ -20,7 +20,7 @@ pub fn tests() -> Vec<Test> {
 }
 
 /// Returns tracer and its address.
-fn listen(bench: &Bench, target: &Started, flags: &[&str]) -> (Started, String) {
+pub fn listen(bench: &Bench, target: &Started, flags: &[&str]) -> (Started, String) {
     let mut tracer = start_attach(bench, target.pid(), &[&["--listen", ":0"], flags].concat());
     let address = tracer.hear_on_stderr("listening on").split_once("http://").unwrap().1.to_owned();
     assert!(address.starts_with("127.0.0.1:") && !address.ends_with(":0"), "{address}");

@@ -1,10 +1,9 @@
 //! A shell in a real terminal: a tmux server of the test's own, on a socket in its folder.
 
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use crate::support::*;
 
-const HANG: Duration = Duration::from_secs(120);
 const SERVER: [&str; 5] = ["-u", "-S", "tmux.socket", "-f", "/dev/null"];
 
 pub struct Tmux<'a> {

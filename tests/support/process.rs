@@ -13,7 +13,7 @@ use nix::unistd::Pid;
 use super::compiler::in_guest;
 use super::{NOBODY, Run};
 
-const HANG: Duration = Duration::from_secs(180);
+pub const HANG: Duration = Duration::from_secs(180);
 const HANG_IN_GUEST: Duration = Duration::from_secs(540);
 
 /// It has a process group of its own, which is killed if it is dropped unfinished.

@@ -2,6 +2,7 @@
 
 mod flood;
 mod lab;
+mod leak;
 mod limits;
 mod measure;
 mod memory;
@@ -39,6 +40,8 @@ enum Part {
     Scaling,
     /// Redis and PostgreSQL under load: throughput, attach cycles, and a SIGKILL of tracer
     Services,
+    /// Whether a planted leak is named within 15 seconds
+    Leak,
     /// tracer's own memory over a long attach
     Soak,
     /// suggested_limit against the limit that fit proves
@@ -49,7 +52,7 @@ enum Part {
 
 #[derive(Args)]
 pub struct Plan {
-    #[arg(default_values = ["peers", "probes", "flood", "scaling", "services"])]
+    #[arg(default_values = ["peers", "probes", "flood", "scaling", "services", "leak"])]
     parts: Vec<Part>,
     /// How often each timing is repeated. massif and bpftrace run once
     #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u16).range(1..))]
@@ -95,6 +98,7 @@ pub fn run(plan: &Plan) -> Result<()> {
             Part::Flood => flood::run(&lab, &mut targets),
             Part::Scaling => scaling::run(&lab, &mut targets),
             Part::Services => services::run(&lab, plan, &mut targets),
+            Part::Leak => leak::run(&lab, &mut targets),
             Part::Soak => soak::run(&lab, plan.length, &mut targets),
             Part::Limits => limits::run(&lab),
             Part::Page => page::run(&lab),

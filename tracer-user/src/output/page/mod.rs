@@ -7,6 +7,7 @@ mod tables;
 
 use std::io::{Result, Write};
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use flate2::Compression;
 use flate2::write::GzEncoder;
 use serde::Serialize;
@@ -127,18 +128,8 @@ impl Page<'_> {
             include_str!("web/page.html"),
             title = markup(title),
             style = include_str!("web/page.css"),
-            data = base64(&packed.finish()?),
+            data = BASE64_STANDARD.encode(packed.finish()?),
             script = SCRIPTS.concat(),
         )
     }
-}
-
-/// Without padding, which a browser does not need.
-fn base64(bytes: &[u8]) -> String {
-    const DIGITS: &[u8; 64] = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
-    let digits = bytes.chunks(3).flat_map(|chunk| {
-        let bits = chunk.iter().zip([16, 8, 0]).fold(0, |bits, (&byte, shift)| bits | usize::from(byte) << shift);
-        [18, 12, 6, 0].into_iter().take(chunk.len() + 1).map(move |shift| char::from(DIGITS[bits >> shift & 63]))
-    });
-    digits.collect()
 }
