@@ -5,12 +5,13 @@ use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use anyhow::Context;
 use rustc_hash::FxHashMap;
 use tracer_ebpf::record::{HUGETLBFS_MAGIC, TMPFS_MAGIC};
 
 use super::syscall::Source;
 use crate::event::{Backing, Event, FileId, FileKind, ProcessEvent, Runtime, Sink, Span};
-use crate::symbols::{Code, Library, Module, Root, StackTable, open_regular};
+use crate::symbols::{Code, Library, Module, NotCode, Root, StackTable, open_regular};
 
 /// A file as the kernel describes it.
 pub struct Description {
@@ -58,6 +59,8 @@ pub struct Known {
     pub id: FileId,
     pub source: Source,
     code: Option<u32>,
+    /// Why its code could not be read.
+    pub failure: Option<String>,
 }
 
 impl Known {
@@ -91,7 +94,14 @@ impl Files {
             _ => Backing::File(id, FileKind::Disk),
         };
         let huge_page = (file.file_system == HUGETLBFS_MAGIC).then_some(file.block_size);
-        Known { path: file.path, inode: file.inode, id, source: Source { backing, huge_page }, code: None }
+        Known {
+            path: file.path,
+            inode: file.inode,
+            id,
+            source: Source { backing, huge_page },
+            code: None,
+            failure: None,
+        }
     }
 
     /// The stack table's index for a file that `pid` has mapped as code at `span`. It is opened now, while it exists.
@@ -109,7 +119,13 @@ impl Files {
         // A file that was mapped before a `chroot` is not in the process's root.
         let root = Root::of(pid).ok().filter(|root| root.holds(&known.path));
         let opened = open(known, pid, span, root.as_deref());
-        let module = opened.map_or_else(|| self.opened_earlier(known), |file| self.library.add(file).ok());
+        let module = match opened {
+            Some(file) => self.library.add(file),
+            None => self.opened_earlier(known).context("tracer cannot open it"),
+        };
+        let failure = module.as_ref().err().filter(|error| !error.is::<NotCode>());
+        known.failure = failure.map(|error| format!("{} was not searched for an allocator: {error:#}", known.name()));
+        let module = module.ok();
         if let Some((module, root)) = module.as_ref().zip(root) {
             module.was_mapped_in(root);
         }

@@ -1,10 +1,12 @@
 //! Function names as people wrote them, and which of them only pass a request on to the allocator.
 
+use std::cell::RefCell;
 use std::fmt::{self, Write};
 
 use cpp_demangle::{DemangleOptions, Symbol};
 
 use super::limits::{MAX_NAME_BYTES, clipped};
+use super::patience::Patience;
 
 /// A symbol is cut here, and then no longer demangles.
 pub const MAX_SYMBOL_BYTES: usize = 16 * MAX_NAME_BYTES;
@@ -20,10 +22,18 @@ pub fn readable(symbol: &str) -> String {
     for suffix in [".cold", ".isra.", ".constprop.", ".part.", ".lto_priv.", ".llvm."] {
         name = name.split_once(suffix).map_or(name, |(stem, _)| stem);
     }
-    let options = DemangleOptions::new().no_params().no_return_type();
-    let cpp = name.starts_with("_Z").then(|| Symbol::new(name).ok()).flatten();
-    cpp.and_then(|cpp| Expansion::of(|out| cpp.structured_demangle(out, &options)))
-        .unwrap_or_else(|| clipped(name.strip_prefix("__GI_").unwrap_or(name)))
+    let cpp = name.starts_with("_Z").then(|| CPP.with_borrow_mut(|cpp| cpp.parse(name))).flatten();
+    cpp.unwrap_or_else(|| clipped(name.strip_prefix("__GI_").unwrap_or(name)))
+}
+
+thread_local! {
+    /// The C++ demangler backtracks, so that each few bytes of a crafted symbol multiply its time.
+    static CPP: RefCell<Patience> = const { RefCell::new(Patience::new(demangle_cpp)) };
+}
+
+fn demangle_cpp(symbol: &str) -> Option<String> {
+    let (symbol, options) = (Symbol::new(symbol).ok()?, DemangleOptions::new().no_params().no_return_type());
+    Expansion::of(|out| symbol.structured_demangle(out, &options))
 }
 
 /// Stops a demangler once the name is long enough. A symbol refers to its own parts, so each few bytes can double it.
@@ -88,6 +98,13 @@ mod tests {
         let name = readable(&format!("_Z1fI4pairIiiE{pairs}Evv"));
         assert!(name.starts_with("f<pair<int, int>, pair<pair<int, int>, "), "{name}");
         assert_eq!(name.len(), MAX_NAME_BYTES + '…'.len_utf8());
+    }
+
+    #[test]
+    fn a_symbol_that_would_take_years_stays_as_it_is() {
+        let symbol = format!("_Z{}", "StIL".repeat(30));
+        assert_eq!(readable(&symbol), symbol);
+        assert_eq!(readable("_ZN3app4loadIcEEvm"), "app::load<char>");
     }
 
     #[test]

@@ -14,6 +14,7 @@ mod go;
 mod limits;
 mod module;
 mod names;
+mod patience;
 mod perf_map;
 mod prologue;
 mod python;

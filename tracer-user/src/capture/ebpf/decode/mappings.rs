@@ -161,6 +161,12 @@ impl Decoder {
         sink.accept(0, Event::Map(SpaceId(id), MapEvent::Existing(mapping)));
         let Some((known, offset)) = known.as_mut().zip(code_offset) else { return false };
         let code = self.files.code(known, pid, &span, &mut self.unwinder.table, sink);
+        if let Some(failure) = known.failure.take().filter(|_| self.heap) {
+            sink.accept(
+                0,
+                Event::Doubt { pid: Some(pid), doubt: Doubt::new(Scope::Heap, Quality::Incomplete, failure) },
+            );
+        }
         self.add_code(id, Some(code), span, offset, sink);
         self.probe_late(id, code, sink)
     }
