@@ -23,7 +23,7 @@ struct Cached {
 }
 
 #[map]
-static RULES: HashMap<RuleKey, u64> = HashMap::with_max_entries(1 << 18, BPF_F_NO_PREALLOC);
+static RULES: HashMap<RuleKey, u64> = HashMap::with_max_entries(1 << 17, BPF_F_NO_PREALLOC);
 
 /// A plain array, since a map's lookup would pass each frame's key through memory.
 static mut RULE_CACHE: [Cached; 1 << CACHE_BITS] = [const { Cached { check: 0, rule: 0 } }; _];

@@ -49,19 +49,9 @@ impl Model {
         let then = |index: usize| end.sites.get(index).copied().unwrap_or_default();
         let anon_then =
             |index: usize| if all[index].key.content == Content::Anon { then(index) } else { Bytes::default() };
-        let (at_anon, anon_excess) = reconcile(&all, |index| all[index].at_peak_anon(epochs));
-        let (at_rss, rss_excess) = reconcile(&all, |index| all[index].at_peak_rss(epochs));
-        let ((end_anon, end_anon_excess), (end_rss, end_rss_excess)) =
-            (reconcile(&all, anon_then), reconcile(&all, then));
-        let chosen = if detail == Detail::Whole { (0..all.len()).collect() } else { foremost(&all, end) };
-        let mut calls = CallTreeBuilder::default();
-        let (mut sites, mut kept) = (Vec::new(), Vec::new());
-        for index in chosen {
-            let site = all[index];
+        let unnamed = |(index, site): (usize, &&sites::Site)| {
             let mapped = |metric| if site.virtual_metric() == metric { site.at_peak_virtual(epochs) as u64 } else { 0 };
-            let named = Site {
-                at_peak_anon: at_anon[index],
-                at_peak_rss: at_rss[index],
+            Site {
                 peak_virtual_anon: mapped(Metric::PeakVirtualAnon),
                 peak_virtual_file: mapped(Metric::PeakVirtualFile),
                 peak_heap: site.at_peak_heap(epochs) as u64,
@@ -69,18 +59,30 @@ impl Model {
                 heap_allocated: site.counts.allocated,
                 heap_temporary: site.counts.temporary,
                 heap_unfreed: site.counts.unfreed + site.now().heap as u64,
-                at_end_anon: end_anon[index],
-                at_end_rss: end_rss[index],
                 end_heap: then(index).heap as u64,
                 ..Site::default()
-            };
-            if named != Site::default() {
-                let stack = self.node(site.key, &mut calls, &mut name);
-                let file_backed = site.key.content.is_file_backed();
-                sites.push(Site { stack, owner: site.key.owner.0, file_backed, ..named });
-                kept.push(index);
             }
+        };
+        let mut sites: Vec<Site> = all.iter().enumerate().map(unnamed).collect();
+        let (at_anon, at_rss) =
+            (|index: usize| all[index].at_peak_anon(epochs), |index: usize| all[index].at_peak_rss(epochs));
+        let excess = [
+            (Metric::PeakAnon, reconcile(&all, at_anon, sites.iter_mut().map(|site| &mut site.at_peak_anon))),
+            (Metric::PeakRss, reconcile(&all, at_rss, sites.iter_mut().map(|site| &mut site.at_peak_rss))),
+            (Metric::EndAnon, reconcile(&all, anon_then, sites.iter_mut().map(|site| &mut site.at_end_anon))),
+            (Metric::EndRss, reconcile(&all, then, sites.iter_mut().map(|site| &mut site.at_end_rss))),
+        ];
+        let mut kept = if detail == Detail::Whole { (0..all.len()).collect() } else { foremost(&all, end) };
+        kept.retain(|&index| sites[index] != Site::default());
+        let mut calls = CallTreeBuilder::default();
+        // In place, since the sites are much of a profile.
+        for (position, &index) in kept.iter().enumerate() {
+            let key = all[index].key;
+            let (stack, file_backed) = (self.node(key, &mut calls, &mut name), key.content.is_file_backed());
+            sites[position] = Site { stack, owner: key.owner.0, file_backed, ..sites[index].clone() };
         }
+        sites.truncate(kept.len());
+        sites.shrink_to_fit();
         let follow = |trend: &Trend| Some(Trend { site: kept.binary_search(&trend.site).ok()?, ..*trend });
         let [at_peak_anon, at_peak_rss] = [Metric::PeakAnon, Metric::PeakRss].map(|metric| {
             let raised = peaks[metric].bytes - self.peaks[metric].bytes;
@@ -90,12 +92,6 @@ impl Model {
             let stack = calls.push(None, Frame::bare(FrameKind::Label, Label::LostEvents.name()));
             sites.push(Site { stack, at_peak_anon, at_peak_rss, ..Site::default() });
         }
-        let excess = [
-            (Metric::PeakAnon, anon_excess),
-            (Metric::PeakRss, rss_excess),
-            (Metric::EndAnon, end_anon_excess),
-            (Metric::EndRss, end_rss_excess),
-        ];
         Stacks {
             calls: calls.finish(),
             sites,
@@ -152,25 +148,26 @@ fn foremost(sites: &[&sites::Site], end: &Moment) -> Vec<usize> {
     chosen.into_iter().collect()
 }
 
-/// Each site's bytes at one moment, and by how much they were scaled down.
+/// Fills in each site's part at one moment, and returns by how much they were scaled down.
 ///
 /// A negative `[unattributed]` means that the kernel has taken pages that the sites still count. The owner's other
 /// sites of that kind of page give it up in proportion.
-fn reconcile(sites: &[&sites::Site], bytes_of: impl Fn(usize) -> Bytes) -> (Vec<Resident>, u64) {
-    let family = |site: &sites::Site| (site.key.owner.0, site.key.content == Content::Anon);
+fn reconcile<'a>(
+    sites: &[&sites::Site],
+    bytes_of: impl Fn(usize) -> Bytes,
+    parts: impl Iterator<Item = &'a mut Resident>,
+) -> u64 {
+    let family = |index: usize| (sites[index].key.owner.0, sites[index].key.content == Content::Anon);
     let mut excesses = BTreeMap::<_, (u64, Vec<&mut Resident>)>::new();
-    let mut parts = Vec::with_capacity(sites.len());
-    for (index, site) in sites.iter().enumerate() {
+    for index in (0..sites.len()).filter(|&index| bytes_of(index).held < 0) {
+        excesses.entry(family(index)).or_default().0 += bytes_of(index).held.unsigned_abs();
+    }
+    for (index, part) in parts.enumerate() {
         let bytes = bytes_of(index);
-        if bytes.held < 0 {
-            excesses.entry(family(site)).or_default().0 += bytes.held.unsigned_abs();
-        }
         let [held, touched, requested] =
             [bytes.held, bytes.touched, bytes.heap + bytes.own_mapped].map(|bytes| bytes.max(0) as u64);
-        parts.push(Resident { held, touched, requested });
-    }
-    for (site, part) in sites.iter().zip(&mut parts) {
-        if let Some((_, members)) = excesses.get_mut(&family(site)) {
+        *part = Resident { held, touched, requested };
+        if let Some((_, members)) = excesses.get_mut(&family(index)) {
             members.push(part);
         }
     }
@@ -181,5 +178,5 @@ fn reconcile(sites: &[&sites::Site], bytes_of: impl Fn(usize) -> Bytes) -> (Vec<
         scale_to(members.iter_mut().map(|part| &mut part.touched), total);
         scaled_down += excess;
     }
-    (parts, scaled_down)
+    scaled_down
 }

@@ -56,7 +56,7 @@ fn dear_probes(probes: ProbeCost, run_ns: u64) -> Option<String> {
     }
     probes.cost_ns.filter(|&cost_ns| cost_ns >= NOTABLE_NS && cost_ns > run_ns / 4).map(|cost_ns| {
         format!(
-            "The heap probes took about {}, or {}% of the run. --no-heap gives the same totals without that cost, with \
+            "The heap probes took an estimated {} or more, which is {}% of the run. --no-heap gives the same totals without that cost, with \
              stacks by first touch.",
             duration(cost_ns),
             (cost_ns * 100 / run_ns.max(cost_ns)).min(99)

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 /// What the heap probes cost the target.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct ProbeCost {
-    /// An estimate of the CPU time that they took from it. Null if that is too little to be worth measuring.
+    /// A low estimate of the CPU time that they took from it. Null if that is too little to be worth measuring.
     pub cost_ns: Option<u64>,
     /// When `--max-overhead` removed them. The heap figures end there, and resident memory is blamed by touch.
     pub removed_at_ns: Option<u64>,

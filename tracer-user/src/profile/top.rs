@@ -28,7 +28,8 @@ pub struct TopSite {
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(super) struct Place<'a> {
     pub program: &'a str,
-    frames: [Option<u32>; FRAMES],
+    /// Each is one more than a frame's index, or 0 beyond the stack's end.
+    frames: [u32; FRAMES],
 }
 
 impl Profile {
@@ -66,10 +67,14 @@ impl Profile {
         let shown =
             |&(depth, index): &(usize, usize)| depth >= native || self.calls.frames[index].kind == FrameKind::File;
         let mut frames = self.calls.frame_indices(site.stack).enumerate().filter(shown).map(|(_, index)| index as u32);
-        Place { program: self.program(site), frames: std::array::from_fn(|_| frames.next()) }
+        Place {
+            program: self.program(site),
+            frames: std::array::from_fn(|_| frames.next().map_or(0, |index| index + 1)),
+        }
     }
 
     pub(super) fn frame_names(&self, place: Place) -> Vec<String> {
-        place.frames.iter().flatten().map(|&index| self.calls.frames[index as usize].to_string()).collect()
+        let indices = place.frames.into_iter().filter_map(|frame| frame.checked_sub(1));
+        indices.map(|index| self.calls.frames[index as usize].to_string()).collect()
     }
 }

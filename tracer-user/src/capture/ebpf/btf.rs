@@ -5,14 +5,17 @@
 use anyhow::{Context, Result, bail, ensure};
 use bytes::Buf;
 use rustc_hash::{FxHashMap, FxHashSet};
+use zerocopy::IntoBytes;
 
 const MAGIC: u16 = 0xeb9f;
+const POINTER: u32 = 2;
 const ARRAY: u32 = 3;
 const STRUCT: u32 = 4;
 const UNION: u32 = 5;
 const ENUM: u32 = 6;
 const TYPEDEF: u32 = 8;
 const RESTRICT: u32 = 11;
+const FUNCTION: u32 = 12;
 const TYPE_TAG: u32 = 18;
 /// A longer chain of typedefs is taken for a cycle.
 const MAX_ALIASES: usize = 32;
@@ -27,7 +30,7 @@ struct Type<'a> {
 pub struct KernelTypes<'a> {
     types: Vec<Type<'a>>,
     strings: &'a [u8],
-    /// Structs, enums and typedefs.
+    /// Structs, enums, typedefs and the functions of iterators.
     by_name: FxHashMap<(u32, &'a [u8]), usize>,
 }
 
@@ -48,7 +51,7 @@ impl<'a> KernelTypes<'a> {
             let (name, info, size_or_type) = (rest.try_get_u32_le()?, rest.try_get_u32_le()?, rest.try_get_u32_le()?);
             let (kind, count) = (info >> 24 & 0x1f, info as usize & 0xffff);
             let length = match kind {
-                2 | 7..=12 | 16 | TYPE_TAG => 0,
+                POINTER | 7..=FUNCTION | 16 | TYPE_TAG => 0,
                 1 | 14 | 17 => 4,
                 ARRAY => 12,
                 ENUM | 13 => 8 * count,
@@ -56,7 +59,8 @@ impl<'a> KernelTypes<'a> {
                 _ => bail!("it has a type of the unknown kind {kind}"),
             };
             let items = rest.split_off(..length).context("a type is cut short")?;
-            if name != 0 && matches!(kind, STRUCT | ENUM | TYPEDEF) {
+            let is_iterator = || strings.get(name as usize..).is_some_and(|name| name.starts_with(b"bpf_iter_"));
+            if name != 0 && (matches!(kind, STRUCT | ENUM | TYPEDEF) || (kind == FUNCTION && is_iterator())) {
                 known.by_name.entry((kind, known.string(name))).or_insert(known.types.len());
             }
             known.types.push(Type { kind, size_or_type, items });
@@ -73,6 +77,23 @@ impl<'a> KernelTypes<'a> {
 
     fn named(&self, kind: u32, name: &str) -> Option<&Type<'a>> {
         self.by_name.get(&(kind, name.as_bytes())).map(|&index| &self.types[index])
+    }
+
+    /// BTF in which these tracepoints and the task iterator keep their ids, and every other type is a bare pointer.
+    /// That is all that aya looks up, and it parses it in a tenth of the time.
+    pub fn abridged<'b>(&self, tracepoints: impl Iterator<Item = &'b str>) -> Vec<u8> {
+        const HEADER_BYTES: u32 = 24;
+        let names = tracepoints.map(|name| (TYPEDEF, format!("btf_trace_{name}")));
+        let (mut types, mut strings) = (Vec::new(), vec![0]);
+        for (kind, name) in names.chain([(FUNCTION, "bpf_iter_task".to_owned())]) {
+            let Some(&id) = self.by_name.get(&(kind, name.as_bytes())) else { continue };
+            types.resize(id.max(types.len()), [0, POINTER << 24, 0]);
+            types[id - 1] = [strings.len() as u32, kind << 24, 0];
+            strings.extend(name.bytes().chain([0]));
+        }
+        let (version, type_bytes) = (1, types.as_bytes().len() as u32);
+        let header = [u32::from(MAGIC) | version << 16, HEADER_BYTES, 0, type_bytes, type_bytes, strings.len() as u32];
+        [header.as_bytes(), types.as_bytes(), &strings].concat()
     }
 
     pub fn has_tracepoint(&self, name: &str) -> bool {

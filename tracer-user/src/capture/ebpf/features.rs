@@ -23,6 +23,8 @@ pub const TRACEPOINTS: [(&str, &str); 9] = [
 
 pub struct Features {
     pub layout: Layout,
+    /// BTF with the ids of the places that programs attach to.
+    pub hooks: Vec<u8>,
     /// Whether the kernel's counters can be read to the page.
     pub exact_levels: bool,
     pub charges: bool,
@@ -40,6 +42,7 @@ impl Features {
         }
         Ok(Self {
             layout: layout::read(&types)?,
+            hooks: types.abridged([CHARGES].into_iter().chain(TRACEPOINTS).map(|(_, tracepoint)| tracepoint)),
             exact_levels: types.size("mm_rss_stat").is_none(),
             charges: types.has_tracepoint(CHARGES.1) && !is_switched_off("charges"),
             // The release that moved this tracepoint also gave it a record of its own.

@@ -9,6 +9,7 @@ mod features;
 mod hold;
 mod layout;
 mod links;
+mod loader;
 mod multi_check;
 mod multi_link;
 mod overhead;
@@ -146,8 +147,7 @@ impl Ebpf {
             "the heap probes took more than {}% of the target's time and were removed; totals stay exact, and stacks are by first touch",
             (budget.share * 1e4).round() / 1e2
         );
-        self.probe_cost =
-            ProbeCost { cost_ns: self.meter.cost_ns(0.0)?.map(|cost| cost as u64), removed_at_ns: Some(now_ns()) };
+        self.probe_cost = ProbeCost { cost_ns: self.meter.least_cost_ns(0.0)?, removed_at_ns: Some(now_ns()) };
         (self.budget, self.decoder.heap) = (None, false);
         model.accept(0, Event::Process(ProcessEvent::ProbesRemoved));
         let mut kernel = self.kernel.lock();
@@ -215,8 +215,8 @@ impl Backend for Ebpf {
 
     fn stop(&mut self, options: &Options, sink: &mut Model) -> Result<()> {
         if self.decoder.heap {
-            let cost_ns = self.meter.cost_ns(NOTABLE_COST_NS).inspect_err(|error| log::debug!("{error:#}"));
-            self.probe_cost.cost_ns = cost_ns.ok().flatten().map(|cost| cost as u64);
+            let cost_ns = self.meter.least_cost_ns(NOTABLE_COST_NS).inspect_err(|error| log::debug!("{error:#}"));
+            self.probe_cost.cost_ns = cost_ns.ok().flatten();
         }
         {
             let mut kernel = self.kernel.lock();

@@ -17,7 +17,11 @@ const BURST_NS: f64 = 1e9;
 /// No machine's traps cost more, so that fewer of them than this would make notable need no closer look.
 const DEAREST_TRAP_NS: f64 = 10_000.0;
 
-/// What a trap costs on this machine. Hypervisors and mitigations make that vary tenfold.
+/// Traps that take only a small share of a service's time come far apart, and find the caches cold. Under pgbench, each
+/// costs PostgreSQL this many times its price in a loop.
+const COLD_FACTOR: f64 = 5.0;
+
+/// What a trap costs on this machine, in a loop. Hypervisors and mitigations make that vary tenfold.
 #[derive(Clone, Copy)]
 struct Prices {
     emulated_ns: f64,
@@ -34,8 +38,12 @@ impl Meter {
         Self { kernel, prices: None }
     }
 
-    /// The probes' cost so far, unless it is sure to be under `notable_ns`.
-    pub fn cost_ns(&mut self, notable_ns: f64) -> Result<Option<f64>> {
+    /// The least that the probes have cost so far, unless it is sure to be under `notable_ns`.
+    pub fn least_cost_ns(&mut self, notable_ns: f64) -> Result<Option<u64>> {
+        Ok(self.cost_ns(notable_ns, 1.0)?.map(|cost_ns| cost_ns as u64))
+    }
+
+    fn cost_ns(&mut self, notable_ns: f64, coldness: f64) -> Result<Option<f64>> {
         let Costs { traps, stepped, program_ns } = self.kernel.lock().programs.costs()?;
         let prices = match self.prices {
             Some(prices) => prices,
@@ -43,7 +51,8 @@ impl Meter {
             None => *self.prices.insert(measure_prices(&self.kernel)?),
         };
         let emulated = traps.saturating_sub(stepped);
-        Ok(Some(emulated as f64 * prices.emulated_ns + stepped as f64 * prices.stepped_ns + program_ns as f64))
+        let traps_ns = emulated as f64 * prices.emulated_ns + stepped as f64 * prices.stepped_ns;
+        Ok(Some(traps_ns * coldness + program_ns as f64))
     }
 }
 
@@ -109,7 +118,7 @@ impl Budget {
             |pid| Some((pid, clock_gettime(clock_getcpuclockid(Pid::from_raw(pid as i32)).ok()?).ok()?.into()));
         let before = std::mem::replace(&mut self.cpu_times, pids.iter().copied().filter_map(cpu_time).collect());
         let used = self.cpu_times.iter().filter_map(|(pid, now)| now.checked_sub(*before.get(pid)?)).sum();
-        let spent_ns = meter.cost_ns(self.share * BURST_NS / 10.0)?.unwrap_or(0.0);
+        let spent_ns = meter.cost_ns(self.share * BURST_NS / 10.0, COLD_FACTOR)?.unwrap_or(0.0);
         Ok(self.draw(elapsed.max(used), spent_ns))
     }
 

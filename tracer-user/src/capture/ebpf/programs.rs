@@ -6,11 +6,12 @@ use std::os::fd::{AsFd, AsRawFd, RawFd};
 use anyhow::{Context, Result, ensure};
 use aya::maps::{Array, HashMap, Map, MapData, PerCpuArray};
 use aya::programs::{BtfTracePoint, Iter, Program, ProgramError};
-use aya::{Btf, Ebpf, EbpfLoader, Endianness, Pod};
+use aya::{Btf, Ebpf, Endianness, Pod};
 use tracer_ebpf::state::{Costs, MAX_CPUS, SCRATCH_PER_CPU, Settings, Switches, Totals};
 use zerocopy::{FromBytes, IntoBytes};
 
 use super::features::{CHARGES, Features, TRACEPOINTS};
+use super::loader;
 use super::multi_link::MultiProgram;
 use crate::capture::{Options, is_switched_off};
 
@@ -45,16 +46,15 @@ impl Programs {
         let data = std::fs::read(BTF_PATH).with_context(|| {
             format!("cannot read {BTF_PATH}; use a kernel with CONFIG_DEBUG_INFO_BTF, and mount /sys")
         })?;
-        let (features, mut ebpf, btf) = std::thread::scope(|scope| {
-            let features = scope.spawn(|| Features::read(&data).with_context(|| format!("cannot use {BTF_PATH}")));
-            // It reads and parses the kernel's types by itself, and has no way to leave that out.
-            let loader = EbpfLoader::new();
-            let btf = scope.spawn(|| Btf::parse(&data, Endianness::default()));
-            let features = features.join().expect("reading does not panic")?;
-            let ebpf = create_maps(loader, &features, options)?;
-            anyhow::Ok((features, ebpf, btf.join().expect("parsing does not panic")?))
-        })?;
-        drop(data);
+        let features = Features::read(&data).with_context(|| format!("cannot use {BTF_PATH}"))?;
+        let (ebpf, btf) = std::thread::scope(|scope| {
+            let btf = scope.spawn(|| {
+                drop(data);
+                Btf::parse(&features.hooks, Endianness::default())
+            });
+            (create_maps(&features, options), btf.join().expect("parsing does not panic"))
+        });
+        let (mut ebpf, btf) = (ebpf?, btf?);
         let charges = features.charges.then_some(CHARGES);
         let tracepoints: Vec<_> = charges.into_iter().chain(TRACEPOINTS).collect();
         let descriptors = map_descriptors(&ebpf);
@@ -141,13 +141,13 @@ impl Programs {
     }
 }
 
-fn create_maps(loader: EbpfLoader, features: &Features, options: &Options) -> Result<Ebpf> {
+fn create_maps(features: &Features, options: &Options) -> Result<Ebpf> {
     let cpus = aya::util::nr_cpus().map_err(|(_, error)| error).context("cannot count the CPUs")? as u32;
     ensure!(cpus <= MAX_CPUS, "this machine has {cpus} CPUs, and tracer supports {MAX_CPUS}");
     let (ring_bytes, stacks, late_exit) = (options.ring_bytes(), options.stacks.into(), features.late_exit.into());
     let settings = Settings { layout: features.layout, cpus, ring_bytes, stacks, late_exit };
     let log_level = if log::log_enabled!(log::Level::Debug) { aya_log::Level::Debug as u8 } else { 0 };
-    let mut loader = loader;
+    let mut loader = loader::new();
     for name in GROWING_MAPS.into_iter().filter(|_| is_switched_off("room")) {
         loader.map_max_entries(name, 2);
     }

@@ -15,6 +15,9 @@ use super::process::Attached;
 use super::table::{print_header, print_row};
 use super::{Lab, Plan, Targets};
 
+/// A server and its clients wake each other, so their rate varies much more than a batch job's time.
+const ROUNDS_FOR_EACH_REPEAT: usize = 3;
+
 pub fn run(lab: &Lab, plan: &Plan, targets: &mut Targets) -> Result<()> {
     print_header(&["Server", "Requests a second", "Attached", "Kept", "Heap figures"]);
     for &service in &plan.servers {
@@ -33,7 +36,7 @@ fn throughput(lab: &Lab, server: &Server, targets: &mut Targets) -> Result<()> {
     // The first load fills the server.
     service.load(lab)?;
     let mut heap = String::new();
-    let [alone, traced] = medians(lab.repeats, [false, true], |&traced| {
+    let [alone, traced] = medians(lab.repeats * ROUNDS_FOR_EACH_REPEAT, [false, true], |&traced| {
         let attached = traced.then(|| Attached::to(lab, server.pid())).transpose()?;
         let rate = service.load(lab)?;
         if let Some(report) = attached.map(Attached::detach).transpose()? {
