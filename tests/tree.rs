@@ -144,8 +144,8 @@ fn a_leader_may_exit_and_another_thread_exec(bench: &Bench) {
     let run = bench.case("leaderless", &[&bench.build("heap_calls")]);
     run.mib("peak_anon", 39.7..=42.0);
     assert_eq!(value(runs_of(&run, "./heap_calls")[0], "heap_allocated"), 51_100);
-    let first = &run.processes()[0];
-    assert!(value(first, "peak_heap") >= 40 * MIB || first["metrics"]["peak_heap"]["quality"] == "incomplete");
+    // Any other tracer that closes a link, as the tests beside this one do, takes the first program's probes away.
+    assert_eq!(run.processes()[0]["metrics"]["peak_heap"]["quality"], "incomplete");
 }
 
 fn sanitizers_and_debuggers_keep_working(bench: &Bench) {

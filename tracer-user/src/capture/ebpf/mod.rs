@@ -94,7 +94,7 @@ impl Ebpf {
             let reason = "before Linux 6.2 the kernel's counters lag by up to 64 faults a thread";
             notes.send(0, Event::Doubt { pid: None, doubt: Doubt::new(Scope::Resident, Quality::Approximate, reason) });
         }
-        let kernel = Kernel::new(programs, options.heap, notes.clone())?;
+        let kernel = Kernel::new(programs, options.heap)?;
         let (ring, rules, interpreters, logger) = {
             let programs = &mut kernel.lock().programs;
             let logger =

@@ -9,7 +9,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::closer::Closer;
 use super::links::{Attacher, Link};
 use super::programs::Programs;
-use crate::capture::{Notes, is_switched_off};
+use crate::capture::is_switched_off;
 use crate::event::{Doubt, Scope};
 use crate::metric::Quality;
 use crate::symbols::{Module, Probes};
@@ -21,7 +21,7 @@ const MAX_DEFERRED_LINKS: usize = 512;
 pub struct Kernel(Arc<Mutex<Prober>>);
 
 impl Kernel {
-    pub fn new(mut programs: Programs, heap: bool, notes: Notes) -> Result<Self> {
+    pub fn new(mut programs: Programs, heap: bool) -> Result<Self> {
         let attacher = heap.then(|| Attacher::new(programs.multi.take(), &mut programs.ebpf)).transpose()?;
         Ok(Self(Arc::new(Mutex::new(Prober {
             programs,
@@ -34,7 +34,6 @@ impl Kernel {
             deferred: Vec::new(),
             closer: Closer::default(),
             has_survivors: false,
-            notes,
         }))))
     }
 
@@ -72,7 +71,6 @@ pub struct Prober {
     deferred: Vec<Link>,
     closer: Closer,
     has_survivors: bool,
-    notes: Notes,
 }
 
 pub fn contains(modules: &[Arc<Module>], module: &Arc<Module>) -> bool {
@@ -121,11 +119,6 @@ impl Prober {
         contains(self.processes.get(&pid).map_or(&self.ever_probed, |probed| &probed.modules), module)
     }
 
-    /// Whether probes go on working in a process whose first thread has exited.
-    pub fn outlives_leader(&self) -> bool {
-        matches!(self.attacher, Some(Attacher::Multi(_)))
-    }
-
     /// To be called while the process's first thread is stopped on its way out.
     pub fn keep_without_leader(&mut self, pid: u32) {
         self.closer.wait();
@@ -136,9 +129,7 @@ impl Prober {
         self.leaderless.remove(&pid);
         self.deferred.extend(self.processes.remove(&pid).into_iter().flat_map(|probed| probed.links));
         if self.deferred.len() > MAX_DEFERRED_LINKS {
-            for pid in self.leaderless.drain() {
-                self.notes.doubt(pid, leader_exited());
-            }
+            self.leaderless.clear();
         }
         if self.leaderless.is_empty() {
             self.deferred.drain(..).for_each(|link| self.closer.close(link));
@@ -164,8 +155,9 @@ impl Prober {
     }
 }
 
+/// tracer's own closes wait for such a process, but those of any other tool on the machine do not.
 pub fn leader_exited() -> Doubt {
-    Doubt::new(Scope::Heap, Quality::Incomplete, "a process's probes ended with its first thread")
+    Doubt::new(Scope::Heap, Quality::Incomplete, "a process's probes may have ended with its first thread")
 }
 
 pub fn not_probed(error: &anyhow::Error) -> Doubt {

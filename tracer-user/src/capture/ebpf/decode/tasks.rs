@@ -30,7 +30,7 @@ impl Decoder {
             change::THREAD_EXIT => {
                 send(ProcessEvent::ThreadEnd { process, thread: ThreadKey(task.thread) });
                 let leader_leaves = task.thread == task.process && has(task_flag::EXITS_ALONE);
-                if self.heap && leader_leaves && !(held && self.kernel.lock().outlives_leader()) {
+                if self.heap && leader_leaves {
                     sink.accept(task.time, Event::Doubt { pid: Some(task.pid), doubt: prober::leader_exited() });
                 }
             }
