@@ -6,6 +6,7 @@ pub fn canonical(text: &str) -> String {
 }
 
 /// The name that was probably meant: one that ends with the typed word, or else one within a few slips of it.
+/// Of two that are as close, the first wins.
 pub fn nearest<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let (typed, most_slips) = (typed.to_lowercase(), typed.chars().count() / 3);
     let score = |name: &'a str| {
@@ -16,7 +17,7 @@ pub fn nearest<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> Opt
         let slips = may_be_close.then(|| strsim::damerau_levenshtein(&lower, &typed));
         Some((if is_last_word { 1 } else { slips.filter(|&slips| slips <= most_slips)? }, name))
     };
-    known.into_iter().filter_map(score).min().map(|(_, name)| name)
+    known.into_iter().filter_map(score).min_by_key(|&(slips, _)| slips).map(|(_, name)| name)
 }
 
 #[cfg(test)]
