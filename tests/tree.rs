@@ -42,8 +42,12 @@ fn the_peak_is_of_one_moment(bench: &Bench) {
     bench.case("family", &["in-turn"]).mib("peak_footprint", 39.5..=42.0);
 }
 
+/// With heap probes, a link that any tracer closes during a fork can copy a page of the child's code unseen.
 fn shared_pages_count_once_exactly(bench: &Bench) {
-    let run = bench.case("family", &["copied"]);
+    let probed = bench.case("family", &["copied"]);
+    let measured = &probed.mib("peak_footprint", 80.0..=82.0).report["metrics"]["peak_footprint"];
+    assert!(measured["quality"] == "exact" || measured["error_bound"].as_u64().unwrap() < MIB, "{measured}");
+    let run = bench.run(&["--no-heap"], &["./family", "copied"]);
     run.mib("peak_footprint", 80.0..=82.0).mib("peak_anon", 240.0..=242.0).mib("suggested_limit", 83.0..=100.0);
     assert_eq!(run.quality("peak_footprint"), "exact");
     assert_mib("a child's share", run.processes()[1]["share_at_peak_bytes"].as_u64().unwrap(), 8.0..=8.5);
@@ -68,7 +72,7 @@ fn without_charges_the_footprint_is_labelled(bench: &Bench) {
 
 fn an_outside_reader_changes_nothing(bench: &Bench) {
     let mut tracer = Started::new(
-        &mut bench.runner(&[], &["sh", "-c", &format!("echo $$; exec {} in-turn", bench.build("family"))]),
+        &mut bench.runner(&["--no-heap"], &["sh", "-c", &format!("echo $$; exec {} in-turn", bench.build("family"))]),
     );
     let parent = tracer.hear("");
     // Whoever reads /proc can be the one who drops the last reference to an address space, and so tears it down.
