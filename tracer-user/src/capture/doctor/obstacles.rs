@@ -1,21 +1,13 @@
 //! The known reasons for which a feature fails, each with its fix.
 
-use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use nix::errno::Errno;
 use procfs::KernelVersion;
-use procfs::process::{Process, Status};
+use procfs::process::Process;
 
 use super::{Obstacle, Role};
-
-const CAP_SYS_PTRACE: u32 = 19;
-const CAP_SYS_ADMIN: u32 = 21;
-const CAP_PERFMON: u32 = 38;
-const CAP_BPF: u32 = 39;
-/// The inode numbers of the machine's first namespaces, which are fixed.
-const FIRST_PID_NAMESPACE: u64 = 0xefff_fffc;
-const FIRST_USER_NAMESPACE: u64 = 0xefff_fffd;
+use crate::capture::rights::{self, Capability, own_status};
 
 const PRIVILEGED: &str = "Run tracer with sudo. In Docker, start the container with --privileged; in Kubernetes, set \
     securityContext.privileged to true.";
@@ -31,18 +23,6 @@ fn setting(path: &str) -> String {
     std::fs::read_to_string(path).unwrap_or_default()
 }
 
-fn own_status() -> Option<Status> {
-    Process::myself().and_then(|myself| myself.status()).ok()
-}
-
-fn has(capability: u32) -> bool {
-    own_status().is_some_and(|status| status.capeff >> capability & 1 != 0)
-}
-
-fn is_in_namespace(kind: &str, first: u64) -> bool {
-    std::fs::metadata(format!("/proc/self/ns/{kind}")).is_ok_and(|namespace| namespace.ino() != first)
-}
-
 fn is_before(major: u8, minor: u8) -> bool {
     KernelVersion::current().is_ok_and(|kernel| kernel < KernelVersion::new(major, minor, 0))
 }
@@ -55,8 +35,8 @@ fn is_filtered(call: libc::c_long, usual: Errno) -> bool {
 }
 
 pub fn to_ebpf() -> Vec<Obstacle> {
-    let in_user_namespace = is_in_namespace("user", FIRST_USER_NAMESPACE);
-    let is_capable = has(CAP_SYS_ADMIN) || (has(CAP_BPF) && has(CAP_PERFMON));
+    let in_user_namespace = rights::is_in_user_namespace();
+    let may_load = rights::may_load_ebpf();
     let has_sysfs = Path::new("/sys/kernel").exists();
     those_that_apply([
         (is_before(6, 1), "the kernel is older than 6.1", "Use Linux 6.1 or later."),
@@ -66,13 +46,9 @@ pub fn to_ebpf() -> Vec<Obstacle> {
             "Run tracer on the host and attach to the container's process, or start the container as root with \
              --privileged.",
         ),
-        (
-            !in_user_namespace && !is_capable,
-            "tracer has neither CAP_SYS_ADMIN nor CAP_BPF with CAP_PERFMON",
-            PRIVILEGED,
-        ),
+        (!in_user_namespace && !may_load, "tracer has neither CAP_SYS_ADMIN nor CAP_BPF with CAP_PERFMON", PRIVILEGED),
         // Without the capabilities, a container's filter refuses the call, and granting them lifts that.
-        (is_capable && is_filtered(libc::SYS_bpf, Errno::E2BIG), "a seccomp filter refuses the bpf call", UNCONFINED),
+        (may_load && is_filtered(libc::SYS_bpf, Errno::E2BIG), "a seccomp filter refuses the bpf call", UNCONFINED),
         (
             setting("/sys/kernel/security/lockdown").contains("[confidentiality]"),
             "the kernel is in lockdown for confidentiality, so no program may read its memory",
@@ -115,7 +91,7 @@ pub fn to_exact_sharing() -> Vec<Obstacle> {
 /// New processes are held with ptrace until their probes are live.
 pub fn to_heap_probes() -> Vec<Obstacle> {
     let mut obstacles = those_that_apply([
-        (!has(CAP_SYS_ADMIN), "placing probes takes CAP_SYS_ADMIN", PRIVILEGED),
+        (!rights::has(Capability::SysAdmin), "placing probes takes CAP_SYS_ADMIN", PRIVILEGED),
         (
             !Path::new("/sys/bus/event_source/devices/uprobe").exists(),
             "the kernel has no uprobes",
@@ -136,7 +112,7 @@ pub fn to_multi_links() -> Vec<Obstacle> {
 
 pub fn to_ptrace(role: Role) -> Vec<Obstacle> {
     let scope: u32 = setting("/proc/sys/kernel/yama/ptrace_scope").trim().parse().unwrap_or(0);
-    let is_ordinary = !has(CAP_SYS_PTRACE);
+    let is_ordinary = !rights::has(Capability::SysPtrace);
     those_that_apply([
         (
             scope == 1 && is_ordinary && role == Role::Orphan,
@@ -171,7 +147,7 @@ pub fn to_host_processes() -> Option<Obstacle> {
             "Run: mount -t proc proc /proc",
         ),
         (
-            is_in_namespace("pid", FIRST_PID_NAMESPACE),
+            rights::is_in_pid_namespace(),
             "tracer is in a pid namespace, so it can attach only to processes in there",
             "In Docker, add --pid=host; in Kubernetes, set hostPID to true, or shareProcessNamespace for one pod.",
         ),

@@ -7,8 +7,7 @@ use std::path::Path;
 use nix::NixPath;
 
 use super::counters::Status;
-
-const CAP_SYS_PTRACE: u64 = 1 << 19;
+use crate::capture::rights::{self, Capability};
 
 /// Why a process could not be seized, with the fix where one is known.
 pub fn refusal(error: &anyhow::Error) -> String {
@@ -31,9 +30,9 @@ pub fn would_be_withheld(pid: u32, program: &Path, file: &Metadata) -> bool {
     if !sets_user && !sets_group && !has_capabilities {
         return false;
     }
-    let Some((target, tracer)) = Status::read(pid).zip(Status::read(std::process::id())) else { return false };
+    let Some(target) = Status::read(pid) else { return false };
     let differs = |name, id: u32| target.number(name) != Some(id.into());
     let gains =
         has_capabilities || (sets_user && differs("Uid:", file.uid())) || (sets_group && differs("Gid:", file.gid()));
-    gains && tracer.numbers("CapEff:", 16).all(|effective| effective & CAP_SYS_PTRACE == 0)
+    gains && !rights::has(Capability::SysPtrace)
 }
