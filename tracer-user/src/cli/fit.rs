@@ -1,14 +1,13 @@
 //! `tracer fit`
 
 use std::ffi::OsString;
-use std::io::Write;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
 
 use super::destination::Destination;
-use super::say;
+use super::{print_verbatim, say};
 use crate::capture::{self, Caller, Command, Options, Outcome};
 use crate::compare::{Search, Step};
 use crate::metric::{Metric, Unit, duration, size};
@@ -85,9 +84,9 @@ pub fn execute(Arguments { runs, timeout, json, as_root, command }: Arguments) -
     };
     // It is not wrapped at the terminal's width, because its lines are there to be pasted.
     let text = if json.as_ref().is_some_and(Destination::is_stdout) { String::new() } else { fit::render(&result) };
-    let shown = std::io::stdout().write_all(text.as_bytes());
+    let shown = print_verbatim(text);
     json.map(|file| file.write(|out| json::write(&result, out))).transpose()?;
-    Ok(shown.map(|()| 0)?)
+    shown.map(|()| 0)
 }
 
 fn run_trials(command: &Command, search: &mut Search, runs: u32, patience: Duration) -> Result<Option<u64>> {

@@ -1,10 +1,14 @@
-//! `tracer completions` and `tracer man`, both made from the definition of the command line.
+//! `tracer completions`, `tracer man` and `tracer schema`, which are made from definitions in the code.
 
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use clap::CommandFactory;
 use clap_complete::Shell;
+
+use super::print_verbatim;
+use crate::output::json;
+use crate::profile::Report;
 
 #[derive(clap::Args)]
 pub struct Completions {
@@ -27,7 +31,13 @@ pub fn completions(Completions { shell }: Completions) -> Result<i32> {
     offered = offered.args(whole.get_arguments()).subcommands(shown);
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut offered, "tracer", &mut script);
-    super::print(&String::from_utf8(script)?).map(|()| 0)
+    print_verbatim(script).map(|()| 0)
+}
+
+pub fn schema() -> Result<i32> {
+    let mut schema = Vec::new();
+    json::write(&schemars::schema_for!(Report), &mut schema)?;
+    print_verbatim(schema).map(|()| 0)
 }
 
 pub fn pages(Pages { folder }: Pages) -> Result<i32> {

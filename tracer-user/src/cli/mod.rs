@@ -26,7 +26,7 @@ use clap::{Parser, Subcommand};
 
 use crate::capture::LaunchError;
 use crate::output::terminal::Terminal;
-use crate::output::{json, text};
+use crate::output::text;
 
 const BAD_USAGE: i32 = 2;
 const TRACER_FAILED: i32 = 125;
@@ -122,13 +122,18 @@ fn execute(arguments: Arguments) -> Result<i32> {
         Command::Completions(arguments) => manual::completions(arguments),
         Command::Man(arguments) => manual::pages(arguments),
         Command::Doctor(arguments) => doctor::execute(arguments),
-        Command::Schema => Ok(json::write_schema(&mut std::io::stdout()).map(|()| 0)?),
+        Command::Schema => manual::schema(),
     }
 }
 
-/// Writes to stdout. A reader such as `head` may stop early.
+/// Writes text for people to stdout, wrapped to its width.
 fn print(text: &str) -> Result<()> {
-    match std::io::stdout().write_all(Terminal::of(std::io::stdout()).show(text).as_bytes()) {
+    print_verbatim(Terminal::of(std::io::stdout()).show(text))
+}
+
+/// Writes to stdout. A reader such as `head` may stop early.
+fn print_verbatim(bytes: impl AsRef<[u8]>) -> Result<()> {
+    match std::io::stdout().write_all(bytes.as_ref()) {
         Err(error) if error.kind() == std::io::ErrorKind::BrokenPipe => Ok(()),
         written => written.context("could not write to stdout"),
     }

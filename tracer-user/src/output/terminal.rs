@@ -10,7 +10,7 @@ const NARROWEST: usize = 20;
 
 #[derive(Clone, Copy)]
 pub struct Terminal {
-    /// `None` for a file or a pipe, where lines stay whole.
+    /// `COLUMNS`, or else the width of the terminal. Without either, lines stay whole.
     pub columns: Option<usize>,
     /// Whether it is a terminal that takes escape sequences.
     pub interactive: bool,
