@@ -25,6 +25,7 @@ pub struct Destination {
     caller: Caller,
     /// tracer made the file, and has nothing in it yet.
     placeholder: bool,
+    /// See [`Self::is_replaceable`].
     replaceable: bool,
 }
 
@@ -50,13 +51,11 @@ impl Destination {
         Ok(Self { path: path.to_owned(), file, place, caller: caller.clone(), placeholder, replaceable })
     }
 
-    pub fn is_same_file(&self, other: &Self) -> bool {
-        identity(&self.file).is_some() && identity(&self.file) == identity(&other.file)
-    }
-
+    /// Refuses two outputs in one regular file.
     pub fn keep_apart(&self, other: &Self) -> Result<()> {
+        let is_same = identity(&self.file).is_some_and(|own| Some(own) == identity(&other.file));
         let path = other.path.display();
-        ensure!(!self.is_same_file(other), BadUsage(format!("two outputs would go to {path}; give each its own file")));
+        ensure!(!is_same, BadUsage(format!("two outputs would go to {path}; give each its own file")));
         Ok(())
     }
 
@@ -115,9 +114,10 @@ impl Destination {
     }
 }
 
-/// `/dev/stdout` can be a file that the command has written to as well.
-fn is_stream(path: &Path) -> bool {
-    (path.starts_with("/dev") && !path.starts_with("/dev/shm")) || path.starts_with("/proc")
+/// Whether it names a descriptor, as `/dev/stdout` does. A file behind one may have other writers, so it is appended to.
+pub fn is_stream(path: &Path) -> bool {
+    let lists_descriptors = |folder: &Path| folder.starts_with("/proc") && folder.ends_with("fd");
+    path.parent().is_some_and(|folder| folder == "/dev" || folder == "/dev/fd" || lists_descriptors(folder))
 }
 
 fn fill(file: &File, contents: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> io::Result<()> {
@@ -129,7 +129,7 @@ fn draft(folder: &Path) -> io::Result<NamedTempFile> {
     NamedTempFile::with_prefix_in(".tracer-", folder)
 }
 
-/// For a regular file.
+/// The device and inode, if it is a regular file.
 fn identity(file: &File) -> Option<(u64, u64)> {
     file.metadata().ok().filter(|found| found.is_file()).map(|found| (found.dev(), found.ino()))
 }
@@ -168,4 +168,19 @@ impl Place {
 fn without_links(path: &Path) -> nix::Result<OwnedFd> {
     let how = OpenHow::new().flags(OFlag::O_PATH | OFlag::O_CLOEXEC).resolve(ResolveFlag::RESOLVE_NO_SYMLINKS);
     openat2(AT_FDCWD, path, how)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_descriptor_is_a_stream() {
+        for path in ["/dev/stdout", "/dev/fd/3", "/proc/self/fd/1"] {
+            assert!(is_stream(Path::new(path)), "{path}");
+        }
+        for path in ["/dev/shm/a.json", "/proc/1/root/tmp/a.json", "/proc/self/fd/3/a.json", "fd/1"] {
+            assert!(!is_stream(Path::new(path)), "{path}");
+        }
+    }
 }

@@ -7,17 +7,16 @@ use std::path::Path;
 use anyhow::{Result, bail};
 
 use super::given::Given;
+use crate::cli::destination::is_stream;
 
 /// No output may replace an input or another output. They must all be open already, so that they exist.
 pub fn check(given: &Given) -> Result<()> {
     let (inputs, baseline) = (["from", "budget"], ["baseline"]);
     let outputs = ["verdict", "junit", "markdown", "bencher", "github_benchmark"].into_iter().chain(given.outputs());
-    // `/dev/stdout` can lead to a file, which outputs then append to in turn.
-    let is_own_file = |path: &&Path| !path.starts_with("/dev") || path.starts_with("/dev/shm");
     let mut seen = BTreeMap::new();
     for flag in inputs.into_iter().chain(baseline).chain(outputs) {
         let is_written = !inputs.contains(&flag) && (flag != "baseline" || given.has("update_baseline"));
-        for path in given.values(flag).map(Path::new).filter(is_own_file) {
+        for path in given.values(flag).map(Path::new).filter(|path| !is_stream(path)) {
             let Some(found) = path.metadata().ok().filter(|found| found.is_file()) else { continue };
             if let Some(other) = seen.insert((found.dev(), found.ino()), flag).filter(|_| is_written) {
                 let [other, flag] = [other, flag].map(|flag| flag.replace('_', "-"));
