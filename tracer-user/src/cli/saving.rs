@@ -59,6 +59,7 @@ impl SavingFlags {
             requests: (mode == Mode::Attach).then(|| Signals::block([Signal::SIGUSR1])).transpose()?,
             is_on: is_asked_for || mode == Mode::Attach,
             oom_reports: Vec::new(),
+            latest_time: SystemTime::UNIX_EPOCH,
             writers: Vec::new(),
         })
     }
@@ -76,6 +77,8 @@ pub struct Saver {
     /// `run` leaves no files that nobody asked for.
     is_on: bool,
     oom_reports: Vec<Instant>,
+    /// In the name of the latest report. Each is at least a millisecond after the last, so no two share a name.
+    latest_time: SystemTime,
     writers: Vec<JoinHandle<()>>,
 }
 
@@ -99,8 +102,10 @@ impl Observer for Saver {
         if profile.report.trigger == Some(Trigger::OomKill) {
             self.oom_reports.push(Instant::now());
         }
+        let time = SystemTime::now().max(self.latest_time + Duration::from_millis(1));
+        self.latest_time = time;
         let (profile, folder, caller) = (profile.clone(), self.folder.clone(), self.caller.clone());
-        let writer = spawn_aside("saver", move || match caller.with_file_rights(|| save(&profile, &folder)) {
+        let writer = spawn_aside("saver", move || match caller.with_file_rights(|| save(&profile, &folder, time)) {
             Ok(stem) => {
                 let (stem, held) =
                     (printable(&stem.to_string_lossy()), profile.report.metrics[&Metric::EndFootprint].text());
@@ -126,8 +131,8 @@ impl Drop for Saver {
 }
 
 /// Writes new files, and returns their path without its ending.
-fn save(profile: &Profile, folder: &Path) -> io::Result<PathBuf> {
-    let time = humantime::format_rfc3339_millis(SystemTime::now()).to_string().replace(['-', ':'], "");
+fn save(profile: &Profile, folder: &Path, time: SystemTime) -> io::Result<PathBuf> {
+    let time = humantime::format_rfc3339_millis(time).to_string().replace(['-', ':'], "");
     let cause = match profile.report.trigger {
         Some(Trigger::Threshold) => "threshold",
         Some(Trigger::OomKill) => "oom",
