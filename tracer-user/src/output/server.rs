@@ -125,10 +125,14 @@ impl Server {
     async fn stacks(&self) -> Result<Response<Full<Bytes>>> {
         let profile = self.profile(Detail::Whole).await?;
         anyhow::ensure!(profile.report.settings.stacks, "there are no stacks; attach without --no-stacks");
-        let encode = move || {
-            let mut body = Vec::new();
-            pprof::write_heap(&profile, SystemTime::now(), &mut body).map(|()| body)
-        };
-        Ok(response(StatusCode::OK, "application/octet-stream", tokio::task::spawn_blocking(encode).await??))
+        let (sender, encoded) = oneshot::channel();
+        tokio::task::spawn_blocking(move || {
+            // The task stays in the queue when its connection is ended, and later requests wait behind it.
+            if !sender.is_closed() {
+                let mut body = Vec::new();
+                let _ = sender.send(pprof::write_heap(&profile, SystemTime::now(), &mut body).map(|()| body));
+            }
+        });
+        Ok(response(StatusCode::OK, "application/octet-stream", encoded.await??))
     }
 }
