@@ -7,11 +7,10 @@ use std::time::SystemTime;
 use flate2::Compression;
 use flate2::write::GzEncoder;
 use prost::Message;
-use rustc_hash::FxHashMap;
 
 use super::text::{command_line, printable};
 use crate::metric::{Metric, Unit};
-use crate::profile::{Profile, Site, View};
+use crate::profile::{Index, Profile, Site, View};
 
 /// Declares the part of `profile.proto` that is used. Every text is an index into the string table.
 macro_rules! messages {
@@ -76,13 +75,10 @@ fn encode<'a>(
     sites: impl Iterator<Item = &'a Site>,
     out: &mut dyn Write,
 ) -> Result<()> {
-    let (mut strings, mut indices) = (vec![String::new()], FxHashMap::from_iter([(String::new(), 0)]));
-    let mut intern = |text: &str| {
-        *indices.entry(printable(text)).or_insert_with_key(|text| {
-            strings.push(text.clone());
-            strings.len() as u64 - 1
-        })
-    };
+    let (mut strings, mut index) = (Vec::new(), Index::default());
+    let mut intern = |text: &str| u64::from(index.intern(&mut strings, printable(text)));
+    // The format wants the empty string first.
+    intern("");
     export.comments.push(intern(&command_line(&profile.report.command)));
     export.default_type = intern(default_type);
     (export.period_type, export.period) = (Some(Pair(intern("space"), intern("bytes"))), 1);

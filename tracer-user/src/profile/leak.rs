@@ -87,11 +87,11 @@ impl Profile {
     }
 
     fn leaks_by(&self, blame: Blame) -> Vec<Leak> {
-        let mut groups = FxHashMap::<_, (Sustained, u64)>::default();
+        let (place_of, mut groups) = (self.places(), FxHashMap::<_, (Sustained, u64)>::default());
         for trend in self.trends.iter().filter(|trend| trend.blame == blame) {
             let site = &self.sites[trend.site];
             let Some(growth) = trend.sustained.filter(|_| !site.file_backed) else { continue };
-            let (sum, live_bytes) = groups.entry(self.place(site)).or_default();
+            let (sum, live_bytes) = groups.entry(place_of(site)).or_default();
             sum.bytes_per_second += growth.bytes_per_second;
             sum.grown_bytes += growth.grown_bytes;
             sum.age_ns = sum.age_ns.max(growth.age_ns);

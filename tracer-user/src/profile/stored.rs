@@ -8,7 +8,7 @@ use anyhow::{Context, Result, bail, ensure};
 use serde::Deserialize;
 
 use super::recording::{self, MAGIC, MAX_BYTES, too_large};
-use super::{Blame, FORMAT, Profile, Report, VERSION, View, check};
+use super::{Blame, FORMAT, Profile, Report, VERSION, check};
 
 const FOREIGN: &str = "it is neither a recording nor a JSON report of tracer; --record and --json write those";
 
@@ -52,10 +52,8 @@ impl Stored {
             ensure!(self.report().settings.blame == blame, "another --blame needs a recording; trace with --record");
             return Ok(());
         };
-        let listed = &profile.report.top_sites;
-        let most = listed.values().map(Vec::len).max().unwrap_or(0);
-        let again = listed.keys().map(|&metric| (metric, profile.top_sites(View { metric, blame }, most))).collect();
-        (profile.report.top_sites, profile.report.settings.blame) = (again, blame);
+        profile.report.settings.blame = blame;
+        profile.list_top_sites(profile.report.top_sites.keys().copied().collect());
         Ok(())
     }
 

@@ -7,9 +7,12 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Frame, FrameKind, Profile, Site, View};
+use crate::metric::Metric;
 
 /// Stacks that agree in this many innermost frames count as one site.
 const FRAMES: usize = 6;
+/// How many sites a report lists for each metric.
+const LISTED: usize = 20;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct TopSite {
@@ -33,20 +36,31 @@ pub(super) struct Place<'a> {
 }
 
 impl Profile {
-    pub fn top_sites(&self, view: View, most: usize) -> Vec<TopSite> {
-        let mut groups = FxHashMap::<Place, (u64, u64)>::default();
+    /// Puts the largest sites of these metrics into the report, under its blame.
+    pub fn list_top_sites(&mut self, metrics: Vec<Metric>) {
+        let top = |metric| self.top_sites(View { metric, blame: self.report.settings.blame }, LISTED);
+        self.report.top_sites = metrics.into_iter().map(|metric| (metric, top(metric))).collect();
+    }
+
+    /// Largest first.
+    pub fn top_sites<'a>(&'a self, view: View, most: usize) -> Vec<TopSite> {
+        let (place_of, mut groups) = (self.places(), FxHashMap::<Place, (u64, u64)>::default());
         for site in &self.sites {
             let (value, requested) = (site.value(view), site.requested(view).unwrap_or(0));
             if value > 0 || requested > 0 {
-                let group = groups.entry(self.place(site)).or_default();
+                let group = groups.entry(place_of(site)).or_default();
                 *group = (group.0 + value, group.1 + requested);
             }
         }
         let mut groups: Vec<_> = groups.into_iter().filter(|(_, (value, _))| *value > 0).collect();
-        groups.sort_unstable_by_key(|&(place, (value, _))| (Reverse(value), place));
+        let rank = |&(place, (value, _)): &(Place<'a>, (u64, u64))| (Reverse(value), place);
+        if groups.len() > most {
+            groups.select_nth_unstable_by_key(most, rank);
+            groups.truncate(most);
+        }
+        groups.sort_unstable_by_key(rank);
         groups
             .into_iter()
-            .take(most)
             .map(|(place, (value, requested))| TopSite {
                 value,
                 requested_bytes: (requested > 0).then_some(requested),
@@ -58,12 +72,22 @@ impl Profile {
 
     /// The innermost frames of a site, as [`TopSite`] has them.
     pub fn inner_frames(&self, site: &Site) -> Vec<String> {
-        self.frame_names(self.place(site))
+        self.frame_names(self.places()(site))
     }
 
-    pub(super) fn place(&self, site: &Site) -> Place<'_> {
-        // Someone who wrote Python wants their own line, and not the extension code below it.
-        let native = self.calls.stack(site.stack).position(Frame::is_interpreted).unwrap_or(0);
+    /// A function that gives the place of a site.
+    pub(super) fn places<'a>(&'a self) -> impl Fn(&Site) -> Place<'a> {
+        // The search for an interpreted frame walks a native stack to its root, which would be most of a profile's cost.
+        let has_interpreted = self.calls.frames.iter().any(Frame::is_interpreted);
+        move |site| {
+            // Someone who wrote Python wants their own line, and not the extension code below it.
+            let native = has_interpreted.then(|| self.calls.stack(site.stack).position(Frame::is_interpreted));
+            self.place(site, native.flatten().unwrap_or(0))
+        }
+    }
+
+    /// Of the `native` innermost frames, only a mapped file is kept.
+    fn place(&self, site: &Site, native: usize) -> Place<'_> {
         let shown =
             |&(depth, index): &(usize, usize)| depth >= native || self.calls.frames[index].kind == FrameKind::File;
         let mut frames = self.calls.frame_indices(site.stack).enumerate().filter(shown).map(|(_, index)| index as u32);
