@@ -48,8 +48,7 @@ pub struct OutputFlags {
 
 pub fn parse_stack_metric(text: &str) -> Result<Metric> {
     let metric: Metric = text.parse()?;
-    let choices: Vec<_> = Metric::ALL.iter().filter(|metric| metric.has_stacks()).map(|metric| metric.name()).collect();
-    ensure!(metric.has_stacks(), "{metric} has no stacks; choose one of {}", choices.join(", "));
+    ensure!(metric.has_stacks(), "{metric} has no stacks; choose one of {}", Metric::names_with_stacks());
     Ok(metric)
 }
 

@@ -2,7 +2,6 @@
 
 pub mod diff;
 pub mod gate;
-mod parts;
 mod search;
 
 pub use search::{Search, Step};

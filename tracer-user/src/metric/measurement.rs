@@ -57,13 +57,17 @@ impl Measurement {
         Self { value: Some(value), unit, quality: Quality::Exact, at_ns: None, error_bound: None, reason: None }
     }
 
+    pub fn unavailable(metric: Metric, reason: &str) -> Self {
+        Self { value: None, quality: Quality::Unavailable, reason: Some(reason.into()), ..Self::exact(metric, 0) }
+    }
+
     /// Lowers the quality. The worst doubt gives the reason, and bounds add up only while every doubt has one.
     pub fn doubt(&mut self, quality: Quality, reason: &Arc<str>, error_bound: Option<u64>) {
         if quality > self.quality {
             (self.quality, self.reason) = (quality, Some(reason.clone()));
             self.error_bound = error_bound.filter(|_| quality == Quality::Approximate);
         } else if quality == self.quality {
-            self.error_bound = self.error_bound.zip(error_bound).map(|(first, second)| first + second);
+            self.error_bound = self.error_bound.zip(error_bound).map(|(first, second)| first.saturating_add(second));
         }
         if quality == Quality::Unavailable {
             (self.value, self.at_ns) = (None, None);

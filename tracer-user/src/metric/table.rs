@@ -209,6 +209,16 @@ impl Metric {
         matches!(self, Self::PeakVirtual | Self::PeakVirtualAnon | Self::PeakVirtualFile)
     }
 
+    /// Whether each process has it, as well as the tree.
+    pub fn is_per_process(self) -> bool {
+        self != Self::SuggestedLimit
+    }
+
+    /// For an error message.
+    pub fn names_with_stacks() -> String {
+        Vec::from_iter(Self::ALL.iter().filter(|metric| metric.has_stacks()).map(|metric| metric.name())).join(", ")
+    }
+
     pub fn has_stacks(self) -> bool {
         self.is_heap()
             || matches!(

@@ -48,7 +48,7 @@ fn cells(process: &Process) -> [String; COLUMNS.len()] {
 }
 
 pub fn write(report: &Report, out: &mut dyn Write) -> Result<()> {
-    let metrics = || Metric::ALL.iter().copied().filter(|&metric| metric != Metric::SuggestedLimit);
+    let metrics = || Metric::ALL.iter().copied().filter(|metric| metric.is_per_process());
     let mut table = csv::Writer::from_writer(out);
     table.write_record(COLUMNS.into_iter().chain(metrics().map(Metric::name)))?;
     for process in &report.processes {

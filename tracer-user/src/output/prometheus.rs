@@ -72,7 +72,7 @@ impl Exposition {
         self.gauges("memory_bytes", "Memory by kind; all but file add up to the footprint", kinds);
         let heap = report.value(Metric::EndHeap).filter(|_| report.probes.removed_at_ns.is_none());
         self.gauge("heap_bytes", "Requested from the allocator since the attach, and not freed", heap);
-        let peaks = report.metrics.iter().filter(|(metric, _)| metric.name().starts_with("peak_"));
+        let peaks = report.metrics.iter().filter(|(metric, _)| metric.is_peak());
         let peaks = peaks.filter_map(|(metric, it)| Some((vec![label("metric", metric.name())], it.value?)));
         self.gauges("peak_bytes", "The highest level since the attach", peaks);
         self.counter("heap_allocations", "Allocation calls", report.value(Metric::HeapAllocations));

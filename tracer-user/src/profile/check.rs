@@ -15,11 +15,7 @@ fn metrics(metrics: &mut Metrics, expected: impl Iterator<Item = Metric>) -> Res
         );
     }
     for metric in expected {
-        metrics.entry(metric).or_insert_with(|| {
-            let mut missing = Measurement::exact(metric, 0);
-            missing.doubt(Quality::Unavailable, &"it is not in the file".into(), None);
-            missing
-        });
+        metrics.entry(metric).or_insert_with(|| Measurement::unavailable(metric, "it is not in the file"));
     }
     Ok(())
 }
@@ -34,7 +30,7 @@ pub fn report(report: &mut Report) -> Result<()> {
         ensure!(process.id as usize == index, "the process at index {index} has the id {}", process.id);
         ensure!(process.parent_id != Some(process.id), "process {index} is its own parent");
         ensure!(process.end_ns.is_none_or(|end| end >= process.start_ns), "process {index} ends before it starts");
-        metrics(&mut process.metrics, Metric::ALL.iter().copied().filter(|&metric| metric != Metric::SuggestedLimit))?;
+        metrics(&mut process.metrics, Metric::ALL.iter().copied().filter(|metric| metric.is_per_process()))?;
     }
     let parents = report.processes.iter().filter_map(|process| process.parent_id);
     let writers = report.shared_files.iter().filter_map(|file| file.writer_id);

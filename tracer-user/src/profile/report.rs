@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Blame, Exit, Leak, OomKill, ProbeCost, Process, TopSite};
+use super::{Blame, Exit, Leak, OomKill, ProbeCost, Process, StartedBy, TopSite};
 use crate::metric::{Metric, Metrics};
 
 pub const FORMAT: &str = "tracer-report";
@@ -61,6 +61,29 @@ pub struct Report {
 impl Report {
     pub fn value(&self, metric: Metric) -> Option<u64> {
         self.metrics.get(&metric)?.value
+    }
+
+    /// A vfork child has no memory of its own.
+    pub fn processes_with_memory(&self) -> impl Iterator<Item = &Process> {
+        self.processes.iter().filter(|process| process.started_by != StartedBy::Vfork)
+    }
+
+    /// If so, a site is shown with the name of its program.
+    pub fn has_several_programs(&self) -> bool {
+        self.processes.iter().any(|process| process.name() != self.processes[0].name())
+    }
+
+    /// The parts of the footprint: at the end for `end_footprint`, and else at its peak.
+    pub fn footprint_parts(&self, metric: Metric) -> [(&'static str, u64); 5] {
+        let at_peak = || self.at_peak.get(&Metric::PeakFootprint).copied().unwrap_or_default();
+        let at = if metric == Metric::EndFootprint { self.at_end } else { at_peak() };
+        [
+            ("anonymous", at.anon_bytes),
+            ("swapped", at.swap_bytes),
+            ("shared", at.shmem_bytes),
+            ("hugetlb", at.hugetlb_bytes),
+            ("page tables", at.page_table_bytes),
+        ]
     }
 
     /// The metric whose stacks are shown unless another is asked for. A report during a trace is about its moment.

@@ -12,7 +12,6 @@ pub use processes::{ProcessChange, processes};
 pub use sites::{SiteChange, sites};
 pub use whole::{Diff, Merged};
 
-use super::parts::footprint_parts;
 use crate::metric::{Measurement, Metric};
 use crate::profile::Report;
 
@@ -58,7 +57,7 @@ fn metrics(before: &Report, after: &Report) -> Vec<MetricChange> {
 
 /// The kinds of memory in a footprint that changed, largest change first.
 pub fn kinds(before: &Report, after: &Report, metric: Metric) -> Vec<(&'static str, Change)> {
-    let pairs = footprint_parts(before, metric).into_iter().zip(footprint_parts(after, metric));
+    let pairs = before.footprint_parts(metric).into_iter().zip(after.footprint_parts(metric));
     let mut kinds: Vec<_> = pairs.map(|((name, before), (_, after))| (name, Change { before, after })).collect();
     kinds.retain(|(_, change)| change.distance() > 0);
     kinds.sort_by_key(|(_, change)| std::cmp::Reverse(change.distance()));

@@ -7,7 +7,6 @@ use rustc_hash::FxHashSet;
 use serde::Serialize;
 
 use super::{Change, Programs};
-use crate::compare::parts::with_memory;
 use crate::metric::Metric;
 use crate::profile::Report;
 
@@ -29,11 +28,11 @@ pub fn processes(before: &Report, after: &Report, metric: Metric) -> Vec<Process
         return Vec::new();
     }
     let programs = Programs::of(before, after);
-    let [old, new] =
-        [before, after].map(|report| with_memory(report).map(|process| &*process.label).collect::<FxHashSet<_>>());
+    let [old, new] = [before, after]
+        .map(|report| report.processes_with_memory().map(|process| &*process.label).collect::<FxHashSet<_>>());
     let mut matched = BTreeMap::<&str, ([u64; 2], [u64; 2], Vec<&str>)>::new();
     for (side, report) in [before, after].into_iter().enumerate() {
-        for process in with_memory(report) {
+        for process in report.processes_with_memory() {
             let (label, value) = (&*process.label, process.value(metric).unwrap_or(0));
             let key =
                 if old.contains(label) && new.contains(label) { label } else { programs.later_name(process.name()) };

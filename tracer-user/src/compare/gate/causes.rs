@@ -7,7 +7,6 @@ use serde::Serialize;
 
 use super::{Limit, Subject, Suppression, reading};
 use crate::compare::diff::{self, Change};
-use crate::compare::parts::footprint_parts;
 use crate::metric::{Metric, Unit};
 use crate::profile::{Findings, Profile, Report, TopSite, View};
 
@@ -126,7 +125,7 @@ pub fn grown(metric: Metric, before: Findings, after: Findings, whole: u64) -> V
 pub fn largest(limit: &Limit, suppressions: &[Suppression], run: Findings, whole: u64) -> Vec<Cause> {
     let (report, mut causes) = (run.report, Vec::new());
     if limit.subject == Subject::Tree && is_footprint(limit.metric) {
-        let parts = footprint_parts(report, limit.metric);
+        let parts = report.footprint_parts(limit.metric);
         causes.extend(parts.map(|(name, bytes)| Cause::new(CauseKind::Memory, name, bytes)));
     }
     if limit.subject == Subject::Tree && is_peak_footprint(limit.metric) {

@@ -61,11 +61,14 @@ impl Limit {
         match subject {
             Subject::Tree => {}
             Subject::Program { .. } => {
-                ensure!(metric != Metric::SuggestedLimit, "only the whole job has a {metric}; use peak_footprint");
+                ensure!(metric.is_per_process(), "only the whole job has a {metric}; use peak_footprint");
             }
             Subject::Function { .. } => {
-                let choices: Vec<_> = Metric::ALL.iter().filter(|it| it.has_stacks()).map(|it| it.name()).collect();
-                ensure!(metric.has_stacks(), "a function has no {metric}; choose one of {}", choices.join(", "));
+                ensure!(
+                    metric.has_stacks(),
+                    "a function has no {metric}; choose one of {}",
+                    Metric::names_with_stacks()
+                );
             }
         }
         Ok(Self::new(subject, metric, metric.unit().parse(most)?))

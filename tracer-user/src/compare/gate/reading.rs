@@ -4,7 +4,6 @@ use rustc_hash::FxHashMap;
 
 use super::suppression::Marked;
 use super::{Limit, Pattern, Subject, Suppression};
-use crate::compare::parts::with_memory;
 use crate::metric::{Measurement, Metric, Quality, size};
 use crate::profile::{Blame, Findings, FrameKind, Mode, Process, Profile, Report, Site, View};
 
@@ -40,9 +39,7 @@ impl Reading {
     }
 
     fn unavailable(metric: Metric, reason: &str) -> Self {
-        let mut measured = Measurement::exact(metric, 0);
-        measured.doubt(Quality::Unavailable, &reason.into(), None);
-        Self::plain(measured)
+        Self::plain(Measurement::unavailable(metric, reason))
     }
 
     /// Missing data may be the reason that nothing matches.
@@ -80,7 +77,7 @@ fn known_sites<'a>(profile: &'a Profile, suppressions: &[Suppression]) -> impl I
 
 /// The processes that a limit is about.
 pub fn processes<'a>(subject: &'a Subject, report: &'a Report) -> impl Iterator<Item = &'a Process> {
-    with_memory(report).filter(move |process| {
+    report.processes_with_memory().filter(move |process| {
         let Subject::Program { name, arguments } = subject else { return true };
         let is_named = |name: &Pattern| {
             name.matches_path(&process.executable) || process.command.first().is_some_and(|it| name.matches_path(it))

@@ -2,7 +2,7 @@
 
 use crate::compare::gate::{Cause, CauseKind, Check, Finding, Outcome, Verdict};
 use crate::metric::{Unit, count};
-use crate::output::text::{ending, shorten};
+use crate::output::text::{ending, shorten, without_build_id};
 
 const NAME_LETTERS: usize = 72;
 
@@ -107,12 +107,7 @@ pub fn cause(check: &Check, cause: &Cause) -> [String; 4] {
         CauseKind::Process => "process",
         CauseKind::Site => "site",
     };
-    // A build id is for tools.
-    let brief = |frame: &String| {
-        let unnamed = frame.split_once(" [").filter(|(place, _)| place.contains("+0x"));
-        shorten(unnamed.map_or(frame, |(place, _)| place), NAME_LETTERS)
-    };
-    let frames: Vec<_> = cause.frames.iter().map(brief).collect();
+    let frames: Vec<_> = cause.frames.iter().map(|frame| shorten(without_build_id(frame), NAME_LETTERS)).collect();
     let name = shorten(&cause.name, 2 * NAME_LETTERS);
     let name = if frames.is_empty() { name } else { format!("{name}: {}", frames.join(" ← ")) };
     [format!("{sign}{}", unit.format(cause.amount())), change, kind.to_owned(), name]

@@ -45,8 +45,7 @@ fn site_row(profile: &Profile, site: &Site, mut cells: Vec<String>) -> Row {
         None => format!("  {}  {}", without_build_id(&frame.name), frame.module.as_deref().unwrap_or_default()),
     };
     let (program, chain) = (profile.program(site), call_chain(&profile.inner_frames(site)));
-    let several_programs = profile.report.processes.iter().any(|process| process.name() != program);
-    cells.push(printable(&if several_programs { format!("{program}: {chain}") } else { chain }));
+    cells.push(printable(&if profile.report.has_several_programs() { format!("{program}: {chain}") } else { chain }));
     let stack = profile.calls.stack(site.stack).map(frame);
     let details = [format!("Stack in {program}, innermost call first")].into_iter().chain(stack);
     Row { cells, details: details.map(|line| printable(&line)).collect(), is_leak: false }

@@ -17,7 +17,7 @@ use self::stacks::Stacks;
 use super::text::{command_line, ending, markup, printable, shorten};
 use crate::compare::diff::{Diff, Merged};
 use crate::metric::{Measurement, Metric, duration};
-use crate::profile::{Findings, Report, Sample, StartedBy, Trigger, View};
+use crate::profile::{Findings, Report, Sample, Trigger, View};
 
 const SCRIPTS: [&str; 7] = [
     include_str!("web/common.js"),
@@ -80,7 +80,7 @@ fn opening(report: &Report) -> (String, String) {
 
 pub fn write(Findings { report, profile }: Findings, view: View, out: &mut dyn Write) -> Result<()> {
     let (headline, course) = opening(report);
-    let spans = report.processes.iter().filter(|process| process.started_by != StartedBy::Vfork).map(|process| {
+    let spans = report.processes_with_memory().map(|process| {
         json!({
             "label": printable(&process.label), "start_ns": process.start_ns, "end_ns": process.end_ns,
             "bytes": process.own_peak_bytes(), "at_peak": process.share_at_peak_bytes.is_some(),

@@ -10,7 +10,7 @@ pub use self::sites::leaks_title;
 use super::chart;
 use super::text::{command_line, ending, printable, shorten, table};
 use crate::metric::{Metric, Quality, count, duration, size};
-use crate::profile::{Findings, Process, Report, SharedFile, StartedBy};
+use crate::profile::{Findings, Process, Report, SharedFile};
 
 const TOP: usize = 5;
 const NAME_LETTERS: usize = 72;
@@ -36,8 +36,7 @@ fn heading(report: &Report) -> String {
 }
 
 fn processes(report: &Report) -> String {
-    let mut ranked: Vec<&Process> =
-        report.processes.iter().filter(|process| process.started_by != StartedBy::Vfork).collect();
+    let mut ranked: Vec<&Process> = report.processes_with_memory().collect();
     if ranked.len() < 2 {
         return String::new();
     }

@@ -62,9 +62,8 @@ fn site_rows<const N: usize>(
     program: &str,
     frames: &[String],
 ) -> Vec<[String; N]> {
-    let several_programs = report.processes.iter().any(|process| process.name() != report.processes[0].name());
     let mut frames = frames.iter().map(|frame| shorten(without_build_id(frame), NAME_LETTERS));
-    let program = if several_programs { format!("{program}: ") } else { String::new() };
+    let program = if report.has_several_programs() { format!("{program}: ") } else { String::new() };
     row[N - 1] = program + &frames.next().unwrap_or_default();
     let mut below: [String; N] = std::array::from_fn(|_| String::new());
     let callers = &mut below[N - 1];

@@ -10,19 +10,9 @@ fn percent(part: u64, whole: u64) -> String {
 }
 
 /// `1.0 MiB anonymous + 2.0 MiB shared`
-fn sum(parts: &[(u64, &str)]) -> String {
-    let present = parts.iter().filter(|(bytes, _)| *bytes > 0);
-    present.map(|(bytes, name)| format!("{} {name}", size(*bytes))).collect::<Vec<_>>().join(" + ")
-}
-
-fn footprint(parts: Composition) -> String {
-    sum(&[
-        (parts.anon_bytes, "anonymous"),
-        (parts.swap_bytes, "swapped"),
-        (parts.shmem_bytes, "shared"),
-        (parts.hugetlb_bytes, "hugetlb"),
-        (parts.page_table_bytes, "page tables"),
-    ])
+fn sum(parts: &[(&str, u64)]) -> String {
+    let present = parts.iter().filter(|(_, bytes)| *bytes > 0);
+    present.map(|(name, bytes)| format!("{} {name}", size(*bytes))).collect::<Vec<_>>().join(" + ")
 }
 
 pub fn render(report: &Report) -> String {
@@ -41,7 +31,7 @@ pub fn render(report: &Report) -> String {
             Metric::PeakFootprint,
             format!("at {}; {share} of this machine's {}", at(Metric::PeakFootprint), size(machine)),
         ),
-        more(footprint(need)),
+        more(sum(&report.footprint_parts(Metric::PeakFootprint))),
         row("Safe limit", Metric::SuggestedLimit, "for a container without swap".to_owned()),
         row(
             "Anonymous",
@@ -56,7 +46,7 @@ pub fn render(report: &Report) -> String {
     ];
     if report.trigger.is_some() || report.settings.mode == Mode::Attach {
         let title = if report.trigger.is_some() { "At this moment" } else { "At the end" };
-        rows.insert(2, row(title, Metric::EndFootprint, footprint(report.at_end)));
+        rows.insert(2, row(title, Metric::EndFootprint, sum(&report.footprint_parts(Metric::EndFootprint))));
     }
     let rare = [("Shared", Metric::PeakShmem, "mapped, summed over processes"), ("Swapped", Metric::PeakSwap, "")];
     rows.extend(
@@ -73,9 +63,9 @@ pub fn render(report: &Report) -> String {
         ]);
     }
     let resident = sum(&[
-        (resident.anon_bytes, "anonymous"),
-        (resident.file_bytes, "file-backed"),
-        (resident.shmem_bytes, "shared"),
+        ("anonymous", resident.anon_bytes),
+        ("file-backed", resident.file_bytes),
+        ("shared", resident.shmem_bytes),
     ]);
     rows.push(row("Resident", Metric::PeakRss, format!("as top counts it: {resident}")));
     if report.value(Metric::PeakHeap).is_none() {
