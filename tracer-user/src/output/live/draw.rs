@@ -10,7 +10,7 @@ use unicode_width::UnicodeWidthStr;
 
 use super::keys::HELP;
 use super::panes::Pane;
-use super::state::{Page, State};
+use super::state::{GROWING, PROCESSES, Page, State};
 use super::timeline;
 use crate::metric::Metric;
 use crate::output::summary::remarks;
@@ -96,7 +96,7 @@ fn draw_panes(frame: &mut Frame, state: &mut State, area: Rect) {
     // A title and a heading come with the rows. What one pane does not need, the largest sites get.
     let fitted = |index: usize| Length((state.panes[index].0.rows.len().max(1) as u16 + 2).min(area.height / 3));
     let heights = if has_room {
-        [fitted(0), Fill(1), fitted(2)]
+        [fitted(GROWING), Fill(1), fitted(PROCESSES)]
     } else {
         std::array::from_fn(|index| if index == focus { Fill(1) } else { Length(0) })
     };

@@ -60,26 +60,36 @@ fn site_pane(profile: &Profile, what: &str, blame: Blame, absence: &'static str)
     Pane { title: format!("{what} sites, by {by}"), absence, ..Pane::default() }
 }
 
+/// The trends of the sites in one row, together.
+struct Growth<'a> {
+    site: &'a Site,
+    bytes_per_second: u64,
+    live_bytes: u64,
+    /// For how long it has kept growing, if it has.
+    age_ns: Option<u64>,
+}
+
 pub fn growing(profile: &Profile, Choice { blame, files }: Choice) -> Pane {
-    // By stack: a site, the rate, the live bytes, and for how long it has kept growing.
-    let mut stacks = BTreeMap::<_, (&Site, u64, u64, Option<u64>)>::new();
+    let mut stacks = BTreeMap::new();
     for trend in profile.trends.iter().filter(|trend| trend.blame == blame) {
         let site = &profile.sites[trend.site];
         if files || !site.file_backed {
-            let sum = stacks.entry(key(profile, site)).or_insert((site, 0, 0, None));
-            *sum =
-                (site, sum.1 + trend.rate(), sum.2 + trend.live_bytes, sum.3.max(trend.sustained.map(|it| it.age_ns)));
+            let none = Growth { site, bytes_per_second: 0, live_bytes: 0, age_ns: None };
+            let sum = stacks.entry(key(profile, site)).or_insert(none);
+            sum.bytes_per_second += trend.rate();
+            sum.live_bytes += trend.live_bytes;
+            sum.age_ns = sum.age_ns.max(trend.sustained.map(|sustained| sustained.age_ns));
         }
     }
     let mut stacks = Vec::from_iter(stacks.into_values());
-    stacks.sort_by_key(|&(_, speed, ..)| Reverse(speed));
-    let rows = stacks.into_iter().take(MOST_ROWS).map(|(site, speed, bytes, age_ns)| {
+    stacks.sort_by_key(|growth| Reverse(growth.bytes_per_second));
+    let rows = stacks.into_iter().take(MOST_ROWS).map(|Growth { site, bytes_per_second, live_bytes, age_ns }| {
         let (program, frames) = (profile.program(site), profile.inner_frames(site));
         let is_listed = profile.report.leaks.iter().any(|leak| leak.program == program && leak.frames == frames);
         let age = age_ns.filter(|_| is_listed).map(age);
         Row {
             is_leak: age.is_some(),
-            ..site_row(profile, site, vec![rate(speed), age.unwrap_or_default(), size(bytes)])
+            ..site_row(profile, site, vec![rate(bytes_per_second), age.unwrap_or_default(), size(live_bytes)])
         }
     });
     Pane {

@@ -8,6 +8,10 @@ use super::keys::Action;
 use super::panes::{self, Choice, Pane, Row};
 use crate::profile::{Blame, Profile};
 
+/// Indices into [`State::panes`]. The largest sites are between these two.
+pub const GROWING: usize = 0;
+pub const PROCESSES: usize = 2;
+
 #[derive(Default)]
 pub enum Page {
     #[default]
@@ -24,9 +28,11 @@ pub struct State {
     pub messages: Vec<String>,
     pub page: Page,
     pub panes: [(Pane, TableState); 3],
+    /// An index into the panes.
     pub focus: usize,
     /// The first line shown of any page but the tables.
     pub scroll: usize,
+    /// Whether file-backed memory is shown.
     pub files: bool,
     /// Unless the user has chosen one, the profile does.
     blame: Option<Blame>,
@@ -87,7 +93,8 @@ impl State {
                 self.fill_panes();
             }
             (Action::Blame, _) => {
-                let shown = self.profile.as_ref().map(|profile| self.blames(profile)[usize::from(self.focus > 0)]);
+                let blames = self.profile.as_ref().map(|profile| self.blames(profile));
+                let shown = blames.map(|[growing, largest]| if self.focus == GROWING { growing } else { largest });
                 self.blame = Blame::ALL.into_iter().find(|&blame| Some(blame) != shown);
                 self.fill_panes();
             }
