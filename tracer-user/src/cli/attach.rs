@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 
 use super::options::Tracing;
-use super::outputs::OutputFlags;
+use super::output_flags::OutputFlags;
 use super::saving::SavingFlags;
 use super::target::Attaching;
 use super::{BadUsage, listen, say};

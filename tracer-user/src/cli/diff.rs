@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use anyhow::Result;
 
 use super::destination::Destination;
-use super::outputs::{parse_stack_metric, read_stored};
-use super::print;
+use super::output_flags::parse_stack_metric;
+use super::{print, read_stored};
 use crate::capture::Caller;
 use crate::compare::diff::Diff;
 use crate::metric::Metric;

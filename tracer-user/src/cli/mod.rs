@@ -11,7 +11,7 @@ mod gate;
 mod listen;
 mod manual;
 mod options;
-mod output_files;
+mod output_flags;
 mod outputs;
 mod report;
 mod run;
@@ -19,14 +19,16 @@ mod saving;
 mod target;
 
 use std::io::Write;
+use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use clap::{Parser, Subcommand};
 
-use crate::capture::LaunchError;
+use crate::capture::{Caller, LaunchError};
 use crate::output::terminal::Terminal;
 use crate::output::text;
+use crate::profile::Stored;
 
 const BAD_USAGE: i32 = 2;
 const TRACER_FAILED: i32 = 125;
@@ -69,7 +71,7 @@ enum Command {
     Man(manual::Pages),
 }
 
-/// Flags that are valid one by one and wrong together.
+/// A mistake that the parser cannot see: flags that are wrong together, or a bad input file.
 #[derive(Debug)]
 struct BadUsage(String);
 
@@ -81,22 +83,26 @@ impl std::fmt::Display for BadUsage {
 
 impl std::error::Error for BadUsage {}
 
+fn bad_usage(error: anyhow::Error) -> BadUsage {
+    BadUsage(format!("{error:#}"))
+}
+
 pub fn main() -> ExitCode {
     // Any lower status from `run` could be the command's own.
     let is_run = std::env::args_os()
         .skip(1)
         .find(|word| !word.as_encoded_bytes().starts_with(b"-"))
         .is_some_and(|word| word == "run");
-    let bad_usage = if is_run { TRACER_FAILED } else { BAD_USAGE };
+    let usage_status = if is_run { TRACER_FAILED } else { BAD_USAGE };
     let status = match Arguments::try_parse() {
         Ok(arguments) => execute(arguments).unwrap_or_else(|error| {
             complain(&error);
-            let otherwise = if error.is::<BadUsage>() { bad_usage } else { TRACER_FAILED };
+            let otherwise = if error.is::<BadUsage>() { usage_status } else { TRACER_FAILED };
             error.downcast_ref().map_or(otherwise, LaunchError::status)
         }),
         Err(error) => {
             let _ = error.print();
-            if error.use_stderr() { bad_usage } else { 0 }
+            if error.use_stderr() { usage_status } else { 0 }
         }
     };
     ExitCode::from(status as u8)
@@ -124,6 +130,11 @@ fn execute(arguments: Arguments) -> Result<i32> {
         Command::Doctor(arguments) => doctor::execute(arguments),
         Command::Schema => manual::schema(),
     }
+}
+
+/// Reads a JSON report or a recording with the caller's rights.
+fn read_stored(path: &Path, caller: &Caller) -> Result<Stored> {
+    Ok(caller.with_file_rights(|| Ok(Stored::read(path)))?.map_err(bad_usage)?)
 }
 
 /// Writes text for people to stdout, wrapped to its width.

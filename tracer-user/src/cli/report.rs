@@ -4,7 +4,8 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
-use super::outputs::{OutputFlags, read_stored};
+use super::output_flags::OutputFlags;
+use super::{bad_usage, read_stored};
 use crate::capture::Caller;
 use crate::profile::Blame;
 
@@ -26,7 +27,7 @@ pub fn execute(Arguments { recording, blame, as_root, outputs }: Arguments) -> R
     let caller = Caller::detect(as_root)?;
     let mut stored = read_stored(&recording, &caller)?;
     if let Some(blame) = blame {
-        stored.set_blame(blame).map_err(|error| super::BadUsage(error.to_string()))?;
+        stored.set_blame(blame).map_err(bad_usage)?;
     }
     let outputs = outputs.open_for(&caller, &stored)?;
     outputs.spare(&recording)?;

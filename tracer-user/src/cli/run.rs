@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use super::TRACER_FAILED;
 use super::options::{Launching, Tracing};
-use super::outputs::OutputFlags;
+use super::output_flags::OutputFlags;
 use super::saving::SavingFlags;
 use crate::capture::{self, Observer};
 use crate::profile::Mode;

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, anyhow, ensure};
 
 use crate::capture::Caller;
-use crate::cli::outputs::read_stored;
+use crate::cli::read_stored;
 use crate::compare::gate::{Baseline, Budget, Comparison, Limit, Pattern, Suppression, Tolerance};
 use crate::metric::{Metric, size};
 use crate::profile::Stored;

@@ -16,8 +16,9 @@ use self::given::Given;
 use self::limits::{LimitFlags, Limits};
 use self::verdict::{VerdictFiles, VerdictFlags};
 use super::options::{Launching, Tracing};
-use super::outputs::{OutputFlags, Outputs, read_stored};
-use super::{BadUsage, complain, say};
+use super::output_flags::OutputFlags;
+use super::outputs::Outputs;
+use super::{bad_usage, complain, read_stored, say};
 use crate::capture::{self, Command, LaunchError, Options};
 use crate::compare::gate::{Baseline, Outcome, Verdict};
 use crate::metric::Metric;
@@ -77,10 +78,6 @@ pub fn execute(arguments: Arguments) -> Result<i32> {
         }
         Err(error) => Err(error),
     }
-}
-
-fn bad_usage(error: anyhow::Error) -> BadUsage {
-    BadUsage(format!("{error:#}"))
 }
 
 /// A run that fails is the last, and is judged alone.

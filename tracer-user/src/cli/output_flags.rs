@@ -1,0 +1,106 @@
+//! The output flags, and opening the files that they name.
+
+use std::path::PathBuf;
+
+use anyhow::{Result, bail, ensure};
+use clap::Args;
+
+use super::BadUsage;
+use super::destination::Destination;
+use super::formats::Format;
+use super::outputs::Outputs;
+use crate::capture::{Caller, Options};
+use crate::metric::Metric;
+use crate::output::massif;
+use crate::profile::{Stored, View};
+
+#[derive(Args)]
+#[command(next_help_heading = "Outputs")]
+pub struct OutputFlags {
+    /// Write the report as JSON
+    #[arg(long, value_name = "FILE")]
+    json: Option<PathBuf>,
+    /// Write a recording, from which `tracer report` makes any other output
+    #[arg(long, value_name = "FILE")]
+    record: Option<PathBuf>,
+    /// Write a page with a timeline, a flame graph and tables, which works offline
+    #[arg(long, value_name = "FILE")]
+    html: Option<PathBuf>,
+    /// Write one metric's flame graph as a picture
+    #[arg(long, value_name = "FILE")]
+    svg: Option<PathBuf>,
+    /// Write one metric's stacks in the folded format of flame graph tools
+    #[arg(long, value_name = "FILE")]
+    folded: Option<PathBuf>,
+    /// Write the stacks of every metric for `go tool pprof`
+    #[arg(long, value_name = "FILE")]
+    pprof: Option<PathBuf>,
+    /// Write one metric's timeline and stacks for massif's viewers
+    #[arg(long, value_name = "FILE")]
+    massif: Option<PathBuf>,
+    /// Write the process table as CSV
+    #[arg(long, value_name = "FILE")]
+    csv: Option<PathBuf>,
+    /// The metric whose stacks are written, or shown first [default: peak_anon, or end_anon for a report that was saved during a trace]
+    #[arg(long, value_name = "NAME", value_parser = parse_stack_metric)]
+    metric: Option<Metric>,
+}
+
+pub fn parse_stack_metric(text: &str) -> Result<Metric> {
+    let metric: Metric = text.parse()?;
+    ensure!(metric.has_stacks(), "{metric} has no stacks; choose one of {}", Metric::names_with_stacks());
+    Ok(metric)
+}
+
+impl OutputFlags {
+    fn wanted(&self) -> impl Iterator<Item = (&PathBuf, Format)> {
+        // The recording comes first, because the others can be made from it.
+        let all = [
+            (&self.record, Format::Record),
+            (&self.json, Format::Json),
+            (&self.html, Format::Html),
+            (&self.svg, Format::Svg),
+            (&self.folded, Format::Folded),
+            (&self.pprof, Format::Pprof),
+            (&self.massif, Format::Massif),
+            (&self.csv, Format::Csv),
+        ];
+        all.into_iter().filter_map(|(path, format)| Some((path.as_ref()?, format)))
+    }
+
+    /// For a trace that is about to start.
+    pub fn open(&self, caller: &Caller, options: &Options) -> Result<Outputs> {
+        if let Some((_, format)) = self.wanted().find(|(_, format)| format.needs_stacks() && !options.stacks) {
+            bail!(BadUsage(format!("{} needs stacks; leave out --no-stacks", format.flag())));
+        }
+        let metric = self.metric.unwrap_or(Metric::PeakAnon);
+        if metric.is_heap() && !options.heap {
+            bail!(BadUsage(format!("{metric} needs heap probes; leave out --no-heap, or choose another --metric")));
+        }
+        self.open_files(caller, metric)
+    }
+
+    /// For a result that was read from a file.
+    pub fn open_for(&self, caller: &Caller, stored: &Stored) -> Result<Outputs> {
+        let usual = if self.massif.is_some() { Metric::PeakAnon } else { stored.report().main_metric() };
+        let view = View { metric: self.metric.unwrap_or(usual), blame: stored.report().settings.blame };
+        if let Some(obstacle) = self.wanted().find_map(|(_, format)| format.obstacle(stored.into(), view)) {
+            bail!(BadUsage(obstacle));
+        }
+        self.open_files(caller, view.metric)
+    }
+
+    fn open_files(&self, caller: &Caller, metric: Metric) -> Result<Outputs> {
+        if self.massif.is_some() && !massif::METRICS.contains(&metric) {
+            let choices = massif::METRICS.map(Metric::name).join(", ");
+            bail!(BadUsage(format!("--massif needs a --metric with a timeline; choose one of {choices}")));
+        }
+        let mut files: Vec<(Destination, Format)> = Vec::new();
+        for (path, format) in self.wanted() {
+            let file = Destination::open(path, caller)?;
+            files.iter().try_for_each(|(earlier, _)| earlier.keep_apart(&file))?;
+            files.push((file, format));
+        }
+        Ok(Outputs::new(metric, files))
+    }
+}
