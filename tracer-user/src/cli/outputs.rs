@@ -89,6 +89,11 @@ impl Outputs {
         files.find_map(|(file, format)| (*format == Format::Record && file.is_replaceable()).then_some(file))
     }
 
+    /// Erases the line about naming, before another run writes to the terminal.
+    pub fn clear_progress(&mut self) {
+        self.progress = None;
+    }
+
     /// Refuses to write over an input.
     pub fn spare(&self, input: &Path) -> Result<()> {
         self.files.iter().try_for_each(|(file, _)| file.spare(input))

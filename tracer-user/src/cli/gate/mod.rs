@@ -94,6 +94,7 @@ fn measure(
             say(&format!("tracer: run {run} of {runs}\n"));
         }
         let mut profile = capture::run(command, options, outputs)?;
+        outputs.clear_progress();
         probes::explain_absence(&mut profile.report, given);
         if Verdict::has_failed(profile.report.exit) {
             return Ok(vec![Stored::Recording(Box::new(profile))]);
