@@ -12,6 +12,8 @@ use crate::shell::{self, cargo};
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 const TARGET: &str = "x86_64-unknown-linux-gnu";
+/// Debian wants a year in the notice, which the licence file does not give.
+const COPYRIGHT: &str = "Copyright 2026 The tracer authors";
 const DESCRIPTION: &str = "find how much memory a job really needs, and which code holds it
  tracer watches a Linux program from outside, with eBPF or ptrace. It counts
  each page once across the process tree, names the call stacks behind the peak,
@@ -56,7 +58,7 @@ fn fill_prefix(prefix: &Path, binary: &Path) -> Result<()> {
     [&prefix.join("bin"), &pages, &manual].into_iter().try_for_each(fs::create_dir_all)?;
     shell::run(Command::new("strip").args(["--remove-section=.comment", "-o"]).arg(&tracer).arg(binary))?;
     shell::run(Command::new(&tracer).arg("man").arg(&pages))?;
-    shell::run(Command::new("gzip").args(["--best", "--no-name", "--recursive"]).arg(&pages))?;
+    compress(&pages)?;
     let completions = [
         ("bash", "share/bash-completion/completions/tracer"),
         ("zsh", "share/zsh/site-functions/_tracer"),
@@ -68,6 +70,11 @@ fn fill_prefix(prefix: &Path, binary: &Path) -> Result<()> {
     shell::run(Command::new("cp").args(["-r", "README.md", "docs", "LICENSE-MIT", "LICENSE-APACHE"]).arg(&manual))?;
     write(manual.join("THIRD-PARTY-LICENSES"), licences_of_crates()?)?;
     normalise_modes(prefix)
+}
+
+/// A file, or each file in a folder.
+fn compress(path: &Path) -> Result<()> {
+    shell::run(Command::new("gzip").args(["--best", "--no-name", "--recursive"]).arg(path))
 }
 
 /// The builder's umask has no place in a package.
@@ -106,14 +113,26 @@ fn licences_of_crates() -> Result<String> {
     Ok(users.into_iter().map(section).collect())
 }
 
+/// The two files that Debian's policy asks of every package. A changelog's signature needs its brackets, even empty.
+fn write_debian_documents(manual: &Path, name: &str, address: &str) -> Result<()> {
+    let terms = "Or, as you choose, under the Apache License in /usr/share/common-licenses/Apache-2.0.\n\
+        The crates in the binary are under the terms in THIRD-PARTY-LICENSES.";
+    write(manual.join("copyright"), format!("{COPYRIGHT}\n\n{}\n{terms}\n", fs::read_to_string("LICENSE-MIT")?))?;
+
+    let date = shell::output(Command::new("date").args(["--utc", "--rfc-email"]))?;
+    let entry = format!("tracer ({VERSION}) unstable; urgency=medium\n\n  * Release {VERSION}.\n\n");
+    write(manual.join("changelog"), format!("{entry} -- {name} <{address}>  {date}"))?;
+    compress(&manual.join("changelog"))
+}
+
 fn pack_for_debian(prefix: &Path, scratch: &Path, package: &Path) -> Result<()> {
     let (root, manual) = (scratch.join("debian/tracer"), scratch.join("debian/tracer/usr/share/doc/tracer"));
     fs::create_dir_all(&root)?;
     fs::rename(prefix, root.join("usr"))?;
     fs::rename(root.join("usr/share/zsh/site-functions"), root.join("usr/share/zsh/vendor-completions"))?;
-    let terms = "Or, as you choose, under the Apache License in /usr/share/common-licenses/Apache-2.0.\n\
-        The crates in the binary are under the terms in THIRD-PARTY-LICENSES.";
-    write(manual.join("copyright"), format!("{}\n{terms}\n", fs::read_to_string("LICENSE-MIT")?))?;
+    let name = std::env::var("DEBFULLNAME").unwrap_or("The tracer authors".into());
+    let address = std::env::var("DEBEMAIL").ok();
+    write_debian_documents(&manual, &name, address.as_deref().unwrap_or_default())?;
 
     // It insists on a source package.
     write(scratch.join("debian/control"), "Source: tracer\n\nPackage: tracer\nArchitecture: amd64\n")?;
@@ -121,13 +140,12 @@ fn pack_for_debian(prefix: &Path, scratch: &Path, package: &Path) -> Result<()> 
     let libraries =
         shell::output(Command::new("dpkg-shlibdeps").arg("-O").arg(root.join("usr/bin/tracer")).current_dir(scratch))?;
     let size = shell::output(Command::new("du").args(["--summarize", "--apparent-size", "-k"]).arg(&root))?;
-    let name = std::env::var("DEBFULLNAME").unwrap_or("The tracer authors".into());
-    let address = std::env::var("DEBEMAIL").map(|address| format!(" <{address}>")).unwrap_or_default();
+    let maintainer = name + &address.map(|address| format!(" <{address}>")).unwrap_or_default();
     let fields = [
         ("Package", "tracer"),
         ("Version", VERSION),
         ("Architecture", "amd64"),
-        ("Maintainer", &(name + &address)),
+        ("Maintainer", &maintainer),
         ("Installed-Size", size.split('\t').next().unwrap_or_default()),
         ("Depends", libraries.trim().trim_start_matches("shlibs:Depends=")),
         ("Section", "devel"),
