@@ -17,7 +17,8 @@ const MAX_SHARED_ROOTS: usize = 256;
 /// The kernel gives up on a path with `..` whenever anything on the machine is renamed or mounted meanwhile.
 const ATTEMPTS: usize = 64;
 
-/// The inode of the mount namespace, and the device and inode of the folder.
+/// The folder's mount, device and inode. A mount's id stays taken while the folder is open, whereas the number of a
+/// mount namespace goes to the next one as soon as its last process has ended.
 type RootId = (u64, u64, u64);
 
 /// A folder that no path or link leads out of. It stays usable after its process has exited.
@@ -32,8 +33,8 @@ impl Root {
     pub fn of(pid: u32) -> Result<Arc<Self>> {
         static SHARED: Mutex<Vec<(RootId, Weak<Root>)>> = Mutex::new(Vec::new());
         let root = Self::of_process(pid)?;
-        let (folder, mounts) = (root.folder.metadata()?, std::fs::metadata(format!("/proc/{pid}/ns/mnt"))?);
-        let id = (mounts.ino(), folder.dev(), folder.ino());
+        let folder = root.folder.metadata()?;
+        let id = (mount_id(&root.folder)?, folder.dev(), folder.ino());
         let mut shared = SHARED.lock().expect("no thread panics with the lock");
         shared.retain(|(_, root)| root.strong_count() > 0);
         if let Some(known) = shared.iter().find(|(other, _)| *other == id).and_then(|(_, root)| root.upgrade()) {
@@ -100,6 +101,11 @@ pub fn open_regular(path: impl AsRef<Path>) -> Result<File> {
 
 pub fn descriptor_path(file: &File) -> PathBuf {
     format!("/proc/self/fd/{}", file.as_raw_fd()).into()
+}
+
+fn mount_id(file: &File) -> Result<u64> {
+    let facts = std::fs::read_to_string(format!("/proc/self/fdinfo/{}", file.as_raw_fd()))?;
+    facts.lines().find_map(|line| line.strip_prefix("mnt_id:")?.trim().parse().ok()).context("a folder has no mount")
 }
 
 /// Names a file without opening it, which for a FIFO or a device can block or have effects.
