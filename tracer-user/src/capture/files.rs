@@ -1,6 +1,8 @@
 //! The files that the tree maps or writes: their ids for the model, and their code for the unwinder.
 
+use std::ffi::OsStr;
 use std::fs::File;
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -43,14 +45,14 @@ impl Description {
 
     /// A file that tracer cannot reach, so that only its name says where it lives.
     pub fn guess(path: &Path, inode: u64) -> Self {
-        let in_memory = path.starts_with("/dev/shm") || path.as_os_str().as_encoded_bytes().starts_with(b"/memfd:");
+        let in_memory = path.starts_with("/dev/shm") || path.as_os_str().as_bytes().starts_with(b"/memfd:");
         let file_system = if in_memory { TMPFS_MAGIC } else { 0 };
         Self { path: without_deletion_mark(path).into(), inode, file_system, block_size: 0, device: None }
     }
 }
 
 fn without_deletion_mark(path: &Path) -> &Path {
-    path.to_str().and_then(|path| path.strip_suffix(" (deleted)")).map_or(path, Path::new)
+    path.as_os_str().as_bytes().strip_suffix(b" (deleted)").map_or(path, |name| OsStr::from_bytes(name).as_ref())
 }
 
 pub struct Known {

@@ -151,7 +151,8 @@ impl Tree {
 
     /// Follows the memory files that a process has come with, and may write to.
     pub fn note_descriptors(&mut self, pid: u32) {
-        for entry in std::fs::read_dir(format!("/proc/{pid}/fd")).into_iter().flatten().flatten() {
+        let thread = self.processes[&pid].threads[0];
+        for entry in std::fs::read_dir(format!("/proc/{thread}/fd")).into_iter().flatten().flatten() {
             // The mode of the link itself says how the file was opened.
             if entry.metadata().is_ok_and(|link| link.mode() & libc::S_IWUSR != 0) {
                 self.note_file(pid, entry.path());

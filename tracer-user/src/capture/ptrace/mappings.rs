@@ -24,12 +24,12 @@ fn length(span: &Span) -> u64 {
 impl Tree {
     /// Reports the mappings that the process has now. `fresh` says that `exec` has just made them all.
     pub fn describe(&mut self, pid: u32, fresh: bool) {
-        let id = self.processes[&pid].space;
+        let (id, thread) = (self.processes[&pid].space, self.processes[&pid].threads[0]);
         let regions = snapshot::regions(pid).unwrap_or_default();
         if regions.is_empty() {
             self.events.doubt(pid, Scope::Virtual, Quality::Incomplete, UNREADABLE);
         }
-        let program = std::fs::read_link(format!("/proc/{pid}/exe")).ok();
+        let program = std::fs::read_link(format!("/proc/{thread}/exe")).ok();
         for Region { mut mapping, file, code_offset } in regions {
             let is_program = file.as_ref().map(|file| &file.path) == program.as_ref();
             let mut known = file.map(|file| self.files.introduce(file, &mut self.events));
