@@ -8,18 +8,14 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow, bail};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
+use procfs::process::Process;
 
+use super::cgroupfs::{self, Home, Version, read};
 use super::janitor::Janitor;
 use super::now_ns;
 
 /// A process that forks while it is being moved leaves a child behind, so emptying takes rounds.
 const EMPTYING_ROUNDS: u32 = 500;
-
-#[derive(Clone, Copy, PartialEq)]
-enum Version {
-    One,
-    Two,
-}
 
 /// It is removed on drop, and any process still in it goes back to tracer's cgroup. If tracer is killed, the
 /// processes keep their limit, and it is removed when the last has ended.
@@ -32,45 +28,24 @@ pub struct Cgroup {
     _janitor: Janitor,
 }
 
-/// The mount of the hierarchy that has the memory controller, and tracer's cgroup in it.
-fn find_home() -> Result<(Version, PathBuf, PathBuf)> {
-    let myself = procfs::process::Process::myself()?;
-    let memberships = myself.cgroups()?.0;
-    let first = memberships.iter().find(|group| group.controllers.iter().any(|name| name == "memory"));
-    let version = if first.is_some() { Version::One } else { Version::Two };
-    let own =
-        first.or(memberships.iter().find(|group| group.hierarchy == 0)).context("this system has no memory cgroups")?;
-    let found = myself.mountinfo()?.into_iter().find_map(|mount| {
-        let right_kind = match version {
-            Version::One => mount.fs_type == "cgroup" && mount.super_options.contains_key("memory"),
-            Version::Two => mount.fs_type == "cgroup2",
-        };
-        let inside = Path::new(&own.pathname).strip_prefix(&mount.root).ok().filter(|_| right_kind)?;
-        Some((version, mount.mount_point.clone(), mount.mount_point.join(inside)))
-    });
-    found.context("the memory cgroup's file system is not mounted")
-}
-
-fn read(folder: &Path, file: &str) -> String {
-    fs::read_to_string(folder.join(file)).unwrap_or_default()
-}
-
 impl Cgroup {
     pub fn create(limit_bytes: u64) -> Result<Self> {
-        let (version, mount, home) = find_home()?;
-        let lineage = || home.ancestors().take_while(|folder| folder.starts_with(&mount));
+        let home = Home::of(&Process::myself()?)?;
+        let version = home.version;
         // In version 2 a cgroup with processes cannot have limited children, so this one goes beside tracer's.
         let can_hold =
             |folder: &&Path| version == Version::One || read(folder, "cgroup.subtree_control").contains("memory");
-        let Some(parent) = lineage().find(can_hold) else {
+        let Some(parent) = home.lineage().find(can_hold) else {
             bail!(
                 "no cgroup above {} gives its children the memory controller; in a container, use --cgroupns=host",
-                home.display()
+                home.folder.display()
             );
         };
         let limit_file = if version == Version::One { "memory.limit_in_bytes" } else { "memory.max" };
-        let limit_bytes =
-            lineage().filter_map(|folder| read(folder, limit_file).trim().parse().ok()).fold(limit_bytes, u64::min);
+        let limit_bytes = home
+            .lineage()
+            .filter_map(|folder| read(folder, limit_file).trim().parse().ok())
+            .fold(limit_bytes, u64::min);
         // Tracers in different containers can have the same pid.
         let path = parent.join(format!("tracer-{}-{}", std::process::id(), now_ns()));
         let _janitor = Janitor::start(&path)?;
@@ -84,7 +59,7 @@ impl Cgroup {
             };
             anyhow!("cannot make a cgroup in {} ({error}); {fix}", parent.display())
         })?;
-        let cgroup = Self { version, path, home, limit_bytes, _janitor };
+        let cgroup = Self { version, path, home: home.folder, limit_bytes, _janitor };
         cgroup.write(limit_file, limit_bytes)?;
         let no_swap = match version {
             Version::One => [("memory.memsw.limit_in_bytes", limit_bytes), ("memory.swappiness", 0)].to_vec(),
@@ -110,33 +85,37 @@ impl Cgroup {
     }
 
     pub fn oom_kills(&self) -> u64 {
-        let events =
-            read(&self.path, if self.version == Version::One { "memory.oom_control" } else { "memory.events" });
-        events.lines().find_map(|line| line.strip_prefix("oom_kill ")?.parse().ok()).unwrap_or(0)
+        cgroupfs::oom_kills(self.version, &self.path).unwrap_or(0)
     }
 
-    fn members(&self) -> Vec<i32> {
-        read(&self.path, "cgroup.procs").lines().filter_map(|line| line.parse().ok()).filter(|&pid| pid > 0).collect()
-    }
-
-    /// Kills what the command has started, and only that.
+    /// Kills what the command has started, and only that. The command may have made cgroups of its own in this one.
     pub fn kill_all(&self) {
-        self.empty(|pid| _ = kill(Pid::from_raw(pid), Signal::SIGKILL), || self.members().is_empty());
+        repeat(|| {
+            // To `kill`, 0 would mean tracer's own process group.
+            let pids: Vec<_> = cgroupfs::all_pids(&self.path).into_iter().filter(|&pid| pid != 0).collect();
+            pids.iter().for_each(|&pid| _ = kill(Pid::from_raw(pid as i32), Signal::SIGKILL));
+            pids.is_empty()
+        });
     }
+}
 
-    fn empty(&self, expel: impl Fn(i32), done: impl Fn() -> bool) -> bool {
-        (0..EMPTYING_ROUNDS).any(|round| {
-            std::thread::sleep(Duration::from_millis(round.min(4).into()));
-            self.members().into_iter().for_each(&expel);
-            done()
-        })
-    }
+/// Runs rounds until one says that it is done, and returns whether any did.
+fn repeat(is_done: impl Fn() -> bool) -> bool {
+    (0..EMPTYING_ROUNDS).any(|round| {
+        std::thread::sleep(Duration::from_millis(round.min(4).into()));
+        is_done()
+    })
 }
 
 impl Drop for Cgroup {
     fn drop(&mut self) {
-        let send_home = |pid: i32| drop(fs::write(self.home.join("cgroup.procs"), pid.to_string()));
-        if !self.empty(send_home, || fs::remove_dir(&self.path).is_ok()) {
+        let is_removed = repeat(|| {
+            for pid in cgroupfs::own_pids(&self.path).into_iter().filter(|&pid| pid != 0) {
+                let _ = fs::write(self.home.join("cgroup.procs"), pid.to_string());
+            }
+            fs::remove_dir(&self.path).is_ok()
+        });
+        if !is_removed {
             log::warn!("cannot remove the cgroup {}; remove it with rmdir once it is empty", self.path.display());
         }
     }

@@ -9,6 +9,8 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use nix::sys::statfs::{CGROUP_SUPER_MAGIC, CGROUP2_SUPER_MAGIC, statfs};
 
+use super::cgroupfs::all_pids;
+
 /// How soon a process that is moved into the cgroup is found, unless it calls `exec` first.
 pub const POLL_PERIOD: Duration = Duration::from_millis(200);
 const ROOT_INODE: u64 = 1;
@@ -36,16 +38,15 @@ impl Members {
             path.display()
         );
         let members = Self { path, folder: Arc::new(folder) };
-        // The kernel lists a process that has no pid here as 0, or leaves it out.
         let fix = "from a container, tracer needs the host's pid namespace (--pid=host) or the target's own";
-        ensure!(!listed(&members.path).contains(&0), "{} has processes that are hidden here; {fix}", given.display());
+        ensure!(!all_pids(&members.path).contains(&0), "{} has processes that are hidden here; {fix}", given.display());
         ensure!(!members.pids().is_empty(), "{} has no process that tracer can see; {fix}", given.display());
         Ok(members)
     }
 
-    /// None once the cgroup is gone. tracer is left out, since it may run in the same container.
+    /// Empty once the cgroup is gone. tracer is left out, since it may run in the same container.
     pub fn pids(&self) -> Vec<u32> {
-        let mut pids = listed(&self.path);
+        let mut pids = all_pids(&self.path);
         pids.retain(|&pid| pid != 0 && pid != std::process::id());
         pids.sort_unstable();
         pids.dedup();
@@ -64,11 +65,4 @@ fn mounts() -> Result<Vec<PathBuf>> {
     mounts.retain(|mount| mount.fs_type.starts_with("cgroup"));
     mounts.sort_by_key(|mount| (mount.fs_type != "cgroup2", !mount.super_options.contains_key("memory")));
     Ok(mounts.into_iter().map(|mount| mount.mount_point).collect())
-}
-
-fn listed(folder: &Path) -> Vec<u32> {
-    let own = std::fs::read_to_string(folder.join("cgroup.procs")).unwrap_or_default();
-    let entries = std::fs::read_dir(folder).into_iter().flatten().flatten();
-    let below = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));
-    own.lines().filter_map(|line| line.parse().ok()).chain(below.flat_map(|entry| listed(&entry.path()))).collect()
 }

@@ -4,6 +4,7 @@ mod aside;
 mod backend;
 mod caller;
 mod cgroup;
+mod cgroupfs;
 mod collector;
 mod doctor;
 mod ebpf;
