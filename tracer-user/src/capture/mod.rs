@@ -6,6 +6,7 @@ mod caller;
 mod cgroup;
 mod cgroupfs;
 mod collector;
+mod companion;
 mod doctor;
 mod ebpf;
 mod files;
