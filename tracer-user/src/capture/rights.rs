@@ -30,6 +30,12 @@ pub fn may_load_ebpf() -> bool {
     !is_in_user_namespace() && (has(Capability::SysAdmin) || (has(Capability::Bpf) && has(Capability::Perfmon)))
 }
 
+/// How far Yama restricts ptrace, from 0 for not at all to 3 for entirely.
+pub fn ptrace_scope() -> u32 {
+    let setting = std::fs::read_to_string("/proc/sys/kernel/yama/ptrace_scope");
+    setting.ok().and_then(|scope| scope.trim().parse().ok()).unwrap_or(0)
+}
+
 pub fn is_in_user_namespace() -> bool {
     is_in_namespace("user", FIRST_USER_NAMESPACE)
 }

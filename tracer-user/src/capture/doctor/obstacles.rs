@@ -111,7 +111,7 @@ pub fn to_multi_links() -> Vec<Obstacle> {
 }
 
 pub fn to_ptrace(role: Role) -> Vec<Obstacle> {
-    let scope: u32 = setting("/proc/sys/kernel/yama/ptrace_scope").trim().parse().unwrap_or(0);
+    let scope = rights::ptrace_scope();
     let is_ordinary = !rights::has(Capability::SysPtrace);
     those_that_apply([
         (

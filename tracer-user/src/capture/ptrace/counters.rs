@@ -10,15 +10,10 @@ impl Status {
         std::fs::read(format!("/proc/{thread}/status")).ok().map(Self)
     }
 
-    /// The numbers on the line that starts with `name`.
-    pub fn numbers(&self, name: &str, radix: u32) -> impl Iterator<Item = u64> {
-        let rest = self.0.split(|&letter| letter == b'\n').find_map(|line| line.strip_prefix(name.as_bytes()));
-        let words = rest.and_then(|rest| str::from_utf8(rest).ok()).unwrap_or_default().split_whitespace();
-        words.map_while(move |word| u64::from_str_radix(word, radix).ok())
-    }
-
+    /// The first number on the line that starts with `name`.
     pub fn number(&self, name: &str) -> Option<u64> {
-        self.numbers(name, 10).next()
+        let rest = self.0.split(|&letter| letter == b'\n').find_map(|line| line.strip_prefix(name.as_bytes()))?;
+        str::from_utf8(rest).ok()?.split_whitespace().next()?.parse().ok()
     }
 }
 

@@ -11,9 +11,8 @@ use crate::capture::rights::{self, Capability};
 
 /// Why a process could not be seized, with the fix where one is known.
 pub fn refusal(error: &anyhow::Error) -> String {
-    let scope = std::fs::read_to_string("/proc/sys/kernel/yama/ptrace_scope").unwrap_or_default();
-    let cause = match scope.trim() {
-        "" | "0" => "it is traced already, belongs to another user, or is in a sandbox".to_owned(),
+    let cause = match rights::ptrace_scope() {
+        0 => "it is traced already, belongs to another user, or is in a sandbox".to_owned(),
         scope => format!("kernel.yama.ptrace_scope is {scope}"),
     };
     format!("ptrace was refused for a process ({error}; perhaps {cause})")
