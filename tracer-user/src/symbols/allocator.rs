@@ -1,48 +1,13 @@
-//! The functions of allocators, and where to probe them.
+//! Finding the allocator in a binary, and where to probe it.
 
-use std::str::FromStr;
-
-use anyhow::{Context, Result, ensure};
-use rustc_hash::{FxHashMap, FxHashSet};
-use tracer_ebpf::state::Signature::{self, *};
+use rustc_hash::FxHashSet;
+use tracer_ebpf::state::Signature::{self, Free, New};
 use tracer_ebpf::state::cookie::STEPPED;
 
 use super::binary::Elf;
+use super::catalogue::{Catalogue, Family, RUST_ALLOC};
 use super::flow::Explorer;
 use super::prologue;
-
-/// C's names, and the prefixes under which allocators export them too.
-const PREFIXES: &[&str] = &["", "je_", "_rjem_", "mi_", "tc_"];
-const STANDARD: &[(Signature, &[&str])] = &[
-    (Size, &["malloc", "valloc", "pvalloc", "mallocx"]),
-    (CountSize, &["calloc"]),
-    (AlignSize, &["memalign", "aligned_alloc"]),
-    (OutAlignSize, &["posix_memalign"]),
-    (BlockSize, &["realloc", "reallocf", "rallocx"]),
-    (BlockCountSize, &["reallocarray"]),
-    (Free, &["free", "cfree", "free_sized", "free_aligned_sized", "dallocx", "sdallocx"]),
-];
-
-#[rustfmt::skip]
-const OTHERS: &[(Signature, &[&str])] = &[
-    (Size, &["mi_malloc_small", "mi_zalloc", "mi_zalloc_small", "mi_malloc_aligned", "mi_zalloc_aligned"]),
-    (Size, &["mi_malloc_aligned_at", "mi_zalloc_aligned_at", "tc_malloc_skip_new_handler"]),
-    (CountSize, &["mi_mallocn", "mi_calloc_aligned"]),
-    (AlignSize, &["mi_heap_malloc", "mi_heap_zalloc", "mi_heap_malloc_aligned", "mi_heap_zalloc_aligned"]),
-    (BlockSize, &["mi_rezalloc", "mi_realloc_aligned", "mi_rezalloc_aligned"]),
-    (BlockCountSize, &["mi_reallocn", "mi_recalloc"]),
-    (Free, &["mi_free_size", "mi_free_aligned", "mi_free_size_aligned"]),
-];
-
-/// How the symbols of C++'s `new` and `delete` start, in all their sized, aligned and `nothrow` forms.
-const OPERATORS: &[(Signature, &[&str])] = &[(New, &["_Znwm", "_Znam"]), (Free, &["_ZdlPv", "_ZdaPv"])];
-/// Placement forms, which neither allocate nor free.
-const NOT_OPERATORS: &[&str] = &["_ZnwmPv", "_ZnamPv", "_ZdlPvS_", "_ZdaPvS_"];
-
-/// How the symbols of Rust's global allocator end.
-const RUST_ALLOC: &str = "__rust_alloc";
-const RUST: &[(Signature, &[&str])] =
-    &[(Size, &[RUST_ALLOC, "__rust_alloc_zeroed"]), (RustRealloc, &["__rust_realloc"]), (Free, &["__rust_dealloc"])];
 
 /// These mark a C library. Its `reallocarray` and a C++ library linked with it only call its other functions.
 const C_LIBRARIES: &[&str] = &["gnu_get_libc_version", "_int_malloc", "__libc_malloc_impl"];
@@ -50,34 +15,6 @@ const C_LIBRARIES: &[&str] = &["gnu_get_libc_version", "_int_malloc", "__libc_ma
 const PROLOGUE_BYTES: usize = 64;
 /// For the entries of one binary, and again for its exits.
 const MAX_PROBES: usize = 1024;
-
-/// A program's own allocation or free function.
-#[derive(Clone, Debug, PartialEq)]
-pub struct OwnFunction {
-    pub name: String,
-    pub signature: Signature,
-}
-
-impl OwnFunction {
-    pub fn free(name: &str) -> Result<Self> {
-        format!("{name}=free").parse()
-    }
-}
-
-/// `NAME`, or `NAME=LIKE` for one that takes its arguments like another standard function than `malloc`.
-impl FromStr for OwnFunction {
-    type Err = anyhow::Error;
-
-    fn from_str(text: &str) -> Result<Self> {
-        let (name, like) = text.split_once('=').unwrap_or((text, "malloc"));
-        let (name, like) = (name.trim(), like.trim().to_lowercase());
-        ensure!(!name.is_empty() && !name.contains([' ', ',', '(', ':']), "give one symbol, as `nm` shows it");
-        let (signature, _) = STANDARD.iter().find(|(_, names)| names.contains(&like.as_str())).with_context(|| {
-            format!("{like:?} is no standard function; write NAME=malloc, calloc, realloc, memalign or posix_memalign")
-        })?;
-        Ok(Self { name: name.to_owned(), signature: *signature })
-    }
-}
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct ProbePoint {
@@ -108,53 +45,6 @@ pub struct Probes {
     pub gap: Option<&'static str>,
     /// Which of the user's functions it has.
     pub own_functions: Vec<String>,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-enum Family {
-    Standard,
-    /// It only calls another function, where the probe is cheaper, if it belongs to a C library.
-    Forwarding,
-    Rust,
-    Own,
-}
-
-/// The symbols that make a function part of an allocator.
-pub struct Catalogue {
-    names: FxHashMap<String, (Family, Signature)>,
-}
-
-impl Catalogue {
-    pub fn new(own: &[OwnFunction]) -> Self {
-        let standard = PREFIXES
-            .iter()
-            .flat_map(|prefix| rows(STANDARD).map(move |(name, signature)| (format!("{prefix}{name}"), signature)));
-        let known = standard.chain(rows(OTHERS).map(|(name, signature)| (name.to_owned(), signature))).map(
-            |(name, signature)| {
-                let family = if name == "reallocarray" { Family::Forwarding } else { Family::Standard };
-                (name, (family, signature))
-            },
-        );
-        Self { names: known.chain(own.iter().map(|own| (own.name.clone(), (Family::Own, own.signature)))).collect() }
-    }
-
-    fn classify(&self, name: &str) -> Option<(Family, Signature)> {
-        if let Some(&known) = self.names.get(name) {
-            return Some(known);
-        }
-        // A dot marks a part that the compiler has split off.
-        if name.starts_with("_Z") && !name.starts_with("_ZN") && !name.contains('.') && !NOT_OPERATORS.contains(&name) {
-            return rows(OPERATORS)
-                .find(|(start, _)| name.starts_with(start))
-                .map(|(_, signature)| (Family::Forwarding, signature));
-        }
-        let may_be_rust = name.starts_with("_R") || name.starts_with("__rust");
-        rows(RUST).find(|(end, _)| may_be_rust && name.ends_with(end)).map(|(_, signature)| (Family::Rust, signature))
-    }
-}
-
-fn rows(table: &'static [(Signature, &[&str])]) -> impl Iterator<Item = (&'static str, Signature)> {
-    table.iter().flat_map(|&(signature, names)| names.iter().map(move |&name| (name, signature)))
 }
 
 /// Collects a module's allocator functions as its symbols go by.
@@ -241,37 +131,5 @@ impl<'a> Finder<'a> {
             probes.gap = Some("a binary has more allocator functions than tracer will probe");
         }
         probes
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn symbols_are_classified_by_how_they_take_their_arguments() {
-        let catalogue = Catalogue::new(&["zrealloc = REALLOC".parse().unwrap(), OwnFunction::free("zfree").unwrap()]);
-        let cases = [
-            ("_rjem_mallocx", Some(Size)),
-            ("_ZnamSt11align_val_t", Some(New)),
-            ("_ZdlPvm", Some(Free)),
-            ("_RNvCs1_7___rustc14___rust_realloc", Some(RustRealloc)),
-            ("zrealloc", Some(BlockSize)),
-            ("zfree", Some(Free)),
-            ("_ZnwmPv", None),
-            ("_Znwm.cold", None),
-            ("__rust_alloc_error_handler", None),
-            ("xmalloc", None),
-        ];
-        for (name, expected) in cases {
-            assert_eq!(catalogue.classify(name).map(|(_, signature)| signature), expected, "{name}");
-        }
-    }
-
-    #[test]
-    fn a_bad_function_is_refused() {
-        for text in ["", "a,b", "name=strdup"] {
-            assert!(text.parse::<OwnFunction>().is_err(), "{text}");
-        }
     }
 }

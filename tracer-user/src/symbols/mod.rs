@@ -2,6 +2,7 @@
 
 mod allocator;
 mod binary;
+mod catalogue;
 mod code_map;
 mod debug_file;
 mod demangle;
@@ -27,8 +28,9 @@ mod survey;
 mod tests;
 mod unwind;
 
-pub use allocator::{OwnFunction, ProbePoint, Probes};
+pub use allocator::{ProbePoint, Probes};
 pub use binary::NotCode;
+pub use catalogue::OwnFunction;
 pub use code_map::{Code, CodeMap, Location};
 pub use module::{Library, Module};
 pub use perf_map::{GENERATED_CODE, PerfMap};

@@ -9,8 +9,8 @@ use anyhow::{Result, ensure};
 use rustc_hash::FxHashMap;
 use tracer_ebpf::unwind::Rule;
 
-use super::allocator::{Catalogue, OwnFunction};
 use super::binary::{Segment, segments, with_elf};
+use super::catalogue::{Catalogue, OwnFunction};
 use super::root::{Root, descriptor_path};
 use super::survey::Survey;
 use super::unwind::UnwindTable;

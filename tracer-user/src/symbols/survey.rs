@@ -5,8 +5,9 @@ use std::path::PathBuf;
 use object::read::elf::{ProgramHeader, Sym};
 use object::{LittleEndian, Object, ObjectSegment, elf};
 
-use super::allocator::{Catalogue, Finder, Probes};
+use super::allocator::{Finder, Probes};
 use super::binary::{Elf, build_id, path_of, symbols};
+use super::catalogue::Catalogue;
 use super::python::{self, Python};
 
 pub struct Survey {
