@@ -20,7 +20,8 @@ fn a_job_survives_its_suggested_limit(bench: &Bench) {
 }
 
 fn an_oom_kill_of_any_process_names_the_victim(bench: &Bench) {
-    let run = bench.run(&["--memory-limit", "40MiB"], &["sh", "-c", &format!("{} 100; true", bench.build("hold"))]);
+    let flags = ["--memory-limit", "40MiB", "--html", "page.html"];
+    let run = bench.run(&flags, &["sh", "-c", &format!("{} 100; true", bench.build("hold"))]);
     assert_eq!(run.report["exit"], serde_json::json!({"code": 0, "signal": null, "oom_killed": true}));
     let victim = &run.processes()[run.report["oom_kills"][0]["process_id"].as_u64().unwrap() as usize];
     assert_eq!((&victim["command"][0], &victim["exit"]["signal"]), (&"./hold".into(), &9.into()));
@@ -28,7 +29,14 @@ fn an_oom_kill_of_any_process_names_the_victim(bench: &Bench) {
         run.warns("OOM killer ended hold")
             && run.report["top_sites"]["peak_anon"][0]["frames"][0].as_str().unwrap().starts_with("hold")
     );
-    run.mib("peak_footprint", 30.0..=41.0);
+    assert_eq!(run.mib("peak_footprint", 30.0..=41.0).quality("suggested_limit"), "incomplete");
+    let limit = run.stderr.lines().find(|line| line.contains("Safe limit")).unwrap();
+    assert!(run.stderr.contains("Needs at least") && limit.contains("unknown"), "{}", run.stderr);
+    let page = bench.tool("sh", &["-c", "grep -o 'H4sI[A-Za-z0-9+/=]*' page.html | base64 -d | gzip -d"]);
+    assert!(page.contains("This job needs at least") && page.contains("No safe limit is known"));
+    for (limit, status) in [("suggested_limit=30MiB", 1), ("suggested_limit=1GiB", 3)] {
+        assert_eq!(bench.call(&["gate", "--from", "report.json", "--max", limit]).status, status);
+    }
 }
 
 fn the_cgroup_is_removed_and_never_looser_than_the_callers(bench: &Bench) {

@@ -7,7 +7,7 @@ use super::usage::{Gauge, Peak, PerPeak, RESIDENT_PEAKS, Usage, VIRTUAL_PEAKS};
 use super::{Circumstances, Model, Moment};
 use crate::event::{Counter, Doubt, FileKind, Loss, Scope};
 use crate::metric::{Measurement, Metric, Metrics, Quality, count};
-use crate::profile::AT_END;
+use crate::profile::{AT_END, OomKill};
 
 /// What the metrics are made of.
 pub struct Totals<'a> {
@@ -92,6 +92,9 @@ impl Model {
             suggested_limit(peaks[Metric::PeakFootprint].bytes, self.most_threads),
         );
         limit.doubt(Quality::Approximate, &"a formula, not a proof; `tracer fit` proves a limit".into(), None);
+        if !self.oom_kills.is_empty() {
+            limit.doubt(Quality::Incomplete, &OomKill::DOUBT.into(), None);
+        }
         metrics.insert(Metric::SuggestedLimit, limit);
 
         // What one process lacks leaves the tree's figure a lower bound, unless every process lacks it.

@@ -94,3 +94,8 @@ pub struct OomKill {
     /// The ids of the processes with the most memory at that moment, largest first, with their own footprints.
     pub holders: Vec<(u32, u64)>,
 }
+
+impl OomKill {
+    /// Why no limit follows from a trace that has one.
+    pub const DOUBT: &str = "the OOM killer cut the job short; give it more memory, or use `tracer fit`";
+}

@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Blame, Exit, Leak, OomKill, ProbeCost, Process, StartedBy, TopSite};
-use crate::metric::{Metric, Metrics};
+use crate::metric::{Metric, Metrics, Quality};
 
 pub const FORMAT: &str = "tracer-report";
 pub const VERSION: u32 = 1;
@@ -59,6 +59,14 @@ pub struct Report {
 }
 
 impl Report {
+    /// Why `suggested_limit` is not to be used. A lower bound, shown as a limit, would read as "this or more is safe".
+    pub fn why_no_safe_limit(&self) -> Option<&str> {
+        let limit = &self.metrics[&Metric::SuggestedLimit];
+        let doubt =
+            (limit.quality >= Quality::Incomplete).then(|| limit.reason.as_deref().unwrap_or("data is missing"));
+        self.exit.oom_killed.then_some(OomKill::DOUBT).or(doubt)
+    }
+
     pub fn value(&self, metric: Metric) -> Option<u64> {
         self.metrics.get(&metric)?.value
     }

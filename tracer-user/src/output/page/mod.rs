@@ -71,8 +71,15 @@ fn opening(report: &Report) -> (String, String) {
         Some(Trigger::Threshold) => "when it passed the threshold",
         Some(Trigger::OomKill) => "when the OOM killer struck",
         None => {
-            let headline = format!("This job needs {peak}. A safe limit is {limit}.");
-            return (headline, course + " The limit is for a container without swap.");
+            let needs = if report.exit.oom_killed { "needs at least" } else { "needs" };
+            let (advice, note) = match report.why_no_safe_limit() {
+                Some(reason) => (
+                    "No safe limit is known".to_owned(),
+                    format!("No limit follows from this run: {}", printable(reason)),
+                ),
+                None => (format!("A safe limit is {limit}"), "The limit is for a container without swap".to_owned()),
+            };
+            return (format!("This job {needs} {peak}. {advice}."), format!("{course} {note}."));
         }
     };
     (format!("It held {held} {moment}."), course)

@@ -27,12 +27,15 @@ pub fn render(report: &Report) -> String {
     let share = percent(value(Metric::PeakFootprint), machine);
     let mut rows = vec![
         row(
-            "Needs",
+            if report.exit.oom_killed { "Needs at least" } else { "Needs" },
             Metric::PeakFootprint,
             format!("at {}; {share} of this machine's {}", at(Metric::PeakFootprint), size(machine)),
         ),
         more(sum(&report.footprint_parts(Metric::PeakFootprint))),
-        row("Safe limit", Metric::SuggestedLimit, "for a container without swap".to_owned()),
+        match report.why_no_safe_limit() {
+            Some(reason) => ["Safe limit", "unknown", Metric::SuggestedLimit.name(), reason].map(String::from),
+            None => row("Safe limit", Metric::SuggestedLimit, "for a container without swap".to_owned()),
+        },
         row(
             "Anonymous",
             Metric::PeakAnon,
