@@ -15,6 +15,7 @@ const REPORT: &str = include_str!("fixtures/version-1.json");
 pub fn tests() -> Vec<Test> {
     tests![
         [] version_1_opens_whole, a_bad_file_is_refused_with_its_cause, an_input_is_never_overwritten,
+            a_dash_is_stdout,
             every_metric_is_explained, a_narrow_terminal_is_respected;
         [Need::Installed("script")] no_color_is_respected;
         [Need::Installed("go")] pprof_gives_the_same_totals;
@@ -95,6 +96,14 @@ fn an_input_is_never_overwritten(bench: &Bench) {
         assert_eq!(bench.call(&[command, &["--json", "./old.tracer"]].concat()).status, 2);
     }
     assert_eq!(fs::read(bench.path("old.tracer")).unwrap(), RECORDING);
+}
+
+fn a_dash_is_stdout(bench: &Bench) {
+    assert_eq!(json(&replay(bench, &["--json", "-"]))["format"], "tracer-report");
+    assert!(json(&succeeds(bench, &["diff", "old.tracer", "old.tracer", "--json", "-"]))["sites"].is_array());
+    let gate = ["gate", "--from", "old.tracer", "--max", "peak_anon=1G", "--verdict", "-"];
+    assert_eq!(json(&succeeds(bench, &gate))["format"], "tracer-verdict");
+    assert!(!bench.path("-").exists());
 }
 
 fn every_metric_is_explained(bench: &Bench) {

@@ -5,7 +5,7 @@
 
 use std::fs::{File, Metadata};
 use std::io::{self, BufWriter, Write};
-use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
@@ -16,6 +16,8 @@ use tempfile::NamedTempFile;
 
 use super::BadUsage;
 use crate::capture::Caller;
+
+const STDOUT: &str = "-";
 
 pub struct Destination {
     pub path: PathBuf,
@@ -31,6 +33,12 @@ pub struct Destination {
 
 impl Destination {
     pub fn open(path: &Path, caller: &Caller) -> Result<Self> {
+        if path == STDOUT {
+            // Opening /dev/stdout anew would fail for a socket, and for a pipe that is another user's.
+            let file = io::stdout().as_fd().try_clone_to_owned().context("cannot write to stdout")?.into();
+            let (path, caller) = ("/dev/stdout".into(), caller.clone());
+            return Ok(Self { path, file, place: None, caller, placeholder: false, replaceable: false });
+        }
         let opened = caller.with_file_rights(|| match File::create_new(path) {
             Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {
                 Ok((File::options().append(true).create(true).open(path)?, false))
@@ -117,7 +125,8 @@ impl Destination {
 /// Whether it names a descriptor, as `/dev/stdout` does. A file behind one may have other writers, so it is appended to.
 pub fn is_stream(path: &Path) -> bool {
     let lists_descriptors = |folder: &Path| folder.starts_with("/proc") && folder.ends_with("fd");
-    path.parent().is_some_and(|folder| folder == "/dev" || folder == "/dev/fd" || lists_descriptors(folder))
+    path == STDOUT
+        || path.parent().is_some_and(|folder| folder == "/dev" || folder == "/dev/fd" || lists_descriptors(folder))
 }
 
 fn fill(file: &File, contents: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> io::Result<()> {
@@ -176,10 +185,10 @@ mod tests {
 
     #[test]
     fn only_a_descriptor_is_a_stream() {
-        for path in ["/dev/stdout", "/dev/fd/3", "/proc/self/fd/1"] {
+        for path in ["-", "/dev/stdout", "/dev/fd/3", "/proc/self/fd/1"] {
             assert!(is_stream(Path::new(path)), "{path}");
         }
-        for path in ["/dev/shm/a.json", "/proc/1/root/tmp/a.json", "/proc/self/fd/3/a.json", "fd/1"] {
+        for path in ["/dev/shm/a.json", "/proc/1/root/tmp/a.json", "/proc/self/fd/3/a.json", "fd/1", "./-"] {
             assert!(!is_stream(Path::new(path)), "{path}");
         }
     }

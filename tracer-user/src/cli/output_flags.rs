@@ -17,7 +17,7 @@ use crate::profile::{Stored, View};
 #[derive(Args)]
 #[command(next_help_heading = "Outputs")]
 pub struct OutputFlags {
-    /// Write the report as JSON
+    /// Write the report as JSON; for any output, a FILE of - is stdout
     #[arg(long, value_name = "FILE")]
     json: Option<PathBuf>,
     /// Write a recording, from which `tracer report` makes any other output
