@@ -15,10 +15,12 @@ pub fn tests() -> Vec<Test> {
         [Need::AnyBackend] arguments_streams_and_status_pass_through, a_command_that_cannot_start_has_a_shells_status,
             descriptors_signals_limits_and_umask_are_inherited, a_killed_command_still_gets_a_report, each_signal_arrives_once,
             the_job_stops_and_continues, a_terminal_and_its_ctrl_c_reach_the_command, a_closed_pipe_ends_the_command,
-            the_command_runs_on_when_tracer_is_killed, a_full_disk_costs_only_that_output, hostile_text_stays_text;
+            the_command_runs_on_when_tracer_is_killed, a_full_disk_costs_only_that_output, hostile_text_stays_text,
+            an_argument_may_name_an_output_with_nothing_to_lose;
         [Need::Root] under_sudo_the_caller_runs_the_command, under_sudo_outputs_have_the_callers_rights,
             figures_and_pids_hold_in_a_pid_namespace;
-        [] an_unwritable_output_fails_before_the_command_starts, bad_usage_is_explained, the_schema_in_the_docs_is_current;
+        [] an_unwritable_output_fails_before_the_command_starts, no_output_replaces_a_file_of_the_command,
+            bad_usage_is_explained, the_schema_in_the_docs_is_current;
     ]
 }
 
@@ -31,6 +33,12 @@ fn arguments_streams_and_status_pass_through(bench: &Bench) {
     assert!(run.stderr.contains("own\n") && run.stderr.contains("peak_footprint"));
     assert_eq!(run.report["exit"], serde_json::json!({"code": 7, "signal": null, "oom_killed": false}));
     assert_eq!(run.report["processes"][0]["command"], run.report["command"]);
+}
+
+fn an_argument_may_name_an_output_with_nothing_to_lose(bench: &Bench) {
+    bench.run(&["--csv", "/dev/null"], &["echo", "report.json", "/dev/null"]);
+    let run = bench.call(&["run", "--json", "-", "--", "echo", "-", "/dev/stdout"]);
+    assert!(run.stdout.starts_with("- /dev/stdout\n{") && !bench.path("-").exists(), "{}", run.stderr);
 }
 
 fn a_command_that_cannot_start_has_a_shells_status(bench: &Bench) {
@@ -185,6 +193,26 @@ fn an_unwritable_output_fails_before_the_command_starts(bench: &Bench) {
     let run = bench.call(&["run", "--json", "missing/report.json", "--", "echo", "ran"]);
     assert_eq!((run.status, run.stdout.as_str()), (125, ""));
     assert!(run.stderr.contains("cannot write missing/report.json"), "{}", run.stderr);
+}
+
+fn no_output_replaces_a_file_of_the_command(bench: &Bench) {
+    bench.write("job", "touch ran");
+    bench.tool("chmod", &["a+rwx", "job"]);
+    let outputs = [
+        ("run --record", 125),
+        ("fit --json", 2),
+        ("gate --max peak_anon=1G --json", 2),
+        ("gate --max peak_anon=1G --junit", 2),
+    ];
+    let path = format!("{}:{}", bench.path("").display(), std::env::var("PATH").unwrap());
+    for (flags, status) in outputs {
+        for command in ["./job", "job", "sh job", "true --input=./job"] {
+            let line = format!("{flags} job -- {command}");
+            let run = Started::new(bench.tracer(&line.split(' ').collect::<Vec<_>>()).env("PATH", &path)).finish();
+            assert!(run.status == status && run.stderr.contains("its own file"), "{line}: {}", run.stderr);
+        }
+    }
+    assert!(bench.read("job") == "touch ran" && !bench.path("ran").exists());
 }
 
 fn bad_usage_is_explained(bench: &Bench) {

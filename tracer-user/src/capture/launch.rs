@@ -1,10 +1,11 @@
 //! Starting the command: a child that waits until tracer is ready, and then becomes the command.
 
-use std::ffi::{CString, OsString};
+use std::ffi::{CString, OsStr, OsString};
 use std::fmt;
 use std::io::{PipeReader, PipeWriter, Read, Write};
 use std::os::fd::{AsRawFd, BorrowedFd};
 use std::os::unix::ffi::OsStringExt;
+use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use nix::errno::Errno;
@@ -25,6 +26,22 @@ impl Command {
     pub fn text(&self) -> Vec<String> {
         self.arguments.iter().map(|argument| argument.to_string_lossy().into_owned()).collect()
     }
+
+    /// The existing files that its first word may stand for.
+    pub fn programs(&self) -> impl Iterator<Item = PathBuf> {
+        self.arguments.first().into_iter().flat_map(|name| programs(name))
+    }
+}
+
+/// Where `execvp` would find something of this name.
+fn programs(name: &OsStr) -> Vec<PathBuf> {
+    let mut paths = if name.as_encoded_bytes().contains(&b'/') {
+        vec![name.into()]
+    } else {
+        std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default()).map(|folder| folder.join(name)).collect()
+    };
+    paths.retain(|path: &PathBuf| path.exists());
+    paths
 }
 
 /// The command never started.
@@ -158,10 +175,6 @@ impl Drop for Waiting {
     }
 }
 
-fn is_on_path(name: &str) -> bool {
-    std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default()).any(|folder| folder.join(name).exists())
-}
-
 impl Running {
     /// To be called once the child has ended: whether it got as far as the command.
     pub fn started(mut self) -> Result<(), LaunchError> {
@@ -171,7 +184,7 @@ impl Running {
             Ok(FILTER_REFUSED) => Err(LaunchError::FilterRefused),
             Ok(libc::ENOENT) => Err(LaunchError::NotFound(self.name)),
             // One folder on PATH that the caller may not search is enough for this error.
-            Ok(libc::EACCES) if !self.name.contains('/') && !is_on_path(&self.name) => {
+            Ok(libc::EACCES) if !self.name.contains('/') && programs(self.name.as_ref()).is_empty() => {
                 Err(LaunchError::NotFound(self.name))
             }
             Ok(cause) => Err(LaunchError::NotExecutable(self.name, Errno::from_raw(cause))),

@@ -3,9 +3,11 @@
 //! Links are followed only then. Afterwards the target may have planted one, so whatever needs the path goes by a
 //! [`Place`].
 
+use std::ffi::OsStr;
 use std::fs::{File, Metadata};
 use std::io::{self, BufWriter, Write};
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
@@ -15,7 +17,7 @@ use nix::fcntl::{AT_FDCWD, OFlag, OpenHow, ResolveFlag, openat2};
 use tempfile::NamedTempFile;
 
 use super::BadUsage;
-use crate::capture::Caller;
+use crate::capture::{Caller, Command};
 
 const STDOUT: &str = "-";
 
@@ -76,9 +78,21 @@ impl Destination {
     pub fn spare(&self, input: &Path) -> Result<()> {
         ensure!(
             !self.is(input),
-            BadUsage(format!("an output would replace {}; give it its own file", input.display()))
+            BadUsage(format!("an output would replace the input {}; give the output its own file", input.display()))
         );
         Ok(())
+    }
+
+    /// Refuses to write over the command's program, or over a file that an argument names, alone or after a `=`.
+    pub fn spare_command(&self, command: &Command) -> Result<()> {
+        // A stream is appended to, and a new or empty file has nothing to lose.
+        if is_stream(&self.path) || !self.file.metadata().is_ok_and(|found| found.is_file() && found.len() > 0) {
+            return Ok(());
+        }
+        let words = command.arguments.iter().skip(1).map(|word| word.as_bytes());
+        let values = words.clone().filter_map(|word| word.splitn(2, |&byte| byte == b'=').nth(1));
+        let named = words.chain(values).map(|word| PathBuf::from(OsStr::from_bytes(word)));
+        self.caller.with_file_rights(|| Ok(command.programs().chain(named).try_for_each(|input| self.spare(&input))))?
     }
 
     pub fn is_stdout(&self) -> bool {

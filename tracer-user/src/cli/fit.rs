@@ -46,6 +46,7 @@ fn parse_timeout(text: &str) -> Result<Duration> {
 pub fn execute(Arguments { runs, timeout, json, as_root, command }: Arguments) -> Result<i32> {
     let command = Command { arguments: command, caller: Caller::detect(as_root)? };
     let json = json.map(|path| Destination::open(&path, &command.caller)).transpose()?;
+    json.iter().try_for_each(|file| file.spare_command(&command))?;
     let highest_bytes = capture::check_limits_work(1 << 60)?;
     say(&format!(
         "tracer: fit will run the command many times, about {}, and the kernel will kill some runs halfway.\n\

@@ -9,7 +9,7 @@ use anyhow::{Error, Result};
 use super::destination::Destination;
 use super::formats::Format;
 use super::{complain, print, say};
-use crate::capture::{Observer, Target};
+use crate::capture::{Command, Observer, Target};
 use crate::metric::Metric;
 use crate::output::summary;
 use crate::output::terminal::Terminal;
@@ -97,6 +97,11 @@ impl Outputs {
     /// Refuses to write over an input.
     pub fn spare(&self, input: &Path) -> Result<()> {
         self.files.iter().try_for_each(|(file, _)| file.spare(input))
+    }
+
+    /// Refuses to write over a file of the command's.
+    pub fn spare_command(&self, command: &Command) -> Result<()> {
+        self.files.iter().try_for_each(|(file, _)| file.spare_command(command))
     }
 
     /// Unless a file goes there.

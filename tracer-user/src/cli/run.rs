@@ -24,6 +24,7 @@ pub struct Arguments {
 pub fn execute(arguments: Arguments) -> Result<i32> {
     let (command, options) = arguments.launching.prepare(&arguments.tracing)?;
     let mut outputs = arguments.outputs.open(&command.caller, &options)?;
+    outputs.spare_command(&command)?;
     let mut saver = arguments.saving.open(&command.caller, Mode::Run)?;
     let mut observers: Vec<&mut dyn Observer> = vec![&mut outputs, &mut saver];
     let profile = capture::run(&command, &options, &mut observers)?;

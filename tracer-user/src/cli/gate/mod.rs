@@ -66,7 +66,8 @@ pub fn execute(arguments: Arguments) -> Result<i32> {
         Some(barest) => outputs.open_for(caller, barest)?,
         None => outputs.open(caller, &options)?,
     };
-    let verdict_files = verdict.open(caller)?;
+    outputs.spare_command(&command)?;
+    let verdict_files = verdict.open(&command)?;
     let new_baseline = BaselineFile::open(&limits, &stored, caller)?;
     distinct::check(&given).map_err(bad_usage)?;
     let measured = if stored.is_empty() { measure(&command, &options, runs, &given, &mut outputs) } else { Ok(stored) };

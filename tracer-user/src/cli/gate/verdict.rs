@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
-use crate::capture::Caller;
+use crate::capture::Command;
 use crate::cli::destination::Destination;
 use crate::cli::say;
 use crate::compare::gate::Verdict;
@@ -44,7 +44,7 @@ pub struct VerdictFiles {
 }
 
 impl VerdictFlags {
-    pub fn open(self, caller: &Caller) -> Result<VerdictFiles> {
+    pub fn open(self, command: &Command) -> Result<VerdictFiles> {
         let formats: [(_, Format); _] = [
             (self.verdict, |verdict, _, out| json::write(verdict, out)),
             (self.junit, junit::write),
@@ -53,7 +53,11 @@ impl VerdictFlags {
             (self.github_benchmark, benchmark::write_github),
         ];
         let asked = formats.into_iter().filter_map(|(path, format)| Some((path?, format)));
-        let files = asked.map(|(path, format)| Ok((Destination::open(&path, caller)?, format)));
+        let files = asked.map(|(path, format)| {
+            let file = Destination::open(&path, &command.caller)?;
+            file.spare_command(command)?;
+            Ok((file, format))
+        });
         Ok(VerdictFiles { name: self.name, files: files.collect::<Result<_>>()? })
     }
 }
