@@ -48,6 +48,12 @@ fn a_command_that_cannot_start_has_a_shells_status(bench: &Bench) {
     assert_eq!(bench.call(&["run", "--json", "new.json", "--", "no-such-command"]).status, 127);
     assert_eq!(bench.call(&["run", "--json", "old.json", "--", "./plain"]).status, 126);
     assert!(!bench.path("new.json").exists() && bench.read("old.json") == "earlier");
+    for (name, fix) in
+        [("plain", "write ./plain"), ("sh plain", "leave out the quotes"), ("HOME=/a b", "env NAME=VALUE")]
+    {
+        let run = bench.call(&["run", name, "true"]);
+        assert!(run.status == 127 && run.stderr.contains(fix), "{name}: {}", run.stderr);
+    }
 }
 
 fn descriptors_signals_limits_and_umask_are_inherited(bench: &Bench) {
@@ -216,7 +222,11 @@ fn no_output_replaces_a_file_of_the_command(bench: &Bench) {
 }
 
 fn bad_usage_is_explained(bench: &Bench) {
-    let cases: [(&[&str], i32, &str); 5] = [
+    let cases: [(&[&str], i32, &str); 9] = [
+        (&["./job", "two words"], 2, "tracer run -- ./job 'two words'"),
+        (&["1234"], 2, "tracer attach --pid 1234"),
+        (&["attach", "1234"], 2, "tracer attach --pid 1234"),
+        (&["attach", "nginx"], 2, "name a process with --pid"),
         (&["run", "--memory-limit", "512", "--", "true"], 125, "mind the unit"),
         (&["run", "--metric", "peak_swap", "--", "true"], 125, "peak_swap has no stacks"),
         (&["run", "--json", "same", "--folded", "./same", "--", "true"], 125, "give each its own file"),
@@ -227,6 +237,8 @@ fn bad_usage_is_explained(bench: &Bench) {
         let run = bench.call(arguments);
         assert!(run.status == status && run.stderr.contains(message), "{arguments:?}: {}: {}", run.status, run.stderr);
     }
+    assert!(!bench.call(&["atach"]).stderr.contains("tracer run"));
+    assert!(bench.call(&["run", "--help"]).stdout.contains("faults"), "--no-heap has a cost");
 }
 
 fn the_schema_in_the_docs_is_current(bench: &Bench) {

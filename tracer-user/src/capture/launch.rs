@@ -5,7 +5,7 @@ use std::fmt;
 use std::io::{PipeReader, PipeWriter, Read, Write};
 use std::os::fd::{AsRawFd, BorrowedFd};
 use std::os::unix::ffi::OsStringExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use nix::errno::Errno;
@@ -69,14 +69,10 @@ impl LaunchError {
 impl fmt::Display for LaunchError {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         match self {
-            Self::NotFound(name) if !name.contains('/') && std::env::var_os("SUDO_UID").is_some() => write!(
-                formatter,
-                "{name:?} was not found. sudo resets PATH; to keep yours, run: sudo env \"PATH=$PATH\" tracer ..."
-            ),
-            Self::NotFound(name) if std::path::Path::new(name).is_file() && name.contains('/') => {
+            Self::NotFound(name) if programs(name.as_ref()).iter().any(|path| path.is_file()) => {
                 write!(formatter, "the interpreter of {name:?} was not found; check its #! line and its line endings")
             }
-            Self::NotFound(name) => write!(formatter, "{name:?} was not found; check the name and PATH"),
+            Self::NotFound(name) => write!(formatter, "{name:?} was not found; {}", how_to_find(name)),
             Self::NotExecutable(name, cause) => {
                 write!(formatter, "cannot run {name:?}: {}; check that it is an executable file", cause.desc())
             }
@@ -87,6 +83,24 @@ impl fmt::Display for LaunchError {
 }
 
 impl std::error::Error for LaunchError {}
+
+/// What the name itself gives away comes before sudo, which is in use for most runs.
+fn how_to_find(name: &str) -> String {
+    let is_variable = |word: &str| !word.is_empty() && word.chars().all(|it| it.is_ascii_alphanumeric() || it == '_');
+    if Path::new(name).is_file() {
+        format!("for the file in this folder, write ./{name}, or put its interpreter before it")
+    } else if name.split_once('=').is_some_and(|(start, _)| is_variable(start)) {
+        "no shell reads the command, so set a variable with: env NAME=VALUE COMMAND".to_owned()
+    } else if name.contains(char::is_whitespace) {
+        "if it is a whole command line, leave out the quotes, or put sh -c before them".to_owned()
+    } else if name.contains('/') {
+        "check the path".to_owned()
+    } else if std::env::var_os("SUDO_UID").is_some() {
+        "sudo resets PATH, so to keep yours, run: sudo env \"PATH=$PATH\" tracer ...".to_owned()
+    } else {
+        "check the name and PATH".to_owned()
+    }
+}
 
 /// A child that has not run the command yet. If this is dropped, it never will.
 pub struct Waiting {

@@ -17,6 +17,7 @@ mod report;
 mod run;
 mod saving;
 mod target;
+mod tips;
 
 use std::io::Write;
 use std::path::Path;
@@ -88,11 +89,9 @@ fn bad_usage(error: anyhow::Error) -> BadUsage {
 }
 
 pub fn main() -> ExitCode {
+    let words: Vec<_> = std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned()).collect();
     // Any lower status from `run` could be the command's own.
-    let is_run = std::env::args_os()
-        .skip(1)
-        .find(|word| !word.as_encoded_bytes().starts_with(b"-"))
-        .is_some_and(|word| word == "run");
+    let is_run = words.iter().find(|word| !word.starts_with('-')).is_some_and(|word| word == "run");
     let usage_status = if is_run { TRACER_FAILED } else { BAD_USAGE };
     let status = match Arguments::try_parse() {
         Ok(arguments) => execute(arguments).unwrap_or_else(|error| {
@@ -100,7 +99,8 @@ pub fn main() -> ExitCode {
             let otherwise = if error.is::<BadUsage>() { usage_status } else { TRACER_FAILED };
             error.downcast_ref().map_or(otherwise, LaunchError::status)
         }),
-        Err(error) => {
+        Err(mut error) => {
+            tips::add(&mut error, &words);
             let _ = error.print();
             if error.use_stderr() { usage_status } else { 0 }
         }

@@ -17,7 +17,7 @@ pub struct Tracing {
     /// How to trace
     #[arg(long, value_enum, ignore_case = true, default_value = "auto")]
     backend: BackendChoice,
-    /// Place no probes on the allocator: the same totals at almost no cost, but no heap figures
+    /// Place no probes on the allocator: the same totals and no heap figures, at a cost that follows page faults, not heap calls
     #[arg(long)]
     pub no_heap: bool,
     /// Take no call stacks

@@ -1,0 +1,38 @@
+//! The line to type instead, for mistakes that the parser can only call unexpected.
+
+use clap::error::{ContextKind, ContextValue, Error, ErrorKind};
+
+use crate::capture::{Caller, Command};
+use crate::output::text::{command_line, printable};
+
+/// `words` are tracer's arguments.
+pub fn add(error: &mut Error, words: &[String]) {
+    if let Some(tip) = tip(error, words) {
+        error.insert(ContextKind::Suggested, ContextValue::StyledStrs(vec![printable(&tip).into()]));
+    }
+}
+
+fn tip(error: &Error, words: &[String]) -> Option<String> {
+    let stray = error.get(ContextKind::InvalidSubcommand).or(error.get(ContextKind::InvalidArg))?.to_string();
+    let first = words.iter().position(|word| !word.starts_with('-'))?;
+    let is_number = stray.parse::<u32>().is_ok();
+    let has_target = words.iter().any(|word| ["-p", "--pid", "--cgroup"].iter().any(|flag| word.starts_with(flag)));
+    let by_pid = || format!("to trace that process, use: tracer attach --pid {stray}");
+    match error.kind() {
+        ErrorKind::InvalidSubcommand if words[first] == stray && is_number => Some(by_pid()),
+        ErrorKind::InvalidSubcommand if words[first] == stray => {
+            let command = Command { arguments: vec![stray.into()], caller: Caller::default() };
+            let is_typo = error.get(ContextKind::SuggestedSubcommand).is_some() && command.programs().next().is_none();
+            (!is_typo).then(|| format!("to trace a command, use: tracer run -- {}", command_line(&words[first..])))
+        }
+        ErrorKind::UnknownArgument if words[first] == "attach" && !has_target && !stray.starts_with('-') => {
+            Some(if is_number {
+                by_pid()
+            } else {
+                "name a process with --pid PID, or a cgroup with --cgroup PATH; `tracer run` starts a command"
+                    .to_owned()
+            })
+        }
+        _ => None,
+    }
+}
