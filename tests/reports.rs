@@ -15,7 +15,7 @@ const REPORT: &str = include_str!("fixtures/version-1.json");
 pub fn tests() -> Vec<Test> {
     tests![
         [] version_1_opens_whole, a_bad_file_is_refused_with_its_cause, an_input_is_never_overwritten,
-            a_dash_is_stdout,
+            a_dash_is_stdout, anonymous_memory_is_not_shown_as_part_of_a_reservation,
             every_metric_is_explained, a_narrow_terminal_is_respected;
         [Need::Installed("script")] no_color_is_respected;
         [Need::Installed("go")] pprof_gives_the_same_totals;
@@ -111,6 +111,15 @@ fn every_metric_is_explained(bench: &Bench) {
     for metric in json(REPORT)["metrics"].as_object().unwrap().keys() {
         assert!(list.contains(metric) && succeeds(bench, &["explain", metric]).contains("Leaves out"), "{metric}");
     }
+}
+
+fn anonymous_memory_is_not_shown_as_part_of_a_reservation(bench: &Bench) {
+    let summary = replay(bench, &[]);
+    let row = |metric| summary.lines().find(|line| line.contains(metric)).unwrap();
+    assert!(
+        row("peak_anon").ends_with("copies of file pages") && row("peak_virtual").contains("maps no file"),
+        "{summary}"
+    );
 }
 
 fn a_narrow_terminal_is_respected(bench: &Bench) {

@@ -99,7 +99,8 @@ metrics! {
     }
     PeakVirtualAnon "peak_virtual_anon" Bytes {
         counts: "Accessible anonymous mappings, private or shared and touched or not, with brk and stacks.",
-        leaves_out: "PROT_NONE reservations.",
+        leaves_out: "PROT_NONE reservations. Written pages of private file mappings, such as the data of libraries, so \
+            peak_anon can be larger.",
         method: FROM_CALLS,
     }
     PeakVirtualFile "peak_virtual_file" Bytes {

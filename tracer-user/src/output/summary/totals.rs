@@ -36,15 +36,7 @@ pub fn render(report: &Report) -> String {
             Some(reason) => ["Safe limit", "unknown", Metric::SuggestedLimit.name(), reason].map(String::from),
             None => row("Safe limit", Metric::SuggestedLimit, "for a container without swap".to_owned()),
         },
-        row(
-            "Anonymous",
-            Metric::PeakAnon,
-            format!(
-                "touched; reserved: {} of anonymous mappings, {} in all",
-                text(Metric::PeakVirtualAnon),
-                text(Metric::PeakVirtual)
-            ),
-        ),
+        row("Anonymous", Metric::PeakAnon, "heaps, stacks, and private copies of file pages".to_owned()),
         row("File-backed", Metric::PeakFile, "the kernel can reclaim it, so it is not needed".to_owned()),
     ];
     if report.trigger.is_some() || report.settings.mode == Mode::Attach {
@@ -71,6 +63,9 @@ pub fn render(report: &Report) -> String {
         ("shared", resident.shmem_bytes),
     ]);
     rows.push(row("Resident", Metric::PeakRss, format!("as top counts it: {resident}")));
+    // `peak_anon` can be above `peak_virtual_anon`, since a library's written data lies in a mapping of its file.
+    let fileless = text(Metric::PeakVirtualAnon);
+    rows.push(row("Reserved", Metric::PeakVirtual, format!("touched or not; {fileless} is usable and maps no file")));
     if report.value(Metric::PeakHeap).is_none() {
         rows.push(row(
             "Heap",
