@@ -52,7 +52,7 @@ pub fn install<'a>(packages: impl IntoIterator<Item = &'a str>) -> Result<()> {
 }
 
 fn as_root(words: &[&str]) -> Result<Command> {
-    let mut command = Command::new(if shell::is_root()? { "env" } else { "sudo" });
+    let mut command = Command::new(if shell::is_root() { "env" } else { "sudo" });
     command.args(words);
     Ok(command)
 }

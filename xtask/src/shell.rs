@@ -38,6 +38,6 @@ pub fn is_installed(program: &str) -> bool {
     std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default()).any(|folder| folder.join(program).is_file())
 }
 
-pub fn is_root() -> Result<bool> {
-    Ok(output(Command::new("id").arg("-u"))?.trim() == "0")
+pub fn is_root() -> bool {
+    nix::unistd::geteuid().is_root()
 }

@@ -11,7 +11,7 @@ use crate::shell::{self, cargo};
 const PACKAGES: &str = include_str!("../../tests/packages.txt");
 
 pub fn run(no_sudo: bool, filter: Option<String>) -> Result<()> {
-    let is_root = shell::is_root()?;
+    let is_root = shell::is_root();
     let sudo = !is_root && !no_sudo && Command::new("sudo").arg("-v").status().is_ok_and(|status| status.success());
     if is_root || sudo {
         apt::install(PACKAGES.lines().filter(|line| !line.starts_with('#')))?;

@@ -8,10 +8,9 @@ use crate::event::{Counter, Scope, StackId};
 use crate::metric::{Metric, Quality};
 use crate::profile::{
     Backend, CallTreeBuilder, Composition, Detail, Exit, FORMAT, NodeId, ProbeCost, Profile, Report, Settings, System,
-    VERSION, View,
+    VERSION,
 };
 
-const TOP_SITES: usize = 20;
 const PEAKS_WITH_PARTS: [Metric; 6] =
     [Metric::PeakFootprint, Metric::PeakRss, Metric::PeakAnon, Metric::PeakFile, Metric::PeakShmem, Metric::PeakSwap];
 
@@ -107,8 +106,7 @@ impl Model {
             profile.renumber_processes();
         } else if around.settings.stacks {
             let listed = Metric::ALL.iter().filter(|it| it.has_stacks() && profile.report.value(**it).is_some());
-            let top = |metric| profile.top_sites(View { metric, blame: around.settings.blame }, TOP_SITES);
-            profile.report.top_sites = listed.map(|&metric| (metric, top(metric))).collect();
+            profile.list_top_sites(listed.copied().collect());
         }
         profile.report.leaks = profile.find_leaks();
         profile.report.warnings = warnings::about(&profile, &self.runtimes);

@@ -84,7 +84,7 @@ pub struct Plan {
 }
 
 pub fn run(plan: &Plan) -> Result<()> {
-    ensure!(shell::is_root()?, "the benchmark needs root: sudo env \"PATH=$PATH\" cargo xtask bench");
+    ensure!(shell::is_root(), "the benchmark needs root: sudo env \"PATH=$PATH\" cargo xtask bench");
     if plan.tracer.is_none() {
         shell::run(&mut cargo(&["build", "--locked", "--release", "--package=tracer"]))?;
     }
