@@ -12,6 +12,13 @@ use crate::shell::{self, cargo};
 
 const COMMITTED: &str = "tracer-user/tracer.bpf.o";
 const TARGET: &str = "bpfel-unknown-none";
+const FLAGS: [&str; 4] = [
+    r#"--cfg=bpf_target_arch="x86_64""#,
+    "-Clink-arg=--btf",
+    "-Ctarget-cpu=v3",
+    // Otherwise every struct that is cleared or moved takes a loop over its bytes.
+    "-Clink-arg=--disable-expand-memcpy-in-order",
+];
 const SET_UP: &str = "docs/development.md says how to set up the BPF toolchain";
 
 pub fn build(check: bool) -> Result<()> {
@@ -39,8 +46,7 @@ fn for_bpf(action: &str) -> Result<Command> {
     let library = sysroot.join("lib/rustlib/src");
     ensure!(library.exists(), "Rust's source is missing; {SET_UP}");
     ensure!(shell::is_installed("bpf-linker"), "bpf-linker is missing; {SET_UP}");
-    let mut flags =
-        [r#"--cfg=bpf_target_arch="x86_64""#, "-Clink-arg=--btf", "-Ctarget-cpu=v3"].map(String::from).to_vec();
+    let mut flags = FLAGS.map(String::from).to_vec();
     // BTF names source files, and nothing about the building machine belongs in the object.
     let home =
         std::env::var_os("CARGO_HOME").map(PathBuf::from).or(std::env::home_dir().map(|home| home.join(".cargo")));

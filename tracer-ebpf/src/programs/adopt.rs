@@ -73,7 +73,7 @@ fn consider(task: u64) -> Option<()> {
     let parent = field!(field!(task, task_real_parent), task_tgid, u32);
     send_task(change::FOUND, task, thread, parent, file::announce(field!(mm, mm_exe_file), true));
     if new {
-        resident::send_first_levels(mm, space);
+        resident::send_first_levels(space);
     }
     None
 }

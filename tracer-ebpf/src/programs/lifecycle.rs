@@ -86,7 +86,7 @@ pub fn task_newtask(context: BtfTracePointContext) {
     python::inherit(parent.space, thread.space);
     charge::send_total(counter::ANON, 0, 0);
     send_task(change::FORK, task, thread, creator, 0);
-    resident::send_first_levels(thread.mm, space);
+    resident::send_first_levels(space);
 }
 
 #[btf_tracepoint(function = "sched_process_exec")]
@@ -113,7 +113,7 @@ pub fn process_exec(_: BtfTracePointContext) {
     charge::send_total(counter::ANON, 0, 0);
     send_task(change::EXEC, task, thread, 0, program);
     regions::send_all(mm, thread.space);
-    resident::send_first_levels(mm, space);
+    resident::send_first_levels(space);
     // The collector must open the program while it exists, and announce an interpreter before that runs any code.
     ring::wake();
 }

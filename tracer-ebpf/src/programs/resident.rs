@@ -10,7 +10,7 @@ use tracer_ebpf::state::MAX_CPUS;
 use crate::kernel::{
     PAGE, UserRegisters, at, cpu, current, entry, field, load, now, read, repeat, setting, swap, totals, untracked,
 };
-use crate::tree::{self, CounterCache, Space, role};
+use crate::tree::{self, CounterCache, Space, Thread, role};
 use crate::{lifecycle, ring, touch};
 
 /// Any per-CPU allocation shows how far each CPU's copy lies from the per-CPU pointer.
@@ -41,8 +41,23 @@ fn slot(slots: u64, cpu: u32) -> i64 {
 }
 
 struct Sum {
+    counter: u64,
     slots: u64,
+    count: i64,
+    /// Of the slots.
     total: i64,
+    /// No slot moved into the count meanwhile.
+    is_steady: u64,
+}
+
+extern "C" fn try_sum(_: u64, sum: &mut Sum) -> u64 {
+    // `percpu_counter_add_batch` moves a slot into the count under the lock, which is the first field.
+    let locked = read::<u32>(sum.counter) != 0;
+    sum.total = 0;
+    repeat(setting!(cpus), add_slot, sum);
+    let before = core::mem::replace(&mut sum.count, field!(sum.counter, counter_count, i64));
+    sum.is_steady = u64::from(!locked && before == sum.count);
+    u64::from(sum.is_steady != 0)
 }
 
 extern "C" fn add_slot(cpu: u64, sum: &mut Sum) -> u64 {
@@ -53,11 +68,14 @@ extern "C" fn add_slot(cpu: u64, sum: &mut Sum) -> u64 {
 /// The exact value of the kernel's counter at `counter`: its shared count plus every CPU's slot.
 #[inline(never)]
 fn pages(counter: u64, cache: &mut CounterCache) -> u64 {
-    let mut count = field!(counter, counter_count, i64);
+    let count = field!(counter, counter_count, i64);
     if setting!(layout.counter_slots) == 0 {
         return count.max(0) as u64;
     }
-    let (slots, cpu) = (field!(counter, counter_slots), cpu());
+    if cache.slots == 0 {
+        cache.slots = field!(counter, counter_slots);
+    }
+    let (slots, cpu) = (load(&cache.slots), cpu());
     let tag = |count: i64| (count as u64) << 45 | u64::from(cpu + 1) << 32;
     // A change on another CPU comes with its own call here, and a slot that spills changes the count.
     let cached = load(&cache.tagged_rest);
@@ -65,28 +83,22 @@ fn pages(counter: u64, cache: &mut CounterCache) -> u64 {
         return (count + i64::from(cached as i32) + slot(slots, cpu)).max(0) as u64;
     }
     swap(&mut cache.last_cpu, cpu.into());
-    let mut sum = Sum { slots, total: 0 };
-    for _ in 0..3 {
-        // `percpu_counter_add_batch` moves a slot into the count under the lock, which is the first field.
-        let locked = read::<u32>(counter) != 0;
-        sum.total = 0;
-        repeat(setting!(cpus), add_slot, &mut sum);
-        let before = core::mem::replace(&mut count, field!(counter, counter_count, i64));
-        if !locked && before == count {
-            cache.tagged_rest = tag(count) | u64::from((sum.total - slot(slots, cpu)) as u32);
-            break;
-        }
+    let mut sum = Sum { counter, slots, count, total: 0, is_steady: 0 };
+    repeat(3, try_sum, &mut sum);
+    if sum.is_steady != 0 {
+        cache.tagged_rest = tag(sum.count) | u64::from((sum.total - slot(slots, cpu)) as u32);
     }
-    (count + sum.total).max(0) as u64
+    (sum.count + sum.total).max(0) as u64
 }
 
 #[inline(always)]
-fn counter_pages(mm: u64, member: u8, space: &mut Space) -> u64 {
-    let counter = at!(mm, mm_rss) + u64::from(member) * u64::from(setting!(layout.rss_stride));
+fn counter_pages(member: u8, space: &mut Space) -> u64 {
+    let counter = at!(space.mm, mm_rss) + u64::from(member) * u64::from(setting!(layout.rss_stride));
     pages(counter, &mut space.counters[usize::from(member) % 4])
 }
 
 /// Why a level changed.
+#[derive(Clone, Copy)]
 struct Origin {
     cause: u64,
     address: u64,
@@ -95,24 +107,21 @@ struct Origin {
 
 /// Sends one counter, and returns by how many pages it rose.
 #[inline(never)]
-fn send_level(mm: u64, member: u8, space: &mut Space, origin: &Origin) -> u64 {
-    let mut level = u64::MAX;
+fn send_level(member: u8, space: &mut Space, origin: &Origin) -> u64 {
     let time = now();
-    ring::send(class::LEVELS, kind::LEVEL, member, space.id as u32, |header| {
-        level = counter_pages(mm, member, space);
-        let Origin { cause, address, stack } = *origin;
-        Level {
+    let place = ring::reserve(class::LEVELS);
+    let level = counter_pages(member, space);
+    if let Some(place) = place {
+        let (Origin { cause, address, stack }, page_table_pages) = (*origin, page_table_pages(space.mm));
+        place.send(kind::LEVEL, member, space.id as u32, |header| Level {
             header,
             cause: cause as u32,
-            page_table_pages: page_table_pages(mm),
+            page_table_pages,
             time,
             pages: level,
             address,
             stack,
-        }
-    });
-    if level == u64::MAX {
-        level = counter_pages(mm, member, space);
+        });
     }
     let index = usize::from(member) % 4;
     if level > totals().highest_pages[index] {
@@ -126,15 +135,15 @@ fn page_table_pages(mm: u64) -> u32 {
     (field!(mm, mm_page_tables) / PAGE) as u32
 }
 
-extern "C" fn send_first_level(member: u64, (mm, space): &mut (u64, &mut Space)) -> u64 {
-    send_level(*mm, member as u8, space, &Origin { cause: cause::START.into(), address: 0, stack: 0 });
+extern "C" fn send_first_level(member: u64, space: &mut &mut Space) -> u64 {
+    send_level(member as u8, space, &Origin { cause: cause::START.into(), address: 0, stack: 0 });
     0
 }
 
 #[inline(always)]
-pub fn send_first_levels(mm: u64, space: &mut Space) {
-    let id = space.id as u32;
-    repeat(4, send_first_level, &mut (mm, space));
+pub fn send_first_levels(mut space: &mut Space) {
+    let (id, mm) = (space.id as u32, space.mm);
+    repeat(4, send_first_level, &mut space);
     if setting!(layout.mm_hugetlb) != 0 && field!(mm, mm_hugetlb) != 0 {
         totals().hugetlb_seen = 1;
     }
@@ -156,38 +165,55 @@ pub fn send_hugetlb(mm: u64, space: u32, address: u64) {
 
 #[btf_tracepoint(function = "rss_stat")]
 pub fn rss_stat(context: BtfTracePointContext) {
-    let mm: u64 = context.arg(0);
-    let Some(space) = tree::space(mm) else { return };
-    let (mm, member) = (untracked(mm), context.arg::<u64>(1) as u8 % 4);
+    let Some(space) = tree::space(context.arg(0)) else { return };
+    let member = context.arg::<u64>(1) as u8 % 4;
     let mut origin = Origin { cause: cause::OTHER.into(), address: 0, stack: 0 };
-    let Some(thread) = tree::member() else {
-        if field!(mm, mm_users, u32) != 0 {
-            origin.cause = cause::OUTSIDE.into();
-        } else if let Some(outsider) = tree::enrol(current()) {
-            outsider.role = role::UNDERTAKER;
+    let owner = match tree::member() {
+        Some(thread) => Some(thread).filter(|thread| thread.mm == space.mm),
+        None => {
+            origin.cause = meet_outsider(space).into();
+            None
         }
-        send_level(mm, member, space, &origin);
-        return;
     };
-    if setting!(late_exit) != 0 && thread.mm == mm {
-        lifecycle::report_exit_early(thread);
-    }
-    let own = thread.mm == mm && member != counter::SWAP;
-    let in_syscall = UserRegisters::current().syscall >= 0;
-    if own && thread.fault != 0 && (!in_syscall || thread.fault_in_kernel != 0) {
-        origin.cause = if thread.is_in_allocator() { cause::FAULT_IN_ALLOCATOR } else { cause::FAULT }.into();
-        // The address first: a walk can fault on an absent page, which overwrites it.
-        origin.address = thread.fault;
-        origin.stack = touch::stack(thread);
-    }
-    let rise = send_level(mm, member, space, &origin) as u32;
+    let owner = owner.and_then(|thread| {
+        if setting!(late_exit) != 0 {
+            lifecycle::report_exit_early(thread);
+        }
+        (member != counter::SWAP).then(|| find_fault(thread, &mut origin)).map(|()| thread)
+    });
+    let rise = send_level(member, space, &origin) as u32;
+    let Some(thread) = owner else { return };
     if origin.address != 0 && rise != 0 {
         thread.fault = 0;
         thread.pages_to_sample = thread.pages_to_sample.saturating_sub(rise);
-    } else if own && member == counter::ANON {
+    } else if member == counter::ANON {
         thread.populated_anon += rise;
-    } else if own {
+    } else {
         thread.populated_backed += rise;
+    }
+}
+
+/// A task outside the tree changes a counter. Returns the cause.
+#[inline(always)]
+fn meet_outsider(space: &Space) -> u32 {
+    if field!(space.mm, mm_users, u32) != 0 {
+        return cause::OUTSIDE;
+    }
+    if let Some(outsider) = tree::enrol(current()) {
+        outsider.role = role::UNDERTAKER;
+    }
+    cause::OTHER
+}
+
+/// Fills in `origin` if the thread is handling a fault.
+#[inline(always)]
+fn find_fault(thread: &mut Thread, origin: &mut Origin) {
+    let user = UserRegisters::current();
+    if thread.fault != 0 && (user.syscall < 0 || thread.fault_in_kernel != 0) {
+        origin.cause = if thread.is_in_allocator() { cause::FAULT_IN_ALLOCATOR } else { cause::FAULT }.into();
+        // The address first: a walk can fault on an absent page, which overwrites it.
+        origin.address = thread.fault;
+        origin.stack = touch::stack(thread, user);
     }
 }
 

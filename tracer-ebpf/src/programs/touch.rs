@@ -28,11 +28,11 @@ struct Sample {
 static SAMPLES: Array<Sample> = Array::with_max_entries(PLACES, 0);
 
 #[inline(always)]
-pub fn stack(thread: &mut Thread) -> u64 {
+pub fn stack(thread: &mut Thread, user: &UserRegisters) -> u64 {
     if setting!(stacks) == 0 {
         return 0;
     }
-    let place = place(thread);
+    let place = place(thread, user);
     let Some(sample) = entry(SAMPLES.get_ptr_mut(place as u32 % PLACES)) else { return 0 };
     let known = load(&sample.stack);
     if thread.pages_to_sample == 0 {
@@ -47,13 +47,13 @@ pub fn stack(thread: &mut Thread) -> u64 {
 
 /// The instruction, its caller, the depth of the stack and the part of the address space.
 #[inline(always)]
-fn place(thread: &mut Thread) -> u64 {
+fn place(thread: &mut Thread, user: &UserRegisters) -> u64 {
     let salt = rules::salt(thread.space);
     let region = mix(salt, thread.fault >> REGION_BITS);
     if thread.is_in_allocator() {
         return mix(mix(region, heap::return_address(thread)), thread.call.sp);
     }
-    let user = UserRegisters::current();
+
     let (ip, sp) = (load(&user.ip), load(&user.sp));
     let caller = match rules::cached(salt, ip) {
         Some(rule) if rule.kind == rule_kind::SP => read_user_word(sp.wrapping_add_signed(rule.offset.into()) - 8),

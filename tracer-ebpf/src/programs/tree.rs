@@ -73,11 +73,15 @@ pub struct CounterCache {
     pub last_cpu: u64,
     pub tagged_rest: u64,
     pub pages: u64,
+    /// The counter's per-CPU pointer, or 0 until it has been read.
+    pub slots: u64,
 }
 
 #[repr(C)]
 pub struct Space {
     pub id: u64,
+    /// Its key, as a plain number.
+    pub mm: u64,
     pub counters: [CounterCache; 4],
 }
 
@@ -150,6 +154,7 @@ pub fn add_space(mm: u64) -> Option<&'static mut Space> {
     }
     let space = space(mm)?;
     space.id = add(entry(Some(&raw mut SPACES_MADE))?, 1) + 1;
+    space.mm = mm;
     add(live_spaces(), 1);
     Some(space)
 }
