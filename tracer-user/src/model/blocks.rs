@@ -41,6 +41,11 @@ impl Small {
     fn block(self) -> Block {
         Block { size: self.size.into(), site: self.site }
     }
+
+    /// With its address, given that of its page.
+    fn at(self, base: Address) -> (Address, Block) {
+        (base + u64::from(self.offset), self.block())
+    }
 }
 
 struct Chunk {
@@ -88,14 +93,13 @@ impl Blocks {
         let list = self.small.get(&index).map_or(&[][..], |chunk| &chunk.pages[page]);
         let at = list.partition_point(|small| small.offset < offset);
         let base = address - u64::from(offset);
-        let placed = |small: &Small, base: Address| (base + u64::from(small.offset), small.block());
         let before = match at {
-            0 => base.checked_sub(PAGE).and_then(|base| Some(placed(self.in_page(base).last()?, base))),
-            _ => Some(placed(&list[at - 1], base)),
+            0 => base.checked_sub(PAGE).and_then(|base| Some(self.in_page(base).last()?.at(base))),
+            _ => Some(list[at - 1].at(base)),
         };
         let after = match list.get(at) {
-            None if span.end - base > PAGE => self.in_page(base + PAGE).first().map(|small| placed(small, base + PAGE)),
-            next => next.map(|small| placed(small, base)),
+            None if span.end - base > PAGE => self.in_page(base + PAGE).first().map(|small| small.at(base + PAGE)),
+            next => next.map(|small| small.at(base)),
         };
         let is_in_way = |&(start, other): &(Address, Block)| start < span.end && other.reaches(start, address);
         before.filter(is_in_way).or(after.filter(is_in_way)).map_or(Ok(()), |(start, _)| Err(start))?;
@@ -142,8 +146,25 @@ impl Blocks {
         self.small.get(&index).map_or(&[], |chunk| &chunk.pages[page])
     }
 
+    /// Shows `each` the blocks that reach into the page at `base`.
+    #[inline]
+    pub fn in_page_at(&mut self, base: Address, mut each: impl FnMut(Address, Block)) {
+        let span = base..base + PAGE;
+        if self.check_clear_of_large(&span).is_err() {
+            let large = self.large.range(..span.end).rev().map(|(&address, &block)| (address, block));
+            large.take_while(|&(address, block)| block.reaches(address, base)).for_each(|(at, block)| each(at, block));
+        }
+        if self.small.is_empty() {
+            return;
+        }
+        let before = base.checked_sub(PAGE).and_then(|base| Some(self.in_page(base).last()?.at(base)));
+        let inside = self.in_page(base).iter().map(|small| small.at(base));
+        let before = before.filter(|&(address, block)| block.reaches(address, base));
+        before.into_iter().chain(inside).for_each(|(address, block)| each(address, block));
+    }
+
     /// The blocks that reach into `span`, which is not empty, in no order.
-    pub fn overlapping(&self, span: &Span) -> impl Iterator<Item = (Address, Block)> {
+    fn overlapping(&self, span: &Span) -> impl Iterator<Item = (Address, Block)> {
         let Span { start, end } = *span;
         let large = self.large.range(..end).rev().map(|(&address, &block)| (address, block));
         let near = start.saturating_sub(PAGE)..end;
@@ -168,7 +189,7 @@ impl Chunk {
         bits.take_while(|&bits| bits != 0).flat_map(move |bits| {
             let page = bits.trailing_zeros() as usize;
             let base = index * CHUNK_BYTES + page as u64 * PAGE;
-            self.pages[page].iter().map(move |small| (base + u64::from(small.offset), small.block()))
+            self.pages[page].iter().map(move |small| small.at(base))
         })
     }
 }
@@ -193,6 +214,9 @@ mod tests {
                 let meets = |&(start, other): &(Address, Block)| start < span.end && start + other.size.max(1) > address;
                 let expected: BTreeMap<_, _> = plain.clone().into_iter().filter(meets).collect();
                 prop_assert_eq!(&blocks.overlapping(&span).collect::<BTreeMap<_, _>>(), &expected);
+                let (base, mut in_page) = (address - address % PAGE, BTreeMap::new());
+                blocks.in_page_at(base, |address, block| assert!(in_page.insert(address, block).is_none()));
+                prop_assert_eq!(in_page, blocks.overlapping(&(base..base + PAGE)).collect());
                 prop_assert_eq!(blocks.get(address), plain.get(&address).copied());
                 if !adds {
                     prop_assert_eq!(blocks.remove(address), plain.remove(&address));

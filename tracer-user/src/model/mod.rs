@@ -50,7 +50,7 @@ use crate::event::{
     ThreadKey,
 };
 use crate::metric::Metric;
-use crate::profile::{Composition, OomKill, Sample, StartedBy};
+use crate::profile::{Composition, OomKill, StartedBy};
 
 /// The peaks that stacks of resident memory belong to.
 const STACKED_PEAKS: [Metric; 2] = [Metric::PeakAnon, Metric::PeakRss];
@@ -195,11 +195,7 @@ impl Model {
         self.usage[Gauge::Heap] = self.usage[Gauge::Heap] + after - before;
         self.rows[member.row as usize].peaks[Metric::PeakHeap].observe(after, self.now_ns);
         self.observe(Metric::PeakHeap);
-        self.timeline.record(Sample {
-            at_ns: self.now_ns,
-            heap_bytes: self.usage[Gauge::Heap],
-            ..self.timeline.latest()
-        });
+        self.timeline.record_heap(self.now_ns, self.usage[Gauge::Heap]);
     }
 
     fn set_level(&mut self, id: SpaceId, counter: Counter, bytes: u64, page_table_bytes: u64, cause: Cause) {

@@ -30,20 +30,31 @@ impl Default for Timeline {
 }
 
 impl Timeline {
-    pub fn latest(&self) -> Sample {
-        self.latest
-    }
-
     #[inline]
     pub fn record(&mut self, sample: Sample) {
-        if sample.at_ns >= self.samples.len() as u64 * self.stretch_ns {
-            self.extend_to(sample.at_ns);
-        }
-        let last = self.samples.last_mut().expect("the timeline reaches the sample");
+        let last = self.stretch_at(sample.at_ns);
         *last = highest(last, &sample);
         self.latest = sample;
     }
 
+    /// The other levels stay as they are.
+    #[inline]
+    pub fn record_heap(&mut self, at_ns: u64, bytes: u64) {
+        let last = self.stretch_at(at_ns);
+        last.heap_bytes = last.heap_bytes.max(bytes);
+        self.latest.heap_bytes = bytes;
+    }
+
+    /// Time never goes back.
+    #[inline]
+    fn stretch_at(&mut self, at_ns: u64) -> &mut Sample {
+        if at_ns >= self.samples.len() as u64 * self.stretch_ns {
+            self.extend_to(at_ns);
+        }
+        self.samples.last_mut().expect("the timeline reaches that time")
+    }
+
+    #[cold]
     fn extend_to(&mut self, at_ns: u64) {
         while at_ns / self.stretch_ns >= MAX_STRETCHES as u64 {
             self.samples = self.samples.chunks(2).map(|pair| highest(&pair[0], &pair[pair.len() - 1])).collect();

@@ -137,11 +137,11 @@ impl Space {
         }
         let span = address..address + PAGE;
         let mut rest = bytes;
-        for (start, block) in self.blocks.overlapping(&span) {
+        self.blocks.in_page_at(address, |start, block| {
             let part = sign * length(&overlap(&block.span(start), &span));
             books.sites.bytes(block.site).held += part;
             rest -= part;
-        }
+        });
         books.sites.bytes(mapping.anon_site).held += rest;
     }
 
