@@ -1,5 +1,10 @@
 //! What `/proc/PID/status` says. Any user may read it, for any process.
 
+use std::sync::LazyLock;
+
+use procfs::KernelVersion;
+
+use crate::capture::snapshot;
 use crate::event::Counter;
 
 /// The text is kept as bytes, since a process can give itself a name that is not UTF-8.
@@ -15,6 +20,17 @@ impl Status {
         let rest = self.0.split(|&letter| letter == b'\n').find_map(|line| line.strip_prefix(name.as_bytes()))?;
         str::from_utf8(rest).ok()?.split_whitespace().next()?.parse().ok()
     }
+}
+
+/// Before Linux 6.2, each thread keeps up to this much out of the counters.
+const LAG_BYTES: u64 = 256 << 10;
+static COUNTERS_LAG: LazyLock<bool> =
+    LazyLock::new(|| KernelVersion::current().is_ok_and(|kernel| kernel < KernelVersion::new(6, 2, 0)));
+
+/// Counts the anonymous pages one by one, which is slow, if the threads may be keeping a notable part of them.
+fn caught_up(anon: u64, threads: u64, thread: u32) -> u64 {
+    let is_notable = *COUNTERS_LAG && threads > 4 && threads * LAG_BYTES > anon / 32;
+    if is_notable { anon.max(snapshot::summed_proportions([thread]).anon_bytes) } else { anon }
 }
 
 /// The kernel's counts for one address space, in bytes.
@@ -38,7 +54,7 @@ impl Counters {
         let status = Status::read(thread)?;
         let bytes = |name| status.number(name).map(|kibibytes| kibibytes << 10);
         Some(Self {
-            anon: bytes("RssAnon:")?,
+            anon: caught_up(bytes("RssAnon:")?, status.number("Threads:")?, thread),
             file: bytes("RssFile:")?,
             shmem: bytes("RssShmem:")?,
             swap: bytes("VmSwap:").unwrap_or(0),
