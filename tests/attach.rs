@@ -21,11 +21,6 @@ fn service(bench: &Bench) -> Started {
     service
 }
 
-/// How much of the 32 MiB that a service adds has a stack. With lagging counters, one event stands for 64 faults.
-fn least_grown() -> f64 {
-    if has_exact_counters() { 31.5 } else { 22.0 }
-}
-
 fn attach(bench: &Bench, target: &Started, flags: &[&str]) -> Started {
     let pid = target.pid().to_string();
     let mut tracer =
@@ -47,9 +42,7 @@ fn earlier_memory_counts_and_later_calls_have_stacks(bench: &Bench) {
         .exactly("heap_allocations", 32)
         .exactly("heap_unfreed", 32 * MIB);
     assert!(run.report["exit"]["code"].is_null());
-    Flame::parse(&bench.read("stacks"))
-        .mib(&["main", "grow"], least_grown()..=32.0)
-        .mib(&["[before attach]"], 63.5..=65.0);
+    Flame::parse(&bench.read("stacks")).mib(&["main", "grow"], 31.5..=32.0).mib(&["[before attach]"], 63.5..=65.0);
     assert_eq!(service.finish().status, 0);
 }
 
@@ -139,7 +132,7 @@ fn probes_that_cost_too_much_are_removed(bench: &Bench) {
     run.mib("peak_anon", 32.0..=33.0);
     assert_eq!((run.quality("peak_heap"), run.quality("peak_anon")), ("incomplete", run.quality("peak_rss")));
     assert!(run.warns("--max-overhead") && run.report["settings"]["blame"] == "touch");
-    Flame::parse(&bench.read("stacks")).mib(&["main", "grow"], least_grown()..=32.5);
+    Flame::parse(&bench.read("stacks")).mib(&["main", "grow"], 31.5..=32.5);
 }
 
 fn probes_stay_without_a_budget(bench: &Bench) {

@@ -29,11 +29,6 @@ fn lost_events_leave_lower_bounds_that_say_so(bench: &Bench) {
     let flame = Flame::parse(&bench.read("stacks"));
     assert_eq!(flame.under(&[]), run.value("peak_anon"));
     let qualities = ["peak_anon", "peak_footprint"].map(|metric| run.quality(metric));
-    if has_exact_counters() {
-        assert_eq!(qualities, ["incomplete"; 2]);
-        flame.mib(&["[lost events]"], 20.0..=33.0);
-    } else {
-        // With one event for 64 faults, the spike fits in the part of the ring that heap events leave free.
-        assert_eq!(qualities, ["approximate"; 2]);
-    }
+    assert_eq!(qualities, ["incomplete"; 2]);
+    flame.mib(&["[lost events]"], 20.0..=33.0);
 }

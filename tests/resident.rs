@@ -22,8 +22,8 @@ fn a_spike_is_seen_and_peaks_at_different_times_do_not_add(bench: &Bench) {
     bench.data(160);
     let run = bench.case("spike", &[]);
     run.mib("peak_anon", 127.7..=129.0)
-        .mib("peak_file", 160.0 - file_lag()..=163.0)
-        .mib("peak_rss", 160.0 - file_lag()..=164.0)
+        .mib("peak_file", 160.0 - file_lag(bench)..=163.0)
+        .mib("peak_rss", 160.0 - file_lag(bench)..=164.0)
         .mib("peak_footprint", 127.7..=130.0);
     let at = |metric: &str| run.report["metrics"][metric]["at_ns"].as_u64().unwrap();
     assert!(0 < at("peak_anon") && at("peak_anon") < at("peak_file") && at("peak_file") <= run.value("wall_time"));
@@ -41,14 +41,14 @@ fn anonymous_memory_is_exact_to_the_page_or_labelled(bench: &Bench) {
         run.exactly("peak_anon", counted);
     } else {
         assert_eq!(run.quality("peak_anon"), "approximate");
-        assert_mib("the lag of four threads", run.value("peak_anon").abs_diff(counted), 0.0..=1.0);
+        assert_mib("the lag of four threads", run.value("peak_anon").abs_diff(counted), 0.0..=0.05);
     }
 }
 
 fn file_pages_are_anonymous_only_once_written(bench: &Bench) {
     bench.data(96);
     let run = bench.case("map_file", &["data", "96", "0"]);
-    run.mib("peak_file", 96.0 - file_lag()..=99.0)
+    run.mib("peak_file", 96.0 - file_lag(bench)..=99.0)
         .mib("peak_virtual_file", 96.0..=100.0)
         .mib("peak_footprint", 0.01..=2.0);
     let largest = &run.report["mappings"][0];
@@ -62,7 +62,7 @@ fn a_tmpfs_file_is_shared_and_dev_zero_is_anonymous(bench: &Bench) {
     std::fs::write(&file, vec![1; 16 * MIB as usize]).unwrap();
     bench.tool("chmod", &["a+r", file.path().to_str().unwrap()]);
     let run = bench.case("map_file", &[file.path().to_str().unwrap(), "16", "0"]);
-    let least = 16.0 - file_lag();
+    let least = 16.0 - file_lag(bench);
     run.mib("peak_shmem", least..=16.0).mib("peak_file", 0.1..=3.0).mib("peak_footprint", least..=17.0);
     let run = bench.case("map_file", &["/dev/zero", "16", "16"]);
     run.mib("peak_anon", 15.7..=17.0).mib("peak_virtual_anon", 16.0..=17.0).mib("peak_virtual_file", 0.1..=4.0);
@@ -78,12 +78,7 @@ fn memory_that_is_given_back_is_told_apart(bench: &Bench) {
     run.mib("peak_anon", 127.7..=129.0);
     assert_mib("anonymous memory at the end", run.report["at_end"]["anon_bytes"].as_u64().unwrap(), 63.7..=65.0);
     let lazily_freed = run.report["at_end"]["lazily_freed_bytes"].as_u64().unwrap();
-    if has_exact_counters() {
-        assert!(lazily_freed == 64 * MIB && run.warns("64.0 MiB was lazily freed"), "{}", run.stderr);
-    } else {
-        assert_mib("lazily freed memory", lazily_freed, 56.0..=64.0);
-        assert!(run.warns("MiB was lazily freed") && run.quality("peak_anon") == "approximate");
-    }
+    assert!(lazily_freed == 64 * MIB && run.warns("64.0 MiB was lazily freed"), "{}", run.stderr);
 }
 
 fn hugetlb_counts_though_rss_omits_it(bench: &Bench) {

@@ -63,14 +63,8 @@ fn file_pages_are_under_their_mapping_call_in_rss_only(bench: &Bench) {
 }
 
 fn slack_explains_a_fragmented_heap(bench: &Bench) {
-    let (flame, run) = bench.flame("peak_anon", &[], &[&bench.build("fragments")]);
-    if has_exact_counters() {
-        flame.mib(&["main", "small"], 1.9..=2.0).mib(&["[allocator slack]"], 61.5..=62.5);
-    } else {
-        // The heap grows in smaller steps than a batch of faults, so most of its pages cannot be placed.
-        assert_mib("the small blocks", flame.under(&["main", "small"]), 0.01..=2.0);
-        assert_eq!(run.quality("peak_anon"), "approximate");
-    }
+    let (flame, _) = bench.flame("peak_anon", &[], &[&bench.build("fragments")]);
+    flame.mib(&["main", "small"], 1.9..=2.0).mib(&["[allocator slack]"], 61.5..=62.5);
 }
 
 fn first_touch_sees_into_a_pool(bench: &Bench) {

@@ -3,6 +3,8 @@
 
 use procfs::KernelVersion;
 
+use super::Bench;
+
 fn is_at_least(major: u8, minor: u8) -> bool {
     KernelVersion::current().unwrap() >= KernelVersion::new(major, minor, 0)
 }
@@ -22,9 +24,9 @@ pub fn has_multi_links() -> bool {
     is_at_least(6, 10)
 }
 
-/// How far a thread's count of file or shared pages may lag, in MiB: by 64 faults, each of which maps 16 pages.
-pub fn file_lag() -> f64 {
-    if has_exact_counters() { 0.3 } else { 4.0 }
+/// How far a count of file or shared pages may lag, in MiB. In `/proc` that can be 64 faults of 16 pages each.
+pub fn file_lag(bench: &Bench) -> f64 {
+    if has_exact_counters() || bench.is_ebpf() { 0.3 } else { 4.0 }
 }
 
 /// `kernel.yama.ptrace_scope`, which is 0 without Yama.

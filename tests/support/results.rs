@@ -84,8 +84,8 @@ impl Flame {
 
     #[track_caller]
     pub fn mib(&self, chain: &[&str], range: RangeInclusive<f64>) -> &Self {
-        // Before Linux 6.2 one event stands for 64 faults, so a few such batches can land on a neighbouring site.
-        let slack = if has_exact_counters() { 0.0 } else { 2.0 };
+        // Before Linux 6.2 a thread's latest pages are counted late.
+        let slack = if has_exact_counters() { 0.0 } else { 0.25 };
         assert_mib(&chain.join(";"), self.under(chain), range.start() - slack..=range.end() + slack);
         self
     }

@@ -27,6 +27,8 @@ plain! {
         pub task_files: u32,
         pub task_runtime: u32,
         pub task_fs_base: u32,
+        /// Only before Linux 6.2.
+        pub task_own_counts: u32,
         pub task_uprobes: u32,
         pub uprobes_returns: u32,
         pub return_sp: u32,
@@ -99,12 +101,15 @@ plain! {
         pub nr_shmem: u32,
     }
 
-    /// Fixed before the programs load, so the verifier treats each field as a constant.
+    /// Fixed before the programs load, so the verifier treats each field as a constant and skips what they rule out.
     pub struct Settings {
         pub layout: Layout,
         pub cpus: u32,
         pub ring_bytes: u32,
         pub stacks: u32,
+        pub heap: u32,
+        /// The tree can have processes that tracer has not launched.
+        pub attaches: u32,
         /// The kernel reports an exit only after it has torn down the address space.
         pub late_exit: u32,
     }
@@ -145,13 +150,6 @@ plain! {
         pub file_key: u64,
         pub offset: u64,
     }
-}
-
-/// Values in the `WANTED` map, which tells the `adopt` iterator what to do with a pid.
-pub mod want {
-    /// Trace it from its next `exec`.
-    pub const LAUNCHER: u32 = 1;
-    pub const RUNNING: u32 = 2;
 }
 
 /// The parts of a probe's cookie.

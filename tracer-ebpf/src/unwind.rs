@@ -115,60 +115,54 @@ impl Registers {
         Self::interrupted(inside_call(return_address), sp, bp, bx)
     }
 
-    /// Moves to the caller's frame.
+    /// Moves to the caller's frame. Each place that reads memory costs the verifier time, so all rules share three.
     #[inline(always)]
     pub fn step(&mut self, rule: Rule, memory: &mut impl Memory) -> Result<(), End> {
-        if rule.kind == rule_kind::SP {
-            return self.return_through(self.sp.wrapping_add_signed(rule.offset.into()), rule, End::Unreadable, memory);
-        }
         let base = match rule.kind {
+            rule_kind::SP | rule_kind::SIGNAL => Saved { value: self.sp, at: 0 },
             rule_kind::BP | rule_kind::REALIGNED | rule_kind::FRAME_POINTER | rule_kind::SWITCHED => self.bp,
             rule_kind::BX => self.bx,
-            rule_kind::SIGNAL => return self.leave_signal_frame(memory),
             rule_kind::OUTERMOST => return Err(End::Complete),
             _ => return Err(End::UnsupportedRule),
         };
         let base = base.get(memory);
-        let mut cfa = base.wrapping_add_signed(rule.offset.into());
-        if rule.kind == rule_kind::REALIGNED {
+        let is_signal = rule.kind == rule_kind::SIGNAL;
+        let mut cfa = if is_signal { in_context(base, 15) } else { base.wrapping_add_signed(rule.offset.into()) };
+        if is_signal || rule.kind == rule_kind::REALIGNED {
             cfa = memory.word(cfa).ok_or(End::Unreadable)?;
-            self.bp.at = base;
         }
         let failure = if rule.kind == rule_kind::FRAME_POINTER { End::NoUnwindInfo } else { End::Unreadable };
         // A caller's frame is above its callee's and not far away. Anything else was not a frame pointer.
-        if cfa.wrapping_sub(self.sp).wrapping_sub(1) >= 64 << 20 && rule.kind != rule_kind::SWITCHED {
+        let is_near = cfa.wrapping_sub(self.sp).wrapping_sub(1) < 64 << 20;
+        if !is_near && !matches!(rule.kind, rule_kind::SP | rule_kind::SIGNAL | rule_kind::SWITCHED) {
             return Err(failure);
         }
-        self.return_through(cfa, rule, failure, memory)
-    }
-
-    #[inline(always)]
-    fn return_through(&mut self, cfa: u64, rule: Rule, failure: End, memory: &mut impl Memory) -> Result<(), End> {
-        let return_address = memory.word(cfa.wrapping_sub(8)).ok_or(failure)?;
-        if return_address < 4096 {
+        let next = memory.word(if is_signal { in_context(base, 16) } else { cfa.wrapping_sub(8) }).ok_or(failure)?;
+        if is_signal {
+            (self.ip, self.sp, self.bp.at, self.bx.at) = (next, cfa, in_context(base, 10), in_context(base, 11));
+            return Ok(());
+        }
+        if next < 4096 {
             return Err(failure);
         }
         if rule.bp_slot != 0 {
             self.bp.at = cfa.wrapping_sub(8 * u64::from(rule.bp_slot));
+        } else if rule.kind == rule_kind::REALIGNED {
+            self.bp.at = base;
         }
         if rule.bx_slot != 0 {
             self.bx.at = cfa.wrapping_sub(8 * u64::from(rule.bx_slot));
         }
-        self.ip = inside_call(return_address);
-        self.sp = cfa;
+        (self.ip, self.sp) = (inside_call(next), cfa);
         Ok(())
     }
+}
 
-    #[inline(always)]
-    fn leave_signal_frame(&mut self, memory: &mut impl Memory) -> Result<(), End> {
-        // `uc_mcontext` starts 40 bytes in, and holds bp, bx, sp and ip in its words 10, 11, 15 and 16.
-        let context = self.sp.wrapping_add(40);
-        self.bp.at = context.wrapping_add(10 * 8);
-        self.bx.at = context.wrapping_add(11 * 8);
-        self.sp = memory.word(context.wrapping_add(15 * 8)).ok_or(End::Unreadable)?;
-        self.ip = memory.word(context.wrapping_add(16 * 8)).ok_or(End::Unreadable)?;
-        Ok(())
-    }
+/// Where a signal frame keeps a register. `uc_mcontext` starts 40 bytes in, with bp, bx, sp and ip in its words 10, 11,
+/// 15 and 16.
+#[inline(always)]
+fn in_context(sp: u64, word: u64) -> u64 {
+    sp.wrapping_add(40 + 8 * word)
 }
 
 /// A return address can belong to the next line or the next function; the byte before it belongs to the call.

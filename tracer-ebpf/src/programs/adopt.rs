@@ -7,14 +7,14 @@ use aya_ebpf::bindings::BPF_F_NO_PREALLOC;
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::HashMap;
 use tracer_ebpf::record::change;
-use tracer_ebpf::state::want;
 
-use crate::kernel::{current, entry, field, totals};
+use crate::kernel::{current, entry, field, setting, totals};
 use crate::lifecycle::{join, pid_at_tracer_level, send_task, visible_pid};
 use crate::tree::{self, role};
 use crate::{cgroup, file, resident};
 
-/// What to do with a process, by its pid in tracer's namespace.
+/// Processes by their pid in tracer's namespace: running ones, or else tracer's child, to be traced from its `exec`.
+/// The value is 1 until a thread of the process has been found.
 #[map]
 static WANTED: HashMap<u32, u32> = HashMap::with_max_entries(32768, BPF_F_NO_PREALLOC);
 
@@ -56,7 +56,7 @@ fn consider(task: u64) -> Option<()> {
     }
     let wanted = wanted?;
     let thread = tree::enrol(task)?;
-    if *wanted == want::LAUNCHER {
+    if setting!(attaches) == 0 {
         thread.role = role::LAUNCHER;
         return None;
     }
@@ -66,7 +66,7 @@ fn consider(task: u64) -> Option<()> {
     let space = known.or_else(|| tree::add_space(mm))?;
     join(thread, task, space.id as u32);
     // The first thread that is found stands for its process, since the leader may have exited.
-    if core::mem::take(wanted) != want::RUNNING {
+    if core::mem::take(wanted) == 0 {
         send_task(change::THREAD_START, task, thread, 0, 0);
         return None;
     }

@@ -6,6 +6,7 @@ use aya_log_ebpf::debug;
 use tracer_ebpf::record::{MAX_COMMAND_BYTES, SpaceGone, Task, change, class, counter, kind, syscall, task_flag};
 
 use crate::kernel::{UserRegisters, at, current, field, now, read, setting, totals};
+use crate::lag::Lag;
 use crate::tree::{self, Thread, role};
 use crate::{cgroup, charge, file, python, regions, resident, ring, scratch};
 
@@ -35,8 +36,9 @@ fn is_visible(task: u64) -> bool {
 /// Whether tracer holds the current task with ptrace.
 #[inline(always)]
 pub fn is_held() -> bool {
-    let by_tracer = field!(field!(current(), task_parent), task_tgid, u32) == totals().tracer_process;
-    by_tracer && field!(current(), task_ptrace, u32) != 0
+    setting!(heap) != 0
+        && field!(current(), task_ptrace, u32) != 0
+        && field!(field!(current(), task_parent), task_tgid, u32) == totals().tracer_process
 }
 
 #[inline(always)]
@@ -104,7 +106,7 @@ pub fn process_exec(_: BtfTracePointContext) {
     }
     thread.role = role::OUTSIDER;
     let Some(space) = tree::add_space(mm) else { return };
-    (thread.call.sp, thread.fault, thread.pages_to_sample) = (0, 0, 0);
+    (thread.call.sp, thread.fault, thread.pages_to_sample, thread.lag) = (0, 0, 0, Lag::NONE);
     join(thread, task, space.id as u32);
     let program = file::announce(field!(mm, mm_exe_file), true);
     let start = field!(mm, mm_arg_start);
@@ -121,7 +123,7 @@ pub fn process_exec(_: BtfTracePointContext) {
 /// A process that has entered the cgroup from outside is traced from its `exec`, as a launched command is.
 #[inline(always)]
 fn newcomer(task: u64) -> Option<&'static mut Thread> {
-    if !cgroup::holds_current() || !is_visible(task) {
+    if setting!(attaches) == 0 || !cgroup::holds_current() || !is_visible(task) {
         return None;
     }
     let thread = tree::enrol(task)?;

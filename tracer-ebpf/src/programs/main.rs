@@ -7,9 +7,11 @@
 mod adopt;
 mod cgroup;
 mod charge;
+mod fault;
 mod file;
 mod heap;
 mod kernel;
+mod lag;
 mod lifecycle;
 mod meter;
 mod python;

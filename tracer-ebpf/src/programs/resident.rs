@@ -1,4 +1,4 @@
-//! Resident levels of each address space, exact to the page, with the address of the fault behind each rise.
+//! Resident levels of each address space, exact to the page, with the fault behind each rise.
 
 use aya_ebpf::helpers::generated::bpf_map_lookup_percpu_elem;
 use aya_ebpf::macros::{btf_tracepoint, map};
@@ -10,8 +10,8 @@ use tracer_ebpf::state::MAX_CPUS;
 use crate::kernel::{
     PAGE, UserRegisters, at, cpu, current, entry, field, load, now, read, repeat, setting, swap, totals, untracked,
 };
-use crate::tree::{self, CounterCache, Space, Thread, role};
-use crate::{lifecycle, ring, touch};
+use crate::tree::{self, CounterCache, Space, role};
+use crate::{fault, lag, lifecycle, ring};
 
 /// Any per-CPU allocation shows how far each CPU's copy lies from the per-CPU pointer.
 #[map]
@@ -70,7 +70,7 @@ extern "C" fn add_slot(cpu: u64, sum: &mut Sum) -> u64 {
 fn pages(counter: u64, cache: &mut CounterCache) -> u64 {
     let count = field!(counter, counter_count, i64);
     if setting!(layout.counter_slots) == 0 {
-        return count.max(0) as u64;
+        return (count + load(&cache.with_threads) as i64).max(0) as u64;
     }
     if cache.slots == 0 {
         cache.slots = field!(counter, counter_slots);
@@ -92,36 +92,40 @@ fn pages(counter: u64, cache: &mut CounterCache) -> u64 {
 }
 
 #[inline(always)]
-fn counter_pages(member: u8, space: &mut Space) -> u64 {
+pub fn counter_pages(member: u8, space: &mut Space) -> u64 {
     let counter = at!(space.mm, mm_rss) + u64::from(member) * u64::from(setting!(layout.rss_stride));
     pages(counter, &mut space.counters[usize::from(member) % 4])
 }
 
 /// Why a level changed.
+#[repr(C)]
 #[derive(Clone, Copy)]
-struct Origin {
-    cause: u64,
-    address: u64,
-    stack: u64,
+pub struct Origin {
+    pub cause: u64,
+    pub address: u64,
+    pub stack: u64,
+}
+
+impl Origin {
+    pub const OTHER: Self = Self::of(cause::OTHER);
+
+    const fn of(cause: u32) -> Self {
+        Self { cause: cause as u64, address: 0, stack: 0 }
+    }
 }
 
 /// Sends one counter, and returns by how many pages it rose.
 #[inline(never)]
-fn send_level(member: u8, space: &mut Space, origin: &Origin) -> u64 {
+pub fn send_level(member: u8, space: &mut Space, origin: &Origin) -> u64 {
     let time = now();
-    let place = ring::reserve(class::LEVELS);
-    let level = counter_pages(member, space);
-    if let Some(place) = place {
+    let mut level = u64::MAX;
+    ring::send(class::LEVELS, kind::LEVEL, member, space.id as u32, |header| {
+        level = counter_pages(member, space);
         let (Origin { cause, address, stack }, page_table_pages) = (*origin, page_table_pages(space.mm));
-        place.send(kind::LEVEL, member, space.id as u32, |header| Level {
-            header,
-            cause: cause as u32,
-            page_table_pages,
-            time,
-            pages: level,
-            address,
-            stack,
-        });
+        Level { header, cause: cause as u32, page_table_pages, time, pages: level, address, stack }
+    });
+    if level == u64::MAX {
+        level = counter_pages(member, space);
     }
     let index = usize::from(member) % 4;
     if level > totals().highest_pages[index] {
@@ -136,7 +140,7 @@ fn page_table_pages(mm: u64) -> u32 {
 }
 
 extern "C" fn send_first_level(member: u64, space: &mut &mut Space) -> u64 {
-    send_level(member as u8, space, &Origin { cause: cause::START.into(), address: 0, stack: 0 });
+    send_level(member as u8, space, &Origin::of(cause::START));
     0
 }
 
@@ -167,22 +171,22 @@ pub fn send_hugetlb(mm: u64, space: u32, address: u64) {
 pub fn rss_stat(context: BtfTracePointContext) {
     let Some(space) = tree::space(context.arg(0)) else { return };
     let member = context.arg::<u64>(1) as u8 % 4;
-    let mut origin = Origin { cause: cause::OTHER.into(), address: 0, stack: 0 };
-    let owner = match tree::member() {
-        Some(thread) => Some(thread).filter(|thread| thread.mm == space.mm),
-        None => {
-            origin.cause = meet_outsider(space).into();
-            None
-        }
-    };
-    let owner = owner.and_then(|thread| {
+    let thread = tree::member();
+    let mut origin = if thread.is_some() { Origin::OTHER } else { meet_outsider(space) };
+    let mut owner = thread.filter(|thread| thread.mm == space.mm);
+    if let Some(thread) = &mut owner {
         if setting!(late_exit) != 0 {
             lifecycle::report_exit_early(thread);
         }
-        (member != counter::SWAP).then(|| find_fault(thread, &mut origin)).map(|()| thread)
-    });
+        let user = UserRegisters::current();
+        if setting!(layout.task_own_counts) != 0 {
+            origin = lag::find_origin(thread, space, member);
+        } else if member != counter::SWAP && thread.is_in_fault(user) {
+            origin = fault::origin(thread, user);
+        }
+    }
     let rise = send_level(member, space, &origin) as u32;
-    let Some(thread) = owner else { return };
+    let Some(thread) = owner.filter(|_| member != counter::SWAP) else { return };
     if origin.address != 0 && rise != 0 {
         thread.fault = 0;
         thread.pages_to_sample = thread.pages_to_sample.saturating_sub(rise);
@@ -193,47 +197,14 @@ pub fn rss_stat(context: BtfTracePointContext) {
     }
 }
 
-/// A task outside the tree changes a counter. Returns the cause.
+/// A task outside the tree changes a counter.
 #[inline(always)]
-fn meet_outsider(space: &Space) -> u32 {
+fn meet_outsider(space: &Space) -> Origin {
     if field!(space.mm, mm_users, u32) != 0 {
-        return cause::OUTSIDE;
+        return Origin::of(cause::OUTSIDE);
     }
     if let Some(outsider) = tree::enrol(current()) {
         outsider.role = role::UNDERTAKER;
     }
-    cause::OTHER
-}
-
-/// Fills in `origin` if the thread is handling a fault.
-#[inline(always)]
-fn find_fault(thread: &mut Thread, origin: &mut Origin) {
-    let user = UserRegisters::current();
-    if thread.fault != 0 && (user.syscall < 0 || thread.fault_in_kernel != 0) {
-        origin.cause = if thread.is_in_allocator() { cause::FAULT_IN_ALLOCATOR } else { cause::FAULT }.into();
-        // The address first: a walk can fault on an absent page, which overwrites it.
-        origin.address = thread.fault;
-        origin.stack = touch::stack(thread, user);
-    }
-}
-
-#[btf_tracepoint(function = "page_fault_user")]
-pub fn page_fault_user(context: BtfTracePointContext) {
-    note_fault(&context, 0);
-}
-
-#[btf_tracepoint(function = "page_fault_kernel")]
-pub fn page_fault_kernel(context: BtfTracePointContext) {
-    note_fault(&context, 1);
-}
-
-#[inline(always)]
-fn note_fault(context: &BtfTracePointContext, in_kernel: u32) {
-    const PAGE_PRESENT: u64 = 1;
-    let Some(thread) = tree::member() else { return };
-    let address: u64 = context.arg(0);
-    (thread.fault, thread.fault_in_kernel) = (address, in_kernel);
-    if context.arg::<u64>(2) & PAGE_PRESENT == 0 {
-        send_hugetlb(thread.mm, thread.space, address);
-    }
+    Origin::OTHER
 }

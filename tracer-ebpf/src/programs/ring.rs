@@ -4,7 +4,6 @@ use aya_ebpf::bindings::{BPF_RB_AVAIL_DATA, BPF_RB_FORCE_WAKEUP, BPF_RB_NO_WAKEU
 use aya_ebpf::helpers::generated::bpf_ringbuf_output;
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::RingBuf;
-use aya_ebpf::maps::ring_buf::RingBufEntry;
 use tracer_ebpf::record::{Header, class};
 
 use crate::kernel::{add, load, setting, totals};
@@ -28,44 +27,24 @@ pub fn header(kind: u8, detail: u8, space: u32) -> Header {
     Header { kind, detail, losses: 0, space }
 }
 
-/// A record's place in the ring. A level that is read while it is held is never older than one that comes before it.
-pub struct Place<T: 'static> {
-    entry: RingBufEntry<T>,
-    class: usize,
-    unread: u64,
-}
-
-/// Counts a loss if there is no room.
-#[inline(always)]
-pub fn reserve<T>(class: usize) -> Option<Place<T>> {
-    let unread = RING.query(BPF_RB_AVAIL_DATA.into());
-    // Heap records are the flood, so they leave the last eighth to the records that give the totals.
-    let is_full = class == class::HEAP && unread >= u64::from(setting!(ring_bytes)) / 8 * 7;
-    let Some(entry) = (if is_full { None } else { RING.reserve(0) }) else {
-        lose(class);
-        return None;
-    };
-    Some(Place { entry, class, unread })
-}
-
-impl<T> Place<T> {
-    #[inline(always)]
-    pub fn send(mut self, kind: u8, detail: u8, space: u32, build: impl FnOnce(Header) -> T) {
-        let lost = load(&totals().lost[self.class]);
-        let losses = if lost == 0 { 0 } else { lost as u16 | 0x8000 };
-        self.entry.write(build(Header { kind, detail, losses, space }));
-        // A wake-up costs microseconds, so only the record that crosses a 32nd of the ring causes one.
-        let crosses = (self.unread ^ (self.unread + size_of::<T>() as u64 + 8)) >= u64::from(setting!(ring_bytes)) / 32;
-        self.entry.submit(if crosses { BPF_RB_FORCE_WAKEUP } else { BPF_RB_NO_WAKEUP }.into());
-    }
-}
-
-/// Sends the record that `build` makes once it has its [`Place`].
+/// Sends the record that `build` makes once it has its place in the ring.
+///
+/// A level that is read inside `build` is therefore never older than one that comes before it.
 #[inline(always)]
 pub fn send<T: 'static>(class: usize, kind: u8, detail: u8, space: u32, build: impl FnOnce(Header) -> T) {
-    if let Some(place) = reserve(class) {
-        place.send(kind, detail, space, build);
+    let unread = RING.query(BPF_RB_AVAIL_DATA.into());
+    let size = u64::from(setting!(ring_bytes));
+    // Heap records are the flood, so they leave the last eighth to the records that give the totals.
+    if class == class::HEAP && unread >= size / 8 * 7 {
+        return lose(class);
     }
+    let Some(mut place) = RING.reserve::<T>(0) else { return lose(class) };
+    let lost = load(&totals().lost[class]);
+    let losses = if lost == 0 { 0 } else { lost as u16 | 0x8000 };
+    place.write(build(Header { kind, detail, losses, space }));
+    // A wake-up costs microseconds, so only the record that crosses a 32nd of the ring causes one.
+    let crosses = (unread ^ (unread + size_of::<T>() as u64 + 8)) >= size / 32;
+    place.submit(if crosses { BPF_RB_FORCE_WAKEUP } else { BPF_RB_NO_WAKEUP }.into());
 }
 
 /// Has the collector read what has been sent, without waiting for a batch.

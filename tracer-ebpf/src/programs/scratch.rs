@@ -30,7 +30,7 @@ pub struct Scratch {
     pub limit: u64,
     pub salt: u64,
     pub depth: u64,
-    pub pace: u64,
+    pub round: u64,
     pub mount: u64,
     pub recent_rules: rules::Recent,
     pub window: Window,

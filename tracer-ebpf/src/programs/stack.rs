@@ -4,10 +4,10 @@ use aya_ebpf::macros::map;
 use aya_ebpf::maps::Array;
 use tracer_ebpf::unwind::{End, MAX_FRAMES, Saved};
 
-use crate::kernel::{PAGE, add, current, entry, field, load, mix, setting, totals};
+use crate::kernel::{PAGE, add, current, entry, field, load, mix, repeat, setting, totals};
 use crate::scratch::{self, Scratch};
 use crate::tree::Thread;
-use crate::walk::{Pace, walk};
+use crate::walk::{QUICK, walk};
 use crate::{python, ring, rules};
 
 const SENT_SLOTS: u32 = 1 << 17;
@@ -38,14 +38,17 @@ fn identify(thread: &mut Thread, scratch: &mut Scratch) -> u64 {
     python::read_frames(thread, scratch);
     scratch.window.clear();
     scratch.window.top = thread.stack_top;
-    walk(thread, scratch, Pace::Quick);
+    repeat(2, walk_until_known, &mut (&mut *thread, &mut *scratch));
+    if scratch.round == QUICK { scratch.stack.id } else { send(thread, scratch) }
+}
+
+/// One loop for both walks, so that the verifier checks the walker once.
+extern "C" fn walk_until_known(round: u64, (thread, scratch): &mut (&mut Thread, &mut Scratch)) -> u64 {
+    scratch.round = round;
+    walk(thread, scratch);
     thread.stack_top = scratch.stack.registers.sp;
     let id = scratch.stack.id;
-    if scratch.stack.header.detail != End::RuleMissing as u8 && sent_slot(id).is_some_and(|slot| *slot == id) {
-        return id;
-    }
-    walk(thread, scratch, Pace::Recording);
-    send(thread, scratch)
+    u64::from(scratch.stack.header.detail != End::RuleMissing as u8 && sent_slot(id).is_some_and(|slot| *slot == id))
 }
 
 #[inline(always)]

@@ -10,7 +10,8 @@ use aya_ebpf::macros::map;
 use aya_ebpf::maps::HashMap;
 use tracer_ebpf::record::class;
 
-use crate::kernel::{add, current, entry, load, switches};
+use crate::kernel::{UserRegisters, add, current, entry, load, setting, switches};
+use crate::lag::Lag;
 use crate::ring;
 
 /// Values of [`Thread::role`].
@@ -58,12 +59,18 @@ pub struct Thread {
     pub populated_backed: u32,
     pub python_state: u64,
     pub call: HeapCall,
+    pub lag: Lag,
 }
 
 impl Thread {
     #[inline(always)]
+    pub fn is_in_fault(&self, user: &UserRegisters) -> bool {
+        self.fault != 0 && (user.syscall < 0 || self.fault_in_kernel != 0)
+    }
+
+    #[inline(always)]
     pub fn is_in_allocator(&self) -> bool {
-        self.call.sp != 0 && load(&switches().heap_off) == 0
+        setting!(heap) != 0 && self.call.sp != 0 && load(&switches().heap_off) == 0
     }
 }
 
@@ -75,6 +82,8 @@ pub struct CounterCache {
     pub pages: u64,
     /// The counter's per-CPU pointer, or 0 until it has been read.
     pub slots: u64,
+    /// Before Linux 6.2: what threads have counted by themselves, and not handed over.
+    pub with_threads: u64,
 }
 
 #[repr(C)]

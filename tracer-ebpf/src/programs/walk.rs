@@ -11,16 +11,12 @@ use crate::{ring, rules};
 /// Each one more costs the verifier time at every start.
 const PLAIN_FRAMES: u64 = 8;
 
-#[derive(Clone, Copy)]
-pub enum Pace {
-    /// For the id alone. It ends with [`End::RuleMissing`] wherever it cannot go on.
-    Quick,
-    Recording,
-}
+/// The [`Scratch::round`] of a walk for the id alone. It ends with [`End::RuleMissing`] wherever it cannot go on.
+pub const QUICK: u64 = 0;
 
 /// Fills in `scratch.stack`. The id takes in the salt and the Python frames that are in `scratch` already.
 #[inline(always)]
-pub fn walk(thread: &Thread, scratch: &mut Scratch, pace: Pace) {
+pub fn walk(thread: &Thread, scratch: &mut Scratch) {
     let call = &thread.call;
     // Inside the allocator, the return probe has replaced a return address. The caller is what matters anyway.
     scratch.stack.registers = if thread.is_in_allocator() {
@@ -33,7 +29,7 @@ pub fn walk(thread: &Thread, scratch: &mut Scratch, pace: Pace) {
     scratch.stack.first_sp = scratch.stack.registers.sp;
     scratch.stack.header = ring::header(kind::STACK, End::TooDeep as u8, thread.space);
     scratch.stack.id = scratch.salt ^ scratch.python.hash;
-    (scratch.depth, scratch.pace) = (0, pace as u64);
+    scratch.depth = 0;
     repeat(MAX_FRAMES as u32, visit_frames, &mut &mut *scratch);
 }
 
@@ -67,17 +63,17 @@ extern "C" fn visit_frames(_: u64, scratch: &mut &mut Scratch) -> u64 {
     if scratch.depth >= MAX_FRAMES as u64 {
         return 1;
     }
-    if scratch.pace == Pace::Quick as u64 && scratch.depth < MAX_FRAMES as u64 - PLAIN_FRAMES {
+    if scratch.round == QUICK && scratch.depth < MAX_FRAMES as u64 - PLAIN_FRAMES {
         pass_plain_frames(scratch);
     }
-    let Scratch { stack, frames, window, salt, depth, pace, .. } = &mut **scratch;
+    let Scratch { stack, frames, window, salt, depth, round, .. } = &mut **scratch;
     let index = load(depth) as usize % MAX_FRAMES;
     let address = stack.registers.ip;
     frames[index] = Stack::pack(address, stack.registers.sp.wrapping_sub(stack.first_sp));
     *depth = index as u64 + 1;
     stack.id = mix(stack.id, address);
     let rule = rules::find(*salt, address, &mut stack.file_key);
-    let rule = rule.filter(|rule| rule.kind != rule_kind::BX || load(pace) != Pace::Quick as u64);
+    let rule = rule.filter(|rule| rule.kind != rule_kind::BX || load(round) != QUICK);
     match rule.ok_or(End::RuleMissing).and_then(|rule| stack.registers.step(rule, window)) {
         Ok(()) => 0,
         Err(end) => {

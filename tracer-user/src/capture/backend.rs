@@ -5,15 +5,15 @@ use std::sync::Arc;
 
 use anyhow::{Result, bail};
 
-use super::ebpf::{self, Ebpf};
+use super::ebpf::Ebpf;
 use super::launch::Waiting;
 use super::members::Members;
 use super::ptrace::Ptrace;
 use super::waiter::Watch;
-use super::{Notes, Options};
+use super::{Notes, Options, rights};
 use crate::event::Counter;
 use crate::model::{Model, Sharing};
-use crate::profile::{self, Blame, ProbeCost};
+use crate::profile::{self, Blame, Mode, ProbeCost};
 use crate::symbols::{Library, StackTable};
 
 #[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
@@ -28,6 +28,7 @@ pub enum BackendChoice {
 
 /// Starts the backend that `options` ask for, and takes out of them what it cannot do.
 pub fn open(
+    mode: Mode,
     command: &[String],
     options: &mut Options,
     library: Arc<Library>,
@@ -40,10 +41,10 @@ pub fn open(
         libc::mallopt(libc::M_MMAP_THRESHOLD, 128 << 10)
     };
     if options.backend != BackendChoice::Ptrace {
-        match Ebpf::load(options, library.clone(), notes) {
+        match Ebpf::load(mode, options, library.clone(), notes) {
             Ok(ebpf) => return Ok(Box::new(ebpf)),
             Err(error) if options.backend == BackendChoice::Ebpf => return Err(error),
-            Err(_) if ebpf::check_privileges().is_err() => {
+            Err(_) if !rights::may_load_ebpf() => {
                 log::warn!("eBPF needs root, so this trace uses ptrace; sudo would add exact peaks and the heap");
             }
             Err(error) => {

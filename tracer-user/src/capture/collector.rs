@@ -57,7 +57,7 @@ impl<'a> Collector<'a> {
             Arc::new(Library::new((descriptors / 2).min(1 << 14) as usize).with_functions(&options.own_functions));
         let (sender, notes) = unbounded_channel();
         let mut possible = options.clone();
-        let backend = backend::open(&command, &mut possible, library, Notes(sender))?;
+        let backend = backend::open(mode, &command, &mut possible, library, Notes(sender))?;
         let mut collector = Self {
             mode,
             command,
@@ -77,7 +77,7 @@ impl<'a> Collector<'a> {
     }
 
     pub fn doubt(&mut self, doubt: Doubt) {
-        self.model.accept(0, Event::Doubt { pid: None, doubt });
+        self.model.accept(0, doubt.for_all());
     }
 
     /// Collects until `end` is ready.

@@ -106,7 +106,7 @@ impl Notes {
     }
 
     fn doubt(&self, pid: u32, doubt: Doubt) {
-        self.send(now_ns(), Event::Doubt { pid: Some(pid), doubt });
+        self.send(now_ns(), doubt.for_process(pid));
     }
 }
 

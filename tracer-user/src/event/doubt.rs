@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::Event;
 use crate::metric::{Metric, Quality};
 
 /// A family of metrics.
@@ -39,6 +40,14 @@ pub struct Doubt {
 impl Doubt {
     pub fn new(scope: Scope, quality: Quality, reason: impl Into<Arc<str>>) -> Self {
         Self { scope, quality, reason: reason.into(), error_bound: None }
+    }
+
+    pub fn for_all(self) -> Event {
+        Event::Doubt { pid: None, doubt: self }
+    }
+
+    pub fn for_process(self, pid: u32) -> Event {
+        Event::Doubt { pid: Some(pid), doubt: self }
     }
 }
 

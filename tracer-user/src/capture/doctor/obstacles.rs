@@ -66,7 +66,7 @@ pub fn to_ebpf() -> Vec<Obstacle> {
 pub fn to_exact_counters() -> Vec<Obstacle> {
     those_that_apply([(
         is_before(6, 2),
-        "the kernel's counters lag by up to 64 pages a thread, so resident figures are approximate",
+        "each thread's latest pages are counted late, so resident figures are approximate",
         "Use Linux 6.2 or later.",
     )])
 }

@@ -4,7 +4,6 @@ use std::os::fd::AsRawFd;
 use std::time::Instant;
 
 use anyhow::{Context, Result};
-use tracer_ebpf::state::want;
 
 use super::Ebpf;
 use crate::capture::members::{Members, POLL_PERIOD};
@@ -45,7 +44,7 @@ impl Ebpf {
 
     /// Returns whether any of them was new.
     fn adopt(&mut self, pids: &[u32], model: &mut Model) -> Result<bool> {
-        self.kernel.lock().programs.adopt(pids, want::RUNNING)?;
+        self.kernel.lock().programs.adopt(pids)?;
         self.catch_up(model);
         Ok(self.ring.spool_during(|| self.decoder.describe_found(model)))
     }
@@ -64,10 +63,7 @@ impl Ebpf {
         pids.retain(|pid| !known.contains(pid));
         if !pids.is_empty() && self.adopt(&pids, model)? {
             let reason = "a process was moved into the cgroup, and was found a moment later";
-            model.accept(
-                0,
-                Event::Doubt { pid: None, doubt: Doubt::new(Scope::Everything, Quality::Approximate, reason) },
-            );
+            model.accept(0, Doubt::new(Scope::Everything, Quality::Approximate, reason).for_all());
         }
         Ok(())
     }

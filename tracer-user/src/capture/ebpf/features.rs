@@ -1,25 +1,27 @@
 //! What the running kernel offers, from its type information and never from its version.
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use tracer_ebpf::state::Layout;
 
 use super::btf::KernelTypes;
 use super::layout;
 use crate::capture::is_switched_off;
 
+const BTF_PATH: &str = "/sys/kernel/btf/vmlinux";
+
 pub const CHARGES: (&str, &str) = ("memcg_state", "mod_memcg_lruvec_state");
 /// Programs and their tracepoints. Those that start to follow something come after those that see it end.
-pub const TRACEPOINTS: [(&str, &str); 9] = [
+pub const TRACEPOINTS: [(&str, &str); 7] = [
     ("exit_mmap", "exit_mmap"),
     ("process_exit", "sched_process_exit"),
     ("rss_stat", "rss_stat"),
-    ("page_fault_user", "page_fault_user"),
-    ("page_fault_kernel", "page_fault_kernel"),
     ("page_cache_delete", "mm_filemap_delete_from_page_cache"),
     ("sys_exit", "sys_exit"),
     ("task_newtask", "task_newtask"),
     ("process_exec", "sched_process_exec"),
 ];
+/// One program serves both.
+pub const FAULTS: [&str; 2] = ["page_fault_user", "page_fault_kernel"];
 
 pub struct Features {
     pub layout: Layout,
@@ -34,9 +36,15 @@ pub struct Features {
 }
 
 impl Features {
-    pub fn read(data: &[u8]) -> Result<Self> {
+    pub fn read() -> Result<Self> {
+        let fix = "use a kernel with CONFIG_DEBUG_INFO_BTF, and mount /sys";
+        let data = std::fs::read(BTF_PATH).with_context(|| format!("cannot read {BTF_PATH}; {fix}"))?;
+        Self::parse(&data).with_context(|| format!("cannot use {BTF_PATH}"))
+    }
+
+    fn parse(data: &[u8]) -> Result<Self> {
         let types = KernelTypes::parse(data)?;
-        for (_, tracepoint) in TRACEPOINTS {
+        for tracepoint in TRACEPOINTS.into_iter().map(|(_, tracepoint)| tracepoint).chain(FAULTS) {
             let fix = "use a distribution's kernel, Linux 6.1 or later";
             ensure!(types.has_tracepoint(tracepoint), "this kernel lacks the tracepoint {tracepoint}; {fix}");
         }
@@ -50,5 +58,9 @@ impl Features {
             multi_links: types.constant("bpf_attach_type", "BPF_TRACE_UPROBE_MULTI").is_some()
                 && !is_switched_off("multi-links"),
         })
+    }
+
+    pub fn fault_program(&self) -> &'static str {
+        if self.layout.task_own_counts == 0 { "page_fault" } else { "lagging_page_fault" }
     }
 }

@@ -4,27 +4,22 @@
 //! that tracer does not have. It goes on without them if it cannot open their file. A newer aya can replace this.
 
 use aya::EbpfLoader;
-use libc::{BPF_ABS, BPF_JEQ, BPF_JMP, BPF_LD, BPF_RET, BPF_W, sock_filter};
+use libc::{BPF_JEQ, ENOENT, SECCOMP_RET_ALLOW, SECCOMP_RET_ERRNO, SYS_openat, sock_filter};
+
+use crate::capture::seccomp::{self, NUMBER, answer, branch, load};
+
+const REFUSE_OPENS: [sock_filter; 4] = [
+    load(NUMBER),
+    branch(1, BPF_JEQ, SYS_openat as u32, 2, 3),
+    answer(SECCOMP_RET_ERRNO | ENOENT as u32),
+    answer(SECCOMP_RET_ALLOW),
+];
 
 pub fn new<'a>() -> EbpfLoader<'a> {
     let make = || {
-        refuse_opens();
+        // It ends with this thread, and a failure only costs time.
+        let _ = seccomp::install(&REFUSE_OPENS);
         EbpfLoader::new()
     };
     std::thread::scope(|scope| scope.spawn(make).join().expect("making a loader does not panic"))
-}
-
-/// For the calling thread alone, and for good. A failure only costs time.
-fn refuse_opens() {
-    let step = |code: u32, k, jf| sock_filter { code: code as u16, jt: 0, jf, k };
-    let mut steps = [
-        step(BPF_LD | BPF_W | BPF_ABS, 0, 0),
-        step(BPF_JMP | BPF_JEQ, libc::SYS_openat as u32, 1),
-        step(BPF_RET, libc::SECCOMP_RET_ERRNO | libc::ENOENT as u32, 0),
-        step(BPF_RET, libc::SECCOMP_RET_ALLOW, 0),
-    ];
-    let program = libc::sock_fprog { len: steps.len() as u16, filter: steps.as_mut_ptr() };
-    let _ = nix::sys::prctl::set_no_new_privs();
-    // SAFETY: the kernel only reads the program, during the call.
-    unsafe { libc::prctl(libc::PR_SET_SECCOMP, libc::SECCOMP_MODE_FILTER, &raw const program) };
 }

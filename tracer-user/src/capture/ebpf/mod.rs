@@ -2,6 +2,7 @@
 
 mod adoption;
 mod btf;
+mod budget;
 mod closer;
 mod copied;
 mod decode;
@@ -10,9 +11,8 @@ mod hold;
 mod layout;
 mod links;
 mod loader;
-mod multi_check;
+mod meter;
 mod multi_link;
-mod overhead;
 mod prober;
 mod programs;
 mod python;
@@ -25,15 +25,14 @@ use std::sync::Arc;
 use anyhow::{Result, ensure};
 use aya_log::EbpfLogger;
 use tracer_ebpf::record::Free;
-use tracer_ebpf::state::want;
 
 use self::adoption::Watched;
 #[cfg(fuzzing)]
 pub use self::btf::KernelTypes;
+use self::budget::Budget;
 use self::decode::{Decoder, counter_of};
 use self::hold::Holder;
-pub use self::multi_check::check_multi_links;
-use self::overhead::{Budget, Meter};
+use self::meter::Meter;
 use self::prober::Kernel;
 use self::programs::Programs;
 use self::python::Interpreters;
@@ -45,11 +44,11 @@ use super::launch::Waiting;
 use super::members::Members;
 use super::sampler::Sampler;
 use super::waiter::{self, Supervisor, Watch};
-use super::{Notes, Options, now_ns};
-use crate::event::{Doubt, Event, PAGE, ProcessEvent, Scope, Sink};
+use super::{Notes, Options, rights};
+use crate::event::{Doubt, Event, PAGE, Scope, Sink};
 use crate::metric::Quality;
 use crate::model::{Model, Sharing};
-use crate::profile::{self, ProbeCost};
+use crate::profile::{self, Mode, ProbeCost};
 use crate::symbols::{Library, StackTable};
 
 /// Records to take before looking at signals and timers again.
@@ -71,28 +70,23 @@ pub struct Ebpf {
     probe_cost: ProbeCost,
 }
 
-/// Fails with the fix unless this process may load tracing programs.
-pub fn check_privileges() -> Result<()> {
-    const SYS_ADMIN: u64 = 1 << 21;
-    const PERFMON_AND_BPF: u64 = 1 << 38 | 1 << 39;
-    let effective = procfs::process::Process::myself()?.status()?.capeff;
-    let ids = std::fs::read_to_string("/proc/self/uid_map").unwrap_or_default();
-    let in_user_namespace = ids.split_whitespace().nth(2).is_some_and(|count| count != u32::MAX.to_string());
-    ensure!(
-        !in_user_namespace && (effective & SYS_ADMIN != 0 || effective & PERFMON_AND_BPF == PERFMON_AND_BPF),
-        "eBPF needs root: run tracer with sudo, with CAP_BPF and CAP_PERFMON, or in a container that was started with --privileged"
-    );
+/// Tells `tracer doctor` which kind of link a trace gets.
+pub fn check_multi_links() -> Result<()> {
+    let programs = Programs::load(Mode::Run, &Options { heap: true, ..Options::TOTALS })?;
+    ensure!(programs.multi.is_some(), "the kernel refuses uprobe-multi links, so probes are placed one by one");
     Ok(())
 }
 
 impl Ebpf {
-    pub fn load(options: &Options, library: Arc<Library>, notes: Notes) -> Result<Self> {
-        check_privileges()?;
-        let programs = Programs::load(options)?;
+    pub fn load(mode: Mode, options: &Options, library: Arc<Library>, notes: Notes) -> Result<Self> {
+        let fix =
+            "run tracer with sudo, with CAP_BPF and CAP_PERFMON, or in a container that was started with --privileged";
+        ensure!(rights::may_load_ebpf(), "eBPF needs root: {fix}");
+        let programs = Programs::load(mode, options)?;
         let sharing = if programs.sees_charges()? { Sharing::Charged } else { Sharing::Sampled };
         if !programs.exact_levels {
-            let reason = "before Linux 6.2 the kernel's counters lag by up to 64 faults a thread";
-            notes.send(0, Event::Doubt { pid: None, doubt: Doubt::new(Scope::Resident, Quality::Approximate, reason) });
+            let reason = "before Linux 6.2 a thread's latest pages are counted only at its next fault";
+            notes.send(0, Doubt::new(Scope::Resident, Quality::Approximate, reason).for_all());
         }
         let kernel = Kernel::new(programs, options.heap)?;
         let (ring, rules, interpreters, logger) = {
@@ -135,25 +129,6 @@ impl Ebpf {
             }
         }
     }
-
-    /// Removes the heap probes for good if they have passed their budget.
-    fn keep_budget(&mut self, model: &mut Model) -> Result<()> {
-        let Some(budget) = self.budget.as_mut().filter(|budget| budget.is_due()) else { return Ok(()) };
-        let pids = self.kernel.lock().probed_pids();
-        if !budget.is_passed(&mut self.meter, &pids)? {
-            return Ok(());
-        }
-        log::warn!(
-            "the heap probes took more than {}% of the target's time and were removed; totals stay exact, and stacks are by first touch",
-            (budget.share * 1e4).round() / 1e2
-        );
-        self.probe_cost = ProbeCost { cost_ns: self.meter.least_cost_ns(0.0)?, removed_at_ns: Some(now_ns()) };
-        (self.budget, self.decoder.heap) = (None, false);
-        model.accept(0, Event::Process(ProcessEvent::ProbesRemoved));
-        let mut kernel = self.kernel.lock();
-        kernel.release_all();
-        kernel.programs.switch(|switches| switches.heap_off = 1)
-    }
 }
 
 impl Drop for Ebpf {
@@ -172,7 +147,7 @@ impl Backend for Ebpf {
     }
 
     fn follow(&mut self, child: &mut Waiting, options: &Options) -> Result<Watch> {
-        self.kernel.lock().programs.adopt(&[child.pid()], want::LAUNCHER)?;
+        self.kernel.lock().programs.adopt(&[child.pid()])?;
         let holder = || Box::new(Holder::new(self.kernel.clone(), self.library.clone(), self.notes.clone()));
         let holder = (options.heap && options.hold).then(|| holder() as Box<dyn Supervisor>);
         let (watch, held) = waiter::watch(child.pid(), holder)?;
@@ -202,10 +177,7 @@ impl Backend for Ebpf {
         }
         if let Err(error) = self.adopt_newcomers(sink) {
             let reason = format!("a process that entered the cgroup could not be traced: {error:#}");
-            sink.accept(
-                0,
-                Event::Doubt { pid: None, doubt: Doubt::new(Scope::Everything, Quality::Incomplete, reason) },
-            );
+            sink.accept(0, Doubt::new(Scope::Everything, Quality::Incomplete, reason).for_all());
         }
         if !more && let Some(sample) = self.decoder.sampler.as_ref().and_then(Sampler::take) {
             sink.accept(0, Event::Sharing(sample));
@@ -220,21 +192,18 @@ impl Backend for Ebpf {
         }
         {
             let mut kernel = self.kernel.lock();
-            kernel.programs.adopt(&[], want::RUNNING)?;
+            kernel.programs.adopt(&[])?;
             kernel.release_all();
             if kernel.programs.may_have_missed_events() {
                 let reason = "the kernel skipped a tracepoint program, perhaps for another process";
-                sink.accept(
-                    0,
-                    Event::Doubt { pid: None, doubt: Doubt::new(Scope::Everything, Quality::Approximate, reason) },
-                );
+                sink.accept(0, Doubt::new(Scope::Everything, Quality::Approximate, reason).for_all());
             }
         }
         self.catch_up(sink);
         self.decoder.check_losses(sink);
         for own in options.own_functions.iter().filter(|own| !self.library.has_function(&own.name)) {
             let reason = format!("no program or library has the function {}; `nm` lists those that one has", own.name);
-            sink.accept(0, Event::Doubt { pid: None, doubt: Doubt::new(Scope::Heap, Quality::Incomplete, reason) });
+            sink.accept(0, Doubt::new(Scope::Heap, Quality::Incomplete, reason).for_all());
         }
         Ok(())
     }

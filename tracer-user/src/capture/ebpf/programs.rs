@@ -5,19 +5,19 @@ use std::os::fd::{AsFd, AsRawFd, RawFd};
 
 use anyhow::{Context, Result, ensure};
 use aya::maps::{Array, HashMap, Map, MapData, PerCpuArray};
-use aya::programs::{BtfTracePoint, Iter, Program, ProgramError};
+use aya::programs::{BtfTracePoint, Iter, Program, ProgramError, RawTracePoint};
 use aya::{Btf, Ebpf, Endianness, Pod};
 use tracer_ebpf::state::{Costs, MAX_CPUS, SCRATCH_PER_CPU, Settings, Switches, Totals};
 use zerocopy::{FromBytes, IntoBytes};
 
-use super::features::{CHARGES, Features, TRACEPOINTS};
+use super::features::{CHARGES, FAULTS, Features, TRACEPOINTS};
 use super::loader;
 use super::multi_link::MultiProgram;
 use crate::capture::{Options, is_switched_off};
+use crate::profile::Mode;
 
 pub static OBJECT: &[u8] = aya::include_bytes_aligned!("../../../tracer.bpf.o");
 
-const BTF_PATH: &str = "/sys/kernel/btf/vmlinux";
 /// The maps that fill with what the target does.
 const GROWING_MAPS: [&str; 4] = ["SPACES", "RULES", "SHARED_FILES", "INTERPRETERS"];
 
@@ -42,28 +42,24 @@ impl Programs {
     /// Loads the programs and attaches the tracepoints. They follow no task until [`Self::adopt`].
     ///
     /// This is most of tracer's start, so whatever can runs side by side.
-    pub fn load(options: &Options) -> Result<Self> {
-        let data = std::fs::read(BTF_PATH).with_context(|| {
-            format!("cannot read {BTF_PATH}; use a kernel with CONFIG_DEBUG_INFO_BTF, and mount /sys")
-        })?;
-        let features = Features::read(&data).with_context(|| format!("cannot use {BTF_PATH}"))?;
-        let (ebpf, btf) = std::thread::scope(|scope| {
-            let btf = scope.spawn(|| {
-                drop(data);
-                Btf::parse(&features.hooks, Endianness::default())
-            });
-            (create_maps(&features, options), btf.join().expect("parsing does not panic"))
-        });
+    pub fn load(mode: Mode, options: &Options) -> Result<Self> {
+        // aya tries the kernel's features on first use.
+        let features = beside(aya::features, Features::read).1?;
+        let (btf, ebpf) =
+            beside(|| Btf::parse(&features.hooks, Endianness::default()), || create_maps(&features, mode, options));
         let (mut ebpf, btf) = (ebpf?, btf?);
         let charges = features.charges.then_some(CHARGES);
         let tracepoints: Vec<_> = charges.into_iter().chain(TRACEPOINTS).collect();
         let descriptors = map_descriptors(&ebpf);
-        let multi = std::thread::scope(|scope| {
-            let multi =
-                (options.heap && features.multi_links).then(|| scope.spawn(|| MultiProgram::load(&descriptors)));
-            verify(&mut ebpf, &tracepoints, &btf)?;
-            multi.map_or(Ok(None), |multi| multi.join().expect("loading does not panic"))
-        })?;
+        let (multi, verified) = beside(
+            || if options.heap && features.multi_links { MultiProgram::load(&descriptors) } else { Ok(None) },
+            || verify(&mut ebpf, &tracepoints, features.fault_program(), &btf),
+        );
+        let multi = verified.and(multi)?;
+        let faults: &mut RawTracePoint = program(&mut ebpf, features.fault_program()).try_into()?;
+        for tracepoint in FAULTS {
+            faults.attach(tracepoint).with_context(|| format!("cannot attach to the tracepoint {tracepoint}"))?;
+        }
         for (name, tracepoint) in tracepoints {
             let program: &mut BtfTracePoint = program(&mut ebpf, name).try_into()?;
             program.attach().with_context(|| format!("cannot attach to the tracepoint {tracepoint}"))?;
@@ -72,11 +68,11 @@ impl Programs {
     }
 
     /// Starts to follow these processes, and has every thread that is followed already report its CPU time.
-    pub fn adopt(&mut self, pids: &[u32], want: u32) -> Result<()> {
+    pub fn adopt(&mut self, pids: &[u32]) -> Result<()> {
         let mut wanted: HashMap<_, u32, u32> =
             self.ebpf.map_mut("WANTED").expect("the object has the map").try_into()?;
         for pid in pids {
-            wanted.insert(pid, want, 0).context("there are too many processes to attach to")?;
+            wanted.insert(pid, 1, 0).context("there are too many processes to attach to")?;
         }
         let iterator: &mut Iter = program(&mut self.ebpf, "adopt").try_into()?;
         let link = iterator.attach()?;
@@ -141,12 +137,28 @@ impl Programs {
     }
 }
 
-fn create_maps(features: &Features, options: &Options) -> Result<Ebpf> {
+/// Runs `aside` on a thread of its own while this one runs `here`.
+fn beside<A: Send, B>(aside: impl FnOnce() -> A + Send, here: impl FnOnce() -> B) -> (A, B) {
+    std::thread::scope(|scope| {
+        let (aside, here) = (scope.spawn(aside), here());
+        (aside.join().expect("loading does not panic"), here)
+    })
+}
+
+fn create_maps(features: &Features, mode: Mode, options: &Options) -> Result<Ebpf> {
     let cpus = aya::util::nr_cpus().map_err(|(_, error)| error).context("cannot count the CPUs")? as u32;
     ensure!(cpus <= MAX_CPUS, "this machine has {cpus} CPUs, and tracer supports {MAX_CPUS}");
-    let (ring_bytes, stacks, late_exit) = (options.ring_bytes(), options.stacks.into(), features.late_exit.into());
-    let settings = Settings { layout: features.layout, cpus, ring_bytes, stacks, late_exit };
+    let settings = Settings {
+        layout: features.layout,
+        cpus,
+        ring_bytes: options.ring_bytes(),
+        stacks: options.stacks.into(),
+        heap: options.heap.into(),
+        attaches: (mode == Mode::Attach).into(),
+        late_exit: features.late_exit.into(),
+    };
     let log_level = if log::log_enabled!(log::Level::Debug) { aya_log::Level::Debug as u8 } else { 0 };
+
     let mut loader = loader::new();
     for name in GROWING_MAPS.into_iter().filter(|_| is_switched_off("room")) {
         loader.map_max_entries(name, 2);
@@ -156,7 +168,7 @@ fn create_maps(features: &Features, options: &Options) -> Result<Ebpf> {
         .allow_unsupported_maps()
         .override_global("SETTINGS", settings.as_bytes(), true)
         .override_global(aya_log::LEVEL, &log_level, true)
-        .map_max_entries("RING", ring_bytes)
+        .map_max_entries("RING", settings.ring_bytes)
         .map_max_entries("SCRATCH", cpus * SCRATCH_PER_CPU)
         .load(OBJECT)
         .context("the kernel refused tracer's BPF maps")
@@ -166,11 +178,12 @@ fn map_descriptors(ebpf: &Ebpf) -> std::collections::HashMap<String, RawFd> {
     ebpf.maps().filter_map(|(name, map)| Some((name.to_owned(), map_data(map)?.fd().as_fd().as_raw_fd()))).collect()
 }
 
-/// Loads the programs for these tracepoints, and the iterator.
-fn verify(ebpf: &mut Ebpf, tracepoints: &[(&str, &str)], btf: &Btf) -> Result<()> {
+/// Loads the programs for these tracepoints, the one for faults, and the iterator.
+fn verify(ebpf: &mut Ebpf, tracepoints: &[(&str, &str)], faults: &str, btf: &Btf) -> Result<()> {
     let load = |name: &str, program: &mut Program| {
         let loaded = match (program, tracepoints.iter().find(|(wanted, _)| *wanted == name)) {
             (Program::BtfTracePoint(program), Some((_, tracepoint))) => program.load(tracepoint, btf),
+            (Program::RawTracePoint(program), _) if name == faults => program.load(),
             (Program::Iter(program), _) => program.load("task", btf),
             _ => Ok(()),
         };

@@ -35,7 +35,7 @@ use super::Options;
 use super::backend::{Backend, Tally};
 use super::launch::Waiting;
 use super::waiter::{self, Watch};
-use crate::event::{Doubt, Event, Scope, Sink};
+use crate::event::{Doubt, Scope, Sink};
 use crate::metric::Quality;
 use crate::model::{Model, Sharing};
 use crate::profile;
@@ -67,7 +67,7 @@ impl Ptrace {
         let mut tree = Tree::new(command.into(), options, library);
         let reason = "without eBPF, the kernel's counters are read only before large releases and on a timer";
         let doubt = Doubt::new(Scope::Resident, Quality::Approximate, reason);
-        tree.events.accept(0, Event::Doubt { pid: None, doubt });
+        tree.events.accept(0, doubt.for_all());
         Self { tree: SharedTree(Arc::new(Mutex::new(tree))), next_reading: Instant::now(), watch: None }
     }
 

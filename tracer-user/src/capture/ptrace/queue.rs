@@ -19,7 +19,7 @@ impl Queue {
     }
 
     pub fn doubt(&mut self, pid: u32, scope: Scope, quality: Quality, reason: &str) {
-        self.send(Event::Doubt { pid: Some(pid), doubt: Doubt::new(scope, quality, reason) });
+        self.send(Doubt::new(scope, quality, reason).for_process(pid));
     }
 
     pub fn process(&mut self, event: ProcessEvent) {

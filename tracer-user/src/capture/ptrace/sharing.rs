@@ -83,7 +83,7 @@ impl Shares {
         if self.highest_possible > self.highest_footprint + self.highest_footprint / 64 + (1 << 20) {
             let reason = "without eBPF, some of the job's shared anonymous memory could not be counted";
             let doubt = Doubt::new(Scope::Footprint, Quality::Incomplete, reason);
-            events.send(Event::Doubt { pid: None, doubt });
+            events.send(doubt.for_all());
         }
     }
 }

@@ -42,6 +42,12 @@ pub fn threads(pid: u32) -> Vec<u32> {
     entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect()
 }
 
+/// A thread through which `/proc` shows the process's memory. A first thread that has exited shows none.
+pub fn live_thread(pid: u32) -> u32 {
+    let has_memory = |&thread: &u32| std::fs::read_link(format!("/proc/{thread}/exe")).is_ok();
+    threads(pid).into_iter().find(has_memory).unwrap_or(pid)
+}
+
 /// A process and its descendants, parents first.
 pub fn tree(root: u32) -> Result<Vec<u32>> {
     Ok([root].into_iter().chain(descendants(&[root])?.into_iter().map(|(pid, _)| pid)).collect())

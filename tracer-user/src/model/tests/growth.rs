@@ -213,8 +213,7 @@ fn a_long_attach_keeps_few_rows_and_whole_totals() {
         let pages = [(2000, 500), (3000, 400)].into_iter().find(|&(pid, _)| pid == child).map_or(1, |(_, pages)| pages);
         service.send(level(space, Counter::Anon, pages, Cause::Other));
         if child == 4000 {
-            service
-                .send(Event::Doubt { pid: Some(child), doubt: Doubt::new(Scope::Heap, Quality::Incomplete, "late") });
+            service.send(Doubt::new(Scope::Heap, Quality::Incomplete, "late").for_process(child));
         }
         let death = Death { status: libc::SIGKILL, oom_victim: child == 5000 };
         service.send(Event::Process(ProcessEvent::End { process, death }));

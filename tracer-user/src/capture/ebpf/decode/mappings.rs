@@ -127,31 +127,31 @@ impl Decoder {
                     Quality::Incomplete,
                     format!("a process's mappings could not be read: {error}"),
                 );
-                sink.accept(0, Event::Doubt { pid: Some(pid), doubt });
+                sink.accept(0, doubt.for_process(pid));
                 Vec::new()
             });
             let counted = regions.iter().filter(|region| region.may_be_resident());
             let counted: Vec<_> = counted.map(|region| region.mapping.span.clone()).collect();
-            let (mut has_allocator, mut resident) = (false, Vec::new());
+            let (thread, mut has_allocator, mut resident) = (snapshot::live_thread(pid), false, Vec::new());
             for region in regions {
-                has_allocator |= self.add_found(id, pid, region, sink);
+                has_allocator |= self.add_found(id, pid, thread, region, sink);
             }
             // Only now, since each page with a probe has become an anonymous one.
-            if let Some(pagemap) = Pagemap::open(pid) {
+            if let Some(pagemap) = Pagemap::open(thread) {
                 counted.iter().for_each(|span| pagemap.find(span, &mut resident));
             }
             for (span, anon) in resident {
                 sink.accept(0, Event::Map(SpaceId(id), MapEvent::Resident { span, anon }));
             }
             if self.heap && !has_allocator {
-                sink.accept(0, Event::Doubt { pid: Some(pid), doubt: prober::no_allocator() });
+                sink.accept(0, prober::no_allocator().for_process(pid));
             }
         }
         !found.is_empty()
     }
 
     /// Returns whether the region is an allocator's code.
-    fn add_found(&mut self, id: u32, pid: u32, region: snapshot::Region, sink: &mut impl Sink) -> bool {
+    fn add_found(&mut self, id: u32, pid: u32, thread: u32, region: snapshot::Region, sink: &mut impl Sink) -> bool {
         let snapshot::Region { mut mapping, file, code_offset } = region;
         let mut known = file.map(|file| self.files.introduce(file, sink));
         if let Some(known) = &known {
@@ -160,12 +160,9 @@ impl Decoder {
         let span = mapping.span.clone();
         sink.accept(0, Event::Map(SpaceId(id), MapEvent::Existing(mapping)));
         let Some((known, offset)) = known.as_mut().zip(code_offset) else { return false };
-        let code = self.files.code(known, pid, &span, &mut self.unwinder.table, sink);
+        let code = self.files.code(known, thread, &span, &mut self.unwinder.table, sink);
         if let Some(failure) = known.failure.take().filter(|_| self.heap) {
-            sink.accept(
-                0,
-                Event::Doubt { pid: Some(pid), doubt: Doubt::new(Scope::Heap, Quality::Incomplete, failure) },
-            );
+            sink.accept(0, Doubt::new(Scope::Heap, Quality::Incomplete, failure).for_process(pid));
         }
         self.add_code(id, Some(code), span, offset, sink);
         self.probe_late(id, code, sink)

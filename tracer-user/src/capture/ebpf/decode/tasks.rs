@@ -31,7 +31,7 @@ impl Decoder {
                 send(ProcessEvent::ThreadEnd { process, thread: ThreadKey(task.thread) });
                 let leader_leaves = task.thread == task.process && has(task_flag::EXITS_ALONE);
                 if self.heap && leader_leaves {
-                    sink.accept(task.time, Event::Doubt { pid: Some(task.pid), doubt: prober::leader_exited() });
+                    sink.accept(task.time, prober::leader_exited().for_process(task.pid));
                 }
             }
             change::EXIT => {
@@ -76,7 +76,7 @@ impl Decoder {
         let start = ProcessEvent::Start { process: ProcessKey(task.process), pid: task.pid, space: SpaceId(id), birth };
         sink.accept(task.time, Event::Process(start));
 
-        let mut doubt = |doubt| sink.accept(task.time, Event::Doubt { pid: Some(task.pid), doubt });
+        let mut doubt = |doubt: Doubt| sink.accept(task.time, doubt.for_process(task.pid));
         if task.header.detail != change::FOUND && task.flags & task_flag::COMPAT != 0 {
             doubt(Doubt::new(
                 Scope::Virtual,
@@ -105,7 +105,7 @@ impl Decoder {
         };
         if self.heap {
             for doubt in self.cover(space, module) {
-                sink.accept(space.latest_ns, Event::Doubt { pid: Some(space.pid), doubt });
+                sink.accept(space.latest_ns, doubt.for_process(space.pid));
             }
         }
         module.survey.is_allocator()

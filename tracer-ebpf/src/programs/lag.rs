@@ -1,0 +1,81 @@
+//! Kernels before 6.2, where a thread counts its faults by itself and adds them to the shared counters 64 at a time.
+//!
+//! No tracepoint follows a thread's own counts. What a fault has added is therefore read when the thread next faults,
+//! or hands its counts over.
+
+use aya_ebpf::macros::raw_tracepoint;
+use aya_ebpf::programs::RawTracePointContext;
+
+use crate::fault;
+use crate::kernel::{UserRegisters, add, at, current, field, read, repeat};
+use crate::resident::{self, Origin};
+use crate::tree::{self, Space, Thread};
+
+/// Only a huge page adds this many at once. It goes straight to the shared counter.
+const HUGE_RISE_PAGES: u64 = 256;
+/// The most that one fault adds to a thread's own count. More comes from a call that populates a range.
+const FAULT_AROUND_PAGES: i64 = 16;
+
+#[repr(C)]
+pub struct Lag {
+    /// The part of each of the thread's own counts that levels include.
+    seen: [i64; 4],
+    /// Its latest fault.
+    fault: Origin,
+}
+
+impl Lag {
+    pub const NONE: Self = Self { seen: [0; 4], fault: Origin::OTHER };
+}
+
+#[inline(always)]
+fn own_count(index: usize) -> i64 {
+    read::<i32>(at!(current(), task_own_counts) + 4 * index as u64).into()
+}
+
+#[raw_tracepoint]
+pub fn lagging_page_fault(context: RawTracePointContext) {
+    // During `exec` the thread faults in an address space that is not followed yet.
+    let Some(thread) = tree::member().filter(|thread| thread.mm == field!(current(), task_mm)) else { return };
+    let Some(space) = tree::space(thread.mm) else { return };
+    repeat(4, send_news, &mut (&mut *thread, space));
+    fault::note(thread, &context);
+    thread.lag.fault = fault::origin(thread, UserRegisters::current());
+    thread.pages_to_sample = thread.pages_to_sample.saturating_sub(1);
+}
+
+extern "C" fn send_news(member: u64, (thread, space): &mut (&mut Thread, &mut Space)) -> u64 {
+    let index = member as usize % 4;
+    let count = own_count(index);
+    let news = count - set_seen(thread, space, index, count);
+    if news != 0 {
+        resident::send_level(index as u8, space, &origin_of(news, thread));
+    }
+    0
+}
+
+/// The thread has changed a shared counter. Mistaking that for a handover only hides its own count until it next faults.
+#[inline(always)]
+pub fn find_origin(thread: &mut Thread, space: &mut Space, member: u8) -> Origin {
+    let index = usize::from(member) % 4;
+    if resident::counter_pages(member, space) < space.counters[index].pages + HUGE_RISE_PAGES {
+        origin_of(own_count(index) - set_seen(thread, space, index, 0), thread)
+    } else if thread.is_in_fault(UserRegisters::current()) {
+        thread.lag.fault
+    } else {
+        Origin::OTHER
+    }
+}
+
+#[inline(always)]
+fn origin_of(news: i64, thread: &Thread) -> Origin {
+    if (1..=FAULT_AROUND_PAGES).contains(&news) { thread.lag.fault } else { Origin::OTHER }
+}
+
+/// Returns the earlier count.
+#[inline(always)]
+fn set_seen(thread: &mut Thread, space: &mut Space, index: usize, count: i64) -> i64 {
+    let before = core::mem::replace(&mut thread.lag.seen[index], count);
+    add(&mut space.counters[index].with_threads, (count - before) as u64);
+    before
+}
