@@ -11,8 +11,8 @@ use crate::kernel::{UserRegisters, add, at, current, field, read, repeat};
 use crate::resident::{self, Origin};
 use crate::tree::{self, Space, Thread};
 
-/// Only a huge page adds this many at once. It goes straight to the shared counter.
-const HUGE_RISE_PAGES: u64 = 256;
+/// A rise of this much more than the thread's own count is a huge page, which goes straight to the shared counter.
+const HUGE_RISE_PAGES: i64 = 256;
 /// The most that one fault adds to a thread's own count. More comes from a call that populates a range.
 const FAULT_AROUND_PAGES: i64 = 16;
 
@@ -58,8 +58,10 @@ extern "C" fn send_news(member: u64, (thread, space): &mut (&mut Thread, &mut Sp
 #[inline(always)]
 pub fn find_origin(thread: &mut Thread, space: &mut Space, member: u8) -> Origin {
     let index = usize::from(member) % 4;
-    if resident::counter_pages(member, space) < space.counters[index].pages + HUGE_RISE_PAGES {
-        origin_of(own_count(index) - set_seen(thread, space, index, 0), thread)
+    let rise = resident::counter_pages(member, space).wrapping_sub(space.counters[index].pages) as i64;
+    let count = own_count(index);
+    if rise < count + HUGE_RISE_PAGES {
+        origin_of(count - set_seen(thread, space, index, 0), thread)
     } else if thread.is_in_fault(UserRegisters::current()) {
         thread.lag.fault
     } else {
