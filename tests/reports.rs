@@ -14,7 +14,7 @@ const REPORT: &str = include_str!("fixtures/version-1.json");
 
 pub fn tests() -> Vec<Test> {
     tests![
-        [] version_1_opens_whole, a_bad_file_is_refused_with_its_cause, an_input_is_never_overwritten,
+        [] version_1_opens_whole, version_1_of_a_live_service_opens_whole, a_bad_file_is_refused_with_its_cause, an_input_is_never_overwritten,
             a_dash_is_stdout, anonymous_memory_is_not_shown_as_part_of_a_reservation,
             every_metric_is_explained, a_narrow_terminal_is_respected;
         [Need::Installed("script")] no_color_is_respected;
@@ -66,6 +66,16 @@ fn version_1_opens_whole(bench: &Bench) {
     succeeds(bench, &["report", "saved.json", "--json", "b.json"]);
     for name in ["a.json", "b.json"] {
         assert!(holds(&json(&bench.read(name)), &json(REPORT)), "{name}");
+    }
+}
+
+/// It has what a command's report lacks: a trigger, leaks, and probes that were removed.
+fn version_1_of_a_live_service_opens_whole(bench: &Bench) {
+    let report = include_str!("fixtures/version-1-service.json");
+    for stored in [include_bytes!("fixtures/version-1-service.tracer"), report.as_bytes()] {
+        bench.write("stored", stored);
+        let shown = succeeds(bench, &["report", "stored", "--json", "again.json"]);
+        assert!(holds(&json(&bench.read("again.json")), &json(report)) && shown.contains("What keeps growing"));
     }
 }
 

@@ -15,7 +15,7 @@ pub fn tests() -> Vec<Test> {
         [Need::AnyBackend] huge_sparse_sections_are_left_out, a_debug_file_may_shrink_once_it_is_in_use,
             sections_full_of_noise_cost_only_names, compressed_sections_give_names;
         [Need::AnyBackend, Need::Installed("xz")] mini_debug_info_is_unpacked_only_up_to_its_limit;
-        [Need::Root] a_program_that_cannot_be_read_has_no_exact_heap;
+        [Need::Root] a_program_that_cannot_be_read_has_no_exact_heap, a_service_that_cannot_be_read_has_no_exact_heap;
         [Need::Root, Need::Installed("python3")] odd_python_code_objects_keep_their_frames;
     ]
 }
@@ -64,11 +64,28 @@ fn huge_sparse_sections_are_left_out(bench: &Bench) {
     }
 }
 
+/// The kernel runs a program without them.
+fn lose_sections(program: &File) {
+    let table = std::mem::offset_of!(FileHeader64<LittleEndian>, e_shoff) as u64;
+    program.write_all_at(&HUGE.to_le_bytes(), table).unwrap();
+}
+
+fn a_service_that_cannot_be_read_has_no_exact_heap(bench: &Bench) {
+    let program = bench.path(&bench.build("service"));
+    lose_sections(&File::options().write(true).open(&program).unwrap());
+    let mut service = Started::new(&mut bench.command(program));
+    service.hear("ready");
+    let flags = ["attach", "--pid", &service.pid().to_string(), "--duration", "10ms", "--json", "report.json"];
+    let run = bench.report(Started::new(&mut bench.tracer(&flags)), 0);
+    run.mib("peak_anon", 63.7..=65.0);
+    assert_eq!(run.quality("peak_heap"), "incomplete");
+    assert!(run.report["metrics"]["peak_heap"]["reason"].to_string().contains("not searched for an allocator"));
+}
+
 fn a_program_that_cannot_be_read_has_no_exact_heap(bench: &Bench) {
     let reason = |run: Run| run.report["metrics"]["peak_heap"]["reason"].to_string();
     bench.build("hold");
-    let table = std::mem::offset_of!(FileHeader64<LittleEndian>, e_shoff) as u64;
-    open_hold(bench).write_all_at(&HUGE.to_le_bytes(), table).unwrap();
+    lose_sections(&open_hold(bench));
     let malformed = reason(trace(bench).1);
     assert!(malformed.contains("a binary is malformed"), "{malformed}");
     build_with_huge(bench, ".symtab");
