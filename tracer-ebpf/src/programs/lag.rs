@@ -1,7 +1,7 @@
 //! Kernels before 6.2, where a thread counts its faults by itself and adds them to the shared counters 64 at a time.
 //!
 //! No tracepoint follows a thread's own counts. What a fault has added is therefore read when the thread next faults,
-//! or hands its counts over.
+//! leaves its CPU or hands its counts over.
 
 use aya_ebpf::macros::raw_tracepoint;
 use aya_ebpf::programs::RawTracePointContext;
@@ -35,13 +35,26 @@ fn own_count(index: usize) -> i64 {
 
 #[raw_tracepoint]
 pub fn lagging_page_fault(context: RawTracePointContext) {
-    // During `exec` the thread faults in an address space that is not followed yet.
-    let Some(thread) = tree::member().filter(|thread| thread.mm == field!(current(), task_mm)) else { return };
-    let Some(space) = tree::space(thread.mm) else { return };
-    repeat(4, send_news, &mut (&mut *thread, space));
+    let Some(thread) = catch_up() else { return };
     fault::note(thread, &context);
     thread.lag.fault = fault::origin(thread, UserRegisters::current());
     thread.pages_to_sample = thread.pages_to_sample.saturating_sub(1);
+}
+
+/// Otherwise a crowd of waiting threads would keep a page each, and add it when the peak is long over.
+#[raw_tracepoint]
+pub fn lagging_switch(_: RawTracePointContext) {
+    catch_up();
+}
+
+/// Sends what the current thread's own counts have gained, if it is traced.
+#[inline(always)]
+fn catch_up() -> Option<&'static mut Thread> {
+    // During `exec` the thread has an address space that is not followed yet.
+    let thread = tree::member().filter(|thread| thread.mm == field!(current(), task_mm))?;
+    let space = tree::space(thread.mm)?;
+    repeat(4, send_news, &mut (&mut *thread, space));
+    Some(thread)
 }
 
 extern "C" fn send_news(member: u64, (thread, space): &mut (&mut Thread, &mut Space)) -> u64 {
@@ -54,7 +67,7 @@ extern "C" fn send_news(member: u64, (thread, space): &mut (&mut Thread, &mut Sp
     0
 }
 
-/// The thread has changed a shared counter. Mistaking that for a handover only hides its own count until it next faults.
+/// The thread has changed a shared counter. Mistaking that for a handover only hides its own count for a moment.
 #[inline(always)]
 pub fn find_origin(thread: &mut Thread, space: &mut Space, member: u8) -> Origin {
     let index = usize::from(member) % 4;

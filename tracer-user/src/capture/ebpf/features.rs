@@ -9,9 +9,9 @@ use crate::capture::is_switched_off;
 
 const BTF_PATH: &str = "/sys/kernel/btf/vmlinux";
 
-pub const CHARGES: (&str, &str) = ("memcg_state", "mod_memcg_lruvec_state");
+const CHARGES: (&str, &str) = ("memcg_state", "mod_memcg_lruvec_state");
 /// Programs and their tracepoints. Those that start to follow something come after those that see it end.
-pub const TRACEPOINTS: [(&str, &str); 7] = [
+const TRACEPOINTS: [(&str, &str); 7] = [
     ("exit_mmap", "exit_mmap"),
     ("process_exit", "sched_process_exit"),
     ("rss_stat", "rss_stat"),
@@ -20,8 +20,14 @@ pub const TRACEPOINTS: [(&str, &str); 7] = [
     ("task_newtask", "task_newtask"),
     ("process_exec", "sched_process_exec"),
 ];
-/// One program serves both.
-pub const FAULTS: [&str; 2] = ["page_fault_user", "page_fault_kernel"];
+/// Likewise for programs that need no types, and so can serve several tracepoints.
+const UNTYPED: [(&str, &str); 2] = [("page_fault", "page_fault_user"), ("page_fault", "page_fault_kernel")];
+/// In their place, before Linux 6.2.
+const LAGGING: [(&str, &str); 3] = [
+    ("lagging_page_fault", "page_fault_user"),
+    ("lagging_page_fault", "page_fault_kernel"),
+    ("lagging_switch", "sched_switch"),
+];
 
 pub struct Features {
     pub layout: Layout,
@@ -44,7 +50,7 @@ impl Features {
 
     fn parse(data: &[u8]) -> Result<Self> {
         let types = KernelTypes::parse(data)?;
-        for tracepoint in TRACEPOINTS.into_iter().map(|(_, tracepoint)| tracepoint).chain(FAULTS) {
+        for (_, tracepoint) in UNTYPED.into_iter().chain(TRACEPOINTS) {
             let fix = "use a distribution's kernel, Linux 6.1 or later";
             ensure!(types.has_tracepoint(tracepoint), "this kernel lacks the tracepoint {tracepoint}; {fix}");
         }
@@ -60,7 +66,9 @@ impl Features {
         })
     }
 
-    pub fn fault_program(&self) -> &'static str {
-        if self.layout.task_own_counts == 0 { "page_fault" } else { "lagging_page_fault" }
+    /// The programs for this kernel with their tracepoints, in the order in which to attach them.
+    pub fn tracepoints(&self) -> Vec<(&'static str, &'static str)> {
+        let untyped = if self.layout.task_own_counts == 0 { &UNTYPED[..] } else { &LAGGING };
+        [untyped, self.charges.then_some(CHARGES).as_slice(), &TRACEPOINTS].concat()
     }
 }

@@ -85,7 +85,7 @@ impl Ebpf {
         let programs = Programs::load(mode, options)?;
         let sharing = if programs.sees_charges()? { Sharing::Charged } else { Sharing::Sampled };
         if !programs.exact_levels {
-            let reason = "before Linux 6.2 a thread's latest pages are counted only at its next fault";
+            let reason = "before Linux 6.2 a thread's latest pages are counted late";
             notes.send(0, Doubt::new(Scope::Resident, Quality::Approximate, reason).for_all());
         }
         let kernel = Kernel::new(programs, options.heap)?;

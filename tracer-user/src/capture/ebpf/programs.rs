@@ -5,12 +5,12 @@ use std::os::fd::{AsFd, AsRawFd, RawFd};
 
 use anyhow::{Context, Result, ensure};
 use aya::maps::{Array, HashMap, Map, MapData, PerCpuArray};
-use aya::programs::{BtfTracePoint, Iter, Program, ProgramError, RawTracePoint};
+use aya::programs::{BtfTracePoint, Iter, Program, ProgramError};
 use aya::{Btf, Ebpf, Endianness, Pod};
 use tracer_ebpf::state::{Costs, MAX_CPUS, SCRATCH_PER_CPU, Settings, Switches, Totals};
 use zerocopy::{FromBytes, IntoBytes};
 
-use super::features::{CHARGES, FAULTS, Features, TRACEPOINTS};
+use super::features::Features;
 use super::loader;
 use super::multi_link::MultiProgram;
 use crate::capture::{Options, is_switched_off};
@@ -48,21 +48,19 @@ impl Programs {
         let (btf, ebpf) =
             beside(|| Btf::parse(&features.hooks, Endianness::default()), || create_maps(&features, mode, options));
         let (mut ebpf, btf) = (ebpf?, btf?);
-        let charges = features.charges.then_some(CHARGES);
-        let tracepoints: Vec<_> = charges.into_iter().chain(TRACEPOINTS).collect();
-        let descriptors = map_descriptors(&ebpf);
+        let (tracepoints, descriptors) = (features.tracepoints(), map_descriptors(&ebpf));
         let (multi, verified) = beside(
             || if options.heap && features.multi_links { MultiProgram::load(&descriptors) } else { Ok(None) },
-            || verify(&mut ebpf, &tracepoints, features.fault_program(), &btf),
+            || verify(&mut ebpf, &tracepoints, &btf),
         );
         let multi = verified.and(multi)?;
-        let faults: &mut RawTracePoint = program(&mut ebpf, features.fault_program()).try_into()?;
-        for tracepoint in FAULTS {
-            faults.attach(tracepoint).with_context(|| format!("cannot attach to the tracepoint {tracepoint}"))?;
-        }
+
         for (name, tracepoint) in tracepoints {
-            let program: &mut BtfTracePoint = program(&mut ebpf, name).try_into()?;
-            program.attach().with_context(|| format!("cannot attach to the tracepoint {tracepoint}"))?;
+            let attached = match program(&mut ebpf, name) {
+                Program::RawTracePoint(program) => program.attach(tracepoint).map(drop),
+                typed => <&mut BtfTracePoint>::try_from(typed)?.attach().map(drop),
+            };
+            attached.with_context(|| format!("cannot attach to the tracepoint {tracepoint}"))?;
         }
         Ok(Self { ebpf, exact_levels: features.exact_levels, charges: features.charges, multi })
     }
@@ -178,12 +176,12 @@ fn map_descriptors(ebpf: &Ebpf) -> std::collections::HashMap<String, RawFd> {
     ebpf.maps().filter_map(|(name, map)| Some((name.to_owned(), map_data(map)?.fd().as_fd().as_raw_fd()))).collect()
 }
 
-/// Loads the programs for these tracepoints, the one for faults, and the iterator.
-fn verify(ebpf: &mut Ebpf, tracepoints: &[(&str, &str)], faults: &str, btf: &Btf) -> Result<()> {
+/// Loads the programs for these tracepoints, and the iterator.
+fn verify(ebpf: &mut Ebpf, tracepoints: &[(&str, &str)], btf: &Btf) -> Result<()> {
     let load = |name: &str, program: &mut Program| {
         let loaded = match (program, tracepoints.iter().find(|(wanted, _)| *wanted == name)) {
             (Program::BtfTracePoint(program), Some((_, tracepoint))) => program.load(tracepoint, btf),
-            (Program::RawTracePoint(program), _) if name == faults => program.load(),
+            (Program::RawTracePoint(program), Some(_)) => program.load(),
             (Program::Iter(program), _) => program.load("task", btf),
             _ => Ok(()),
         };
