@@ -7,7 +7,7 @@ pub fn tests() -> Vec<Test> {
         [Need::Root] every_kind_of_call_counts_once, plain_links_give_the_same_figures, a_static_program_is_probed,
             threads_that_reuse_addresses_keep_the_totals_right, probes_go_on_the_allocator_that_is_mapped,
             a_program_without_malloc_is_not_reported_as_zero, other_processes_get_no_probes,
-            exceptions_longjmp_and_seccomp_work_as_untraced;
+            exceptions_longjmp_and_seccomp_work_as_untraced, threads_that_preempt_each_other_keep_their_own_calls;
         [Need::AnyBackend] what_was_not_measured_is_null;
     ]
 }
@@ -23,6 +23,12 @@ fn every_kind_of_call_counts_once(bench: &Bench) {
     assert_heap_calls(&run);
     let classes = run.report["allocation_sizes"].as_array().unwrap();
     assert_eq!(classes.iter().map(|class| class["allocations"].as_u64().unwrap()).sum::<u64>(), 9);
+}
+
+fn threads_that_preempt_each_other_keep_their_own_calls(bench: &Bench) {
+    let (flame, run) = bench.flame("heap_allocated", &[], &[&bench.build("preempted")]);
+    run.exactly("heap_allocations", 100_004);
+    assert_eq!([flame.under(&["left"]), flame.under(&["right"])], [50_000 * 24, 50_000 * 40]);
 }
 
 fn plain_links_give_the_same_figures(bench: &Bench) {

@@ -60,7 +60,7 @@ fn make_jail(bench: &Bench) {
 
 /// The stacks of `/node`, after a script in which `$map` is the path of its perf map.
 fn run_in_jail(bench: &Bench, script: &str) -> (Flame, Run) {
-    let script = format!("set -e; map=jail/tmp/perf-$$.map; {script}; exec chroot jail /node");
+    let script = format!("set -e; map=jail/tmp/perf-$$.map; {script}; exec /usr/sbin/chroot jail /node");
     bench.flame("peak_anon", RECORD, &["sh", "-c", &script])
 }
 

@@ -2,8 +2,9 @@
 //!
 //! A free is sent at entry and an allocation at return, so that no address is reused out of order.
 
-use aya_ebpf::helpers::generated::bpf_get_attach_cookie;
-use aya_ebpf::macros::{uprobe, uretprobe};
+use aya_ebpf::helpers::generated::{bpf_get_attach_cookie, bpf_tail_call};
+use aya_ebpf::macros::{map, uprobe, uretprobe};
+use aya_ebpf::maps::ProgramArray;
 use aya_ebpf::programs::{ProbeContext, RetProbeContext};
 use tracer_ebpf::record::{Alloc, Free, class, kind, release};
 use tracer_ebpf::state::{Signature, cookie};
@@ -14,6 +15,9 @@ use crate::tree::{self, HeapCall, Thread};
 use crate::{ring, stack};
 
 const MAX_PENDING_RETURNS: u32 = 64;
+
+#[map]
+static NO_PROGRAMS: ProgramArray = ProgramArray::with_max_entries(1, 0);
 
 #[uprobe]
 pub fn heap_probe(context: ProbeContext) {
@@ -35,7 +39,7 @@ pub fn heap_nothing_return(_: RetProbeContext) {}
 
 #[inline(always)]
 fn handle(context: *mut UserRegisters, returns: bool) {
-    let Some(thread) = tree::member() else { return };
+    let Some(thread) = tree::member() else { return keep_kernel_stack(context) };
     let Some(run) = Run::start() else { return };
     // SAFETY: a uprobe's context is the task's registers.
     let (user, cookie) = unsafe { (&*context, bpf_get_attach_cookie(context.cast())) };
@@ -45,6 +49,14 @@ fn handle(context: *mut UserRegisters, returns: bool) {
         start_call(thread, user, cookie & cookie::SIGNATURE);
     }
     run.end(cookie & cookie::STEPPED != 0);
+}
+
+/// From Linux 6.13, a program with large frames gets one stack for each CPU. A uprobe's can be preempted by another run
+/// of itself, which then overwrites its frames and can crash the kernel. One with a tail call gets no such stack.
+#[inline(always)]
+fn keep_kernel_stack(context: *mut UserRegisters) {
+    // SAFETY: the map is empty, so the call only returns.
+    unsafe { bpf_tail_call(context.cast(), (&raw const NO_PROGRAMS).cast_mut().cast(), 0) };
 }
 
 #[inline(always)]

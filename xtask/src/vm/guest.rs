@@ -18,9 +18,9 @@ const PASSED: &str = "vm-test: passed";
 const LONGEST_SILENCE: Duration = Duration::from_secs(600);
 /// A newer CPU's features and the defences against speculation only slow an emulator down.
 const MACHINE: &str = "-accel tcg,thread=multi -cpu Nehalem -m 3G -nodefaults -display none -serial stdio -no-reboot";
-/// On a busy host, the kernel would take its timer for broken.
+/// On a busy host, the kernel would take its timer for broken. Full preemption brings out races between probes.
 const KERNEL_ARGUMENTS: &str = "console=ttyS0 loglevel=3 panic=-1 oops=panic mitigations=off init_on_alloc=0 no_timer_check \
-    root=/dev/nvme0n1 rootwait rw init=/init";
+    preempt=full root=/dev/nvme0n1 rootwait rw init=/init";
 
 /// Shows the guest's console, and returns whether its tests passed. The disk stays unchanged.
 pub fn boot(kernel: &Kernel, disk: &Path, cpus: u8) -> Result<bool> {

@@ -16,11 +16,12 @@ use crate::apt::{self, Apt};
 use crate::shell::{self, cargo};
 
 /// Between them, they load every program and take each fallback that an older kernel needs.
-const SHORT: [&str; 7] = [
+const SHORT: [&str; 8] = [
     "tree::a_forks_heap_starts_empty",
     "tree::an_unmapped_memory_file_is_counted_and_named",
     "heap::every_kind_of_call_counts_once",
     "heap::exceptions_longjmp_and_seccomp_work_as_untraced",
+    "heap::threads_that_preempt_each_other",
     "resident::anonymous_memory_is",
     "resident::swapping_does_not_lower_the_footprint",
     "limits::an_oom_kill_of_any_process_names_the_victim",
