@@ -20,12 +20,14 @@ const FAULT_AROUND_PAGES: i64 = 16;
 pub struct Lag {
     /// The part of each of the thread's own counts that levels include.
     seen: [i64; 4],
-    /// Its latest fault.
+    /// What it has handed over since its latest fault. It can be preempted before it has cleared its own count.
+    handed: [i64; 4],
+    /// Its latest fault, until pages have been counted for that.
     fault: Origin,
 }
 
 impl Lag {
-    pub const NONE: Self = Self { seen: [0; 4], fault: Origin::OTHER };
+    pub const NONE: Self = Self { seen: [0; 4], handed: [0; 4], fault: Origin::OTHER };
 }
 
 #[inline(always)]
@@ -35,7 +37,11 @@ fn own_count(index: usize) -> i64 {
 
 #[raw_tracepoint]
 pub fn lagging_page_fault(context: RawTracePointContext) {
-    let Some(thread) = catch_up() else { return };
+    let Some(thread) = tree::member() else { return };
+    thread.lag.handed = [0; 4];
+    if !catch_up(thread) {
+        return;
+    }
     fault::note(thread, &context);
     thread.lag.fault = fault::origin(thread, UserRegisters::current());
     thread.pages_to_sample = thread.pages_to_sample.saturating_sub(1);
@@ -44,23 +50,27 @@ pub fn lagging_page_fault(context: RawTracePointContext) {
 /// Otherwise a crowd of waiting threads would keep a page each, and add it when the peak is long over.
 #[raw_tracepoint]
 pub fn lagging_switch(_: RawTracePointContext) {
-    catch_up();
+    // What a call populates is left to the handovers, which count it for that call.
+    if let Some(thread) = tree::member().filter(|thread| thread.lag.fault.address != 0) {
+        catch_up(thread);
+    }
 }
 
-/// Sends what the current thread's own counts have gained, if it is traced.
+/// Sends what the thread's own counts have gained. During `exec` its address space is not followed yet, and it fails.
 #[inline(always)]
-fn catch_up() -> Option<&'static mut Thread> {
-    // During `exec` the thread has an address space that is not followed yet.
-    let thread = tree::member().filter(|thread| thread.mm == field!(current(), task_mm))?;
-    let space = tree::space(thread.mm)?;
-    repeat(4, send_news, &mut (&mut *thread, space));
-    Some(thread)
+fn catch_up(thread: &mut Thread) -> bool {
+    let Some(space) = tree::space(thread.mm).filter(|space| space.mm == field!(current(), task_mm)) else {
+        return false;
+    };
+    repeat(4, send_news, &mut (thread, space));
+    true
 }
 
 extern "C" fn send_news(member: u64, (thread, space): &mut (&mut Thread, &mut Space)) -> u64 {
     let index = member as usize % 4;
     let count = own_count(index);
-    let news = count - set_seen(thread, space, index, count);
+    let is_handed = count != 0 && count == thread.lag.handed[index];
+    let news = if is_handed { 0 } else { count - set_seen(thread, space, index, count) };
     if news != 0 {
         resident::send_level(index as u8, space, &origin_of(news, thread));
     }
@@ -74,6 +84,7 @@ pub fn find_origin(thread: &mut Thread, space: &mut Space, member: u8) -> Origin
     let rise = resident::counter_pages(member, space).wrapping_sub(space.counters[index].pages) as i64;
     let count = own_count(index);
     if rise < count + HUGE_RISE_PAGES {
+        thread.lag.handed[index] = count;
         origin_of(count - set_seen(thread, space, index, 0), thread)
     } else if thread.is_in_fault(UserRegisters::current()) {
         thread.lag.fault
@@ -83,8 +94,9 @@ pub fn find_origin(thread: &mut Thread, space: &mut Space, member: u8) -> Origin
 }
 
 #[inline(always)]
-fn origin_of(news: i64, thread: &Thread) -> Origin {
-    if (1..=FAULT_AROUND_PAGES).contains(&news) { thread.lag.fault } else { Origin::OTHER }
+fn origin_of(news: i64, thread: &mut Thread) -> Origin {
+    let fault = if news > 0 { core::mem::replace(&mut thread.lag.fault, Origin::OTHER) } else { Origin::OTHER };
+    if news <= FAULT_AROUND_PAGES { fault } else { Origin::OTHER }
 }
 
 /// Returns the earlier count.
