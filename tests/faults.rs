@@ -74,8 +74,8 @@ fn full_maps_are_labelled(bench: &Bench) {
 fn a_thousand_threads_are_followed(bench: &Bench) {
     let program = bench.build("thousand_threads");
     let (flame, run) = bench.flame("peak_anon", &[], &[&program]);
-    // 47.7 MiB of blocks, and two or three pages of each stack.
-    run.mib("peak_anon", 55.0..=62.0);
+    // 47.7 MiB of blocks, two or three pages of each stack, and a spike of 8 MiB.
+    run.mib("peak_anon", 63.0..=70.0);
     assert_eq!((run.processes().len(), &run.report["lost_events"]), (1, &0.into()));
     if bench.is_ebpf() {
         // libc makes one small allocation for each thread.

@@ -7,6 +7,7 @@ static pthread_barrier_t barrier;
 FRAME void *work(void *unused) {
     void *block = opaque(memset(opaque(malloc(BLOCK)), 1, BLOCK));
     pthread_barrier_wait(&barrier);
+    pthread_barrier_wait(&barrier);
     free(block);
     return unused;
 }
@@ -15,8 +16,12 @@ int main(void) {
     static pthread_t threads[THREADS];
     pthread_attr_t small;
     CHECK(pthread_attr_init(&small) == 0 && pthread_attr_setstacksize(&small, 16 * PAGE) == 0);
-    pthread_barrier_init(&barrier, NULL, THREADS);
+    pthread_barrier_init(&barrier, NULL, THREADS + 1);
     for (int index = 0; index < THREADS; index++) CHECK(pthread_create(&threads[index], &small, work, NULL) == 0);
+    pthread_barrier_wait(&barrier);
+    // Freed blocks stay resident, so without this the peak would be a plateau that reaches past the frees.
+    CHECK(munmap(resident(8 * MIB), 8 * MIB) == 0);
+    pthread_barrier_wait(&barrier);
     for (int index = 0; index < THREADS; index++) pthread_join(threads[index], NULL);
     return 0;
 }
