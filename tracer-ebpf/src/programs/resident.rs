@@ -169,7 +169,8 @@ pub fn send_hugetlb(mm: u64, space: u32, address: u64) {
 
 #[btf_tracepoint(function = "rss_stat")]
 pub fn rss_stat(context: BtfTracePointContext) {
-    let Some(space) = tree::space(context.arg(0)) else { return };
+    // A space that is still being added has no `mm` yet, and its first levels are about to be sent.
+    let Some(space) = tree::space(context.arg(0)).filter(|space| space.mm != 0) else { return };
     let member = context.arg::<u64>(1) as u8 % 4;
     let thread = tree::member();
     let mut origin = if thread.is_some() { Origin::OTHER } else { meet_outsider(space) };
