@@ -45,7 +45,7 @@ fn root_gets_what_the_kernel_has(bench: &Bench) {
         (("exact sharing", has_charges()), "Linux 6.13"),
         (("multi links", has_multi_links()), "Linux 6.10"),
     ];
-    let always = ["eBPF", "heap probes", "ptrace of children", "ptrace of others", "memory cgroup"];
+    let always = ["eBPF", "heap probes", "busy hosts", "ptrace of children", "ptrace of others", "memory cgroup"];
     let features = [&always.map(|feature| (feature, true))[..], &by_version.map(|(feature, _)| feature)].concat();
     let advice: Vec<_> = by_version.iter().filter(|((_, works), _)| !works).map(|&(_, fix)| fix).collect();
     assert_findings(Started::new(&mut bench.tracer(&["doctor"])), 0, &features, &advice);

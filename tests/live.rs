@@ -2,7 +2,7 @@
 
 mod leaks;
 mod listen;
-mod saving;
+pub mod saving;
 mod tmux;
 mod view;
 

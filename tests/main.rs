@@ -1,12 +1,14 @@
 //! End-to-end tests: the real binary, on small programs whose memory use is known in advance.
 
 mod attach;
+mod busy;
 mod containers;
 mod doctor;
 mod examples;
 mod faults;
 mod gate;
 mod hard_cases;
+mod harm;
 mod heap;
 mod hostile;
 mod layout;
@@ -45,6 +47,8 @@ fn main() -> std::process::ExitCode {
         doctor::tests(),
         hard_cases::tests(),
         faults::tests(),
+        busy::tests(),
+        harm::tests(),
         hostile::tests(),
         examples::tests(),
         layout::tests(),

@@ -7,7 +7,7 @@ pub fn tests() -> Vec<Test> {
         [Need::Root] each_metric_blames_its_own_sites, every_way_to_fault_finds_its_site, slack_explains_a_fragmented_heap,
             first_touch_sees_into_a_pool, deep_stacks_pass_through_signal_frames, too_deep_a_stack_is_marked,
             a_return_address_names_its_call, unloaded_and_deleted_libraries_keep_their_names, a_forks_memory_is_inherited,
-            a_stripped_program_has_offsets_until_its_debug_file_is_there;
+            a_stripped_program_has_offsets_until_its_debug_file_is_there, endless_stacks_are_folded;
         [Need::Root, Need::Installed("xz")] mini_debug_info_gives_names;
         [Need::AnyBackend] file_pages_are_under_their_mapping_call_in_rss_only;
     ]
@@ -137,4 +137,12 @@ fn mini_debug_info_gives_names(bench: &Bench) {
     bench.tool("xz", &["mini"]);
     bench.tool("objcopy", &["--strip-all", "--add-section", ".gnu_debugdata=mini.xz", "hold"]);
     assert_eq!(innermost_frame(bench), "hold");
+}
+
+fn endless_stacks_are_folded(bench: &Bench) {
+    let run = bench.run(&["--buffer-size", "64MiB"], &[&bench.build("random_stacks"), "30000"]);
+    assert!(run.exactly("heap_allocations", 30_000).warns("more distinct stacks than tracer keeps"), "{}", run.stderr);
+    // A million frames hold some 21,000 of these stacks.
+    let folded = run.report["unwinding"]["cut"]["too many stacks"].as_u64().unwrap();
+    assert!((5000..12_000).contains(&folded), "{}", run.report["unwinding"]);
 }

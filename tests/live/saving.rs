@@ -22,7 +22,7 @@ fn stem(line: &str) -> String {
 }
 
 /// Waits for the next report, and reads its recording back. Its stacks are then in `stacks`.
-fn saved(bench: &Bench, tracer: &mut Started, trigger: &str) -> (String, Run) {
+pub fn saved(bench: &Bench, tracer: &mut Started, trigger: &str) -> (String, Run) {
     let stem = stem(&tracer.hear_on_stderr("tracer: saved "));
     let again = ["report", &format!("{stem}.tracer"), "--json=report.json", "--folded=stacks"];
     let run = bench.report(Started::new(&mut bench.tracer(&again)), 0);

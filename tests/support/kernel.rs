@@ -24,6 +24,11 @@ pub fn has_multi_links() -> bool {
     is_at_least(6, 10)
 }
 
+/// Whether the kernel can preempt a tracepoint's program.
+pub fn needs_twins() -> bool {
+    is_at_least(7, 0)
+}
+
 /// How far a count of file or shared pages may lag, in MiB. In `/proc` that can be 64 faults of 16 pages each.
 pub fn file_lag(bench: &Bench) -> f64 {
     if has_exact_counters() || bench.is_ebpf() { 0.3 } else { 4.0 }

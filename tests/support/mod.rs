@@ -9,7 +9,7 @@ mod results;
 
 pub use bench::{Bench, NOBODY};
 pub use compiler::rounds;
-pub use kernel::{file_lag, has_charges, has_exact_counters, has_multi_links, yama_scope};
+pub use kernel::{file_lag, has_charges, has_exact_counters, has_multi_links, needs_twins, yama_scope};
 pub use process::{HANG, Started};
 pub(crate) use registry::tests;
 pub use registry::{ATTACH_ALLOWED, Need, Test, run_all};

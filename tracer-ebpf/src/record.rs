@@ -71,6 +71,8 @@ pub mod change {
     pub const EXIT: u8 = 5;
     /// Nothing happened; the record only carries CPU time.
     pub const CPU: u8 = 6;
+    /// A handler on a signal stack has called the allocator during a call, whose end is then not seen.
+    pub const CALL_INTERRUPTED: u8 = 7;
 }
 
 /// Bits of [`Task::flags`].
@@ -81,6 +83,8 @@ pub mod task_flag {
     pub const COMPAT: u32 = 4;
     /// The thread is in `exit`, which leaves the other threads running.
     pub const EXITS_ALONE: u32 = 8;
+    /// The thread is at the trampoline of the kernel's return probes, or where its parent had that.
+    pub const AT_TRAMPOLINE: u32 = 16;
 }
 
 /// Bits of the detail of a [`Call`].
@@ -101,10 +105,12 @@ pub mod syscall {
     pub const MREMAP: u32 = 25;
     pub const MADVISE: u32 = 28;
     pub const SHMAT: u32 = 30;
+    pub const EXECVE: u32 = 59;
     pub const EXIT: u32 = 60;
     pub const SHMDT: u32 = 67;
     pub const MLOCK: u32 = 149;
     pub const MLOCKALL: u32 = 151;
+    pub const EXECVEAT: u32 = 322;
     pub const MLOCK2: u32 = 325;
     pub const PKEY_MPROTECT: u32 = 329;
 

@@ -8,8 +8,47 @@ pub const MAX_CPUS: u32 = 4096;
 /// Walk buffers for each CPU. A uprobe program can be preempted by another one, so one is not enough.
 pub const SCRATCH_PER_CPU: u32 = 4;
 
-/// SIGCHLD. The kernel never sends it without a child's details, and it is ignored by default should tracer die.
-pub const PAUSE_SIGNAL: u32 = 17;
+/// SIGCHLD, SIGURG and SIGWINCH. A process with no handler for one of them cannot tell that it got it.
+pub const PAUSE_SIGNALS: [u32; 3] = [17, 23, 28];
+
+/// The most return probes of one thread that are reported, innermost first.
+pub const MAX_RETURNS: usize = 8;
+
+/// Helper numbers that no kernel has. The collector replaces each call by one of the kernel function of that name.
+pub mod placeholder {
+    pub const PREEMPT_DISABLE: i32 = 0x7ace_0001;
+    pub const PREEMPT_ENABLE: i32 = 0x7ace_0002;
+}
+
+/// What the collector asks of the `errand` program. The first word is one of these, and the others are its operands.
+pub mod errand {
+    pub const WORDS: usize = 8;
+    /// A file's key, an offset in it, and the rule there.
+    pub const ADD_RULE: u64 = 0;
+    /// An address space, and its [`Interpreter`](crate::python::Interpreter).
+    pub const ADD_INTERPRETER: u64 = 1;
+    pub const REMOVE_INTERPRETER: u64 = 2;
+    /// A pid, and a [`wish`](super::wish).
+    pub const ADD_WISH: u64 = 3;
+    pub const REMOVE_WISH: u64 = 4;
+    /// The heap probes are on their way out.
+    pub const END_HEAP: u64 = 5;
+    /// tracer's descriptor for the folder of the cgroup that it is attached to.
+    pub const WATCH_CGROUP: u64 = 6;
+}
+
+/// What the `adopt` program is to do with a process.
+pub mod wish {
+    /// Trace it from its `exec`.
+    pub const LAUNCH: u32 = 1;
+    /// Trace it from now on.
+    pub const FIND: u32 = 2;
+    /// Likewise. If it is traced already, events of it may be missing, so its levels are read again.
+    pub const RECOVER: u32 = 3;
+}
+
+/// Slots in the direct-mapped table of the stacks that have been sent.
+pub const SENT_STACK_SLOTS: u32 = 1 << 17;
 
 plain! {
     /// Field offsets and constants of the running kernel, from its BTF. 0 marks an optional field as absent.
@@ -22,6 +61,11 @@ plain! {
         pub task_real_parent: u32,
         pub task_ptrace: u32,
         pub task_blocked: u32,
+        pub task_handlers: u32,
+        pub handlers_actions: u32,
+        pub action_size: u32,
+        pub task_signal_stack: u32,
+        pub task_signal_stack_size: u32,
         pub task_thread_pid: u32,
         pub task_signal: u32,
         pub task_files: u32,
@@ -49,6 +93,10 @@ plain! {
         pub upid_size: u32,
         pub upid_namespace: u32,
         pub mm_users: u32,
+        /// A number that no other address space ever has.
+        pub mm_serial: u32,
+        pub mm_probe_area: u32,
+        pub probe_area_address: u32,
         pub mm_rss: u32,
         pub rss_stride: u32,
         /// Absent before Linux 6.2, where a counter is one atomic number.
@@ -112,6 +160,8 @@ plain! {
         pub attaches: u32,
         /// The kernel reports an exit only after it has torn down the address space.
         pub late_exit: u32,
+        /// The kernel may skip a tracepoint's program, so each has a twin.
+        pub twins: u32,
     }
 
     pub struct Totals {
@@ -130,14 +180,6 @@ plain! {
         pub hugetlb_seen: u32,
     }
 
-    /// What the collector changes while the programs run.
-    pub struct Switches {
-        /// The heap probes are on their way out, so a call that was seen to start may not be seen to end.
-        pub heap_off: u32,
-        /// tracer's descriptor for the folder of the cgroup that it is attached to, or 0.
-        pub cgroup_descriptor: u32,
-    }
-
     /// What the heap probes have cost on one CPU.
     pub struct Costs {
         pub traps: u64,
@@ -146,9 +188,21 @@ plain! {
         pub program_ns: u64,
     }
 
-    pub struct RuleKey {
-        pub file_key: u64,
-        pub offset: u64,
+    /// A return address that the kernel has replaced by its trampoline's.
+    pub struct Return {
+        /// Where it is on the stack, or 0 for no entry.
+        pub slot: u64,
+        pub address: u64,
+    }
+
+    /// What the kernel's return probes have done to one thread.
+    pub struct Returns {
+        /// 0 until the process has hit a probe.
+        pub trampoline: u64,
+        /// What `sigaltstack` has set.
+        pub signal_stack: u64,
+        pub signal_stack_bytes: u64,
+        pub pending: [Return; MAX_RETURNS],
     }
 }
 

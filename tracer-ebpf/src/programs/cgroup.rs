@@ -1,18 +1,16 @@
 //! Whether the current task is in the cgroup that tracer is attached to, in any hierarchy of either version.
 
 use crate::file;
-use crate::kernel::{at, current, field, load, read, repeat, setting, switches, totals};
+use crate::kernel::{at, current, field, read, repeat, setting, totals};
 
 const MAX_HIERARCHIES: u32 = 32;
 const MAX_DEPTH: u32 = 64;
 
 /// To be called in tracer's own context. Its open descriptor keeps the node's address from being used again.
 #[inline(always)]
-pub fn find_watched() {
-    let descriptor = load(&switches().cgroup_descriptor);
-    if descriptor != 0 {
-        totals().cgroup_node = field!(field!(file::of_descriptor(descriptor.into()), file_inode), inode_private);
-    }
+pub fn watch(descriptor: u64) -> bool {
+    totals().cgroup_node = field!(field!(file::of_descriptor(descriptor), file_inode), inode_private);
+    totals().cgroup_node != 0
 }
 
 struct Search {

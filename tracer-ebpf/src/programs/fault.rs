@@ -31,8 +31,8 @@ pub fn note(thread: &mut Thread, context: &RawTracePointContext) {
 }
 
 #[inline(always)]
-pub fn origin(thread: &mut Thread, user: &UserRegisters) -> Origin {
+pub fn origin<const WALKS: bool>(thread: &mut Thread, user: &UserRegisters) -> Origin {
     let cause = if thread.is_in_allocator() { cause::FAULT_IN_ALLOCATOR } else { cause::FAULT };
     // The address first: a walk can fault on an absent page, which overwrites it.
-    Origin { cause: cause.into(), address: thread.fault, stack: touch::stack(thread, user) }
+    Origin { cause: cause.into(), address: thread.fault, stack: touch::stack::<WALKS>(thread, user) }
 }

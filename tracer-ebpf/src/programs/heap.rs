@@ -6,15 +6,13 @@ use aya_ebpf::helpers::generated::{bpf_get_attach_cookie, bpf_tail_call};
 use aya_ebpf::macros::{map, uprobe, uretprobe};
 use aya_ebpf::maps::ProgramArray;
 use aya_ebpf::programs::{ProbeContext, RetProbeContext};
-use tracer_ebpf::record::{Alloc, Free, class, kind, release};
+use tracer_ebpf::record::{Alloc, Free, change, class, kind, release};
 use tracer_ebpf::state::{Signature, cookie};
 
-use crate::kernel::{UserRegisters, current, field, load, now, read_user_word, repeat};
+use crate::kernel::{UserRegisters, current, field, load, now, read_user_word, unpreempted};
 use crate::meter::Run;
 use crate::tree::{self, HeapCall, Thread};
-use crate::{ring, stack};
-
-const MAX_PENDING_RETURNS: u32 = 64;
+use crate::{lifecycle, returns, ring, stack};
 
 #[map]
 static NO_PROGRAMS: ProgramArray = ProgramArray::with_max_entries(1, 0);
@@ -40,15 +38,17 @@ pub fn heap_nothing_return(_: RetProbeContext) {}
 #[inline(always)]
 fn handle(context: *mut UserRegisters, returns: bool) {
     let Some(thread) = tree::member() else { return keep_kernel_stack(context) };
-    let Some(run) = Run::start() else { return };
     // SAFETY: a uprobe's context is the task's registers.
     let (user, cookie) = unsafe { (&*context, bpf_get_attach_cookie(context.cast())) };
-    if returns || cookie & cookie::LEAVES != 0 {
-        finish_call(thread, user, cookie & cookie::SIGNATURE);
-    } else {
-        start_call(thread, user, cookie & cookie::SIGNATURE);
-    }
-    run.end(cookie & cookie::STEPPED != 0);
+    unpreempted(|| {
+        let Some(run) = Run::start() else { return };
+        if returns || cookie & cookie::LEAVES != 0 {
+            finish_call(thread, user, cookie & cookie::SIGNATURE);
+        } else {
+            start_call(thread, user, cookie & cookie::SIGNATURE);
+        }
+        run.end(cookie & cookie::STEPPED != 0);
+    });
 }
 
 /// From Linux 6.13, a program with large frames gets one stack for each CPU. A uprobe's can be preempted by another run
@@ -63,6 +63,10 @@ fn keep_kernel_stack(context: *mut UserRegisters) {
 fn start_call(thread: &mut Thread, user: &UserRegisters, signature: u64) {
     if is_nested(&thread.call, user.sp) {
         return;
+    }
+    if thread.call.sp != 0 && is_on_signal_stack(user.sp) && !is_on_signal_stack(thread.call.sp) {
+        thread.trampoline = returns::trampoline(thread.mm);
+        lifecycle::send_task(change::CALL_INTERRUPTED, current(), thread, 0, 0);
     }
     // The verifier wants each register read at a fixed offset, which the compiler would merge into one chosen later.
     let [first, second, third, fourth] = [&user.di, &user.si, &user.dx, &user.cx].map(load);
@@ -108,23 +112,9 @@ fn is_nested(outer: &HeapCall, sp: u64) -> bool {
     sp < outer.sp && read_user_word(outer.sp) == outer.return_address
 }
 
-/// Where the thread's allocator call will return to. A return probe has replaced that address on the stack.
 #[inline(always)]
-pub fn return_address(thread: &mut Thread) -> u64 {
-    if thread.call.return_address == 0 {
-        let pending = field!(field!(current(), task_uprobes), uprobes_returns);
-        repeat(MAX_PENDING_RETURNS, find_return, &mut (pending, &mut thread.call));
-    }
-    thread.call.return_address
-}
-
-extern "C" fn find_return(_: u64, (pending, call): &mut (u64, &mut HeapCall)) -> u64 {
-    if field!(*pending, return_sp) == call.sp {
-        call.return_address = field!(*pending, return_address);
-        return 1;
-    }
-    *pending = field!(*pending, return_next);
-    u64::from(*pending == 0)
+fn is_on_signal_stack(sp: u64) -> bool {
+    sp.wrapping_sub(field!(current(), task_signal_stack)) < field!(current(), task_signal_stack_size)
 }
 
 /// At a return probe, or on a `ret` of `operator new`, where a return probe would break exceptions.

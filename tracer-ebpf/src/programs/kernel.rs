@@ -5,7 +5,8 @@ use core::intrinsics::{AtomicOrdering, atomic_xadd, atomic_xchg};
 use core::mem::{MaybeUninit, zeroed};
 
 use aya_ebpf::helpers::generated as helper;
-use tracer_ebpf::state::{Settings, Switches, Totals};
+use aya_ebpf::maps::PerCpuArray;
+use tracer_ebpf::state::{Settings, Totals, placeholder};
 
 pub const PAGE: u64 = 4096;
 
@@ -13,15 +14,11 @@ pub const PAGE: u64 = 4096;
 // SAFETY: the settings are integers.
 pub static SETTINGS: Settings = unsafe { zeroed() };
 
-#[unsafe(no_mangle)]
-#[unsafe(link_section = ".data.totals")]
 // SAFETY: the totals are integers.
 static mut TOTALS: Totals = unsafe { zeroed() };
 
-#[unsafe(no_mangle)]
-#[unsafe(link_section = ".data.switches")]
-// SAFETY: the switches are integers.
-static mut SWITCHES: Switches = unsafe { zeroed() };
+/// The heap probes are on their way out, so a call that was seen to start may not be seen to end.
+static mut HEAP_OFF: u64 = 0;
 
 /// A field of the settings.
 macro_rules! setting {
@@ -63,10 +60,51 @@ pub fn totals() -> &'static mut Totals {
 }
 
 #[inline(always)]
-pub fn switches() -> &'static Switches {
-    // SAFETY: they are integers, which callers read with `load`.
-    unsafe { (&raw const SWITCHES).as_ref_unchecked() }
+pub fn heap_off() -> &'static mut u64 {
+    // SAFETY: it is an integer, which callers read with `load`.
+    unsafe { (&raw mut HEAP_OFF).as_mut_unchecked() }
 }
+
+/// Runs `work` with no other task on this CPU meanwhile, on Linux 6.10 and later.
+///
+/// A task that is preempted would otherwise keep its scratch buffer, and stall the ring at the record that it has begun.
+#[inline(always)]
+pub fn unpreempted<R>(work: impl FnOnce() -> R) -> R {
+    // SAFETY: on BPF the address of a helper is its number, and both functions take and return nothing.
+    let call = |number: i32| unsafe { core::mem::transmute::<usize, extern "C" fn()>(number as usize)() };
+    call(placeholder::PREEMPT_DISABLE);
+    let result = work();
+    call(placeholder::PREEMPT_ENABLE);
+    result
+}
+
+/// The context of a task iterator: the kernel's `bpf_iter__task`.
+#[repr(C)]
+pub struct Visit {
+    /// It starts with the file that the reader gets.
+    meta: *const *mut c_void,
+    /// 0 after the last task.
+    pub task: u64,
+}
+
+impl Visit {
+    /// Sends a value to whoever reads the iterator.
+    #[inline(always)]
+    pub fn answer<T>(&self, value: &T) {
+        // SAFETY: the kernel has filled in `meta`, and the value has the length given.
+        unsafe { helper::bpf_seq_write((*self.meta).cast(), (&raw const *value).cast(), size_of::<T>() as u32) };
+    }
+}
+
+/// The word at this index in the record of a tracepoint that perf has attached to. The first is a header.
+#[inline(always)]
+pub fn record_word(context: &impl aya_ebpf::EbpfContext, index: usize) -> u64 {
+    // SAFETY: the kernel refuses to attach a program that reads past the record.
+    unsafe { context.as_ptr().cast::<u64>().add(index).read_volatile() }
+}
+
+/// What a program that perf has attached returns, so that other tools still get the event.
+pub const PASS_ON: u32 = 1;
 
 /// Adds atomically, and returns the old value. LLVM drops the result of a weaker ordering on BPF.
 #[inline(always)]
@@ -129,6 +167,13 @@ pub fn cpu() -> u32 {
 pub fn current() -> u64 {
     // SAFETY: the helper has no preconditions.
     unsafe { helper::bpf_get_current_task_btf() as u64 }
+}
+
+/// [`current`] as a plain number, which can be stored.
+#[inline(always)]
+pub fn current_address() -> u64 {
+    // SAFETY: the helper has no preconditions.
+    unsafe { helper::bpf_get_current_task() }
 }
 
 #[inline(always)]
@@ -201,6 +246,15 @@ pub fn find_vma<T>(address: u64, body: extern "C" fn(u64, u64, &mut T) -> u64, s
         ENOENT => Found::Unmapped,
         _ => Found::Busy,
     }
+}
+
+/// One CPU's copy of the first value.
+#[inline(always)]
+pub fn of_cpu<T>(map: &PerCpuArray<T>, cpu: u32) -> Option<*mut T> {
+    let (map, key) = ((&raw const *map).cast_mut().cast(), 0u32);
+    // SAFETY: the map and the key are valid.
+    let copy = unsafe { helper::bpf_map_lookup_percpu_elem(map, (&raw const key).cast(), cpu) };
+    (!copy.is_null()).then_some(copy.cast())
 }
 
 /// A map's value, in place.

@@ -43,7 +43,7 @@ pub fn lagging_page_fault(context: RawTracePointContext) {
         return;
     }
     fault::note(thread, &context);
-    thread.lag.fault = fault::origin(thread, UserRegisters::current());
+    thread.lag.fault = fault::origin::<true>(thread, UserRegisters::current());
     thread.pages_to_sample = thread.pages_to_sample.saturating_sub(1);
 }
 

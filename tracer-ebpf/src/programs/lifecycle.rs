@@ -1,17 +1,16 @@
 //! Following the tree through fork, exec and exit.
 
-use aya_ebpf::macros::btf_tracepoint;
-use aya_ebpf::programs::BtfTracePointContext;
+use aya_ebpf::EbpfContext;
+use aya_ebpf::macros::{btf_tracepoint, tracepoint};
+use aya_ebpf::programs::{BtfTracePointContext, TracePointContext};
 use aya_log_ebpf::debug;
-use tracer_ebpf::record::{MAX_COMMAND_BYTES, SpaceGone, Task, change, class, counter, kind, syscall, task_flag};
+use tracer_ebpf::record::{MAX_COMMAND_BYTES, Task, cause, change, class, counter, kind, syscall, task_flag};
 
-use crate::kernel::{UserRegisters, at, current, field, now, read, setting, totals};
-use crate::lag::Lag;
+use crate::kernel::{
+    PAGE, PASS_ON, UserRegisters, at, current, field, now, read, record_word, setting, totals, unpreempted,
+};
 use crate::tree::{self, Thread, role};
-use crate::{cgroup, charge, file, python, regions, resident, ring, scratch};
-
-const CLONE_VM: u64 = 0x100;
-const CLONE_THREAD: u64 = 0x1_0000;
+use crate::{cgroup, charge, file, python, regions, resident, returns, ring, scratch};
 
 /// The `upid` of the task's process that is as deep as tracer's pid namespace.
 #[inline(always)]
@@ -53,7 +52,8 @@ pub fn send_task(change: u8, task: u64, thread: &mut Thread, parent: u32, progra
     let flags = (u32::from(is_held()) * task_flag::HELD)
         | (u32::from(field!(signal, signal_oom_mm) != 0) * task_flag::OOM_VICTIM)
         | (u32::from(user.is_compat()) * task_flag::COMPAT)
-        | (u32::from(user.syscall == syscall::EXIT.into()) * task_flag::EXITS_ALONE);
+        | (u32::from(user.syscall == syscall::EXIT.into()) * task_flag::EXITS_ALONE)
+        | (u32::from(thread.trampoline != 0 && user.ip / PAGE * PAGE == thread.trampoline) * task_flag::AT_TRAMPOLINE);
     let runtime = field!(task, task_runtime);
     let cpu_ns = runtime.wrapping_sub(core::mem::replace(&mut thread.reported_cpu_ns, runtime));
     let time = now();
@@ -74,13 +74,27 @@ pub fn send_task(change: u8, task: u64, thread: &mut Thread, parent: u32, progra
 
 #[btf_tracepoint(function = "task_newtask")]
 pub fn task_newtask(context: BtfTracePointContext) {
-    let Some(parent) = tree::member() else { return };
-    let (task, flags): (u64, u64) = (context.arg(0), context.arg(1));
-    let Some(thread) = tree::enrol(task) else { return };
-    let creator = field!(current(), task_tgid, u32);
-    if flags & CLONE_VM != 0 {
+    if let Some(parent) = tree::member() {
+        unpreempted(|| created(parent, context.arg(0)));
+    }
+}
+
+/// It runs in the creator with interrupts off, just before the task can run, so the kernel never skips it.
+#[btf_tracepoint(function = "sched_wakeup_new")]
+pub fn task_newtask_twin(context: BtfTracePointContext) {
+    if let Some(parent) = tree::member() {
+        created(parent, context.arg(0));
+    }
+}
+
+#[inline(always)]
+fn created(parent: &Thread, task: u64) {
+    let Some(thread) = tree::enrol(task).filter(|thread| thread.role != role::MEMBER) else { return };
+    let (creator, mm) = (field!(current(), task_tgid, u32), field!(current(), task_mm));
+    thread.trampoline = returns::trampoline(mm);
+    if field!(task, task_mm) == mm {
         join(thread, task, parent.space);
-        let change = if flags & CLONE_THREAD != 0 { change::THREAD_START } else { change::FORK };
+        let change = if field!(task, task_tgid, u32) == creator { change::THREAD_START } else { change::FORK };
         return send_task(change, task, thread, creator, 0);
     }
     let Some(space) = tree::add_space(field!(task, task_mm)) else { return };
@@ -88,16 +102,27 @@ pub fn task_newtask(context: BtfTracePointContext) {
     python::inherit(parent.space, thread.space);
     charge::send_total(counter::ANON, 0, 0);
     send_task(change::FORK, task, thread, creator, 0);
-    resident::send_first_levels(space);
+    resident::send_levels(space, cause::START);
 }
 
 #[btf_tracepoint(function = "sched_process_exec")]
 pub fn process_exec(_: BtfTracePointContext) {
+    unpreempted(executed);
+}
+
+#[tracepoint]
+pub fn process_exec_twin(_: TracePointContext) -> u32 {
+    executed();
+    PASS_ON
+}
+
+#[inline(always)]
+fn executed() {
     let task = current();
     let known = tree::thread(task).filter(|thread| matches!(thread.role, role::LAUNCHER | role::MEMBER));
     let Some(thread) = known.or_else(|| newcomer(task)) else { return };
     let mm = field!(task, task_mm);
-    // `adopt` has found it halfway through this call.
+    // The other twin has been here, or `adopt` has found it halfway through this call.
     if thread.role == role::MEMBER && thread.mm == mm {
         return;
     }
@@ -106,7 +131,7 @@ pub fn process_exec(_: BtfTracePointContext) {
     }
     thread.role = role::OUTSIDER;
     let Some(space) = tree::add_space(mm) else { return };
-    (thread.call.sp, thread.fault, thread.pages_to_sample, thread.lag) = (0, 0, 0, Lag::NONE);
+    thread.forget_image();
     join(thread, task, space.id as u32);
     let program = file::announce(field!(mm, mm_exe_file), true);
     let start = field!(mm, mm_arg_start);
@@ -115,7 +140,7 @@ pub fn process_exec(_: BtfTracePointContext) {
     charge::send_total(counter::ANON, 0, 0);
     send_task(change::EXEC, task, thread, 0, program);
     regions::send_all(mm, thread.space);
-    resident::send_first_levels(space);
+    resident::send_levels(space, cause::START);
     // The collector must open the program while it exists, and announce an interpreter before that runs any code.
     ring::wake();
 }
@@ -123,7 +148,8 @@ pub fn process_exec(_: BtfTracePointContext) {
 /// A process that has entered the cgroup from outside is traced from its `exec`, as a launched command is.
 #[inline(always)]
 fn newcomer(task: u64) -> Option<&'static mut Thread> {
-    if setting!(attaches) == 0 || !cgroup::holds_current() || !is_visible(task) {
+    let is_helper = || field!(field!(task, task_real_parent), task_tgid, u32) == totals().tracer_process;
+    if setting!(attaches) == 0 || !cgroup::holds_current() || !is_visible(task) || is_helper() {
         return None;
     }
     let thread = tree::enrol(task)?;
@@ -133,7 +159,19 @@ fn newcomer(task: u64) -> Option<&'static mut Thread> {
 
 #[btf_tracepoint(function = "sched_process_exit")]
 pub fn process_exit(_: BtfTracePointContext) {
+    unpreempted(exited);
+}
+
+#[tracepoint]
+pub fn process_exit_twin(_: TracePointContext) -> u32 {
+    exited();
+    PASS_ON
+}
+
+#[inline(always)]
+fn exited() {
     let Some(thread) = tree::member().filter(|thread| thread.exit_sent == 0) else { return };
+    thread.exit_sent = 1;
     send_task(if is_process_over() { change::EXIT } else { change::THREAD_EXIT }, current(), thread, 0, 0);
 }
 
@@ -154,18 +192,22 @@ pub fn report_exit_early(thread: &mut Thread) {
 /// An address space outlives its process for as long as anyone holds a reference, so it has an end of its own.
 #[btf_tracepoint(function = "exit_mmap")]
 pub fn exit_mmap(context: BtfTracePointContext) {
-    let mm: u64 = context.arg(0);
+    unpreempted(|| torn_down(&context, context.arg(0)));
+}
+
+#[tracepoint]
+pub fn exit_mmap_twin(context: TracePointContext) -> u32 {
+    torn_down(&context, record_word(&context, 1));
+    PASS_ON
+}
+
+#[inline(always)]
+fn torn_down(context: &impl EbpfContext, mm: u64) {
     let Some(space) = tree::space(mm) else { return };
-    let id = space.id as u32;
     if let Some(outsider) = tree::thread(current()).filter(|thread| thread.role == role::UNDERTAKER) {
-        debug!(&context, "a task outside the tree tore down address space {}", id);
+        debug!(context, "a task outside the tree tore down address space {}", space.id);
         outsider.role = role::OUTSIDER;
     }
     charge::send_total(counter::ANON, 0, 0);
-    ring::send(class::PROCESSES, kind::SPACE_GONE, 0, id, |header| SpaceGone {
-        header,
-        time: now(),
-        mapped_pages: field!(mm, mm_total_vm),
-    });
-    tree::remove_space(mm);
+    tree::remove_space(space, field!(space.mm, mm_total_vm));
 }

@@ -7,6 +7,7 @@
 mod adopt;
 mod cgroup;
 mod charge;
+mod errand;
 mod fault;
 mod file;
 mod heap;
@@ -17,6 +18,7 @@ mod meter;
 mod python;
 mod regions;
 mod resident;
+mod returns;
 mod ring;
 mod rules;
 mod scratch;

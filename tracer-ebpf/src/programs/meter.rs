@@ -4,7 +4,7 @@ use aya_ebpf::macros::map;
 use aya_ebpf::maps::PerCpuArray;
 use tracer_ebpf::state::Costs;
 
-use crate::kernel::{entry, now};
+use crate::kernel::{entry, now, of_cpu, repeat, setting};
 
 /// Reading the clock twice would be a cost of its own, so one run in this many stands for the others.
 const TIMED_RUNS: u64 = 64;
@@ -36,4 +36,21 @@ impl Run {
             self.costs.program_ns += (now() - self.started_ns).min(LONGEST_RUN_NS) * TIMED_RUNS;
         }
     }
+}
+
+/// Over all CPUs.
+#[inline(always)]
+pub fn sum() -> Costs {
+    let mut sum = Costs { traps: 0, stepped: 0, program_ns: 0 };
+    repeat(setting!(cpus), add_costs, &mut sum);
+    sum
+}
+
+extern "C" fn add_costs(cpu: u64, sum: &mut Costs) -> u64 {
+    if let Some(costs) = entry(of_cpu(&COSTS, cpu as u32)) {
+        sum.traps += costs.traps;
+        sum.stepped += costs.stepped;
+        sum.program_ns += costs.program_ns;
+    }
+    0
 }

@@ -46,8 +46,18 @@ pub struct Walk {
 #[inline(always)]
 pub fn inherit(parent: u32, child: u32) {
     if let Some(interpreter) = entry(INTERPRETERS.get_ptr_mut(parent)) {
-        let _ = INTERPRETERS.insert(child, interpreter, 0);
+        add_interpreter(child, interpreter);
     }
+}
+
+#[inline(always)]
+pub fn add_interpreter(space: u32, interpreter: &Interpreter) -> bool {
+    INTERPRETERS.insert(space, interpreter, 0).is_ok()
+}
+
+#[inline(always)]
+pub fn remove_interpreter(space: u32) -> bool {
+    INTERPRETERS.remove(space).is_ok()
 }
 
 /// Reads the thread's Python frames, if it has any, and hashes them.

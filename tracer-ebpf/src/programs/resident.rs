@@ -1,14 +1,14 @@
 //! Resident levels of each address space, exact to the page, with the fault behind each rise.
 
-use aya_ebpf::helpers::generated::bpf_map_lookup_percpu_elem;
 use aya_ebpf::macros::{btf_tracepoint, map};
 use aya_ebpf::maps::{Array, PerCpuArray};
 use aya_ebpf::programs::BtfTracePointContext;
-use tracer_ebpf::record::{Level, cause, class, counter, kind};
+use tracer_ebpf::record::{Level, cause, class, counter, kind, syscall};
 use tracer_ebpf::state::MAX_CPUS;
 
 use crate::kernel::{
-    PAGE, UserRegisters, at, cpu, current, entry, field, load, now, read, repeat, setting, swap, totals, untracked,
+    PAGE, UserRegisters, at, cpu, current, current_address, entry, field, load, now, of_cpu, read, repeat, setting,
+    swap, totals, unpreempted, untracked,
 };
 use crate::tree::{self, CounterCache, Space, role};
 use crate::{fault, lag, lifecycle, ring};
@@ -20,16 +20,19 @@ static CPU_YARDSTICK: PerCpuArray<u64> = PerCpuArray::with_max_entries(1, 0);
 #[map]
 static CPU_OFFSETS: Array<u64> = Array::with_max_entries(MAX_CPUS, 0);
 
+/// The task whose change `rss_stat` has just sent, which its twin is to leave alone.
+#[map]
+static CHANGE_SENT: PerCpuArray<u64> = PerCpuArray::with_max_entries(1, 0);
+
 #[inline(always)]
 pub fn measure_cpu_offsets() {
     repeat(setting!(cpus), measure_cpu_offset, &mut 0u64);
 }
 
 extern "C" fn measure_cpu_offset(cpu: u64, _: &mut u64) -> u64 {
-    let (yardstick, key) = (&raw const CPU_YARDSTICK, 0u32);
-    // SAFETY: the map and the key are valid, and the result is only used as a number.
-    let copy = unsafe { bpf_map_lookup_percpu_elem(yardstick.cast_mut().cast(), (&raw const key).cast(), cpu as u32) };
-    if let Some(offset) = entry(CPU_OFFSETS.get_ptr_mut(cpu as u32)) {
+    let yardstick = &raw const CPU_YARDSTICK;
+    if let (Some(copy), Some(offset)) = (of_cpu(&CPU_YARDSTICK, cpu as u32), entry(CPU_OFFSETS.get_ptr_mut(cpu as u32)))
+    {
         *offset = untracked(copy as u64).wrapping_sub(field!(untracked(yardstick as u64), array_percpu_pointers));
     }
     0
@@ -139,15 +142,17 @@ fn page_table_pages(mm: u64) -> u32 {
     (field!(mm, mm_page_tables) / PAGE) as u32
 }
 
-extern "C" fn send_first_level(member: u64, space: &mut &mut Space) -> u64 {
-    send_level(member as u8, space, &Origin::of(cause::START));
+extern "C" fn send_fresh_level(member: u64, (space, cause): &mut (&mut Space, u64)) -> u64 {
+    space.counters[member as usize % 4].forget();
+    send_level(member as u8, space, &Origin::of(*cause as u32));
     0
 }
 
+/// Sends every counter: with `cause::START` for a new space, or with `cause::OTHER` after a loss.
 #[inline(always)]
-pub fn send_first_levels(mut space: &mut Space) {
+pub fn send_levels(space: &mut Space, cause: u32) {
     let (id, mm) = (space.id as u32, space.mm);
-    repeat(4, send_first_level, &mut space);
+    repeat(4, send_fresh_level, &mut (space, u64::from(cause)));
     if setting!(layout.mm_hugetlb) != 0 && field!(mm, mm_hugetlb) != 0 {
         totals().hugetlb_seen = 1;
     }
@@ -169,9 +174,27 @@ pub fn send_hugetlb(mm: u64, space: u32, address: u64) {
 
 #[btf_tracepoint(function = "rss_stat")]
 pub fn rss_stat(context: BtfTracePointContext) {
-    // A space that is still being added has no `mm` yet, and its first levels are about to be sent.
-    let Some(space) = tree::space(context.arg(0)).filter(|space| space.mm != 0) else { return };
-    let member = context.arg::<u64>(1) as u8 % 4;
+    let Some(space) = tree::space(context.arg(0)) else { return };
+    unpreempted(|| {
+        changed::<true>(space, context.arg::<u64>(1) as u8 % 4);
+        if let Some(sent) = entry(CHANGE_SENT.get_ptr_mut(0)).filter(|_| setting!(twins) != 0) {
+            *sent = current_address();
+        }
+    });
+}
+
+/// Nearly every change is made under a lock that rules preemption out, so the two are not both held up on one CPU.
+/// Should this one mistake a change for unsent, it only repeats a level. It walks no stack, to load quickly.
+#[btf_tracepoint(function = "rss_stat")]
+pub fn rss_stat_twin(context: BtfTracePointContext) {
+    let Some(space) = tree::space(context.arg(0)) else { return };
+    if entry(CHANGE_SENT.get_ptr_mut(0)).is_some_and(|sent| core::mem::take(sent) != current_address()) {
+        unpreempted(|| changed::<false>(space, context.arg::<u64>(1) as u8 % 4));
+    }
+}
+
+#[inline(always)]
+fn changed<const WALKS: bool>(space: &mut Space, member: u8) {
     let thread = tree::member();
     let mut origin = if thread.is_some() { Origin::OTHER } else { meet_outsider(space) };
     let mut owner = thread.filter(|thread| thread.mm == space.mm);
@@ -180,10 +203,14 @@ pub fn rss_stat(context: BtfTracePointContext) {
             lifecycle::report_exit_early(thread);
         }
         let user = UserRegisters::current();
+        // `exec` counts its arguments under no lock, so the thread can change its CPU on the way here.
+        if matches!(user.syscall as u32, syscall::EXECVE | syscall::EXECVEAT) {
+            space.counters[usize::from(member) % 4].forget();
+        }
         if setting!(layout.task_own_counts) != 0 {
             origin = lag::find_origin(thread, space, member);
         } else if member != counter::SWAP && thread.is_in_fault(user) {
-            origin = fault::origin(thread, user);
+            origin = fault::origin::<WALKS>(thread, user);
         }
     }
     let rise = send_level(member, space, &origin) as u32;

@@ -6,7 +6,6 @@
 use aya_ebpf::bindings::BPF_F_NO_PREALLOC;
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::{Array, HashMap};
-use tracer_ebpf::state::RuleKey;
 use tracer_ebpf::unwind::Rule;
 
 use crate::file;
@@ -22,11 +21,19 @@ struct Cached {
     rule: u64,
 }
 
+#[repr(C)]
+#[derive(Clone, Copy)]
+struct RuleKey {
+    file_key: u64,
+    offset: u64,
+}
+
 #[map]
 static RULES: HashMap<RuleKey, u64> = HashMap::with_max_entries(1 << 17, BPF_F_NO_PREALLOC);
 
-/// A plain array, since a map's lookup would pass each frame's key through memory.
-static mut RULE_CACHE: [Cached; 1 << CACHE_BITS] = [const { Cached { check: 0, rule: 0 } }; _];
+/// One value, since a lookup for each entry would pass each frame's key through memory.
+#[map]
+static RULE_CACHE: Array<[Cached; 1 << CACHE_BITS]> = Array::with_max_entries(1, 0);
 
 /// Spaces that share a slot only refill each other's cache entries.
 #[map]
@@ -46,6 +53,11 @@ impl Recent {
         }
         Some(Rule::from_bits(*rule))
     }
+}
+
+#[inline(always)]
+pub fn add_rule(file_key: u64, offset: u64, rule: u64) -> bool {
+    RULES.insert(RuleKey { file_key, offset }, rule, 0).is_ok()
 }
 
 /// Identifies the code that an address space has mapped at present.
@@ -86,7 +98,7 @@ fn cached_bits(tag: u64) -> Option<u64> {
 #[inline(always)]
 fn slot(tag: u64) -> Option<&'static mut Cached> {
     let index = (tag ^ (tag >> CACHE_BITS)) & ((1 << CACHE_BITS) - 1);
-    entry(Some((&raw mut RULE_CACHE).cast::<Cached>().wrapping_add(index as usize)))
+    Some(&mut entry(RULE_CACHE.get_ptr_mut(0))?[index as usize])
 }
 
 #[inline(always)]

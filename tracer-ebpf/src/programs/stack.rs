@@ -2,6 +2,7 @@
 
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::Array;
+use tracer_ebpf::state::SENT_STACK_SLOTS;
 use tracer_ebpf::unwind::{End, MAX_FRAMES, Saved};
 
 use crate::kernel::{PAGE, add, current, entry, field, load, mix, repeat, setting, totals};
@@ -10,7 +11,6 @@ use crate::tree::Thread;
 use crate::walk::{QUICK, walk};
 use crate::{python, ring, rules};
 
-const SENT_SLOTS: u32 = 1 << 17;
 const MAX_COPY_BYTES: u64 = 256 << 10;
 /// How much is copied of a stack whose top is unknown, such as a coroutine's.
 const BLIND_COPY_BYTES: u64 = 16 << 10;
@@ -18,11 +18,11 @@ const RED_ZONE_BYTES: u64 = 128;
 
 /// Ids that the collector knows. It is direct-mapped: a collision only sends a stack again.
 #[map]
-static SENT_STACKS: Array<u64> = Array::with_max_entries(SENT_SLOTS, 0);
+static SENT_STACKS: Array<u64> = Array::with_max_entries(SENT_STACK_SLOTS, 0);
 
 /// The id of the stack that called the allocator, or else entered the kernel. 0 if there is none.
 ///
-/// Inside the allocator, [`crate::heap::return_address`] must have been asked first.
+/// Inside the allocator, [`crate::returns::return_address`] must have been asked first.
 #[inline(never)]
 pub fn capture(thread: &mut Thread) -> u64 {
     if setting!(stacks) == 0 {
@@ -47,8 +47,7 @@ extern "C" fn walk_until_known(round: u64, (thread, scratch): &mut (&mut Thread,
     scratch.round = round;
     walk(thread, scratch);
     thread.stack_top = scratch.stack.registers.sp;
-    let id = scratch.stack.id;
-    u64::from(scratch.stack.header.detail != End::RuleMissing as u8 && sent_slot(id).is_some_and(|slot| *slot == id))
+    u64::from(scratch.stack.header.detail != End::RuleMissing as u8 && is_sent(scratch.stack.id))
 }
 
 #[inline(always)]
@@ -57,7 +56,7 @@ fn send(thread: &Thread, scratch: &mut Scratch) -> u64 {
     if scratch.stack.header.detail == End::RuleMissing as u8 {
         // The id stands for "these frames, at this depth", and each copy tells the collector anew what lies beyond.
         scratch.stack.id = mix(scratch.stack.id, scratch.stack.registers.sp);
-        let known = sent_slot(scratch.stack.id).is_some_and(|slot| *slot == scratch.stack.id);
+        let known = is_sent(scratch.stack.id);
         // The ring's fill bounds the copies that a missing rule can cause until the collector supplies it.
         copy = !ring::filled(if known { 1 } else { 4 });
         if !copy && known {
@@ -84,8 +83,13 @@ fn send(thread: &Thread, scratch: &mut Scratch) -> u64 {
 }
 
 #[inline(always)]
+pub fn is_sent(id: u64) -> bool {
+    sent_slot(id).is_some_and(|slot| *slot == id)
+}
+
+#[inline(always)]
 pub fn sent_slot(id: u64) -> Option<&'static mut u64> {
-    entry(SENT_STACKS.get_ptr_mut(id as u32 % SENT_SLOTS))
+    entry(SENT_STACKS.get_ptr_mut(id as u32 % SENT_STACK_SLOTS))
 }
 
 /// Sends the part of the stack that the walk did not reach.

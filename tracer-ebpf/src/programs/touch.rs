@@ -9,7 +9,7 @@ use tracer_ebpf::unwind::rule_kind;
 
 use crate::kernel::{UserRegisters, entry, load, mix, read_user_word, setting};
 use crate::tree::Thread;
-use crate::{heap, rules, stack};
+use crate::{returns, rules, stack};
 
 /// A stack is walked anew about once in this many pages, at random so that no pattern in the target matches it.
 const PAGES_PER_SAMPLE: u64 = 16;
@@ -27,18 +27,21 @@ struct Sample {
 #[map]
 static SAMPLES: Array<Sample> = Array::with_max_entries(PLACES, 0);
 
+/// Unless it `WALKS`, a place that has no stack yet gets 0.
 #[inline(always)]
-pub fn stack(thread: &mut Thread, user: &UserRegisters) -> u64 {
+pub fn stack<const WALKS: bool>(thread: &mut Thread, user: &UserRegisters) -> u64 {
     if setting!(stacks) == 0 {
         return 0;
     }
     let place = place(thread, user);
     let Some(sample) = entry(SAMPLES.get_ptr_mut(place as u32 % PLACES)) else { return 0 };
     let known = load(&sample.stack);
+    let is_known = known != 0 && load(&sample.check) ^ known == place && stack::is_sent(known);
+    if !WALKS || (is_known && thread.pages_to_sample != 0) {
+        return if is_known { known } else { 0 };
+    }
     if thread.pages_to_sample == 0 {
         thread.pages_to_sample = (1 + mix(thread.fault, place) % (2 * PAGES_PER_SAMPLE)) as u32;
-    } else if known != 0 && load(&sample.check) ^ known == place {
-        return known;
     }
     let stack = stack::capture(thread);
     *sample = Sample { check: place ^ stack, stack };
@@ -51,7 +54,7 @@ fn place(thread: &mut Thread, user: &UserRegisters) -> u64 {
     let salt = rules::salt(thread.space);
     let region = mix(salt, thread.fault >> REGION_BITS);
     if thread.is_in_allocator() {
-        return mix(mix(region, heap::return_address(thread)), thread.call.sp);
+        return mix(mix(region, returns::return_address(thread)), thread.call.sp);
     }
 
     let (ip, sp) = (load(&user.ip), load(&user.sp));

@@ -8,9 +8,9 @@ use aya_ebpf::bindings::{BPF_F_NO_PREALLOC, BPF_LOCAL_STORAGE_GET_F_CREATE, BPF_
 use aya_ebpf::helpers::generated::bpf_task_storage_get;
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::HashMap;
-use tracer_ebpf::record::class;
+use tracer_ebpf::record::{SpaceGone, class, kind};
 
-use crate::kernel::{UserRegisters, add, current, entry, load, setting, switches};
+use crate::kernel::{UserRegisters, add, current, entry, field, heap_off, load, now, setting, swap};
 use crate::lag::Lag;
 use crate::ring;
 
@@ -58,11 +58,21 @@ pub struct Thread {
     pub populated_anon: u32,
     pub populated_backed: u32,
     pub python_state: u64,
+    /// A hash of the system call that one twin has handled, which the other is to leave alone.
+    pub handled_call: u64,
+    /// The trampoline of the kernel's return probes, once that could be the death of the thread.
+    pub trampoline: u64,
     pub call: HeapCall,
     pub lag: Lag,
 }
 
 impl Thread {
+    /// Its program has been replaced.
+    #[inline(always)]
+    pub fn forget_image(&mut self) {
+        (self.call.sp, self.fault, self.pages_to_sample, self.trampoline, self.lag) = (0, 0, 0, 0, Lag::NONE);
+    }
+
     #[inline(always)]
     pub fn is_in_fault(&self, user: &UserRegisters) -> bool {
         self.fault != 0 && (user.syscall < 0 || self.fault_in_kernel != 0)
@@ -70,7 +80,7 @@ impl Thread {
 
     #[inline(always)]
     pub fn is_in_allocator(&self) -> bool {
-        setting!(heap) != 0 && self.call.sp != 0 && load(&switches().heap_off) == 0
+        setting!(heap) != 0 && self.call.sp != 0 && load(heap_off()) == 0
     }
 }
 
@@ -86,11 +96,21 @@ pub struct CounterCache {
     pub with_threads: u64,
 }
 
+impl CounterCache {
+    /// The counter may have changed on another CPU with no call of `rss_stat` there.
+    #[inline(always)]
+    pub fn forget(&mut self) {
+        self.last_cpu = u64::MAX;
+    }
+}
+
 #[repr(C)]
 pub struct Space {
     pub id: u64,
     /// Its key, as a plain number.
     pub mm: u64,
+    /// Tells it from a later address space at the same address, should its end have been missed. 0 until it is set up.
+    pub serial: u64,
     pub counters: [CounterCache; 4],
 }
 
@@ -151,25 +171,32 @@ pub fn member() -> Option<&'static mut Thread> {
 
 #[inline(always)]
 pub fn space(mm: u64) -> Option<&'static mut Space> {
-    entry(SPACES.get_ptr_mut(mm))
+    entry(SPACES.get_ptr_mut(mm)).filter(|space| space.serial == field!(mm, mm_serial))
 }
 
 /// Starts to follow an address space under an id that is never used again.
 #[inline(always)]
 pub fn add_space(mm: u64) -> Option<&'static mut Space> {
+    let serial = field!(mm, mm_serial);
+    if let Some(stale) = entry(SPACES.get_ptr_mut(mm)).filter(|space| space.serial != 0 && space.serial != serial) {
+        remove_space(stale, 0);
+    }
     if SPACES.insert(mm, &NEW_SPACE, BPF_NOEXIST.into()).is_err() {
         ring::lose(class::PROCESSES);
         return None;
     }
-    let space = space(mm)?;
+    let space = entry(SPACES.get_ptr_mut(mm))?;
     space.id = add(entry(Some(&raw mut SPACES_MADE))?, 1) + 1;
     space.mm = mm;
     add(live_spaces(), 1);
+    swap(&mut space.serial, serial);
     Some(space)
 }
 
 #[inline(always)]
-pub fn remove_space(mm: u64) {
+pub fn remove_space(space: &Space, mapped_pages: u64) {
+    let (id, mm) = (space.id as u32, space.mm);
+    ring::send(class::PROCESSES, kind::SPACE_GONE, 0, id, |header| SpaceGone { header, time: now(), mapped_pages });
     if SPACES.remove(mm).is_ok() {
         add(live_spaces(), u64::MAX);
     }

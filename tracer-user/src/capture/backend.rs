@@ -92,6 +92,9 @@ pub trait Backend {
     /// Takes a batch of events, and returns whether more may be waiting.
     fn drain(&mut self, model: &mut Model) -> bool;
 
+    /// Reports the losses that no event has shown yet.
+    fn report_losses(&mut self, _model: &mut Model) {}
+
     /// Ends the trace, and takes the last events.
     fn stop(&mut self, options: &Options, model: &mut Model) -> Result<()>;
 

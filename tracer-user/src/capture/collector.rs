@@ -9,6 +9,7 @@ use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 
 use super::backend::{self, Backend};
 use super::pace::Pace;
+use super::priority::Priority;
 use super::{Notes, Observer, Options, inherited, now_ns, pollable};
 use crate::event::{Doubt, Event, PAGE, Scope, Sink};
 use crate::metric::Quality;
@@ -18,7 +19,6 @@ use crate::symbols::Library;
 
 /// The kernel wakes the collector only for a large batch, so a small one waits at most this long.
 const DRAIN_PERIOD: Duration = Duration::from_millis(10);
-const HIGHEST_PRIORITY: i32 = -20;
 
 /// A profile waits for this many batches of earlier events at most, since a flood of them never ends.
 const CATCH_UP_BATCHES: usize = 64;
@@ -35,14 +35,9 @@ pub struct Collector<'a> {
     waiting_notes: Vec<(u64, Event)>,
 }
 
-/// Runs `work` on a thread of its own, ahead of the target: a collector that falls behind loses events.
-/// The calling thread keeps its priority, which is the one that commands inherit.
+/// Runs `work` on a thread of its own, whose priority can change. The calling thread keeps the one that commands inherit.
 pub fn on_own_thread<T: Send>(work: impl AsyncFnOnce() -> Result<T> + Send) -> Result<T> {
-    let run = || {
-        // SAFETY: it takes only integers. On Linux it affects this thread, and fails harmlessly without the right.
-        unsafe { libc::setpriority(libc::PRIO_PROCESS, 0, HIGHEST_PRIORITY) };
-        tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(work())
-    };
+    let run = || tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(work());
     std::thread::scope(|scope| {
         let thread =
             std::thread::Builder::new().name("collector".into()).stack_size(16 << 20).spawn_scoped(scope, run)?;
@@ -82,6 +77,7 @@ impl<'a> Collector<'a> {
 
     /// Collects until `end` is ready.
     pub async fn collect_until<T>(&mut self, end: impl Future<Output = Result<T>>) -> Result<T> {
+        let _priority = Priority::favoured();
         let wakeups = self.backend.wakeups().map(pollable).transpose()?;
         let woken = async || match &wakeups {
             Some(wakeups) => wakeups.readable().await.map(|mut ready| ready.clear_ready()),
@@ -160,8 +156,10 @@ impl<'a> Collector<'a> {
         detail: Detail,
         give: impl Fn(&mut dyn Observer, &Arc<Profile>),
     ) -> Result<()> {
+        self.backend.report_losses(&mut self.model);
         let around = self.circumstances(None, now_ns())?;
         self.backend.with_stacks(true, &mut |stacks| {
+            let _priority = Priority::ordinary();
             let mut profile = self.model.profile_at(moment, detail, &around, stacks.namer());
             profile.mark_running();
             // An attach may end at any time, but a command's figures are those of its whole run.

@@ -10,6 +10,7 @@ use anyhow::{Context, Result, ensure};
 use nix::sys::statfs::{CGROUP_SUPER_MAGIC, CGROUP2_SUPER_MAGIC, statfs};
 
 use super::cgroupfs::all_pids;
+use super::helper;
 
 /// How soon a process that is moved into the cgroup is found, unless it calls `exec` first.
 pub const POLL_PERIOD: Duration = Duration::from_millis(200);
@@ -47,7 +48,7 @@ impl Members {
     /// Empty once the cgroup is gone. tracer is left out, since it may run in the same container.
     pub fn pids(&self) -> Vec<u32> {
         let mut pids = all_pids(&self.path);
-        pids.retain(|&pid| pid != 0 && pid != std::process::id());
+        pids.retain(|&pid| pid != 0 && !helper::is_own(pid));
         pids.sort_unstable();
         pids.dedup();
         pids

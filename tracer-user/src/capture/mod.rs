@@ -1,6 +1,5 @@
 //! Starting or attaching to a target, and producing the events that describe it.
 
-mod aside;
 mod backend;
 mod caller;
 mod cgroup;
@@ -10,6 +9,7 @@ mod companion;
 mod doctor;
 mod ebpf;
 mod files;
+mod helper;
 mod inherited;
 mod janitor;
 mod launch;
@@ -17,6 +17,7 @@ mod members;
 mod observer;
 mod pace;
 mod pagemap;
+mod priority;
 mod ptrace;
 mod rights;
 mod sampler;
@@ -37,14 +38,15 @@ use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
 use tokio::sync::mpsc::UnboundedSender;
 
-pub use aside::spawn_aside;
 pub use backend::BackendChoice;
 pub use caller::Caller;
 pub use doctor::{Checkup, Feature, Obstacle, Reach, Role, State, examine};
 #[cfg(fuzzing)]
 pub use ebpf::KernelTypes;
+pub use ebpf::keep_links;
 pub use launch::{Command, LaunchError};
 pub use observer::Observer;
+pub use priority::spawn_aside;
 pub use session::{attach, run};
 pub use signals::Signals;
 pub use target::Target;

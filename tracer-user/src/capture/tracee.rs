@@ -102,6 +102,10 @@ impl Tracee {
         ptrace::getregs(self.pid())
     }
 
+    pub fn set_registers(self, registers: libc::user_regs_struct) -> nix::Result<()> {
+        ptrace::setregs(self.pid(), registers)
+    }
+
     /// At a [`Stop::Syscall`]. `None` for the calls of 32-bit code.
     pub fn call(self) -> Option<CallStop> {
         const GET_SYSCALL_INFO: u32 = 0x420e;
@@ -138,6 +142,10 @@ impl Tracee {
     pub fn word(self, address: Address) -> Option<u64> {
         let mut bytes = [0; 8];
         self.read(address, &mut bytes).map(|()| u64::from_le_bytes(bytes))
+    }
+
+    pub fn set_word(self, address: Address, word: u64) -> nix::Result<()> {
+        ptrace::write(self.pid(), address as _, word as i64)
     }
 
     /// The link in `/proc` for one of its descriptors.
@@ -193,7 +201,8 @@ impl Tracee {
         };
     }
 
-    pub fn detach(self) {
-        let _ = self.request(libc::PTRACE_DETACH, 0);
+    /// Lets go of it. A signal that it has stopped for still arrives.
+    pub fn detach(self, stop: Stop) {
+        let _ = self.request(libc::PTRACE_DETACH, if let Stop::Signal(signal) = stop { signal } else { 0 });
     }
 }

@@ -69,10 +69,9 @@ pub fn watch(root: u32, mut supervisor: Option<Box<dyn Supervisor>>) -> Result<(
         supervisor = supervisor.filter(|_| outcome.is_ok());
         let _ = ready.send(outcome);
         let _ = SigSet::from(WAKE_UP).thread_unblock();
-        // Only one waiter learns that a process has continued, and for a tracee that must be its parent.
-        let (which, flags) = if supervisor.is_some() { (-1, 0) } else { (root as i32, libc::WCONTINUED) };
+        let which = supervisor.is_none().then_some(root);
         while !progress.is_closed() {
-            let (thread, status) = match wait(which, flags) {
+            let (thread, status) = match wait(which) {
                 Ok(change) => change,
                 Err(Errno::EINTR) => continue,
                 Err(_) => break,
@@ -87,11 +86,31 @@ pub fn watch(root: u32, mut supervisor: Option<Box<dyn Supervisor>>) -> Result<(
     Ok((Watch { progress: receiver, thread }, seized.recv()?))
 }
 
-fn wait(which: i32, flags: i32) -> nix::Result<(u32, i32)> {
+/// A tracee's stop for a signal stays unreported to the kernel until the tracee is resumed. Otherwise the signal would
+/// be dropped, should tracer die meanwhile.
+fn wait(which: Option<u32>) -> nix::Result<(u32, i32)> {
     let mut status = 0;
-    // SAFETY: the status is a valid place to write.
-    let thread = Errno::result(unsafe { libc::waitpid(which, &mut status, libc::__WALL | libc::WUNTRACED | flags) })?;
-    Ok((thread as u32, status))
+    let mut take = |thread: u32, flags: i32| {
+        // SAFETY: the status is a valid place to write.
+        let taken = unsafe { libc::waitpid(thread as i32, &mut status, libc::__WALL | libc::WUNTRACED | flags) };
+        Errno::result(taken).map(|taken| (taken as u32, status))
+    };
+    // Only one waiter learns that a process has continued, and for a tracee that must be its parent.
+    if let Some(child) = which {
+        return take(child, libc::WCONTINUED);
+    }
+    let flags = libc::__WALL | libc::WEXITED | libc::WSTOPPED | libc::WNOWAIT;
+    // SAFETY: the details are plain integers, and `waitid` fills in those that are read.
+    let (code, thread, signal) = unsafe {
+        let mut details: libc::siginfo_t = std::mem::zeroed();
+        Errno::result(libc::waitid(libc::P_ALL, 0, &mut details, flags))?;
+        (details.si_code, details.si_pid() as u32, details.si_status())
+    };
+    if code == libc::CLD_TRAPPED && signal >> 8 == 0 {
+        return Ok((thread, libc::W_STOPCODE(signal)));
+    }
+    // The change is gone if the thread has been continued or killed since, or is a helper that has been reaped.
+    take(thread, libc::WNOHANG).ok().filter(|&(taken, _)| taken != 0).ok_or(Errno::EINTR)
 }
 
 fn handle(supervisor: Option<&mut (dyn Supervisor + 'static)>, thread: u32, status: i32) -> Option<Progress> {

@@ -70,6 +70,9 @@ enum Command {
     /// Write the man pages
     #[command(hide = true)]
     Man(manual::Pages),
+    /// Be the process that closes a trace's links
+    #[command(hide = true)]
+    LinkKeeper,
 }
 
 /// A mistake that the parser cannot see: flags that are wrong together, or a bad input file.
@@ -128,6 +131,7 @@ fn execute(arguments: Arguments) -> Result<i32> {
         Command::Completions(arguments) => manual::completions(arguments),
         Command::Man(arguments) => manual::pages(arguments),
         Command::Doctor(arguments) => doctor::execute(arguments),
+        Command::LinkKeeper => crate::capture::keep_links().map(|()| 0),
         Command::Schema => manual::schema(),
     }
 }

@@ -59,3 +59,14 @@ pub enum Loss {
     Mappings,
     Processes,
 }
+
+impl Loss {
+    pub fn scope(self) -> Scope {
+        match self {
+            Self::Heap => Scope::Heap,
+            Self::Levels => Scope::Resident,
+            Self::Mappings => Scope::Virtual,
+            Self::Processes => Scope::Everything,
+        }
+    }
+}

@@ -57,6 +57,8 @@ pub enum Event {
     Heap(SpaceId, ThreadKey, HeapEvent),
     /// Events of this kind are missing between the previous one and the next.
     Lost(Loss),
+    /// Likewise, because the kernel has not run tracer's programs. The events may have been other processes'.
+    Skipped(Loss),
     /// Some figures are not exact: those of the image that had this pid at the event's time, or everyone's.
     Doubt {
         pid: Option<u32>,

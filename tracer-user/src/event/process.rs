@@ -96,6 +96,10 @@ pub enum ProcessEvent {
         mapped_bytes: Option<u64>,
     },
     Uses(Runtime),
+    /// A process has died at the trampoline of the kernel's return probes.
+    KilledByProbe {
+        pid: u32,
+    },
     /// The trace is of a cgroup that still has processes, so the end of its first process was not the trace's.
     GoesOn,
     /// The heap probes have been removed, and no heap event follows.

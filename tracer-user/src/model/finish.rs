@@ -109,7 +109,7 @@ impl Model {
             profile.list_top_sites(listed.copied().collect());
         }
         profile.report.leaks = profile.find_leaks();
-        profile.report.warnings = warnings::about(&profile, &self.runtimes);
+        profile.report.warnings = warnings::about(&profile, &self.runtimes, &self.killed_by_probes);
         profile
     }
 }

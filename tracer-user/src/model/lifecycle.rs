@@ -39,6 +39,7 @@ impl Model {
             }
             ProcessEvent::SpaceGone { space, mapped_bytes } => self.remove_space(space, mapped_bytes),
             ProcessEvent::Uses(runtime) => drop(self.runtimes.insert(runtime)),
+            ProcessEvent::KilledByProbe { pid } => self.killed_by_probes.push(pid),
             ProcessEvent::GoesOn => self.ending = None,
             ProcessEvent::ProbesRemoved => {
                 for id in self.members.keys().copied().collect::<Vec<_>>() {

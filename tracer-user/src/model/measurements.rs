@@ -42,13 +42,7 @@ impl Model {
 
     fn shared_doubts(&self, around: &Circumstances) -> Vec<Doubt> {
         let lost = self.losses.iter().map(|loss| {
-            let scope = match loss {
-                Loss::Heap => Scope::Heap,
-                Loss::Levels => Scope::Resident,
-                Loss::Mappings => Scope::Virtual,
-                Loss::Processes => Scope::Everything,
-            };
-            Doubt::new(scope, Quality::Incomplete, format!("{} events were lost", count(around.lost_events)))
+            Doubt::new(loss.scope(), Quality::Incomplete, format!("{} events were lost", count(around.lost_events)))
         });
         lost.chain(self.doubts.iter().cloned()).collect()
     }

@@ -49,7 +49,7 @@ use crate::event::{
     Cause, Counter, Doubt, Event, HeapEvent, Loss, MapEvent, ProcessKey, Runtime, SharingEvent, Sink, SpaceId,
     ThreadKey,
 };
-use crate::metric::Metric;
+use crate::metric::{Metric, Quality};
 use crate::profile::{Composition, OomKill, StartedBy};
 
 /// The peaks that stacks of resident memory belong to.
@@ -101,6 +101,8 @@ pub struct Model {
     most_threads: u64,
     oom_kills: Vec<OomKill>,
     runtimes: BTreeSet<Runtime>,
+    /// Pids.
+    killed_by_probes: Vec<u32>,
     losses: Vec<Loss>,
     doubts: Vec<Doubt>,
 }
@@ -128,6 +130,11 @@ impl Sink for Model {
             }
             Event::File { path } => self.paths.push(path),
             Event::Lost(loss) => self.lose(loss),
+            Event::Skipped(loss) => {
+                let reason = "the kernel skipped tracer's programs on a busy CPU; `tracer doctor` may show why";
+                self.doubt(time_ns, None, Doubt::new(loss.scope(), Quality::Incomplete, reason));
+                self.forget(loss);
+            }
             Event::Doubt { pid, doubt } => self.doubt(time_ns, pid, doubt),
         }
     }
@@ -159,6 +166,7 @@ impl Model {
             most_threads: 0,
             oom_kills: Vec::new(),
             runtimes: BTreeSet::new(),
+            killed_by_probes: Vec::new(),
             losses: Vec::new(),
             doubts: Vec::new(),
         }
@@ -263,11 +271,15 @@ impl Model {
         self.observe_footprint();
     }
 
-    /// Forgets what the missing events may have undone, so that every later figure is a lower bound.
     fn lose(&mut self, loss: Loss) {
         if !self.losses.contains(&loss) {
             self.losses.push(loss);
         }
+        self.forget(loss);
+    }
+
+    /// Forgets what the missing events may have undone, so that every later figure is a lower bound.
+    fn forget(&mut self, loss: Loss) {
         for id in self.members.keys().copied().collect::<Vec<_>>() {
             self.change(id, |space, books| match loss {
                 Loss::Heap => space.forget_heap(books),

@@ -6,21 +6,24 @@ use super::runtimes;
 use super::sites::Label;
 use crate::event::Runtime;
 use crate::metric::{Metric, count, duration, size};
-use crate::profile::{Mode, ProbeCost, Profile, Report, Site};
+use crate::profile::{Frame, Mode, ProbeCost, Profile, Report, Site};
+use crate::symbols::TOO_MANY_STACKS;
 
 /// Smaller amounts are not worth a reader's attention.
 const NOTABLE_BYTES: u64 = 16 << 20;
 const NOTABLE_NS: u64 = 100_000_000;
 
-pub fn about(profile: &Profile, runtimes: &BTreeSet<Runtime>) -> Vec<String> {
+pub fn about(profile: &Profile, runtimes: &BTreeSet<Runtime>, killed_by_probes: &[u32]) -> Vec<String> {
     let report = &profile.report;
     let single = [
+        probe_deaths(killed_by_probes),
         lost_events(report),
         dear_probes(report.probes, report.value(Metric::WallTime).max(report.value(Metric::CpuTime)).unwrap_or(0)),
         survivors(report),
         blind_heap(profile),
         lazily_freed(report),
         scaled_down(report),
+        folded_stacks(profile),
         cut_stacks(report),
     ];
     oom_kills(report).chain(single.into_iter().flatten()).chain(runtimes::warnings(profile, runtimes)).collect()
@@ -33,6 +36,26 @@ fn oom_kills(report: &Report) -> impl Iterator<Item = String> {
         let files = report.shared_files.iter().take(3).map(|file| format!("{} in {}", size(file.bytes), file.path));
         let holders = processes.chain(files).collect::<Vec<_>>().join(", ");
         format!("The kernel's OOM killer ended {}, so the job needs more than these figures show. The memory was held by: {holders}.", name(kill.process_id))
+    })
+}
+
+fn probe_deaths(pids: &[u32]) -> Option<String> {
+    let others = if pids.len() > 1 { format!(" and {} more", pids.len() - 1) } else { String::new() };
+    Some(format!(
+        "Tracing killed pid {}{others}: the kernel's return probes cannot follow a signal handler that allocates on a signal \
+         stack, or forks, during a call of the allocator. --no-heap avoids that.",
+        pids.first()?
+    ))
+}
+
+fn folded_stacks(profile: &Profile) -> Option<String> {
+    let is_folded =
+        |site: &Site| profile.calls.stack(site.stack).last().and_then(Frame::cut_cause) == Some(TOO_MANY_STACKS);
+    profile.sites.iter().any(is_folded).then(|| {
+        format!(
+            "The job has more distinct stacks than tracer keeps. Later ones have only their innermost frames, under \
+             [cut: {TOO_MANY_STACKS}]. Totals are not affected."
+        )
     })
 }
 

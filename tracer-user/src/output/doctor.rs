@@ -11,6 +11,7 @@ fn describe(feature: Feature) -> [&'static str; 2] {
         Feature::ExactSharing => ["exact sharing", "an exact footprint for processes that share pages"],
         Feature::HeapProbes => ["heap probes", "heap figures, and the code that allocates"],
         Feature::MultiLinks => ["multi links", "heap probes that are placed quickly"],
+        Feature::BusyHosts => ["busy hosts", "exact figures beside other load"],
         Feature::PtraceChildren => ["ptrace of children", "run and gate without eBPF"],
         Feature::PtraceOthers => ["ptrace of others", "attach without eBPF"],
         Feature::MemoryLimits => ["memory cgroup", "--memory-limit and fit"],

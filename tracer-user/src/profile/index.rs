@@ -10,6 +10,10 @@ use rustc_hash::FxBuildHasher;
 pub struct Index(HashTable<u32>);
 
 impl Index {
+    pub fn find<T: Eq + Hash>(&self, list: &[T], value: &T) -> Option<u32> {
+        self.0.find(FxBuildHasher.hash_one(value), |&at| list[at as usize] == *value).copied()
+    }
+
     /// The position of `value` in `list`, to which it is added if it is new.
     #[inline]
     pub fn intern<T: Eq + Hash>(&mut self, list: &mut Vec<T>, value: T) -> u32 {

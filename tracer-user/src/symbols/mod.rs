@@ -36,4 +36,4 @@ pub use module::{Library, Module};
 pub use perf_map::{GENERATED_CODE, PerfMap};
 pub use python::{Python, PythonCode};
 pub use root::{Root, open_in_root, open_regular};
-pub use stack_table::{Cut, StackTable};
+pub use stack_table::{Cut, StackTable, TOO_MANY_STACKS};

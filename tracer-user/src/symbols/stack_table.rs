@@ -9,6 +9,15 @@ use super::{Code, Location, demangle};
 use crate::event::StackId;
 use crate::profile::{CallTreeBuilder, Frame, FrameKind, Index, NodeId};
 
+pub const TOO_MANY_STACKS: &str = "too many stacks";
+
+/// Stacks that start alike share their nodes. Past either limit, a new stack is folded.
+const MAX_STACKS: usize = 250_000;
+const MAX_NODES: usize = 1_000_000;
+/// A folded stack keeps this many of its innermost frames, for as long as the spare nodes last.
+const FOLDED_FRAMES: usize = 3;
+const SPARE_NODES: usize = 20_000;
+
 /// Why a stack does not reach the entry of its thread.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Cut(End);
@@ -32,6 +41,7 @@ impl Cut {
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Step {
     Cut(Cut),
+    Folded,
     Call(Location),
 }
 
@@ -55,6 +65,10 @@ pub struct StackTable {
     stack_ids: Index,
     /// The previous stack from its root down. The next one usually starts the same way.
     previous: Vec<(Step, u32)>,
+    /// How many calls of [`Self::intern`] have added nodes.
+    whole_stacks: usize,
+    /// The number of nodes when a limit was reached.
+    full_at: Option<usize>,
 }
 
 impl StackTable {
@@ -80,20 +94,38 @@ impl StackTable {
 
     /// `frames` are innermost first, and there is at least one.
     pub fn intern(&mut self, frames: &[Location], cut: Option<Cut>) -> StackId {
+        let calls = |count: usize| frames.iter().take(count).rev().map(|&at| Step::Call(at));
+        let (before, full_at) = (self.stacks.len(), self.full_at);
+        if let Some(stack) = self.follow(cut.map(Step::Cut).into_iter().chain(calls(usize::MAX)), full_at.is_none()) {
+            self.whole_stacks += usize::from(self.stacks.len() > before);
+            if self.whole_stacks >= MAX_STACKS || self.stacks.len() >= MAX_NODES {
+                self.full_at.get_or_insert(self.stacks.len());
+            }
+            return stack;
+        }
+        let has_room = full_at.is_some_and(|full_at| before < full_at + SPARE_NODES);
+        let folded = self.follow([Step::Folded].into_iter().chain(calls(FOLDED_FRAMES)), has_room);
+        folded.or_else(|| self.follow([Step::Folded].into_iter(), true)).expect("it may add the node")
+    }
+
+    /// The stack of these steps from the root down. It is `None` if that takes a new node, unless it `may_add` those.
+    fn follow(&mut self, steps: impl Iterator<Item = Step>, may_add: bool) -> Option<StackId> {
         let mut caller = NO_CALLER;
-        for (depth, step) in
-            cut.map(Step::Cut).into_iter().chain(frames.iter().rev().map(|&at| Step::Call(at))).enumerate()
-        {
+        for (depth, step) in steps.enumerate() {
             if let Some(&(_, stack)) = self.previous.get(depth).filter(|(same, _)| *same == step) {
                 caller = stack;
                 continue;
             }
-            let step_id = self.step_ids.intern(&mut self.steps, step);
-            caller = self.stack_ids.intern(&mut self.stacks, (caller, step_id));
+            caller = if may_add {
+                let step_id = self.step_ids.intern(&mut self.steps, step);
+                self.stack_ids.intern(&mut self.stacks, (caller, step_id))
+            } else {
+                self.stack_ids.find(&self.stacks, &(caller, self.step_ids.find(&self.steps, &step)?))?
+            };
             self.previous.truncate(depth);
             self.previous.push((step, caller));
         }
-        StackId(caller)
+        Some(StackId(caller))
     }
 
     /// A function that names stacks for one call tree.
@@ -132,6 +164,7 @@ impl StackTable {
         let generated = || Frame::bare(FrameKind::Unnamed, GENERATED_CODE);
         match step {
             Step::Cut(cut) => vec![Frame::cut(cut.cause())],
+            Step::Folded => vec![Frame::cut(TOO_MANY_STACKS)],
             Step::Call(Location { code: None, .. }) => vec![generated()],
             Step::Call(Location { code: Some(NAMED), offset }) => vec![self.named[offset as usize].clone()],
             Step::Call(Location { code: Some(index), offset }) if self.perf_maps.contains_key(&index) => {
@@ -142,5 +175,28 @@ impl StackTable {
                 self.names.entry(index).or_insert_with(|| Names::load(code)).frames(code, offset)
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// 40 frames, each one of two by a bit of `path`, under an innermost one of its own.
+    fn stack(path: u64, innermost: u64) -> Vec<Location> {
+        let bits = (0..40).map(|bit| path.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (bit + 8) & 1);
+        [innermost].into_iter().chain(bits).map(|offset| Location { code: None, offset }).collect()
+    }
+
+    #[test]
+    fn past_the_limit_new_stacks_are_folded_and_known_ones_stay_whole() {
+        let mut table = StackTable::default();
+        let first = table.intern(&stack(0, 2), None);
+        (1..120_000).for_each(|path| _ = table.intern(&stack(path, path), None));
+        assert!((MAX_NODES + SPARE_NODES..MAX_NODES + SPARE_NODES + 50).contains(&table.stacks.len()));
+        assert_eq!(table.intern(&stack(0, 2), None), first);
+        let (bare, mut calls) = (table.intern(&stack(1 << 40, 1 << 40), None), CallTreeBuilder::default());
+        let node = table.namer()(bare, &mut calls);
+        assert_eq!(calls.tree().frame(node).cut_cause(), Some(TOO_MANY_STACKS));
     }
 }

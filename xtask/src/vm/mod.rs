@@ -32,8 +32,8 @@ const SAME_EVERYWHERE: [&str; 5] = ["examples::", "gate::", "hostile::", "live::
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// A series of Debian's cloud kernels; repeatable
-    #[arg(long = "kernel", value_name = "SERIES", default_values = ["6.1", "6.12", "6.17"])]
+    /// A series of Debian's cloud kernels, of which the newest is taken; repeatable
+    #[arg(long = "kernel", value_name = "SERIES", default_values = ["6.1", "6.12", "6.17", "7"])]
     kernels: Vec<String>,
     /// The guest's CPUs
     #[arg(long, default_value_t = 2, value_parser = clap::value_parser!(u8).range(1..))]

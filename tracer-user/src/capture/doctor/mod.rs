@@ -23,6 +23,7 @@ pub enum Feature {
     ExactSharing,
     HeapProbes,
     MultiLinks,
+    BusyHosts,
     PtraceChildren,
     PtraceOthers,
     MemoryLimits,
@@ -98,7 +99,13 @@ fn examine_ebpf() -> Vec<(Feature, State)> {
     let report = match report {
         Ok(report) => report,
         Err(error) => {
-            let dependents = [Feature::ExactCounters, Feature::ExactSharing, Feature::HeapProbes, Feature::MultiLinks];
+            let dependents = [
+                Feature::ExactCounters,
+                Feature::ExactSharing,
+                Feature::HeapProbes,
+                Feature::MultiLinks,
+                Feature::BusyHosts,
+            ];
             let failure = (Feature::Ebpf, state(Err(error), obstacles::to_ebpf));
             return [failure].into_iter().chain(dependents.map(|feature| (feature, State::Untried))).collect();
         }
@@ -110,6 +117,7 @@ fn examine_ebpf() -> Vec<(Feature, State)> {
         (Feature::ExactSharing, state(exact(Metric::PeakFootprint), obstacles::to_exact_sharing)),
         (Feature::HeapProbes, state(heap, obstacles::to_heap_probes)),
         (Feature::MultiLinks, state(ebpf::check_multi_links(), obstacles::to_multi_links)),
+        (Feature::BusyHosts, state(ebpf::check_twins(), obstacles::to_twins)),
     ]
 }
 

@@ -110,6 +110,14 @@ pub fn to_multi_links() -> Vec<Obstacle> {
     )])
 }
 
+pub fn to_twins() -> Vec<Obstacle> {
+    those_that_apply([(
+        !rights::has(Capability::SysAdmin) && !Path::new("/sys/kernel/tracing/events").exists(),
+        "this kernel skips programs on a busy CPU, and the way around that needs tracefs; figures can be incomplete",
+        "Run tracer with sudo, or mount the host's /sys/kernel/tracing, for which read-only is enough.",
+    )])
+}
+
 pub fn to_ptrace(role: Role) -> Vec<Obstacle> {
     let scope = rights::ptrace_scope();
     let is_ordinary = !rights::has(Capability::SysPtrace);

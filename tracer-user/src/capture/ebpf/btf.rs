@@ -30,7 +30,7 @@ struct Type<'a> {
 pub struct KernelTypes<'a> {
     types: Vec<Type<'a>>,
     strings: &'a [u8],
-    /// Structs, enums, typedefs and the functions of iterators.
+    /// Structs, enums, typedefs and the functions for BPF.
     by_name: FxHashMap<(u32, &'a [u8]), usize>,
 }
 
@@ -59,8 +59,8 @@ impl<'a> KernelTypes<'a> {
                 _ => bail!("it has a type of the unknown kind {kind}"),
             };
             let items = rest.split_off(..length).context("a type is cut short")?;
-            let is_iterator = || strings.get(name as usize..).is_some_and(|name| name.starts_with(b"bpf_iter_"));
-            if name != 0 && (matches!(kind, STRUCT | ENUM | TYPEDEF) || (kind == FUNCTION && is_iterator())) {
+            let is_for_bpf = || strings.get(name as usize..).is_some_and(|name| name.starts_with(b"bpf_"));
+            if name != 0 && (matches!(kind, STRUCT | ENUM | TYPEDEF) || (kind == FUNCTION && is_for_bpf())) {
                 known.by_name.entry((kind, known.string(name))).or_insert(known.types.len());
             }
             known.types.push(Type { kind, size_or_type, items });
@@ -98,6 +98,11 @@ impl<'a> KernelTypes<'a> {
 
     pub fn has_tracepoint(&self, name: &str) -> bool {
         self.named(TYPEDEF, &format!("btf_trace_{name}")).is_some()
+    }
+
+    /// The id of a function whose name starts with `bpf_`.
+    pub fn function(&self, name: &str) -> Option<u32> {
+        self.by_name.get(&(FUNCTION, name.as_bytes())).map(|&id| id as u32)
     }
 
     pub fn size(&self, structure: &str) -> Option<u32> {

@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 
 use super::Ebpf;
 use super::meter::Meter;
-use crate::capture::now_ns;
+use crate::capture::{now_ns, spawn_aside};
 use crate::event::{Event, ProcessEvent, Sink};
 use crate::model::Model;
 use crate::profile::ProbeCost;
@@ -75,7 +75,12 @@ impl Ebpf {
         model.accept(0, Event::Process(ProcessEvent::ProbesRemoved));
         let mut kernel = self.kernel.lock();
         kernel.release_all();
-        kernel.programs.switch(|switches| switches.heap_off = 1)
+        let wait = kernel.keeper.closing();
+        spawn_aside("closing", || {
+            wait();
+            log::debug!("every probe is gone");
+        })?;
+        kernel.programs.errands.end_heap()
     }
 }
 

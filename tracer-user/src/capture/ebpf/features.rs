@@ -1,40 +1,24 @@
-//! What the running kernel offers, from its type information and never from its version.
+//! What the running kernel offers, from its type information wherever that tells.
 
 use anyhow::{Context, Result, ensure};
+use procfs::KernelVersion;
 use tracer_ebpf::state::Layout;
 
 use super::btf::KernelTypes;
+use super::hooks::{self, Hook, Place};
 use super::layout;
 use crate::capture::is_switched_off;
 
 const BTF_PATH: &str = "/sys/kernel/btf/vmlinux";
 
-const CHARGES: (&str, &str) = ("memcg_state", "mod_memcg_lruvec_state");
-/// Programs and their tracepoints. Those that start to follow something come after those that see it end.
-const TRACEPOINTS: [(&str, &str); 7] = [
-    ("exit_mmap", "exit_mmap"),
-    ("process_exit", "sched_process_exit"),
-    ("rss_stat", "rss_stat"),
-    ("page_cache_delete", "mm_filemap_delete_from_page_cache"),
-    ("sys_exit", "sys_exit"),
-    ("task_newtask", "task_newtask"),
-    ("process_exec", "sched_process_exec"),
-];
-/// Likewise for programs that need no types, and so can serve several tracepoints.
-const UNTYPED: [(&str, &str); 2] = [("page_fault", "page_fault_user"), ("page_fault", "page_fault_kernel")];
-/// In their place, before Linux 6.2.
-const LAGGING: [(&str, &str); 3] = [
-    ("lagging_page_fault", "page_fault_user"),
-    ("lagging_page_fault", "page_fault_kernel"),
-    ("lagging_switch", "sched_switch"),
-];
-
 pub struct Features {
     pub layout: Layout,
+    /// In the order in which to attach them. They have twins only where the kernel needs those.
+    pub hooks: Vec<Hook>,
     /// BTF with the ids of the places that programs attach to.
-    pub hooks: Vec<u8>,
-    /// Whether the kernel's counters can be read to the page.
-    pub exact_levels: bool,
+    pub places: Vec<u8>,
+    /// The ids of the functions that switch preemption off and on.
+    pub preemption: Option<[u32; 2]>,
     pub charges: bool,
     /// Whether an exit is reported only once its memory is gone.
     pub late_exit: bool,
@@ -50,25 +34,55 @@ impl Features {
 
     fn parse(data: &[u8]) -> Result<Self> {
         let types = KernelTypes::parse(data)?;
-        for (_, tracepoint) in UNTYPED.into_iter().chain(TRACEPOINTS) {
-            let fix = "use a distribution's kernel, Linux 6.1 or later";
-            ensure!(types.has_tracepoint(tracepoint), "this kernel lacks the tracepoint {tracepoint}; {fix}");
+        let has = |place| !matches!(place, Place::Typed(name) | Place::Untyped(name) if !types.has_tracepoint(name));
+        let layout = layout::read(&types)?;
+        let faults = if layout.task_own_counts == 0 { &hooks::FAULTS[..] } else { &hooks::LAGGING_FAULTS };
+        let charges = has(hooks::CHARGES.place) && !is_switched_off("charges");
+        let mut hooks = [faults, charges.then_some(hooks::CHARGES).as_slice(), &hooks::ALWAYS].concat();
+        if is_switched_off("twins") || !preempts_programs() {
+            hooks.iter_mut().for_each(|hook| hook.twin = None);
         }
+        let mut tracepoints = Vec::new();
+        for (_, place) in hooks.iter().flat_map(Hook::programs) {
+            let (Place::Typed(name) | Place::Untyped(name) | Place::Perf(name)) = place;
+            ensure!(
+                has(place),
+                "this kernel lacks the tracepoint {name}; use a distribution's kernel, Linux 6.1 or later"
+            );
+            tracepoints.push(name);
+        }
+        let [disable, enable] = ["bpf_preempt_disable", "bpf_preempt_enable"].map(|name| types.function(name));
         Ok(Self {
-            layout: layout::read(&types)?,
-            hooks: types.abridged([CHARGES].into_iter().chain(TRACEPOINTS).map(|(_, tracepoint)| tracepoint)),
-            exact_levels: types.size("mm_rss_stat").is_none(),
-            charges: types.has_tracepoint(CHARGES.1) && !is_switched_off("charges"),
+            layout,
+            hooks,
+            places: types.abridged(tracepoints.into_iter()),
+            preemption: disable.zip(enable).map(Into::into),
+            charges,
             // The release that moved this tracepoint also gave it a record of its own.
             late_exit: types.size("trace_event_raw_sched_process_exit").is_none(),
             multi_links: types.constant("bpf_attach_type", "BPF_TRACE_UPROBE_MULTI").is_some()
                 && !is_switched_off("multi-links"),
         })
     }
+}
 
-    /// The programs for this kernel with their tracepoints, in the order in which to attach them.
-    pub fn tracepoints(&self) -> Vec<(&'static str, &'static str)> {
-        let untyped = if self.layout.task_own_counts == 0 { &UNTYPED[..] } else { &LAGGING };
-        [untyped, self.charges.then_some(CHARGES).as_slice(), &TRACEPOINTS].concat()
+/// Whether a tracepoint's program can be preempted, which no type shows. A wrong "no" costs labels, and no wrong figure.
+fn preempts_programs() -> bool {
+    let is_new = KernelVersion::current().is_ok_and(|kernel| kernel.major >= 7);
+    is_new && (is_switched_off("fixed-preemption") || !was_booted_without_preemption())
+}
+
+/// Most kernels from 7.0 on ignore the wish for that, so only their own word counts.
+fn was_booted_without_preemption() -> bool {
+    const READ_ALL: i32 = 3;
+    let is_wish = |word: &String| matches!(word.as_str(), "preempt=none" | "preempt=voluntary");
+    if !procfs::cmdline().is_ok_and(|words| words.iter().any(is_wish)) {
+        return false;
     }
+    let mut log = vec![0u8; 256 << 10];
+    // SAFETY: the kernel writes no more than the length that it is given.
+    let length = unsafe { libc::klogctl(READ_ALL, log.as_mut_ptr().cast(), log.len() as i32) };
+    let log = String::from_utf8_lossy(&log[..length.max(0) as usize]);
+    log.rsplit_once("Dynamic Preempt: ")
+        .is_some_and(|(_, mode)| mode.starts_with("none") || mode.starts_with("voluntary"))
 }

@@ -2,15 +2,17 @@
 //!
 //! A stop signal would show in the parent's `wait`; a ptrace stop does not. After an `exec` only the program and its
 //! loader are mapped. BPF pauses the thread with a signal whenever it maps more code, and each library is probed then.
-//! If that signal is blocked, or the process is to be let go once it is loaded, the loader's calls are followed.
+//! The signal is one that the process ignores, so it is passed on like any other.
+//! If all such signals are blocked, or the process is to be let go once it is loaded, the loader's calls are followed.
 
 use std::sync::Arc;
 
 use anyhow::Result;
 use rustc_hash::{FxHashMap, FxHashSet};
-use tracer_ebpf::state::PAUSE_SIGNAL;
+use tracer_ebpf::state::PAUSE_SIGNALS;
 
 use super::prober::{self, Kernel};
+use super::returns::ReturnGuard;
 use crate::capture::tracee::{Stop, Tracee};
 use crate::capture::waiter::Supervisor;
 use crate::capture::{Notes, snapshot};
@@ -41,6 +43,7 @@ pub struct Holder {
     kernel: Kernel,
     library: Arc<Library>,
     notes: Notes,
+    guard: ReturnGuard,
     /// The process of each thread.
     threads: FxHashMap<u32, u32>,
     images: FxHashMap<u32, Image>,
@@ -55,7 +58,7 @@ impl Supervisor for Holder {
         Ok(Tracee(root).seize(Tracee::FOLLOW_TREE)?)
     }
 
-    fn stopped(&mut self, tracee: Tracee, mut stop: Stop) {
+    fn stopped(&mut self, tracee: Tracee, stop: Stop) {
         let Tracee(thread) = tracee;
         if !self.threads.contains_key(&thread) {
             self.meet_early(thread);
@@ -63,13 +66,21 @@ impl Supervisor for Holder {
         match stop {
             Stop::Created(child) if !self.early.remove(&child) => {
                 let creator = self.threads[&thread];
+                self.guard.fork(thread, child);
                 self.add(child, if Tracee(child).is_thread_of(creator) { creator } else { child }, creator);
             }
             Stop::Exec { former_thread } => self.exec(tracee, former_thread),
-            Stop::Syscall => self.loader_call(tracee),
-            Stop::Signal(signal) if signal == PAUSE_SIGNAL as i32 && tracee.signal_code() == Ok(libc::SI_KERNEL) => {
-                self.paused(tracee);
-                stop = Stop::Trap;
+            Stop::Syscall => {
+                self.loader_call(tracee);
+                if self.guard.at_call(tracee) {
+                    self.notes.doubt(self.threads[&thread], prober::call_interrupted());
+                }
+            }
+            Stop::Signal(signal) => {
+                self.guard.before_signal(tracee, signal);
+                if PAUSE_SIGNALS.contains(&(signal as u32)) {
+                    self.may_be_paused(tracee);
+                }
             }
             Stop::Exiting
                 if self.threads[&thread] == thread
@@ -82,14 +93,16 @@ impl Supervisor for Holder {
         if self.images.get(&thread).is_some_and(|image| image.let_go) && !self.loading.contains_key(&thread) {
             self.threads.remove(&thread);
             self.images.remove(&thread);
-            tracee.detach();
+            self.guard.forget(thread);
+            tracee.detach(stop);
         } else {
-            tracee.resume(stop, self.loading.contains_key(&thread));
+            tracee.resume(stop, self.loading.contains_key(&thread) || self.guard.watches(thread));
         }
     }
 
     fn ended(&mut self, thread: u32) {
         self.loading.remove(&thread);
+        self.guard.forget(thread);
         if self.threads.remove(&thread) == Some(thread) {
             self.images.remove(&thread);
             self.kernel.lock().release(thread);
@@ -98,9 +111,9 @@ impl Supervisor for Holder {
 }
 
 impl Holder {
-    pub fn new(kernel: Kernel, library: Arc<Library>, notes: Notes) -> Self {
+    pub fn new(kernel: Kernel, library: Arc<Library>, notes: Notes, guard: ReturnGuard) -> Self {
         let (threads, images, loading, early) = Default::default();
-        Self { kernel, library, notes, threads, images, loading, early }
+        Self { kernel, library, notes, guard, threads, images, loading, early }
     }
 
     /// Its creator is still stopped, so it is still the parent.
@@ -135,6 +148,7 @@ impl Holder {
         }
         self.images.insert(pid, Image::default());
         self.loading.remove(&pid);
+        self.guard.forget(pid);
         if let Err(error) = self.open_image(tracee) {
             self.doubt(pid, prober::not_probed(&error));
         }
@@ -159,7 +173,7 @@ impl Holder {
         self.images.entry(pid).or_default().loader =
             Some(Loading { loader: span, quiet_calls_allowed, quiet_calls: 0 });
         self.inspect(pid, loader);
-        if self.images[&pid].let_go || tracee.blocks(PAUSE_SIGNAL) {
+        if self.images[&pid].let_go || PAUSE_SIGNALS.into_iter().all(|signal| tracee.blocks(signal)) {
             self.follow_loader(pid);
         }
         Ok(())
@@ -171,13 +185,12 @@ impl Holder {
         }
     }
 
-    /// The thread has just mapped code.
-    fn paused(&mut self, tracee: Tracee) {
+    /// The signal may be BPF's, or one that BPF's has merged with, or have nothing to do with it.
+    fn may_be_paused(&mut self, tracee: Tracee) {
         let pid = self.threads[&tracee.0];
         match tracee.registers() {
-            Ok(user) if user.orig_rax == libc::SYS_mmap as u64 => {
-                self.inspect_file(pid, &format!("fd/{}", user.r8 as i32))
-            }
+            Ok(user) if maps_code(&user) => self.inspect_file(pid, &format!("fd/{}", user.r8 as i32)),
+            _ if tracee.signal_code() != Ok(libc::SI_KERNEL) => return,
             // The handler of another signal has been entered first.
             _ => {
                 let regions = snapshot::regions(pid).unwrap_or_default().into_iter();
@@ -211,10 +224,9 @@ impl Holder {
             return;
         }
         loading.quiet_calls += 1;
-        let maps_code = user.orig_rax == libc::SYS_mmap as u64 && user.rdx & libc::PROT_EXEC as u64 != 0;
         if !loading.loader.contains(&user.rip) || loading.quiet_calls > loading.quiet_calls_allowed {
             self.loaded(pid);
-        } else if maps_code && user.r10 & libc::MAP_ANONYMOUS as u64 == 0 {
+        } else if maps_code(&user) {
             loading.quiet_calls = 0;
             self.inspect_file(pid, &format!("fd/{}", user.r8 as i32));
         }
@@ -254,4 +266,11 @@ impl Holder {
         self.images.entry(pid).or_default().doubts.push(doubt.clone());
         self.notes.doubt(pid, doubt);
     }
+}
+
+/// Whether the thread's system call maps a file as code.
+fn maps_code(user: &libc::user_regs_struct) -> bool {
+    user.orig_rax == libc::SYS_mmap as u64
+        && user.rdx & libc::PROT_EXEC as u64 != 0
+        && user.r10 & libc::MAP_ANONYMOUS as u64 == 0
 }

@@ -1,21 +1,23 @@
 //! Attaching uprobes to one process, with the best kind of link that the kernel has.
 
+use std::ffi::CString;
 use std::num::NonZeroU32;
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use anyhow::{Context, Result};
 use aya::Ebpf;
 use aya::programs::UProbe;
-use aya::programs::uprobe::{UProbeAttachLocation, UProbeAttachPoint, UProbeScope};
 use tracer_ebpf::state::cookie;
 
 use super::multi_link::MultiProgram;
-use super::programs::{program, refusal};
+use super::programs::{descriptor, program, refusal};
+use super::sys::{self, Extent};
 use crate::capture::is_switched_off;
 use crate::symbols::{ProbePoint, Probes};
 
-/// Dropping it removes the probes, and takes tens of milliseconds.
-pub type Link = Box<dyn Send>;
+const EVENT_TYPE_PATH: &str = "/sys/bus/event_source/devices/uprobe/type";
 
 /// A probe's offset in its file, and its cookie.
 pub type Place = (u64, u64);
@@ -40,31 +42,46 @@ impl Kind {
 pub enum Attacher {
     Multi(MultiProgram),
     /// One perf event for each probe.
-    Single,
+    Single {
+        event_type: u32,
+        plain: OwnedFd,
+        returning: OwnedFd,
+    },
 }
 
 impl Attacher {
     pub fn new(multi: Option<MultiProgram>, ebpf: &mut Ebpf) -> Result<Self> {
-        if multi.is_none() {
-            uprobe(ebpf, Kind::Plain)?;
-            uprobe(ebpf, Kind::Return)?;
+        if let Some(multi) = multi {
+            return Ok(Self::Multi(multi));
         }
-        Ok(multi.map_or(Self::Single, Self::Multi))
+        let mut load = |kind: Kind| {
+            let uprobe: &mut UProbe = program(ebpf, kind.program()).try_into()?;
+            uprobe.load().map_err(|error| refusal(kind.program(), error))?;
+            descriptor(ebpf, kind.program())
+        };
+        let (plain, returning) = (load(Kind::Plain)?, load(Kind::Return)?);
+        let event_type =
+            std::fs::read_to_string(EVENT_TYPE_PATH).context("this kernel has no uprobes; pass --no-heap")?;
+        Ok(Self::Single { event_type: event_type.trim().parse()?, plain, returning })
     }
 
-    /// Adds the links to `links` as they are made, so that a failure leaves none behind unowned.
-    pub fn attach(&self, ebpf: &mut Ebpf, pid: u32, path: &Path, probes: &Probes, links: &mut Vec<Link>) -> Result<()> {
-        let scope = UProbeScope::OneProcess(NonZeroU32::new(pid).context("the process has no pid here")?);
+    /// Hands over the links as they are made, so that a failure leaves none behind unowned.
+    pub fn attach(&self, pid: u32, path: &Path, probes: &Probes, mut keep: impl FnMut(OwnedFd)) -> Result<()> {
+        let process = NonZeroU32::new(pid).context("the process has no pid here")?;
+        let path = CString::new(path.as_os_str().as_bytes())?;
         for (kind, places) in places(probes).into_iter().filter(|(_, places)| !places.is_empty()) {
-            if let Self::Multi(program) = self {
-                links.push(Box::new(program.attach(pid, path, &places, kind)?));
-                continue;
-            }
-            let program = uprobe(ebpf, kind)?;
-            for (offset, cookie) in places {
-                let location = UProbeAttachLocation::AbsoluteOffset(offset);
-                let link = program.attach(UProbeAttachPoint { location, cookie: Some(cookie) }, path, scope)?;
-                links.push(Box::new(program.take_link(link)?));
+            match self {
+                Self::Multi(program) => keep(program.attach(pid, &path, &places, kind)?),
+                Self::Single { event_type, plain, returning } => {
+                    let program = if kind == Kind::Return { returning } else { plain };
+                    for (offset, cookie) in places {
+                        keep(sys::link_to_event(program.as_fd(), cookie, Extent::Process(process), |event| {
+                            (event.type_, event.config) = (*event_type, (kind == Kind::Return).into());
+                            event.__bindgen_anon_3.uprobe_path = path.as_ptr() as u64;
+                            event.__bindgen_anon_4.probe_offset = offset;
+                        })?);
+                    }
+                }
             }
         }
         Ok(())
@@ -79,13 +96,4 @@ fn places(probes: &Probes) -> [(Kind, Vec<Place>); 2] {
     let exits = probes.exits.iter().map(|point| place(point, cookie::LEAVES));
     let entries = probes.entries.iter().map(|point| place(point, 0));
     [(Kind::Return, returns.collect()), (Kind::Plain, exits.chain(entries).collect())]
-}
-
-/// The kind's program, loaded.
-fn uprobe(ebpf: &mut Ebpf, kind: Kind) -> Result<&mut UProbe> {
-    let program: &mut UProbe = program(ebpf, kind.program()).try_into()?;
-    if program.fd().is_err() {
-        program.load().map_err(|error| refusal(kind.program(), error))?;
-    }
-    Ok(program)
 }

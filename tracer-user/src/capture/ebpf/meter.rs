@@ -35,7 +35,7 @@ impl Meter {
 
     /// With each trap at `coldness` times its price.
     pub fn cost_ns(&mut self, notable_ns: f64, coldness: f64) -> Result<Option<f64>> {
-        let Costs { traps, stepped, program_ns } = self.kernel.lock().programs.costs()?;
+        let Costs { traps, stepped, program_ns } = self.kernel.lock().programs.errands.counts()?.costs;
         let prices = match self.prices {
             Some(prices) => prices,
             None if traps as f64 * DEAREST_TRAP_NS < notable_ns => return Ok(None),

@@ -3,28 +3,37 @@
 mod adoption;
 mod btf;
 mod budget;
-mod closer;
 mod copied;
 mod decode;
+mod errands;
 mod features;
 mod hold;
+mod hooks;
+mod keeper;
 mod layout;
 mod links;
 mod loader;
 mod meter;
 mod multi_link;
+mod object;
 mod prober;
 mod programs;
 mod python;
+mod returns;
 mod ring;
+mod skips;
+mod sys;
+mod tracefs;
 mod unwinder;
 
 use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use aya_log::EbpfLogger;
 use tracer_ebpf::record::Free;
+use tracer_ebpf::state::wish;
 
 use self::adoption::Watched;
 #[cfg(fuzzing)]
@@ -32,11 +41,14 @@ pub use self::btf::KernelTypes;
 use self::budget::Budget;
 use self::decode::{Decoder, counter_of};
 use self::hold::Holder;
+pub use self::keeper::keep_links;
 use self::meter::Meter;
 use self::prober::Kernel;
 use self::programs::Programs;
 use self::python::Interpreters;
+use self::returns::ReturnGuard;
 use self::ring::Ring;
+use self::skips::Skips;
 use self::unwinder::Unwinder;
 use super::backend::{Backend, Tally};
 use super::files::Files;
@@ -53,6 +65,7 @@ use crate::symbols::{Library, StackTable};
 
 /// Records to take before looking at signals and timers again.
 const BATCH: usize = 1 << 14;
+const SKIP_CHECK_PERIOD: Duration = Duration::from_millis(20);
 /// A cost of the heap probes that is sure to be less is not worth measuring.
 const NOTABLE_COST_NS: f64 = 1e8;
 
@@ -65,6 +78,8 @@ pub struct Ebpf {
     logger: Option<EbpfLogger<&'static dyn log::Log>>,
     notes: Notes,
     watched: Option<Watched>,
+    skips: Skips,
+    skips_checked: Instant,
     meter: Meter,
     budget: Option<Budget>,
     probe_cost: ProbeCost,
@@ -77,34 +92,39 @@ pub fn check_multi_links() -> Result<()> {
     Ok(())
 }
 
+/// Tells `tracer doctor` whether each tracepoint that needs a twin gets one.
+pub fn check_twins() -> Result<()> {
+    let mut programs = Programs::load(Mode::Run, &Options::TOTALS)?;
+    let failure = programs.hooked.twin_failure.take();
+    Kernel::new(programs, false)?;
+    failure.map_or(Ok(()), Err)
+}
+
 impl Ebpf {
     pub fn load(mode: Mode, options: &Options, library: Arc<Library>, notes: Notes) -> Result<Self> {
         let fix =
             "run tracer with sudo, with CAP_BPF and CAP_PERFMON, or in a container that was started with --privileged";
         ensure!(rights::may_load_ebpf(), "eBPF needs root: {fix}");
-        let programs = Programs::load(mode, options)?;
+        let mut programs = Programs::load(mode, options)?;
+        programs.hooked.twin_failure.iter().for_each(|error| log::debug!("{error:#}"));
+        let (skips, errands) = (std::mem::take(&mut programs.hooked.skips), programs.errands.clone());
         let sharing = if programs.sees_charges()? { Sharing::Charged } else { Sharing::Sampled };
         if !programs.exact_levels {
             let reason = "before Linux 6.2 a thread's latest pages are counted late";
             notes.send(0, Doubt::new(Scope::Resident, Quality::Approximate, reason).for_all());
         }
         let kernel = Kernel::new(programs, options.heap)?;
-        let (ring, rules, interpreters, logger) = {
+        let (ring, logger) = {
             let programs = &mut kernel.lock().programs;
             let logger =
                 log::log_enabled!(log::Level::Debug).then(|| EbpfLogger::init(&mut programs.ebpf)).transpose()?;
-            (
-                Ring::new(programs.take_map("RING").try_into()?, options.ring_bytes() as usize),
-                programs.take_map("RULES").try_into()?,
-                programs.take_map("INTERPRETERS").try_into()?,
-                logger,
-            )
+            (Ring::new(programs.take_map("RING").try_into()?, options.ring_bytes() as usize), logger)
         };
         let sampler = (sharing == Sharing::Sampled).then(Sampler::start).transpose()?;
         let decoder = Decoder::new(
             kernel.clone(),
-            Unwinder::new(rules),
-            Interpreters::new(interpreters, options.interpreter_frames),
+            Unwinder::new(errands.clone()),
+            Interpreters::new(errands, options.interpreter_frames),
             Files::new(library.clone()),
             options.heap,
             sampler,
@@ -112,7 +132,21 @@ impl Ebpf {
         let (meter, budget) =
             (Meter::new(kernel.clone()), options.max_overhead.filter(|_| options.heap).map(Budget::new));
         let (watched, probe_cost) = Default::default();
-        Ok(Self { sharing, kernel, library, ring, decoder, logger, notes, watched, meter, budget, probe_cost })
+        Ok(Self {
+            sharing,
+            kernel,
+            library,
+            ring,
+            decoder,
+            logger,
+            notes,
+            watched,
+            skips,
+            skips_checked: Instant::now(),
+            meter,
+            budget,
+            probe_cost,
+        })
     }
 
     /// Takes a batch of records, and returns whether more may be waiting.
@@ -147,9 +181,12 @@ impl Backend for Ebpf {
     }
 
     fn follow(&mut self, child: &mut Waiting, options: &Options) -> Result<Watch> {
-        self.kernel.lock().programs.adopt(&[child.pid()])?;
-        let holder = || Box::new(Holder::new(self.kernel.clone(), self.library.clone(), self.notes.clone()));
+        self.kernel.lock().programs.adopt(&[child.pid()], wish::LAUNCH)?;
+        let guard = ReturnGuard::new(programs::descriptor(&self.kernel.lock().programs.ebpf, "read_returns")?);
+        let holder = || Box::new(Holder::new(self.kernel.clone(), self.library.clone(), self.notes.clone(), guard));
         let holder = (options.heap && options.hold).then(|| holder() as Box<dyn Supervisor>);
+        // What was skipped before anything was followed is no loss.
+        self.skips.forget();
         let (watch, held) = waiter::watch(child.pid(), holder)?;
         if let Err(error) = held {
             log::warn!("cannot hold the command with ptrace ({error}), so its first allocations may be missed");
@@ -171,6 +208,10 @@ impl Backend for Ebpf {
 
     fn drain(&mut self, sink: &mut Model) -> bool {
         let more = self.take_batch(sink);
+        if self.skips_checked.elapsed() >= SKIP_CHECK_PERIOD {
+            self.skips_checked = Instant::now();
+            self.bear_skips(sink);
+        }
         if let Err(error) = self.keep_budget(sink) {
             log::warn!("--max-overhead cannot be kept, and the heap probes stay: {error:#}");
             self.budget = None;
@@ -185,22 +226,20 @@ impl Backend for Ebpf {
         more
     }
 
+    fn report_losses(&mut self, model: &mut Model) {
+        self.decoder.check_losses(model);
+        self.bear_skips(model);
+    }
+
     fn stop(&mut self, options: &Options, sink: &mut Model) -> Result<()> {
         if self.decoder.heap {
             let cost_ns = self.meter.least_cost_ns(NOTABLE_COST_NS).inspect_err(|error| log::debug!("{error:#}"));
             self.probe_cost.cost_ns = cost_ns.ok().flatten();
         }
-        {
-            let mut kernel = self.kernel.lock();
-            kernel.programs.adopt(&[])?;
-            kernel.release_all();
-            if kernel.programs.may_have_missed_events() {
-                let reason = "the kernel skipped a tracepoint program, perhaps for another process";
-                sink.accept(0, Doubt::new(Scope::Everything, Quality::Approximate, reason).for_all());
-            }
-        }
+        self.kernel.lock().programs.adopt(&[], wish::FIND)?;
+        self.kernel.lock().release_all();
         self.catch_up(sink);
-        self.decoder.check_losses(sink);
+        self.report_losses(sink);
         for own in options.own_functions.iter().filter(|own| !self.library.has_function(&own.name)) {
             let reason = format!("no program or library has the function {}; `nm` lists those that one has", own.name);
             sink.accept(0, Doubt::new(Scope::Heap, Quality::Incomplete, reason).for_all());
@@ -209,7 +248,7 @@ impl Backend for Ebpf {
     }
 
     fn tally(&self) -> Result<Tally> {
-        let totals = self.kernel.lock().programs.totals()?;
+        let totals = self.kernel.lock().programs.errands.counts()?.totals;
         Ok(Tally {
             lost_events: totals.lost.iter().sum(),
             guessed_stacks: totals.guessed_stacks,

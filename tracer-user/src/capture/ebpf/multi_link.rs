@@ -3,31 +3,29 @@
 //! aya 0.14 has none, so this loads the program with the raw system call. A newer aya can replace the file.
 
 use std::collections::HashMap;
-use std::ffi::{CStr, CString};
+use std::ffi::CStr;
 use std::io;
-use std::os::fd::{AsRawFd, FromRawFd, OwnedFd, RawFd};
-use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
+use std::os::fd::{AsFd, AsRawFd, OwnedFd, RawFd};
 
 use anyhow::{Context, Result};
 use aya_obj::Object;
-use aya_obj::generated::{BPF_F_UPROBE_MULTI_RETURN, bpf_attach_type, bpf_attr, bpf_cmd, bpf_prog_type};
+use aya_obj::generated::{BPF_F_UPROBE_MULTI_RETURN, bpf_attach_type, bpf_cmd, bpf_prog_type};
 
 use super::links::{Kind, Place};
-use super::programs::OBJECT;
+use super::{object, sys};
 
-const MULTI: u32 = bpf_attach_type::BPF_TRACE_UPROBE_MULTI as u32;
+const MULTI: bpf_attach_type = bpf_attach_type::BPF_TRACE_UPROBE_MULTI;
 
 pub struct MultiProgram(OwnedFd);
 
 impl MultiProgram {
     /// `None` on a kernel with the first version of such links, which missed all threads but one.
-    pub fn load(descriptors: &HashMap<String, RawFd>) -> Result<Option<Self>> {
-        let mut object = Object::parse(OBJECT)?;
+    pub fn load(object: &object::Object, descriptors: &HashMap<String, RawFd>) -> Result<Option<Self>> {
+        let mut object = Object::parse(object.bytes())?;
         object.programs.retain(|name, _| name == Kind::Plain.program());
         let features = aya::features().btf().context("this kernel cannot load BTF")?;
         let btf = object.fixup_and_sanitize_btf(features)?.context("the object has no BTF")?.to_bytes();
-        let btf = bpf(bpf_cmd::BPF_BTF_LOAD, |attributes| {
+        let btf = sys::create(bpf_cmd::BPF_BTF_LOAD, |attributes| {
             attributes.__bindgen_anon_7.btf = btf.as_ptr() as u64;
             attributes.__bindgen_anon_7.btf_size = btf.len() as u32;
         })?;
@@ -38,11 +36,11 @@ impl MultiProgram {
         let program = &object.programs[Kind::Plain.program()];
         let function = &object.functions[&program.function_key()];
         let function_info = function.func_info.func_info_bytes();
-        let program = bpf(bpf_cmd::BPF_PROG_LOAD, |attributes| {
+        let program = sys::create(bpf_cmd::BPF_PROG_LOAD, |attributes| {
             // SAFETY: every member of the union is plain integers.
             let load = unsafe { &mut attributes.__bindgen_anon_3 };
             load.prog_type = bpf_prog_type::BPF_PROG_TYPE_KPROBE as u32;
-            load.expected_attach_type = MULTI;
+            load.expected_attach_type = MULTI as u32;
             load.license = program.license.as_ptr() as u64;
             (load.insns, load.insn_cnt) = (function.instructions.as_ptr() as u64, function.instructions.len() as u32);
             load.prog_btf_fd = btf.as_raw_fd() as u32;
@@ -56,17 +54,15 @@ impl MultiProgram {
         Ok(works.then_some(loaded))
     }
 
-    pub fn attach(&self, pid: u32, path: &Path, places: &[Place], kind: Kind) -> io::Result<OwnedFd> {
+    pub fn attach(&self, pid: u32, path: &CStr, places: &[Place], kind: Kind) -> io::Result<OwnedFd> {
         let flags = if kind == Kind::Return { BPF_F_UPROBE_MULTI_RETURN } else { 0 };
-        self.link(pid, &CString::new(path.as_os_str().as_bytes())?, places, flags)
+        self.link(pid, path, places, flags)
     }
 
     fn link(&self, pid: u32, path: &CStr, places: &[Place], flags: u32) -> io::Result<OwnedFd> {
         assert_ne!(pid, 0, "pid 0 would probe every process");
         let (offsets, cookies): (Vec<u64>, Vec<u64>) = places.iter().copied().unzip();
-        bpf(bpf_cmd::BPF_LINK_CREATE, |attributes| {
-            attributes.link_create.__bindgen_anon_1.prog_fd = self.0.as_raw_fd() as u32;
-            attributes.link_create.attach_type = MULTI;
+        sys::link(self.0.as_fd(), MULTI, |attributes| {
             // SAFETY: every member of the union is plain integers.
             let link = unsafe { &mut attributes.link_create.__bindgen_anon_3.uprobe_multi };
             (link.path, link.pid, link.flags) = (path.as_ptr() as u64, pid, flags);
@@ -74,15 +70,4 @@ impl MultiProgram {
                 (offsets.as_ptr() as u64, cookies.as_ptr() as u64, offsets.len() as u32);
         })
     }
-}
-
-/// Makes a `bpf` call that returns a descriptor.
-fn bpf(command: bpf_cmd, fill: impl FnOnce(&mut bpf_attr)) -> io::Result<OwnedFd> {
-    // SAFETY: the attributes are plain integers.
-    let mut attributes: bpf_attr = unsafe { std::mem::zeroed() };
-    fill(&mut attributes);
-    // SAFETY: the kernel only reads through the pointers in the attributes, and checks each.
-    let result = unsafe { libc::syscall(libc::SYS_bpf, command as u32, &raw mut attributes, size_of::<bpf_attr>()) };
-    // SAFETY: a result that is not an error is a new descriptor.
-    if result < 0 { Err(io::Error::last_os_error()) } else { Ok(unsafe { OwnedFd::from_raw_fd(result as i32) }) }
 }

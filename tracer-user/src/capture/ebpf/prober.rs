@@ -6,8 +6,8 @@ use anyhow::{Context, Result, bail};
 use procfs::KernelVersion;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::closer::Closer;
-use super::links::{Attacher, Link};
+use super::keeper::{Keeper, Link};
+use super::links::Attacher;
 use super::programs::Programs;
 use crate::capture::is_switched_off;
 use crate::event::{Doubt, Scope};
@@ -23,7 +23,10 @@ pub struct Kernel(Arc<Mutex<Prober>>);
 impl Kernel {
     pub fn new(mut programs: Programs, heap: bool) -> Result<Self> {
         let attacher = heap.then(|| Attacher::new(programs.multi.take(), &mut programs.ebpf)).transpose()?;
+        let twins = std::mem::take(&mut programs.hooked.perf_links);
+        let mut keeper = Keeper::new(heap || !twins.is_empty())?;
         Ok(Self(Arc::new(Mutex::new(Prober {
+            _twins: twins.into_iter().map(|link| keeper.keep(link)).collect(),
             programs,
             attacher,
             returns_break_seccomp: KernelVersion::current().is_ok_and(returns_break_seccomp)
@@ -32,7 +35,7 @@ impl Kernel {
             ever_probed: Vec::new(),
             leaderless: FxHashSet::default(),
             deferred: Vec::new(),
-            closer: Closer::default(),
+            keeper,
             has_survivors: false,
         }))))
     }
@@ -69,7 +72,9 @@ pub struct Prober {
     /// Closing any link removes the breakpoints from a process whose first thread has exited, so closes wait for it.
     leaderless: FxHashSet<u32>,
     deferred: Vec<Link>,
-    closer: Closer,
+    /// They are dropped before the keeper, which then closes them.
+    _twins: Vec<Link>,
+    pub keeper: Keeper,
     has_survivors: bool,
 }
 
@@ -88,13 +93,8 @@ impl Prober {
         if self.returns_break_seccomp && has_seccomp(pid)? {
             bail!("on this kernel they can kill a process that has a seccomp filter; Linux 6.12.14 mends that");
         }
-        attacher.attach(
-            &mut self.programs.ebpf,
-            pid,
-            &module.probe_path(),
-            &module.survey.probes,
-            &mut probed.links,
-        )?;
+        let keep = |link| probed.links.push(self.keeper.keep(link));
+        attacher.attach(pid, &module.probe_path(), &module.survey.probes, keep)?;
         log::debug!("probed {} functions in process {pid}", module.survey.probes.entries.len());
         probed.modules.push(module.clone());
         if !contains(&self.ever_probed, module) {
@@ -107,7 +107,7 @@ impl Prober {
     pub fn cover_self(&mut self, probes: &Probes) -> Result<()> {
         let (attacher, pid) = (self.attacher.as_ref().context("the probes have been removed")?, std::process::id());
         let links = &mut self.processes.entry(pid).or_default().links;
-        attacher.attach(&mut self.programs.ebpf, pid, "/proc/self/exe".as_ref(), probes, links)
+        attacher.attach(pid, "/proc/self/exe".as_ref(), probes, |link| links.push(self.keeper.keep(link)))
     }
 
     pub fn probed_pids(&self) -> Vec<u32> {
@@ -121,7 +121,7 @@ impl Prober {
 
     /// To be called while the process's first thread is stopped on its way out.
     pub fn keep_without_leader(&mut self, pid: u32) {
-        self.closer.wait();
+        self.keeper.closing()();
         self.leaderless.insert(pid);
     }
 
@@ -132,15 +132,15 @@ impl Prober {
             self.leaderless.clear();
         }
         if self.leaderless.is_empty() {
-            self.deferred.drain(..).for_each(|link| self.closer.close(link));
+            self.deferred.drain(..).for_each(|link| self.keeper.close(link));
         }
     }
 
-    /// Waits until the processes that live on have their code back. Some kernels cannot write it from a dying thread.
+    /// Waits until the processes that live on have their code back.
     pub fn restore_survivors(&mut self) {
         self.release_all();
         if self.has_survivors {
-            self.closer.wait();
+            self.keeper.closing()();
         }
     }
 
@@ -158,6 +158,14 @@ impl Prober {
 /// tracer's own closes wait for such a process, but those of any other tool on the machine do not.
 pub fn leader_exited() -> Doubt {
     Doubt::new(Scope::Heap, Quality::Incomplete, "a process's probes may have ended with its first thread")
+}
+
+pub fn call_interrupted() -> Doubt {
+    Doubt::new(
+        Scope::Heap,
+        Quality::Incomplete,
+        "a signal handler called the allocator during another call, whose end was not seen",
+    )
 }
 
 pub fn not_probed(error: &anyhow::Error) -> Doubt {

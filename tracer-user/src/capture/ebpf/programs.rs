@@ -1,41 +1,47 @@
-//! Loading the BPF programs, and talking to their maps.
+//! Loading the BPF programs, and attaching those for tracepoints.
 
 use std::io::Read;
-use std::os::fd::{AsFd, AsRawFd, RawFd};
+use std::os::fd::{AsFd, AsRawFd, OwnedFd, RawFd};
 
 use anyhow::{Context, Result, ensure};
-use aya::maps::{Array, HashMap, Map, MapData, PerCpuArray};
+use aya::maps::{Map, MapData};
 use aya::programs::{BtfTracePoint, Iter, Program, ProgramError};
-use aya::{Btf, Ebpf, Endianness, Pod};
-use tracer_ebpf::state::{Costs, MAX_CPUS, SCRATCH_PER_CPU, Settings, Switches, Totals};
-use zerocopy::{FromBytes, IntoBytes};
+use aya::{Btf, Ebpf, Endianness};
+use tracer_ebpf::state::{MAX_CPUS, SCRATCH_PER_CPU, Settings};
+use zerocopy::IntoBytes;
 
+use super::errands::Errands;
 use super::features::Features;
+use super::hooks::{Hook, Place};
 use super::loader;
 use super::multi_link::MultiProgram;
+use super::object::Object;
+use super::skips::Skips;
+use super::tracefs::Events;
 use crate::capture::{Options, is_switched_off};
 use crate::profile::Mode;
-
-pub static OBJECT: &[u8] = aya::include_bytes_aligned!("../../../tracer.bpf.o");
 
 /// The maps that fill with what the target does.
 const GROWING_MAPS: [&str; 4] = ["SPACES", "RULES", "SHARED_FILES", "INTERPRETERS"];
 
-/// Lets aya copy a shared struct to and from a map.
-#[derive(Clone, Copy)]
-#[repr(transparent)]
-pub struct Plain<T>(pub T);
-
-// SAFETY: `FromBytes` and `IntoBytes` say that every bit pattern is valid and that there is no padding.
-unsafe impl<T: Copy + FromBytes + IntoBytes + 'static> Pod for Plain<T> {}
-
 pub struct Programs {
     pub ebpf: Ebpf,
+    pub errands: Errands,
     /// Whether the kernel's counters can be read to the page.
     pub exact_levels: bool,
     charges: bool,
     /// For heap probes, where the kernel has multi links.
     pub multi: Option<MultiProgram>,
+    pub hooked: Hooked,
+}
+
+#[derive(Default)]
+pub struct Hooked {
+    pub skips: Skips,
+    /// Those that take long to close.
+    pub perf_links: Vec<OwnedFd>,
+    /// Why a tracepoint that needs a twin has none.
+    pub twin_failure: Option<anyhow::Error>,
 }
 
 impl Programs {
@@ -45,65 +51,35 @@ impl Programs {
     pub fn load(mode: Mode, options: &Options) -> Result<Self> {
         // aya tries the kernel's features on first use.
         let features = beside(aya::features, Features::read).1?;
-        let (btf, ebpf) =
-            beside(|| Btf::parse(&features.hooks, Endianness::default()), || create_maps(&features, mode, options));
+        let object = Object::link(features.preemption)?;
+        let (btf, ebpf) = beside(
+            || Btf::parse(&features.places, Endianness::default()),
+            || create_maps(&object, &features, mode, options),
+        );
         let (mut ebpf, btf) = (ebpf?, btf?);
-        let (tracepoints, descriptors) = (features.tracepoints(), map_descriptors(&ebpf));
+        let descriptors = map_descriptors(&ebpf);
         let (multi, verified) = beside(
-            || if options.heap && features.multi_links { MultiProgram::load(&descriptors) } else { Ok(None) },
-            || verify(&mut ebpf, &tracepoints, &btf),
+            || if options.heap && features.multi_links { MultiProgram::load(&object, &descriptors) } else { Ok(None) },
+            || verify(&mut ebpf, &features.hooks, &btf),
         );
         let multi = verified.and(multi)?;
-
-        for (name, tracepoint) in tracepoints {
-            let attached = match program(&mut ebpf, name) {
-                Program::RawTracePoint(program) => program.attach(tracepoint).map(drop),
-                typed => <&mut BtfTracePoint>::try_from(typed)?.attach().map(drop),
-            };
-            attached.with_context(|| format!("cannot attach to the tracepoint {tracepoint}"))?;
-        }
-        Ok(Self { ebpf, exact_levels: features.exact_levels, charges: features.charges, multi })
+        let hooked = attach(&mut ebpf, &features.hooks)?;
+        let errands = Errands::new(descriptor(&ebpf, "errand")?, descriptor(&ebpf, "read_totals")?)?;
+        let exact_levels = features.layout.task_own_counts == 0;
+        Ok(Self { ebpf, errands, exact_levels, charges: features.charges, multi, hooked })
     }
 
-    /// Starts to follow these processes, and has every thread that is followed already report its CPU time.
-    pub fn adopt(&mut self, pids: &[u32]) -> Result<()> {
-        let mut wanted: HashMap<_, u32, u32> =
-            self.ebpf.map_mut("WANTED").expect("the object has the map").try_into()?;
-        for pid in pids {
-            wanted.insert(pid, 1, 0).context("there are too many processes to attach to")?;
+    /// Does the wish for these processes, and has every thread that is followed already report its CPU time.
+    pub fn adopt(&mut self, pids: &[u32], wish: u32) -> Result<()> {
+        for &pid in pids {
+            self.errands.add_wish(pid, wish).context("there are too many processes to attach to")?;
         }
         let iterator: &mut Iter = program(&mut self.ebpf, "adopt").try_into()?;
         let link = iterator.attach()?;
         let mut tasks = iterator.take_link(link)?.into_file()?;
         tasks.read_to_end(&mut Vec::new()).context("cannot go through the kernel's tasks")?;
-        let mut wanted: HashMap<_, u32, u32> =
-            self.ebpf.map_mut("WANTED").expect("the object has the map").try_into()?;
-        Ok(pids.iter().try_for_each(|pid| wanted.remove(pid))?)
-    }
-
-    pub fn totals(&self) -> Result<Totals> {
-        let map = self.ebpf.map(".data.totals").expect("the object has the map");
-        Ok(Array::<_, Plain<Totals>>::try_from(map)?.get(&0, 0)?.0)
-    }
-
-    pub fn switch(&mut self, change: impl FnOnce(&mut Switches)) -> Result<()> {
-        let map = self.ebpf.map_mut(".data.switches").expect("the object has the map");
-        let mut map = Array::<_, Plain<Switches>>::try_from(map)?;
-        let mut switches = map.get(&0, 0)?;
-        change(&mut switches.0);
-        Ok(map.set(0, switches, 0)?)
-    }
-
-    /// Summed over the CPUs.
-    pub fn costs(&self) -> Result<Costs> {
-        let map = self.ebpf.map("COSTS").expect("the object has the map");
-        let each = PerCpuArray::<_, Plain<Costs>>::try_from(map)?.get(&0, 0)?;
-        let sum = |part: fn(&Costs) -> u64| each.iter().map(|costs| part(&costs.0)).sum();
-        Ok(Costs {
-            traps: sum(|costs| costs.traps),
-            stepped: sum(|costs| costs.stepped),
-            program_ns: sum(|costs| costs.program_ns),
-        })
+        pids.iter().for_each(|&pid| self.errands.remove_wish(pid));
+        Ok(())
     }
 
     /// Whether the kernel reports charges. It does not when the memory controller is switched off at boot.
@@ -113,26 +89,49 @@ impl Programs {
             (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_POPULATE);
         // SAFETY: nothing else uses the mapping, and unmapping `MAP_FAILED` does nothing.
         unsafe { libc::munmap(libc::mmap(std::ptr::null_mut(), 1, access, flags, -1, 0), 1) };
-        Ok(self.charges && self.totals()?.charges_seen != 0)
+        Ok(self.charges && self.errands.counts()?.totals.charges_seen != 0)
     }
 
     pub fn take_map(&mut self, name: &str) -> Map {
         self.ebpf.take_map(name).expect("the object has the map")
     }
+}
 
-    /// The kernel skips a program that is running on that CPU already. Interrupts do that to the programs for counters,
-    /// over pages that tracer does not count; for the others it takes preemption, and an event is gone.
-    pub fn may_have_missed_events(&self) -> bool {
-        let skipped = |name: &str| {
-            let descriptor = self.ebpf.program(name)?.fd().ok()?.as_fd().as_raw_fd();
-            let info = std::fs::read_to_string(format!("/proc/self/fdinfo/{descriptor}")).ok()?;
-            info.lines().find_map(|line| line.strip_prefix("recursion_misses:"))?.trim().parse::<u64>().ok()
-        };
-        ["sys_exit", "task_newtask", "process_exec", "process_exit", "exit_mmap"]
-            .into_iter()
-            .filter_map(skipped)
-            .any(|runs| runs > 0)
+fn attach(ebpf: &mut Ebpf, hooks: &[Hook]) -> Result<Hooked> {
+    let (mut hooked, mut events) = (Hooked::default(), None);
+    for hook in hooks {
+        let mut attached = Vec::new();
+        let twins_alone = hook.twin.is_some() && is_switched_off("first-twins");
+        for (name, place) in hook.programs().skip(twins_alone.into()) {
+            let outcome = match (program(ebpf, &name), place) {
+                (Program::RawTracePoint(program), Place::Untyped(tracepoint)) => program.attach(tracepoint).map(drop),
+                (program, Place::Perf(event)) => {
+                    let events = events.take().map_or_else(Events::open, Ok).map(|opened| events.insert(opened));
+                    match events.and_then(|events| events.attach(program.fd()?.as_fd(), event)) {
+                        Ok(link) => hooked.perf_links.push(link),
+                        Err(error) => {
+                            hooked.twin_failure = Some(error.context(format!("cannot attach to {event} through perf")));
+                            continue;
+                        }
+                    }
+                    Ok(())
+                }
+                (typed, _) => <&mut BtfTracePoint>::try_from(typed)?.attach().map(drop),
+            };
+            outcome.with_context(|| format!("cannot attach the program {name} to its tracepoint"))?;
+            attached.push(name);
+        }
+        if !hook.losses.is_empty() {
+            let programs = attached.iter().map(|name| descriptor(ebpf, name)).collect::<Result<_>>()?;
+            hooked.skips.watch(programs, hook.losses);
+        }
     }
+    Ok(hooked)
+}
+
+/// Of a program that is loaded.
+pub fn descriptor(ebpf: &Ebpf, name: &str) -> Result<OwnedFd> {
+    Ok(ebpf.program(name).expect("the object has the program").fd()?.as_fd().try_clone_to_owned()?)
 }
 
 /// Runs `aside` on a thread of its own while this one runs `here`.
@@ -143,7 +142,7 @@ fn beside<A: Send, B>(aside: impl FnOnce() -> A + Send, here: impl FnOnce() -> B
     })
 }
 
-fn create_maps(features: &Features, mode: Mode, options: &Options) -> Result<Ebpf> {
+fn create_maps(object: &Object, features: &Features, mode: Mode, options: &Options) -> Result<Ebpf> {
     let cpus = aya::util::nr_cpus().map_err(|(_, error)| error).context("cannot count the CPUs")? as u32;
     ensure!(cpus <= MAX_CPUS, "this machine has {cpus} CPUs, and tracer supports {MAX_CPUS}");
     let settings = Settings {
@@ -154,6 +153,7 @@ fn create_maps(features: &Features, mode: Mode, options: &Options) -> Result<Ebp
         heap: options.heap.into(),
         attaches: (mode == Mode::Attach).into(),
         late_exit: features.late_exit.into(),
+        twins: features.hooks.iter().any(|hook| hook.twin.is_some()).into(),
     };
     let log_level = if log::log_enabled!(log::Level::Debug) { aya_log::Level::Debug as u8 } else { 0 };
 
@@ -168,7 +168,7 @@ fn create_maps(features: &Features, mode: Mode, options: &Options) -> Result<Ebp
         .override_global(aya_log::LEVEL, &log_level, true)
         .map_max_entries("RING", settings.ring_bytes)
         .map_max_entries("SCRATCH", cpus * SCRATCH_PER_CPU)
-        .load(OBJECT)
+        .load(object.bytes())
         .context("the kernel refused tracer's BPF maps")
 }
 
@@ -176,12 +176,14 @@ fn map_descriptors(ebpf: &Ebpf) -> std::collections::HashMap<String, RawFd> {
     ebpf.maps().filter_map(|(name, map)| Some((name.to_owned(), map_data(map)?.fd().as_fd().as_raw_fd()))).collect()
 }
 
-/// Loads the programs for these tracepoints, and the iterator.
-fn verify(ebpf: &mut Ebpf, tracepoints: &[(&str, &str)], btf: &Btf) -> Result<()> {
+/// Loads the programs for these hooks, and those that the collector runs itself.
+fn verify(ebpf: &mut Ebpf, hooks: &[Hook], btf: &Btf) -> Result<()> {
+    let places: std::collections::HashMap<_, _> = hooks.iter().flat_map(Hook::programs).collect();
     let load = |name: &str, program: &mut Program| {
-        let loaded = match (program, tracepoints.iter().find(|(wanted, _)| *wanted == name)) {
-            (Program::BtfTracePoint(program), Some((_, tracepoint))) => program.load(tracepoint, btf),
-            (Program::RawTracePoint(program), Some(_)) => program.load(),
+        let loaded = match (program, places.get(name)) {
+            (Program::BtfTracePoint(program), Some(Place::Typed(tracepoint))) => program.load(tracepoint, btf),
+            (Program::TracePoint(program), Some(_)) => program.load(),
+            (Program::RawTracePoint(program), place) if place.is_some() || name == "errand" => program.load(),
             (Program::Iter(program), _) => program.load("task", btf),
             _ => Ok(()),
         };

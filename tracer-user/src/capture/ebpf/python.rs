@@ -1,13 +1,12 @@
 //! Telling BPF where an interpreter is, and placing its frames among the native ones.
 
-use aya::maps::{HashMap, MapData};
 use bytes::Buf;
 use rustc_hash::FxHashMap;
 use tracer_ebpf::python::Interpreter;
 use tracer_ebpf::record;
 
 use super::copied::Copied;
-use super::programs::Plain;
+use super::errands::Errands;
 use super::unwinder::Native;
 use crate::event::Address;
 use crate::symbols::{Location, Python, PythonCode, StackTable};
@@ -24,7 +23,7 @@ struct Running {
 }
 
 pub struct Interpreters {
-    in_kernel: HashMap<MapData, u32, Plain<Interpreter>>,
+    errands: Errands,
     running: FxHashMap<u32, Running>,
     /// The entries for each thread's next stack.
     waiting: FxHashMap<u64, Vec<u8>>,
@@ -32,8 +31,8 @@ pub struct Interpreters {
 }
 
 impl Interpreters {
-    pub fn new(in_kernel: HashMap<MapData, u32, Plain<Interpreter>>, keep_own_frames: bool) -> Self {
-        Self { in_kernel, running: FxHashMap::default(), waiting: FxHashMap::default(), keep_own_frames }
+    pub fn new(errands: Errands, keep_own_frames: bool) -> Self {
+        Self { errands, running: FxHashMap::default(), waiting: FxHashMap::default(), keep_own_frames }
     }
 
     /// `bias` is what the loader has added to the module's ELF addresses.
@@ -51,7 +50,7 @@ impl Interpreters {
 
     fn start(&mut self, space: u32, minor: u8, code: u32, interpreter: Interpreter) {
         // With a full map, this process's stacks stay native.
-        if !self.running.contains_key(&space) && self.in_kernel.insert(space, Plain(interpreter), 0).is_ok() {
+        if !self.running.contains_key(&space) && self.errands.add_interpreter(space, interpreter).is_ok() {
             let (objects, locations) = Default::default();
             self.running.insert(space, Running { minor, code, interpreter, objects, locations });
         }
@@ -59,7 +58,7 @@ impl Interpreters {
 
     pub fn remove(&mut self, space: u32) {
         if self.running.remove(&space).is_some() {
-            let _ = self.in_kernel.remove(&space);
+            self.errands.remove_interpreter(space);
         }
     }
 

@@ -7,6 +7,8 @@ use std::time::Duration;
 use aya::maps::{MapData, RingBuf};
 use bytes::{Buf, BufMut, BytesMut};
 
+use crate::capture::priority::Priority;
+
 /// Beyond this the ring fills, and the kernel counts what it drops.
 const MAX_SPOOLED_BYTES: usize = 256 << 20;
 const SPOOL_PERIOD: Duration = Duration::from_millis(2);
@@ -61,6 +63,7 @@ impl Ring {
         let done = AtomicBool::new(false);
         std::thread::scope(|scope| {
             scope.spawn(|| {
+                let _priority = Priority::favoured();
                 while !done.load(Ordering::Relaxed) {
                     self.spool();
                     std::thread::sleep(SPOOL_PERIOD);

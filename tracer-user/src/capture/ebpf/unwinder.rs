@@ -1,15 +1,13 @@
 //! Finishing the stacks that BPF could not, and giving it the rules that it lacked.
 
-use aya::maps::{HashMap, MapData};
 use bytes::Buf;
 use rustc_hash::FxHashMap;
 use tracer_ebpf::record::Stack;
-use tracer_ebpf::state::RuleKey;
 use tracer_ebpf::unwind::{End, MAX_FRAMES, Rule};
 use zerocopy::TryFromBytes;
 
 use super::copied::Copied;
-use super::programs::Plain;
+use super::errands::Errands;
 use crate::event::Address;
 use crate::symbols::{CodeMap, Cut, Location, StackTable};
 
@@ -22,7 +20,7 @@ pub struct Native {
 
 pub struct Unwinder {
     pub table: StackTable,
-    kernel_rules: HashMap<MapData, Plain<RuleKey>, u64>,
+    errands: Errands,
     /// The key under which BPF looks for each file's rules. It is learnt from the first rule that is missed there.
     file_keys: FxHashMap<u32, u64>,
     /// With the key under which BPF has it, or 0.
@@ -30,9 +28,9 @@ pub struct Unwinder {
 }
 
 impl Unwinder {
-    pub fn new(kernel_rules: HashMap<MapData, Plain<RuleKey>, u64>) -> Self {
+    pub fn new(errands: Errands) -> Self {
         let (table, file_keys, rules) = Default::default();
-        Self { table, kernel_rules, file_keys, rules }
+        Self { table, errands, file_keys, rules }
     }
 
     /// All the frames of a stack, innermost first. `walked` are those that BPF has found.
@@ -82,7 +80,7 @@ impl Unwinder {
         if let Some(&file_key) = self.file_keys.get(&file).filter(|&key| key != given_key) {
             *given_key = file_key;
             // With a full map, stacks through this place go on arriving as copies: slower, and as right.
-            let _ = self.kernel_rules.insert(Plain(RuleKey { file_key, offset: location.offset }), rule.to_bits(), 0);
+            let _ = self.errands.add_rule(file_key, location.offset, *rule);
         }
         *rule
     }

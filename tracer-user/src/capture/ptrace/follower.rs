@@ -60,7 +60,7 @@ impl Supervisor for Follower {
         }
         if tree.is_polled(pid) && !matches!(stop, Stop::Signal(_)) {
             self.threads.remove(&id);
-            return tracee.detach();
+            return tracee.detach(stop);
         }
         let in_call = self.threads.get(&id).is_some_and(|thread| thread.call.is_some());
         tracee.resume(stop, in_call || !tree.filtered);

@@ -1,6 +1,7 @@
 //! Turning the records in the ring into events.
 
 mod mappings;
+mod stack_ids;
 mod tasks;
 
 use std::sync::Arc;
@@ -9,7 +10,9 @@ use rustc_hash::FxHashMap;
 use tracer_ebpf::record::{self, Header, cause, class, counter, kind, release};
 use zerocopy::FromBytes;
 
+use self::stack_ids::StackIds;
 use super::copied::Copied;
+use super::errands::Counts;
 use super::prober::Kernel;
 use super::python::Interpreters;
 use super::unwinder::Unwinder;
@@ -30,7 +33,6 @@ struct Space {
     code: Arc<CodeMap>,
     /// The stack table's index for the code that it generates.
     generated: Option<u32>,
-    stack_ids: Vec<u64>,
     latest_ns: u64,
 }
 
@@ -51,7 +53,7 @@ pub struct Decoder {
     spaces: FxHashMap<u32, Space>,
     /// The live ones.
     processes: FxHashMap<u32, Process>,
-    stacks: FxHashMap<u64, StackId>,
+    stacks: StackIds,
     copies: FxHashMap<u64, Copied>,
     /// The latest mark of each class in a header.
     loss_marks: [u16; class::COUNT],
@@ -196,14 +198,12 @@ impl Decoder {
             frame.location.code = space.generated;
         }
         let frames = self.interpreters.merge(record, &native, table);
-        if self.stacks.insert(record.id, table.intern(&frames, cut)).is_none() {
-            space.stack_ids.push(record.id);
-        }
+        self.stacks.insert(record.id, table.intern(&frames, cut));
     }
 
     #[inline]
     fn stack(&self, id: u64) -> Option<StackId> {
-        self.stacks.get(&id).copied()
+        self.stacks.get(id)
     }
 
     #[inline]
@@ -237,7 +237,7 @@ impl Decoder {
 
     /// Reports losses that no later record of their class has marked yet.
     pub fn check_losses(&mut self, sink: &mut impl Sink) {
-        let Ok(totals) = self.kernel.lock().programs.totals() else { return };
+        let Ok(Counts { totals, .. }) = self.kernel.lock().programs.errands.counts() else { return };
         for ((seen, lost), loss) in self.lost.iter_mut().zip(totals.lost).zip(LOSSES) {
             if std::mem::replace(seen, lost) != lost {
                 sink.accept(0, Event::Lost(loss));

@@ -24,7 +24,13 @@ impl Decoder {
         }
         let mut send = |event| sink.accept(task.time, Event::Process(event));
         send(ProcessEvent::Cpu { process, nanoseconds: task.cpu_ns });
+        let signal = task.status as i32 & 0x7f;
+        let exits = matches!(task.header.detail, change::THREAD_EXIT | change::EXIT);
+        if exits && has(task_flag::AT_TRAMPOLINE) && matches!(signal, libc::SIGILL | libc::SIGSEGV) {
+            send(ProcessEvent::KilledByProbe { pid: task.pid });
+        }
         match task.header.detail {
+            change::CALL_INTERRUPTED => sink.accept(task.time, prober::call_interrupted().for_process(task.pid)),
             change::FORK | change::EXEC | change::FOUND => self.start(&task, held, sink),
             change::THREAD_START => send(ProcessEvent::ThreadStart { process }),
             change::THREAD_EXIT => {
@@ -64,7 +70,7 @@ impl Decoder {
             let original = forked.and_then(|parent| self.spaces.get(&parent.space));
             // The fork has the code that its parent has generated so far, at the same addresses.
             let (code, generated) = original.map(|space| (space.code.clone(), space.generated)).unwrap_or_default();
-            let space = Space { pid: task.pid, held, code, generated, latest_ns: task.time, stack_ids: Vec::new() };
+            let space = Space { pid: task.pid, held, code, generated, latest_ns: task.time };
             self.spaces.insert(id, space);
             if let Some(parent) = forked {
                 self.interpreters.fork(parent.space, id);
@@ -129,9 +135,7 @@ impl Decoder {
 
     pub(super) fn space_gone(&mut self, record: SpaceGone, sink: &mut impl Sink) {
         let space = SpaceId(record.header.space);
-        for id in self.spaces.remove(&space.0).into_iter().flat_map(|space| space.stack_ids) {
-            self.stacks.remove(&id);
-        }
+        self.spaces.remove(&space.0);
         self.interpreters.remove(space.0);
         self.sampler.iter().for_each(|sampler| sampler.set(space, None));
         sink.accept(

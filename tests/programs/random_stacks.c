@@ -1,0 +1,25 @@
+// `random_stacks COUNT` allocates and frees 8 bytes under COUNT stacks of 60 frames, each of which is one of two.
+#include "common.h"
+
+FRAME void left(uint64_t path, int depth);
+FRAME void right(uint64_t path, int depth);
+
+FRAME void leaf(void) {
+    free(opaque(malloc(8)));
+    opaque(NULL);
+}
+
+static inline __attribute__((always_inline)) void descend(uint64_t path, int depth) {
+    if (depth == 0) leaf();
+    else (path & 1 ? left : right)(path >> 1, depth - 1);
+    opaque(NULL);
+}
+
+FRAME void left(uint64_t path, int depth) { descend(path, depth); }
+FRAME void right(uint64_t path, int depth) { descend(path, depth); }
+
+int main(int count, char **arguments) {
+    CHECK(count == 2);
+    for (uint64_t stack = strtoul(arguments[1], NULL, 10); stack > 0; stack--) descend(stack * 0x9e3779b97f4a7c15 >> 4, 60);
+    return 0;
+}

@@ -1,0 +1,74 @@
+//! Writing and reading the BPF maps through programs, which unlike the calls for maps never make the kernel skip one.
+
+use std::os::fd::{AsFd, OwnedFd, RawFd};
+use std::sync::Arc;
+
+use anyhow::{Context, Result, ensure};
+use tracer_ebpf::python::Interpreter;
+use tracer_ebpf::state::{Costs, Totals, errand};
+use tracer_ebpf::unwind::Rule;
+use zerocopy::{FromBytes, Immutable, IntoBytes};
+
+use super::sys::{self, Visitor};
+
+#[derive(FromBytes, IntoBytes)]
+#[repr(C)]
+pub struct Counts {
+    pub totals: Totals,
+    /// Summed over the CPUs.
+    pub costs: Costs,
+}
+
+#[derive(Clone)]
+pub struct Errands {
+    writer: Arc<OwnedFd>,
+    reader: Arc<Visitor>,
+}
+
+impl Errands {
+    /// With the programs `errand` and `read_totals`.
+    pub fn new(writer: OwnedFd, reader: impl AsFd) -> Result<Self> {
+        Ok(Self { writer: Arc::new(writer), reader: Arc::new(Visitor::new(reader.as_fd(), std::process::id())?) })
+    }
+
+    pub fn counts(&self) -> Result<Counts> {
+        self.reader.read().context("cannot read the kernel side's totals")
+    }
+
+    /// Each of these fails when its map is full.
+    pub fn add_rule(&self, file_key: u64, offset: u64, rule: Rule) -> Result<()> {
+        self.run(errand::ADD_RULE, file_key, [offset, rule.to_bits()])
+    }
+
+    pub fn add_interpreter(&self, space: u32, interpreter: Interpreter) -> Result<()> {
+        self.run(errand::ADD_INTERPRETER, space.into(), interpreter)
+    }
+
+    pub fn add_wish(&self, pid: u32, wish: u32) -> Result<()> {
+        self.run(errand::ADD_WISH, pid.into(), wish)
+    }
+
+    pub fn remove_interpreter(&self, space: u32) {
+        let _ = self.run(errand::REMOVE_INTERPRETER, space.into(), ());
+    }
+
+    pub fn remove_wish(&self, pid: u32) {
+        let _ = self.run(errand::REMOVE_WISH, pid.into(), ());
+    }
+
+    pub fn end_heap(&self) -> Result<()> {
+        self.run(errand::END_HEAP, 0, ())
+    }
+
+    pub fn watch_cgroup(&self, folder: RawFd) -> Result<()> {
+        self.run(errand::WATCH_CGROUP, folder as u64, ())
+    }
+
+    fn run<T: IntoBytes + Immutable>(&self, what: u64, first: u64, rest: T) -> Result<()> {
+        let mut words = [0; errand::WORDS];
+        (words[0], words[1]) = (what, first);
+        words[2..].as_mut_bytes()[..size_of::<T>()].copy_from_slice(rest.as_bytes());
+        ensure!(sys::run(self.writer.as_fd(), &words)? == 1, "the kernel side has no room");
+        Ok(())
+    }
+}
