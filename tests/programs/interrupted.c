@@ -36,7 +36,7 @@ static void on_signal_stack(void (*handler)(int)) {
     CHECK(sigaction(SIGUSR1, &(struct sigaction){.sa_handler = handler, .sa_flags = SA_ONSTACK}, NULL) == 0);
     for (int call = 0; call < 10; call++) {
         raises = 1;
-        CHECK(malloc(100) == pool);
+        CHECK(opaque(malloc(100)) == pool);
     }
 }
 
@@ -44,7 +44,7 @@ static void forking(void) {
     CHECK(signal(SIGALRM, split) != SIG_ERR);
     for (int round = 0; round < 40; round++) {
         CHECK(setitimer(ITIMER_REAL, &(struct itimerval){.it_value.tv_usec = 1000}, NULL) == 0);
-        while (forks == round) CHECK(malloc(100) == pool);
+        while (forks == round) CHECK(opaque(malloc(100)) == pool);
         if (is_child) _exit(0);
         await_children();
     }
