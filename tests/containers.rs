@@ -1,6 +1,6 @@
 //! `attach` to a cgroup, and across namespaces.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::Command;
 
 use nix::sys::signal::Signal;
@@ -19,15 +19,8 @@ pub fn tests() -> Vec<Test> {
     ]
 }
 
-/// The mount and this process's place in it: of the unified hierarchy, or of the memory controller's older one.
 fn own_cgroup(file_system: &str) -> Option<(PathBuf, PathBuf)> {
-    let (myself, unified) = (procfs::process::Process::myself().ok()?, file_system == "cgroup2");
-    let mut mounts = myself.mountinfo().ok()?.into_iter();
-    let mount =
-        mounts.find(|mount| mount.fs_type == file_system && (unified || mount.super_options.contains_key("memory")))?;
-    let mut groups = myself.cgroups().ok()?.0.into_iter();
-    let own = groups.find(|own| if unified { own.hierarchy == 0 } else { own.controllers == ["memory"] })?;
-    Some((mount.mount_point, Path::new(&own.pathname).strip_prefix(mount.root).ok()?.into()))
+    cgroup_of(std::process::id(), file_system)
 }
 
 /// A cgroup of the test's own, with one below it that is called `inner`.

@@ -1,6 +1,6 @@
 //! tracer under strain, beside another tracer, and killed.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use nix::sys::signal::Signal;
 
@@ -123,19 +123,6 @@ fn await_death(doomed: &mut Started, signal: Signal) -> String {
     pid.unwrap_or_else(|| panic!("it should die of {signal}, and {line}")).to_owned()
 }
 
-fn cgroups_of(tracer: &str, folder: &Path) -> Vec<PathBuf> {
-    let entries = std::fs::read_dir(folder).into_iter().flatten().flatten();
-    let within = |folder: std::fs::DirEntry| match folder
-        .file_name()
-        .to_string_lossy()
-        .starts_with(&format!("tracer-{tracer}-"))
-    {
-        true => vec![folder.path()],
-        false => cgroups_of(tracer, &folder.path()),
-    };
-    entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir())).flat_map(within).collect()
-}
-
 fn kernel_mounts() -> usize {
     let mounts = std::fs::read_to_string("/proc/mounts").unwrap();
     [" bpf ", " tracefs ", " debugfs ", " cgroup"].iter().map(|kind| mounts.matches(kind).count()).sum()
@@ -146,7 +133,7 @@ fn kernel_mounts() -> usize {
 fn assert_nothing_is_left(doomed: Started, tracer: &str) -> String {
     let run = doomed.finish();
     assert!(run.status == 0 && !run.stderr.contains("left stopped"), "{}: {}", run.status, run.stderr);
-    assert_eq!(cgroups_of(tracer, Path::new("/sys/fs/cgroup")), [] as [PathBuf; 0]);
+    assert_eq!(cgroups_made_by(Some(tracer)), [] as [PathBuf; 0]);
     run.stdout
 }
 
@@ -173,25 +160,14 @@ fn dying_during_the_run_leaves_nothing(bench: &Bench) {
     ] {
         let mut doomed = doomed(bench, stage, &format!("{first}; echo pid $$; exec {service}"));
         let tracer = await_death(&mut doomed, signal);
-        let pid = doomed.hear("pid ")[4..].parse().unwrap();
+        let pid = nix::unistd::Pid::from_raw(doomed.hear("pid ")[4..].parse().unwrap());
+        doomed.hear_on_stderr("reaped: link-keeper");
         doomed.hear("ready");
         assert!(!has_breakpoints(pid), "{stage:?}");
         // The command keeps its limit for as long as it runs.
-        assert_eq!((cgroups_of(&tracer, Path::new("/sys/fs/cgroup")).len(), kernel_mounts()), (1, mounts));
+        assert_eq!((cgroups_made_by(Some(&tracer)).len(), kernel_mounts()), (1, mounts));
         assert_eq!(assert_nothing_is_left(doomed, &tracer), "grown\n", "{stage:?}");
     }
-}
-
-fn has_breakpoints(pid: i32) -> bool {
-    use std::os::unix::fs::FileExt;
-    let process = procfs::process::Process::new(pid).unwrap();
-    let differs = |map: procfs::process::MemoryMap| {
-        let procfs::process::MMapPath::Path(path) = &map.pathname else { return false };
-        let mut code = vec![0; (map.address.1 - map.address.0) as usize];
-        process.mem().unwrap().read_exact_at(&mut code, map.address.0).unwrap();
-        std::iter::zip(&std::fs::read(path).unwrap()[map.offset as usize..], &code).any(|(file, memory)| file != memory)
-    };
-    process.maps().unwrap().into_iter().filter(|map| map.perms.as_str() == "r-xp").any(differs)
 }
 
 fn dying_at_the_end_leaves_nothing(bench: &Bench) {

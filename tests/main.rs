@@ -7,6 +7,7 @@ mod doctor;
 mod examples;
 mod faults;
 mod gate;
+mod generated;
 mod hard_cases;
 mod harm;
 mod heap;
@@ -21,6 +22,7 @@ mod resident;
 mod rootless;
 mod runtimes;
 mod services;
+mod soak;
 mod stacks;
 mod support;
 mod tree;
@@ -49,6 +51,8 @@ fn main() -> std::process::ExitCode {
         faults::tests(),
         busy::tests(),
         harm::tests(),
+        generated::tests(),
+        soak::tests(),
         hostile::tests(),
         examples::tests(),
         layout::tests(),

@@ -18,9 +18,6 @@ pub fn tests() -> Vec<Test> {
     ]
 }
 
-const CHARGES: Need =
-    Need::Machine("Linux 6.13", || procfs::KernelVersion::current().unwrap() >= procfs::KernelVersion::new(6, 13, 0));
-
 fn value(process: &Value, metric: &str) -> u64 {
     process["metrics"][metric]["value"].as_u64().unwrap()
 }

@@ -14,7 +14,13 @@ int main(int count, char **arguments) {
         execv(arguments[3], arguments + 3);
         _exit(99);
     }
-    for (int status; (child = waitpid(-1, &status, WUNTRACED)) > 0;) {
+    for (siginfo_t next; waitid(P_ALL, 0, &next, WEXITED | WSTOPPED | WNOWAIT) == 0;) {
+        char path[32], name[32] = "";
+        snprintf(path, sizeof path, "/proc/%d/comm", next.si_pid);
+        int status, comm = open(path, O_RDONLY);
+        CHECK(read(comm, name, sizeof name - 1) > 0 && close(comm) == 0);
+        CHECK((child = waitpid(next.si_pid, &status, WUNTRACED)) > 0);
+        if (child != command) dprintf(2, "reaped: %s", name);
         if (child == command) dprintf(2, "\ndied: %d %d\n", command, WIFSIGNALED(status) ? WTERMSIG(status) : 0);
         if (!WIFSTOPPED(status)) continue;
         dprintf(2, "left stopped: %d\n", child);

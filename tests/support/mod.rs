@@ -1,18 +1,22 @@
 //! What the tests share.
 
 mod bench;
+mod cgroup;
 mod compiler;
 mod kernel;
 mod process;
+mod random;
 mod registry;
 mod results;
 
 pub use bench::{Bench, NOBODY};
-pub use compiler::rounds;
+pub use cgroup::{cgroup_of, cgroups_made_by};
+pub use compiler::{compile, in_guest, rounds};
 pub use kernel::{file_lag, has_charges, has_exact_counters, has_multi_links, needs_twins, yama_scope};
-pub use process::{HANG, Started};
+pub use process::{HANG, Started, has_breakpoints};
+pub use random::Random;
 pub(crate) use registry::tests;
-pub use registry::{ATTACH_ALLOWED, Need, Test, run_all};
+pub use registry::{ATTACH_ALLOWED, CHARGES, Need, Test, run_all};
 pub use results::{Flame, Run, assert_mib};
 
 pub const KIB: u64 = 1 << 10;

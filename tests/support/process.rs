@@ -1,6 +1,7 @@
 //! A process under test: lines in and out for handshakes, and a watchdog in case one never comes.
 
 use std::io::{BufRead, BufReader, Read, Write};
+use std::os::unix::fs::FileExt;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Child, ChildStderr, ChildStdout, Command, Stdio};
 use std::sync::mpsc::{RecvTimeoutError, Sender, channel};
@@ -116,4 +117,16 @@ impl Drop for Started {
             let _ = self.child.wait();
         }
     }
+}
+
+/// Whether any of its code differs from the file that it came from.
+pub fn has_breakpoints(pid: Pid) -> bool {
+    let process = procfs::process::Process::new(pid.as_raw()).unwrap();
+    let differs = |map: procfs::process::MemoryMap| {
+        let procfs::process::MMapPath::Path(path) = &map.pathname else { return false };
+        let mut code = vec![0; (map.address.1 - map.address.0) as usize];
+        process.mem().unwrap().read_exact_at(&mut code, map.address.0).unwrap();
+        std::iter::zip(&std::fs::read(path).unwrap()[map.offset as usize..], &code).any(|(file, memory)| file != memory)
+    };
+    process.maps().unwrap().into_iter().filter(|map| map.perms.as_str() == "r-xp").any(differs)
 }

@@ -25,6 +25,8 @@ pub enum Need {
 /// At 1, Yama still lets a program name its tracer, as the tests' programs do.
 pub const ATTACH_ALLOWED: Need = Need::Machine("kernel.yama.ptrace_scope below 2", || super::yama_scope() < 2);
 
+pub const CHARGES: Need = Need::Machine("Linux 6.13", super::has_charges);
+
 impl Need {
     fn lacking(self) -> Option<&'static str> {
         let on_path = |name| {

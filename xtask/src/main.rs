@@ -23,6 +23,8 @@ enum Task {
     },
     /// Run the end-to-end tests on other kernels, in QEMU
     VmTest(vm::Arguments),
+    /// Abuse six tracers at once for half an hour, in QEMU
+    Soak(vm::Soak),
     /// Measure tracer's speed and accuracy
     Bench(bench::Plan),
     /// Build a tarball and a Debian package in target/dist
@@ -42,6 +44,7 @@ fn main() -> Result<()> {
     match Task::parse() {
         Task::Test { no_sudo, filter } => test::run(no_sudo, filter),
         Task::VmTest(arguments) => vm::run(&arguments),
+        Task::Soak(soak) => vm::soak(&soak),
         Task::Bench(plan) => bench::run(&plan),
         Task::Dist(arguments) => dist::run(arguments),
         Task::BuildEbpf { check } => ebpf::build(check),

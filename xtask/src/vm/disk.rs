@@ -37,7 +37,7 @@ const INIT: &str = include_str!("init.sh");
 
 /// Makes an ext4 image in `scratch`. Every file is at the path that it has on the host, which the tests have built in.
 /// `plan` tells `init.sh` what to run.
-pub fn make(scratch: &Path, tests: &Path, tracer: &Path, kernels: &[Kernel], plan: &str) -> Result<PathBuf> {
+pub fn make(scratch: &Path, programs: Vec<PathBuf>, kernels: &[Kernel], plan: &str) -> Result<PathBuf> {
     let (root, image) = (scratch.join("root"), scratch.join("disk.ext4"));
     FOLDERS.iter().try_for_each(|folder| fs::create_dir_all(root.join(folder)))?;
     for merged in ["bin", "sbin", "lib", "lib64"] {
@@ -45,7 +45,7 @@ pub fn make(scratch: &Path, tests: &Path, tracer: &Path, kernels: &[Kernel], pla
         symlink(Path::new("usr").join(merged), root.join(merged))?;
     }
     let mut files = tools()?;
-    files.extend([tests, tracer].map(PathBuf::from));
+    files.extend(programs);
     files.extend(libraries_of(&files)?);
     let sources = shell::output(Command::new("git").args(["ls-files", "--cached", "--others", "--exclude-standard"]))?;
     files.extend(sources.lines().map(|source| shell::root().join(source)).filter(|source| source.is_file()));
@@ -59,6 +59,17 @@ pub fn make(scratch: &Path, tests: &Path, tracer: &Path, kernels: &[Kernel], pla
     let mut format = Command::new("/sbin/mkfs.ext4");
     shell::output(format.args(["-q", "-O", "^has_journal", "-d"]).args([&root, &image]).arg("4G"))?;
     Ok(image)
+}
+
+/// The files of the host's node and JVM.
+pub fn runtimes() -> Result<Vec<PathBuf>> {
+    let list = r#"
+        command -v node
+        command -v java
+        home=$(dirname "$(readlink -f "$(command -v java)")")/..
+        find -L "$(readlink -f "$home")" -name jmods -prune -o -type f -print
+        find /usr/share/nodejs -type f 2> /dev/null || true"#;
+    Ok(shell::output(Command::new("sh").args(["-ec", list]))?.lines().map(PathBuf::from).collect())
 }
 
 fn tools() -> Result<BTreeSet<PathBuf>> {

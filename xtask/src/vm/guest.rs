@@ -18,12 +18,12 @@ const PASSED: &str = "vm-test: passed";
 const LONGEST_SILENCE: Duration = Duration::from_secs(600);
 /// A newer CPU's features and the defences against speculation only slow an emulator down.
 const MACHINE: &str = "-accel tcg,thread=multi -cpu Nehalem -m 3G -nodefaults -display none -serial stdio -no-reboot";
-/// On a busy host, the kernel would take its timer for broken. Full preemption brings out races between probes.
-const KERNEL_ARGUMENTS: &str = "console=ttyS0 loglevel=3 panic=-1 oops=panic mitigations=off init_on_alloc=0 no_timer_check \
-    preempt=full root=/dev/nvme0n1 rootwait rw init=/init";
+/// Any warning ends the guest. On a busy host, the kernel would take its timer for broken.
+const KERNEL_ARGUMENTS: &str = "console=ttyS0 loglevel=3 panic=-1 oops=panic panic_on_warn=1 mitigations=off init_on_alloc=0 \
+    no_timer_check root=/dev/nvme0n1 rootwait rw init=/init";
 
 /// Shows the guest's console, and returns whether its tests passed. The disk stays unchanged.
-pub fn boot(kernel: &Kernel, disk: &Path, cpus: u8) -> Result<bool> {
+pub fn boot(kernel: &Kernel, disk: &Path, cpus: u8, kernel_arguments: &str) -> Result<bool> {
     // A socket's path must be short, which rules out the target folder.
     let scratch = tempfile::tempdir()?;
     let socket = scratch.path().join("compiler");
@@ -31,7 +31,12 @@ pub fn boot(kernel: &Kernel, disk: &Path, cpus: u8) -> Result<bool> {
     std::thread::spawn(move || compiler::serve(&listener, &folder).map_err(|error| eprintln!("{error:#}")));
 
     let mut qemu = Command::new(QEMU);
-    qemu.args(MACHINE.split(' ')).args(["-smp", &cpus.to_string(), "-append", KERNEL_ARGUMENTS]);
+    qemu.args(MACHINE.split(' ')).args([
+        "-smp",
+        &cpus.to_string(),
+        "-append",
+        &format!("{KERNEL_ARGUMENTS} {kernel_arguments}"),
+    ]);
     qemu.arg("-kernel").arg(kernel.image()).args(["-device", "nvme,serial=1,drive=disk"]);
     let quoted = |path: &Path| path.display().to_string().replace(',', ",,");
     qemu.args(["-drive", &format!("file={},id=disk,if=none,format=raw,snapshot=on", quoted(disk))]);

@@ -38,9 +38,10 @@ printf '%s\n' 'Defaults !fqdn, use_pty, secure_path=/usr/bin' 'nobody ALL=(ALL) 
 chown -R 0:0 /usr/bin/sudo /usr/libexec/sudo
 chmod u+s /usr/bin/sudo
 
-{ read -r tests && read -r TRACER_TESTS_ONLY && read -r skipped; } < /etc/tests
+{ read -r tests && read -r TRACER_TESTS_ONLY && read -r skipped && read -r soak; } < /etc/tests
 TRACER_TESTS_COMPILER=$(echo /dev/vport*p1)
 export TRACER_TESTS_ONLY TRACER_TESTS_COMPILER
+if [ -n "$soak" ]; then export TRACER_TESTS_SOAK="$soak"; fi
 verdict=passed
 run() { "$tests" --color never --test-threads 2 "$@" || verdict=failed; }
 

@@ -6,7 +6,7 @@ mod guest;
 mod kernel;
 
 use std::path::{Path, PathBuf};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
@@ -16,7 +16,9 @@ use crate::apt::{self, Apt};
 use crate::shell::{self, cargo};
 
 /// Between them, they load every program and take each fallback that an older kernel needs.
-const SHORT: [&str; 8] = [
+const SHORT: [&str; 10] = [
+    "busy::a_report_on_request_has_every_mapping",
+    "harm::a_handler_may_allocate_on_a_signal_stack",
     "tree::a_forks_heap_starts_empty",
     "tree::an_unmapped_memory_file_is_counted_and_named",
     "heap::every_kind_of_call_counts_once",
@@ -30,14 +32,26 @@ const SHORT: [&str; 8] = [
 /// What these test is the same on every kernel, so they run only when a filter names them.
 const SAME_EVERYWHERE: [&str; 5] = ["examples::", "gate::", "hostile::", "live::", "reports::"];
 
+/// It finds most overruns, and uses of freed memory in the kernel.
+const KERNEL_CHECKS: &str = "slub_debug=FZP page_poison=1 kfence.sample_interval=100";
+
+#[derive(clap::Args)]
+struct Machine {
+    /// The guest's CPUs
+    #[arg(long, default_value_t = 2, value_parser = clap::value_parser!(u8).range(1..))]
+    cpus: u8,
+    /// When the guest's kernel preempts. `full` brings out the most races, and `lazy` is Debian's choice from 7.0 on
+    #[arg(long, default_value = "full", value_parser = ["full", "lazy"])]
+    preempt: String,
+}
+
 #[derive(clap::Args)]
 pub struct Arguments {
     /// A series of Debian's cloud kernels, of which the newest is taken; repeatable
     #[arg(long = "kernel", value_name = "SERIES", default_values = ["6.1", "6.12", "6.17", "7"])]
     kernels: Vec<String>,
-    /// The guest's CPUs
-    #[arg(long, default_value_t = 2, value_parser = clap::value_parser!(u8).range(1..))]
-    cpus: u8,
+    #[command(flatten)]
+    machine: Machine,
     /// Run only a few tests, which load every BPF program and take the main fallbacks
     #[arg(long, conflicts_with = "filters")]
     short: bool,
@@ -45,20 +59,62 @@ pub struct Arguments {
     filters: Vec<String>,
 }
 
+#[derive(clap::Args)]
+pub struct Soak {
+    /// A series of Debian's cloud kernels, of which the newest is taken; repeatable
+    #[arg(long = "kernel", value_name = "SERIES", default_values = ["7", "6.12"])]
+    kernels: Vec<String>,
+    #[command(flatten)]
+    machine: Machine,
+    /// For how long, on each kernel
+    #[arg(long, default_value = "30min", value_parser = humantime::parse_duration)]
+    duration: Duration,
+    /// Chooses the jobs, the modes and the abuse
+    #[arg(long, default_value_t = 0)]
+    seed: u32,
+}
+
+/// What a guest is to do.
+#[derive(Default)]
+struct Plan {
+    /// Parts of the tests' names, with commas between them.
+    only: String,
+    /// For the test program.
+    flags: String,
+    /// The soak's seconds and seed.
+    soak: Option<String>,
+}
+
 pub fn run(arguments: &Arguments) -> Result<()> {
+    let only = if arguments.short { SHORT.join(",") } else { arguments.filters.join(",") };
+    let skipped = SAME_EVERYWHERE.iter().filter(|_| only.is_empty()).map(|module| format!("--skip={module} "));
+    boot_each(&arguments.kernels, &arguments.machine, &Plan { flags: skipped.collect(), only, soak: None })
+}
+
+pub fn soak(soak: &Soak) -> Result<()> {
+    apt::install(["default-jdk-headless"].into_iter().chain((!shell::is_installed("node")).then_some("nodejs")))?;
+    let numbers = format!("{} {}", soak.duration.as_secs(), soak.seed);
+    boot_each(&soak.kernels, &soak.machine, &Plan { only: "soak::".into(), soak: Some(numbers), ..Plan::default() })
+}
+
+fn boot_each(series: &[String], machine: &Machine, Plan { only, flags, soak }: &Plan) -> Result<()> {
     let folder = shell::target_folder().join("vm");
     install(&folder)?;
-    let kernels = Kernel::fetch_all(&arguments.kernels, &folder)?;
+    let kernels = Kernel::fetch_all(series, &folder)?;
     let (tests, tracer) = build()?;
-    let only = if arguments.short { SHORT.join(",") } else { arguments.filters.join(",") };
-    let skipped = SAME_EVERYWHERE.map(|module| format!("--skip={module}")).join(" ");
-    let plan = format!("{}\n{only}\n{}\n", tests.display(), if only.is_empty() { skipped.as_str() } else { "" });
+    let plan = format!("{}\n{only}\n{flags}\n{}\n", tests.display(), soak.as_deref().unwrap_or_default());
+    let mut programs = vec![tests, tracer];
+    let mut kernel_arguments = format!("preempt={}", machine.preempt);
+    if soak.is_some() {
+        programs.extend(disk::runtimes()?);
+        kernel_arguments = format!("{kernel_arguments} {KERNEL_CHECKS}");
+    }
     let scratch = tempfile::tempdir_in(&folder)?;
-    let disk = disk::make(scratch.path(), &tests, &tracer, &kernels, &plan)?;
+    let disk = disk::make(scratch.path(), programs, &kernels, &plan)?;
     let mut outcomes = Vec::new();
     for kernel in &kernels {
         let started = Instant::now();
-        let passed = guest::boot(kernel, &disk, arguments.cpus)?;
+        let passed = guest::boot(kernel, &disk, machine.cpus, &kernel_arguments)?;
         outcomes.push((&kernel.release, passed, started.elapsed()));
     }
     for (release, passed, time) in &outcomes {
