@@ -18,6 +18,8 @@ macro_rules! plain {
     )*};
 }
 
+pub mod arch;
+pub mod call;
 pub mod python;
 pub mod record;
 pub mod state;

@@ -2,7 +2,7 @@
 //!
 //! `thread` and `process` are ids in the kernel's root pid namespace. Times are `CLOCK_MONOTONIC`.
 
-use crate::unwind::Registers;
+use crate::arch::{ADDRESS_BITS, Registers};
 
 /// Values of [`Header::kind`].
 pub mod kind {
@@ -92,39 +92,6 @@ pub mod call_flag {
     pub const BY_ALLOCATOR: u8 = 1;
     /// The thread has mapped code, and waits for tracer to probe it.
     pub const PAUSED: u8 = 2;
-}
-
-/// The x86-64 system calls that produce a [`Call`].
-pub mod syscall {
-    pub const READ: u32 = 0;
-    pub const MMAP: u32 = 9;
-    pub const MPROTECT: u32 = 10;
-    pub const MUNMAP: u32 = 11;
-    pub const BRK: u32 = 12;
-    pub const PREAD: u32 = 17;
-    pub const MREMAP: u32 = 25;
-    pub const MADVISE: u32 = 28;
-    pub const SHMAT: u32 = 30;
-    pub const EXECVE: u32 = 59;
-    pub const EXIT: u32 = 60;
-    pub const SHMDT: u32 = 67;
-    pub const MLOCK: u32 = 149;
-    pub const MLOCKALL: u32 = 151;
-    pub const EXECVEAT: u32 = 322;
-    pub const MLOCK2: u32 = 325;
-    pub const PKEY_MPROTECT: u32 = 329;
-
-    /// The argument that holds the descriptor, for calls that can add pages to a file.
-    #[inline(always)]
-    pub fn written_descriptor(number: u32) -> Option<usize> {
-        match number {
-            // write, pwrite, writev, sendfile, fallocate, pwritev, pwritev2
-            1 | 18 | 20 | 40 | 285 | 296 | 328 => Some(0),
-            // splice, copy_file_range
-            275 | 326 => Some(2),
-            _ => None,
-        }
-    }
 }
 
 pub const TMPFS_MAGIC: u32 = 0x0102_1994;
@@ -285,17 +252,14 @@ plain! {
 }
 
 impl Stack {
-    const ADDRESS_BITS: u32 = 47;
-
     /// A code address, and how far above the first frame's `sp` its own lies, up to 1 MiB.
     #[inline(always)]
     pub fn pack(address: u64, height: u64) -> u64 {
-        (address & ((1 << Self::ADDRESS_BITS) - 1))
-            | (height / 8).min(u64::MAX >> Self::ADDRESS_BITS) << Self::ADDRESS_BITS
+        (address & ((1 << ADDRESS_BITS) - 1)) | (height / 8).min(u64::MAX >> ADDRESS_BITS) << ADDRESS_BITS
     }
 
     /// The code address and the `sp` of a packed frame.
     pub fn unpack(&self, frame: u64) -> (u64, u64) {
-        (frame & ((1 << Self::ADDRESS_BITS) - 1), self.first_sp.wrapping_add((frame >> Self::ADDRESS_BITS) * 8))
+        (frame & ((1 << ADDRESS_BITS) - 1), self.first_sp.wrapping_add((frame >> ADDRESS_BITS) * 8))
     }
 }

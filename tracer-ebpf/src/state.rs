@@ -35,6 +35,8 @@ pub mod errand {
     pub const END_HEAP: u64 = 5;
     /// tracer's descriptor for the folder of the cgroup that it is attached to.
     pub const WATCH_CGROUP: u64 = 6;
+    /// Log what the programs have given up on since the last time.
+    pub const LOG_FAILURES: u64 = 7;
 }
 
 /// What the `adopt` program is to do with a process.
@@ -70,7 +72,7 @@ plain! {
         pub task_signal: u32,
         pub task_files: u32,
         pub task_runtime: u32,
-        pub task_fs_base: u32,
+        pub task_thread_pointer: u32,
         /// Only before Linux 6.2.
         pub task_own_counts: u32,
         pub task_uprobes: u32,
@@ -170,14 +172,8 @@ plain! {
         pub highest_pages: [u64; 4],
         /// Stacks that were taken to equal an earlier copy, because the ring had no room for another.
         pub guessed_stacks: u64,
-        /// The kernfs node of the cgroup that tracer is attached to, or 0.
-        pub cgroup_node: u64,
-        pub tracer_pid_namespace: u64,
-        pub tracer_process: u32,
-        pub tracer_pid_level: u32,
         /// The memory controller reports charges; it does not when it is switched off at boot.
-        pub charges_seen: u32,
-        pub hugetlb_seen: u32,
+        pub charges_seen: u64,
     }
 
     /// What the heap probes have cost on one CPU.

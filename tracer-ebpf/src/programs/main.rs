@@ -4,29 +4,11 @@
 #![feature(core_intrinsics)]
 #![allow(internal_features)]
 
-mod adopt;
-mod cgroup;
-mod charge;
-mod errand;
-mod fault;
-mod file;
-mod heap;
-mod kernel;
-mod lag;
-mod lifecycle;
-mod meter;
-mod python;
-mod regions;
-mod resident;
-mod returns;
-mod ring;
-mod rules;
-mod scratch;
+mod arch;
+mod base;
+mod hooks;
 mod stack;
-mod syscalls;
-mod touch;
 mod tree;
-mod walk;
 
 #[panic_handler]
 fn panic(_: &core::panic::PanicInfo) -> ! {

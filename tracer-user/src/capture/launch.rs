@@ -12,7 +12,7 @@ use nix::errno::Errno;
 use nix::sys::wait::waitpid;
 use nix::unistd::{ForkResult, Pid, fork};
 
-use super::{Caller, inherited, ptrace};
+use super::{Caller, inherited, seccomp};
 
 /// What the child reports in place of the error number of a failed `exec`.
 const FILTER_REFUSED: i32 = -1;
@@ -123,8 +123,8 @@ fn c_strings(strings: impl Iterator<Item = OsString>) -> Result<(Vec<CString>, V
 }
 
 impl Waiting {
-    /// `streams` replace the command's stdin, stdout and stderr.
-    pub fn fork(command: &Command, streams: Option<[BorrowedFd; 3]>) -> Result<Self> {
+    /// `streams` replace the command's stdin, stdout and stderr. `filter` is for [`Self::filter_calls`].
+    pub fn fork(command: &Command, streams: Option<[BorrowedFd; 3]>, filter: &[libc::sock_filter]) -> Result<Self> {
         let (_arguments, argv) = c_strings(command.arguments.iter().cloned())?;
         let assignments =
             command.caller.environment().into_iter().map(|(name, value)| [name, value].join("=".as_ref()));
@@ -144,7 +144,7 @@ impl Waiting {
         drop(go);
         let mut filtered = [0];
         if wait.read_exact(&mut filtered).is_ok() {
-            if filtered == [1] && ptrace::install_filter().is_err() {
+            if filtered == [1] && seccomp::install(filter).is_err() {
                 let _ = report.write_all(&FILTER_REFUSED.to_ne_bytes());
                 // SAFETY: it ends the child without running the parent's destructors.
                 unsafe { libc::_exit(127) }

@@ -1,4 +1,6 @@
 //! The steps of a seccomp filter, and installing one.
+//!
+//! seccompiler cannot serve: its filters kill a process that runs 32-bit code, and it installs them without `SPEC_ALLOW`.
 
 use libc::{BPF_ABS, BPF_JMP, BPF_LD, BPF_RET, BPF_W, sock_filter};
 use nix::errno::Errno;
@@ -16,9 +18,10 @@ pub const fn load(offset: u32) -> sock_filter {
     step(BPF_LD | BPF_W | BPF_ABS, offset)
 }
 
-/// The step for position `at`. It tests what was loaded against `value`, and goes on at position `yes` or `no`.
-pub const fn branch(at: usize, test: u32, value: u32, yes: usize, no: usize) -> sock_filter {
-    sock_filter { jt: (yes - at - 1) as u8, jf: (no - at - 1) as u8, ..step(BPF_JMP | test, value) }
+/// Tests what was loaded against `value`, and skips this many steps unless that holds.
+pub const fn unless(test: u32, value: u32, skipped: usize) -> sock_filter {
+    assert!(skipped <= u8::MAX as usize);
+    sock_filter { jf: skipped as u8, ..step(BPF_JMP | test, value) }
 }
 
 /// Ends the filter with a `SECCOMP_RET_` action.

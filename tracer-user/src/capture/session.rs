@@ -18,7 +18,7 @@ pub fn run(command: &Command, options: &Options, observer: &mut dyn Observer) ->
     let cgroup = options.memory_limit_bytes.map(Cgroup::create).transpose()?;
     let options = Options { memory_limit_bytes: cgroup.as_ref().map(|cgroup| cgroup.limit_bytes), ..options.clone() };
     let signals = Signals::relayed()?;
-    let mut child = Waiting::fork(command, None)?;
+    let mut child = Waiting::fork(command, None, &super::ptrace::filter())?;
     let mut relay = Relay::new(child.pid(), Witness::start()?);
     on_own_thread(async || {
         let mut collector = Collector::new(Mode::Run, command.text(), &options, observer)?;

@@ -1,6 +1,6 @@
 //! What a successful system call means for the mappings.
 
-use tracer_ebpf::record::syscall::*;
+use tracer_ebpf::call::Call;
 
 use crate::event::{Address, Backing, MapEvent, NewMapping, PAGE, Purpose, Span, StackId};
 
@@ -17,7 +17,7 @@ pub struct Source {
 }
 
 pub struct Syscall {
-    pub number: u32,
+    pub call: Call,
     pub arguments: [u64; 6],
     pub result: u64,
     pub source: Option<Source>,
@@ -41,32 +41,32 @@ fn is_accessible(protection: u64) -> bool {
 
 impl Syscall {
     /// A call of which only the arguments are known yet.
-    pub fn entered(number: u32, arguments: [u64; 6]) -> Self {
-        Self { number, arguments, result: 0, source: None, segment_bytes: 0, by_allocator: false, stack: None }
+    pub fn entered(call: Call, arguments: [u64; 6]) -> Self {
+        Self { call, arguments, result: 0, source: None, segment_bytes: 0, by_allocator: false, stack: None }
     }
 
     pub fn event(&self) -> Option<MapEvent> {
         let [first, second, third, fourth, ..] = self.arguments;
         let span = self.span();
-        Some(match self.number {
-            MMAP => MapEvent::Map { mapping: self.mapping(), fixed: has(fourth, libc::MAP_FIXED) },
-            MUNMAP => MapEvent::Unmap(span),
-            MPROTECT | PKEY_MPROTECT => MapEvent::Protect { span, accessible: is_accessible(third) },
-            MREMAP => MapEvent::Remap {
+        Some(match self.call {
+            Call::Mmap => MapEvent::Map { mapping: self.mapping(), fixed: has(fourth, libc::MAP_FIXED) },
+            Call::Munmap => MapEvent::Unmap(span),
+            Call::Mprotect => MapEvent::Protect { span, accessible: is_accessible(third) },
+            Call::Mremap => MapEvent::Remap {
                 from: pages(first, second, PAGE),
                 to: span,
                 fixed: has(fourth, libc::MREMAP_FIXED),
                 keep_source: has(fourth, libc::MREMAP_DONTUNMAP),
             },
-            BRK => MapEvent::Break { address: self.result, by_allocator: self.by_allocator, stack: self.stack },
-            MADVISE => match third as i32 {
+            Call::Brk => MapEvent::Break { address: self.result, by_allocator: self.by_allocator, stack: self.stack },
+            Call::Madvise => match third as i32 {
                 libc::MADV_DONTNEED | libc::MADV_REMOVE | MADV_DONTNEED_LOCKED | MADV_GUARD_INSTALL => {
                     MapEvent::Discard(span)
                 }
                 libc::MADV_FREE => MapEvent::LazyFree(span),
                 _ => return None,
             },
-            SHMAT => MapEvent::Map {
+            Call::Shmat => MapEvent::Map {
                 mapping: NewMapping {
                     span,
                     backing: Backing::SharedAnonymous,
@@ -77,7 +77,7 @@ impl Syscall {
                 },
                 fixed: has(third, libc::SHM_REMAP),
             },
-            SHMDT => MapEvent::Detach(first),
+            Call::Shmdt => MapEvent::Detach(first),
             _ => return None,
         })
     }
@@ -85,20 +85,20 @@ impl Syscall {
     /// The addresses that the call acts on, and so those that it may have populated.
     pub fn span(&self) -> Span {
         let [first, second, third, ..] = self.arguments;
-        match self.number {
-            MMAP => pages(self.result, second, self.huge_page().unwrap_or(PAGE)),
-            MREMAP => pages(self.result, third, PAGE),
-            SHMAT => pages(self.result, self.segment_bytes, PAGE),
-            READ | PREAD => pages(second, self.result, PAGE),
-            BRK => pages(0, self.result, PAGE),
-            MLOCKALL => pages(0, 1 << 57, PAGE),
+        match self.call {
+            Call::Mmap => pages(self.result, second, self.huge_page().unwrap_or(PAGE)),
+            Call::Mremap => pages(self.result, third, PAGE),
+            Call::Shmat => pages(self.result, self.segment_bytes, PAGE),
+            Call::Read => pages(second, self.result, PAGE),
+            Call::Brk => pages(0, self.result, PAGE),
+            Call::Mlockall => pages(0, 1 << 57, PAGE),
             _ => pages(first, second, PAGE),
         }
     }
 
     /// The span and file offset of the code that the call has mapped.
     pub fn code(&self) -> Option<(Span, u64)> {
-        (self.number == MMAP && has(self.arguments[2], libc::PROT_EXEC)).then(|| (self.span(), self.arguments[5]))
+        (self.call == Call::Mmap && has(self.arguments[2], libc::PROT_EXEC)).then(|| (self.span(), self.arguments[5]))
     }
 
     fn huge_page(&self) -> Option<u64> {

@@ -41,7 +41,7 @@ pub fn trial(command: &Command, limit_bytes: u64, patience: Duration) -> Result<
     let nothing = File::options().read(true).write(true).open("/dev/null")?;
     // A pipe would need a reader, and a file in memory would count against the limit.
     let mut stderr = tempfile::tempfile_in("/var/tmp").context("cannot make a file in /var/tmp")?;
-    let child = Waiting::fork(command, Some([nothing.as_fd(), nothing.as_fd(), stderr.as_fd()]))?;
+    let child = Waiting::fork(command, Some([nothing.as_fd(), nothing.as_fd(), stderr.as_fd()]), &[])?;
     cgroup.add(child.pid())?;
     let (mut progress, _) = waiter::watch(child.pid(), None)?;
     let running = child.release();

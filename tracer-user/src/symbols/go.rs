@@ -3,7 +3,7 @@
 use std::ffi::CStr;
 
 use bytes::Buf;
-use tracer_ebpf::unwind::{Rule, rule_kind};
+use tracer_ebpf::arch::{Rule, rule_kind};
 
 use super::binary::{Elf, contents, section_address};
 use super::limits::{Kept, MAX_NAME_BYTES};

@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 
 use anyhow::{Result, ensure};
 use rustc_hash::FxHashMap;
-use tracer_ebpf::unwind::Rule;
+use tracer_ebpf::arch::Rule;
 
 use super::binary::{Segment, segments, with_elf};
 use super::catalogue::{Catalogue, OwnFunction};

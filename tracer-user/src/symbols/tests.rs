@@ -1,7 +1,7 @@
 //! Binaries that are built to cost far more than their size.
 
 use bytes::BufMut;
-use tracer_ebpf::unwind::{Rule, rule_kind};
+use tracer_ebpf::arch::{Rule, rule_kind};
 
 use super::binary::{contents, with_elf};
 use super::dwarf::Dwarf;

@@ -6,7 +6,7 @@ use gimli::{
     FrameDescriptionEntry, LittleEndian, Operation, Register, RegisterRule, UnwindContext, UnwindSection, X86_64,
 };
 use object::Object;
-use tracer_ebpf::unwind::{Rule, rule_kind};
+use tracer_ebpf::arch::{Rule, rule_kind};
 
 use super::binary::{Elf, contents, section_address};
 use super::go::GoTable;

@@ -4,9 +4,9 @@ use std::os::fd::{AsFd, OwnedFd, RawFd};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
+use tracer_ebpf::arch::Rule;
 use tracer_ebpf::python::Interpreter;
 use tracer_ebpf::state::{Costs, Totals, errand};
-use tracer_ebpf::unwind::Rule;
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use super::sys::{self, Visitor};
@@ -58,6 +58,10 @@ impl Errands {
 
     pub fn end_heap(&self) -> Result<()> {
         self.run(errand::END_HEAP, 0, ())
+    }
+
+    pub fn log_failures(&self) {
+        let _ = self.run(errand::LOG_FAILURES, 0, ());
     }
 
     pub fn watch_cgroup(&self, folder: RawFd) -> Result<()> {

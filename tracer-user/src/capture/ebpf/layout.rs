@@ -34,7 +34,7 @@ pub fn read(types: &KernelTypes) -> Result<Layout> {
         task_signal: at("task_struct.signal")?,
         task_files: at("task_struct.files")?,
         task_runtime: at("task_struct.se.sum_exec_runtime")?,
-        task_fs_base: at("task_struct.thread.fsbase")?,
+        task_thread_pointer: at("task_struct.thread.fsbase")?,
         task_own_counts: optional("task_struct.rss_stat.count"),
         task_uprobes: optional("task_struct.utask"),
         uprobes_returns: optional("uprobe_task.return_instances"),

@@ -6,11 +6,11 @@
 use aya::EbpfLoader;
 use libc::{BPF_JEQ, ENOENT, SECCOMP_RET_ALLOW, SECCOMP_RET_ERRNO, SYS_openat, sock_filter};
 
-use crate::capture::seccomp::{self, NUMBER, answer, branch, load};
+use crate::capture::seccomp::{self, NUMBER, answer, load, unless};
 
 const REFUSE_OPENS: [sock_filter; 4] = [
     load(NUMBER),
-    branch(1, BPF_JEQ, SYS_openat as u32, 2, 3),
+    unless(BPF_JEQ, SYS_openat as u32, 1),
     answer(SECCOMP_RET_ERRNO | ENOENT as u32),
     answer(SECCOMP_RET_ALLOW),
 ];

@@ -151,7 +151,10 @@ impl Ebpf {
 
     /// Takes a batch of records, and returns whether more may be waiting.
     fn take_batch(&mut self, model: &mut Model) -> bool {
-        self.logger.iter_mut().for_each(EbpfLogger::flush);
+        if let Some(logger) = &mut self.logger {
+            self.kernel.lock().programs.errands.log_failures();
+            logger.flush();
+        }
         self.ring.take(BATCH, |record| self.decoder.decode(record, model))
     }
 

@@ -2,8 +2,9 @@
 
 use bytes::Buf;
 use rustc_hash::FxHashMap;
+use tracer_ebpf::arch::Rule;
 use tracer_ebpf::record::Stack;
-use tracer_ebpf::unwind::{End, MAX_FRAMES, Rule};
+use tracer_ebpf::unwind::{End, MAX_FRAMES};
 use zerocopy::TryFromBytes;
 
 use super::copied::Copied;

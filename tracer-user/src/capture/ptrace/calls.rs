@@ -3,12 +3,7 @@
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 
-use libc::{
-    SYS_brk, SYS_close, SYS_close_range, SYS_creat, SYS_dup2, SYS_dup3, SYS_execve, SYS_execveat, SYS_fallocate,
-    SYS_ftruncate, SYS_madvise, SYS_memfd_create, SYS_mmap, SYS_mprotect, SYS_mremap, SYS_munmap, SYS_open, SYS_openat,
-    SYS_openat2, SYS_pkey_mprotect, SYS_ptrace, SYS_rename, SYS_renameat, SYS_renameat2, SYS_shmat, SYS_shmctl,
-    SYS_shmdt, SYS_truncate, SYS_unlink, SYS_unlinkat,
-};
+use tracer_ebpf::call::{Call, OpenFlags, PathArguments};
 
 use super::memory_files::Identity;
 use super::privilege;
@@ -18,17 +13,7 @@ use crate::capture::syscall::Syscall;
 use crate::capture::tracee::Tracee;
 use crate::event::SpaceId;
 
-/// Every call that [`Tree::enter_call`] acts on, apart from [`OPENS`].
-#[rustfmt::skip]
-pub const FOLLOWED: [i64; 28] = [
-    SYS_mmap, SYS_munmap, SYS_mremap, SYS_brk, SYS_madvise, SYS_mprotect, SYS_pkey_mprotect, SYS_shmat, SYS_shmdt,
-    SYS_execve, SYS_execveat, SYS_ptrace,
-    SYS_memfd_create, SYS_creat, SYS_openat2, SYS_close, SYS_close_range, SYS_dup2, SYS_dup3,
-    SYS_ftruncate, SYS_fallocate, SYS_shmctl, SYS_truncate,
-    SYS_unlink, SYS_unlinkat, SYS_rename, SYS_renameat, SYS_renameat2,
-];
-/// Calls that matter only with a flag of [`WRITING`], and the argument that holds their flags.
-pub const OPENS: [(i64, usize); 2] = [(SYS_open, 1), (SYS_openat, 2)];
+/// A call that opens a file matters only with one of these flags.
 pub const WRITING: u64 = (libc::O_WRONLY | libc::O_RDWR) as u64;
 
 const HERE: u64 = libc::AT_FDCWD as u64;
@@ -48,43 +33,38 @@ pub enum Pending {
 
 impl Tree {
     pub fn enter_call(&mut self, pid: u32, tracee: Tracee, number: i64, arguments: [u64; 6]) -> Option<Pending> {
-        let [first, second, third, fourth, _, _] = arguments;
-        #[expect(non_upper_case_globals, reason = "libc names the calls so")]
-        match number {
-            SYS_execve => self.enter_exec(pid, tracee.path(HERE, first)?),
-            SYS_execveat => self.enter_exec(pid, tracee.path(first, second)?),
-            SYS_mmap | SYS_munmap | SYS_mremap | SYS_brk | SYS_madvise | SYS_mprotect | SYS_pkey_mprotect
-            | SYS_shmat | SYS_shmdt => self.enter_mapping(pid, Syscall::entered(number as u32, arguments)),
-            SYS_ptrace if first == libc::PTRACE_TRACEME as u64 => {
+        let argument = |index: u8| arguments[usize::from(index)];
+        let path = |at: PathArguments| tracee.path(at.folder.map_or(HERE, argument), argument(at.name));
+        match tracer_ebpf::arch::call(number as u32) {
+            Call::Exec(program) => self.enter_exec(pid, path(program)?),
+            call if call.changes_mappings() => self.enter_mapping(pid, Syscall::entered(call, arguments)),
+            Call::Ptrace if arguments[0] == libc::PTRACE_TRACEME as u64 => {
                 self.let_go(pid, "a process asked for a debugger of its own");
                 None
             }
-            SYS_memfd_create => Some(Pending::Open),
-            SYS_open => self.enter_open(second),
-            SYS_openat => self.enter_open(third),
-            SYS_creat => self.enter_open(WRITING | libc::O_TRUNC as u64),
-            SYS_openat2 => self.enter_open(tracee.word(third)?),
+            Call::Open(OpenFlags::NewMemoryFile) => Some(Pending::Open),
+            Call::Open(OpenFlags::Argument(flags)) => self.enter_open(argument(flags)),
+            Call::Open(OpenFlags::Behind(pointer)) => self.enter_open(tracee.word(argument(pointer))?),
+            Call::Open(OpenFlags::Creating) => self.enter_open(WRITING | libc::O_TRUNC as u64),
             _ if self.memory_files.is_empty() => None,
-            SYS_close | SYS_close_range | SYS_dup2 | SYS_dup3 => {
+            Call::Close => {
                 self.refresh_memory_files();
                 if self.memory_files.may_end_at_close() {
                     self.read(Occasion::Release);
                 }
                 None
             }
-            SYS_ftruncate | SYS_fallocate | SYS_shmctl => {
+            Call::Shrink | Call::Fallocate => {
                 self.before_files_shrink();
                 None
             }
-            SYS_truncate => {
+            Call::Truncate(file) => {
                 self.before_files_shrink();
-                tracee.path(HERE, first).map(Pending::Truncate)
+                path(file).map(Pending::Truncate)
             }
-            SYS_unlink => self.enter_unlink(tracee.path(HERE, first)?),
-            SYS_unlinkat => self.enter_unlink(tracee.path(first, second)?),
-            SYS_rename => self.enter_unlink(tracee.path(HERE, second)?),
-            SYS_renameat => self.enter_unlink(tracee.path(third, fourth)?),
-            SYS_renameat2 if arguments[4] == 0 => self.enter_unlink(tracee.path(third, fourth)?),
+            Call::Unlink { path: name, flags } if flags.is_none_or(|flags| argument(flags) == 0) => {
+                self.enter_unlink(path(name)?)
+            }
             _ => None,
         }
     }

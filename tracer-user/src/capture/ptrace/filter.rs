@@ -1,37 +1,28 @@
 //! `--seccomp`: a filter that stops the command only at the system calls that matter.
 
-use libc::{BPF_JEQ, BPF_JSET, sock_filter};
+use libc::{BPF_JEQ, BPF_JSET, SECCOMP_RET_ALLOW, SECCOMP_RET_TRACE, sock_filter};
+use tracer_ebpf::arch::{CALL_NUMBERS, call};
+use tracer_ebpf::call::{Call, OpenFlags};
 
-use super::calls::{FOLLOWED, OPENS, WRITING};
-use crate::capture::seccomp::{self, ARCHITECTURE, ARGUMENTS, NUMBER, answer, branch, load};
+use super::calls::WRITING;
+use crate::capture::seccomp::{ARCHITECTURE, ARGUMENTS, NUMBER, answer, load, unless};
 use crate::capture::tracee::X86_64;
 
-const LENGTH: usize = 3 + FOLLOWED.len() + 3 * OPENS.len() + 2;
-const ALLOW: usize = LENGTH - 2;
-const STOP: usize = LENGTH - 1;
-
-static PROGRAM: [sock_filter; LENGTH] = {
-    let mut program = [answer(libc::SECCOMP_RET_ALLOW); LENGTH];
-    program[0] = load(ARCHITECTURE);
-    program[1] = branch(1, BPF_JEQ, X86_64, 2, ALLOW);
-    program[2] = load(NUMBER);
-    let mut at = 3;
-    while at < 3 + FOLLOWED.len() {
-        program[at] = branch(at, BPF_JEQ, FOLLOWED[at - 3] as u32, STOP, at + 1);
-        at += 1;
+pub fn filter() -> Vec<sock_filter> {
+    let (allow, stop) = (answer(SECCOMP_RET_ALLOW), answer(SECCOMP_RET_TRACE));
+    let mut steps = vec![load(NUMBER)];
+    for number in 0..CALL_NUMBERS {
+        let verdict = match call(number) {
+            Call::Open(OpenFlags::Argument(flags)) => {
+                vec![load(ARGUMENTS + 8 * u32::from(flags)), unless(BPF_JSET, WRITING as u32, 1), stop, allow]
+            }
+            // What these add is found at the next reading, and new tasks stop by themselves.
+            Call::Read | Call::Mlock | Call::Mlockall | Call::Write { .. } => continue,
+            Call::Vfork | Call::Clone | Call::Clone3 | Call::ExitThread | Call::Other => continue,
+            _ => vec![stop],
+        };
+        steps.push(unless(BPF_JEQ, number, verdict.len()));
+        steps.extend(verdict);
     }
-    while at < ALLOW {
-        let (number, flags) = OPENS[(at - 3 - FOLLOWED.len()) / 3];
-        program[at] = branch(at, BPF_JEQ, number as u32, at + 1, at + 3);
-        program[at + 1] = load(ARGUMENTS + 8 * flags as u32);
-        program[at + 2] = branch(at + 2, BPF_JSET, WRITING as u32, STOP, ALLOW);
-        at += 3;
-    }
-    program[STOP] = answer(libc::SECCOMP_RET_TRACE);
-    program
-};
-
-/// For the child between `fork` and `exec`.
-pub fn install() -> nix::Result<()> {
-    seccomp::install(&PROGRAM)
+    [&[load(ARCHITECTURE), unless(BPF_JEQ, X86_64, steps.len())], &steps[..], &[allow]].concat()
 }

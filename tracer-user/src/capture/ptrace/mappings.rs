@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use tracer_ebpf::record::syscall::{BRK, MMAP, SHMAT};
+use tracer_ebpf::call::Call;
 
 use super::calls::Pending;
 use super::memory_files::Segment;
@@ -56,7 +56,7 @@ impl Tree {
         let (id, first) = (space.id, call.arguments[0]);
         let event = call.event()?;
         let released = match &event {
-            MapEvent::Map { mapping, fixed: true } if call.number == MMAP => length(&mapping.span),
+            MapEvent::Map { mapping, fixed: true } if call.call == Call::Mmap => length(&mapping.span),
             MapEvent::Map { fixed: true, .. } | MapEvent::Detach(_) => space.counters.mapped,
             MapEvent::Unmap(span) | MapEvent::Discard(span) => length(span),
             MapEvent::Remap { from, to, fixed, .. } => {
@@ -86,19 +86,19 @@ impl Tree {
             return;
         };
         call.result = result;
-        if matches!(call.number, MMAP | SHMAT) || (call.number == BRK && result > space.program_break) {
+        if matches!(call.call, Call::Mmap | Call::Shmat) || (call.call == Call::Brk && result > space.program_break) {
             call.stack = self.stacks.take(tracee, &space.code);
         }
         let [first, _, _, flags, descriptor, _] = call.arguments;
         let mut known = None;
-        if call.number == MMAP && flags & libc::MAP_ANONYMOUS as u64 == 0 {
+        if call.call == Call::Mmap && flags & libc::MAP_ANONYMOUS as u64 == 0 {
             let file = Description::of_link(&tracee.descriptor(descriptor));
             known = file.map(|file| self.files.introduce(file, &mut self.events));
             call.source = known.as_ref().map(|known| known.source);
             if known.is_none() {
                 self.events.doubt(pid, Scope::Virtual, Quality::Approximate, UNREADABLE);
             }
-        } else if let Some(segment) = (call.number == SHMAT).then(|| Segment::find(first)).flatten() {
+        } else if let Some(segment) = (call.call == Call::Shmat).then(|| Segment::find(first)).flatten() {
             call.segment_bytes = segment.size;
             self.memory_files.note_segment(first, &segment, id, &mut self.files, &mut self.events);
         }

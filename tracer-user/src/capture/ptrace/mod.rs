@@ -26,7 +26,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
-pub use self::filter::install as install_filter;
+pub use self::filter::filter;
 use self::follower::Follower;
 use self::oom::OomKills;
 use self::reading::Occasion;

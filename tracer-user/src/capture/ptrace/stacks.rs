@@ -1,7 +1,8 @@
 //! Unwinding a stopped thread from outside.
 
 use rustc_hash::FxHashMap;
-use tracer_ebpf::unwind::{End, MAX_FRAMES, Memory, Registers, Rule};
+use tracer_ebpf::arch::{Registers, Rule};
+use tracer_ebpf::unwind::{End, MAX_FRAMES, Memory};
 
 use crate::capture::tracee::Tracee;
 use crate::event::{Address, PAGE, StackId};

@@ -41,7 +41,7 @@ impl Decoder {
     pub(super) fn call(&mut self, record: Call, sink: &mut impl Sink) {
         let space = SpaceId(record.header.space);
         let call = Syscall {
-            number: record.number as u32,
+            call: tracer_ebpf::arch::call(record.number as u32),
             arguments: record.arguments,
             result: record.result,
             source: self.known_files.get(&record.file).map(|known| known.source),

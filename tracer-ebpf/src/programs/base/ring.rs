@@ -1,0 +1,72 @@
+//! Sending records, waking the collector in batches, and counting what does not fit.
+
+use aya_ebpf::bindings::{BPF_RB_AVAIL_DATA, BPF_RB_FORCE_WAKEUP, BPF_RB_NO_WAKEUP};
+use aya_ebpf::helpers::generated::bpf_ringbuf_output;
+use aya_ebpf::macros::map;
+use aya_ebpf::maps::RingBuf;
+use tracer_ebpf::record::{Header, class};
+
+use super::failure::Failure;
+use super::kernel::setting;
+use super::totals::{LOST, lose};
+
+#[map]
+static RING: RingBuf = RingBuf::with_byte_size(4096, 0);
+
+/// Whether at least this many eighths of the ring are unread.
+#[inline(always)]
+pub fn filled(eighths: u32) -> bool {
+    RING.query(BPF_RB_AVAIL_DATA.into()) >= u64::from(setting!(ring_bytes) / 8 * eighths)
+}
+
+#[inline(always)]
+pub fn header(kind: u8, detail: u8, space: u32) -> Header {
+    Header { kind, detail, losses: 0, space }
+}
+
+/// Sends the record that `build` makes once it has its place in the ring.
+///
+/// A level that is read inside `build` is therefore never older than one that comes before it.
+#[inline(always)]
+pub fn send<T: 'static>(class: usize, kind: u8, detail: u8, space: u32, build: impl FnOnce(Header) -> T) {
+    let unread = RING.query(BPF_RB_AVAIL_DATA.into());
+    let size = u64::from(setting!(ring_bytes));
+    // Heap records are the flood, so they leave the last eighth to the records that give the totals.
+    if class == class::HEAP && unread >= size / 8 * 7 {
+        return lose(class, Failure::RingKeptForTotals);
+    }
+    let Some(mut place) = RING.reserve::<T>(0) else { return lose(class, Failure::RingFull) };
+    let lost = LOST[class].get();
+    let losses = if lost == 0 { 0 } else { lost as u16 | 0x8000 };
+    place.write(build(Header { kind, detail, losses, space }));
+    // A wake-up costs microseconds, so only the record that crosses a 32nd of the ring causes one.
+    let crosses = (unread ^ (unread + size_of::<T>() as u64 + 8)) >= size / 32;
+    place.submit(if crosses { BPF_RB_FORCE_WAKEUP } else { BPF_RB_NO_WAKEUP }.into());
+}
+
+/// Has the collector read what has been sent, without waiting for a batch.
+#[inline(always)]
+pub fn wake() {
+    if let Some(place) = RING.reserve::<u64>(0) {
+        place.discard(BPF_RB_FORCE_WAKEUP.into());
+    }
+}
+
+/// A record with room for the bytes that follow it.
+#[repr(C)]
+pub struct Long<Head, Tail> {
+    pub head: Head,
+    pub tail: Tail,
+}
+
+impl<Head, Tail> Long<Head, Tail> {
+    /// The caller decides what a failure means.
+    #[inline(always)]
+    pub fn send(&self, tail_bytes: u64, urgent: bool) -> bool {
+        let flags = if urgent { BPF_RB_FORCE_WAKEUP } else { BPF_RB_NO_WAKEUP };
+        let length = size_of::<Head>() as u64 + tail_bytes.min(size_of::<Tail>() as u64);
+        let (ring, record) = ((&raw const RING).cast_mut().cast(), (&raw const *self).cast_mut().cast());
+        // SAFETY: the helper only reads the record, which has at least that length.
+        unsafe { bpf_ringbuf_output(ring, record, length, flags.into()) == 0 }
+    }
+}

@@ -1,0 +1,81 @@
+//! The way into the tree for tasks that exist already: an iterator over the tasks in tracer's pid namespace.
+//!
+//! It runs in tracer's own context, so it also learns who tracer is. For tasks that are traced already, it reports
+//! the CPU time so far.
+
+use aya_ebpf::bindings::BPF_F_NO_PREALLOC;
+use aya_ebpf::macros::map;
+use aya_ebpf::maps::HashMap;
+use tracer_ebpf::record::{cause, change};
+use tracer_ebpf::state::wish;
+
+use crate::base::file;
+use crate::base::kernel::{Visit, field, unpreempted};
+use crate::base::shared::{Shared, find};
+use crate::tree::thread::{self, role};
+use crate::tree::{level, space, task};
+
+/// The [`wish`] for each process, by its pid in tracer's namespace. It becomes 0 once a thread of it has been found.
+#[map]
+static WISHES: HashMap<u32, Shared<u32>> = HashMap::with_max_entries(32768, BPF_F_NO_PREALLOC);
+
+#[inline(always)]
+pub fn add_wish(pid: u32, wish: u32) -> bool {
+    WISHES.insert(pid, Shared::new(wish), 0).is_ok()
+}
+
+#[inline(always)]
+pub fn remove_wish(pid: u32) -> bool {
+    WISHES.remove(pid).is_ok()
+}
+
+#[unsafe(no_mangle)]
+#[unsafe(link_section = "iter/task")]
+pub extern "C" fn adopt(visit: &Visit) -> i32 {
+    if task::meet_tracer() {
+        level::measure_cpu_offsets();
+    }
+    let task = visit.task;
+    if task != 0 {
+        unpreempted(|| consider(task));
+    }
+    0
+}
+
+#[inline(always)]
+fn consider(task: u64) -> Option<()> {
+    let mm = field!(task, task_mm);
+    if mm == 0 {
+        return None;
+    }
+    // The first thread that is found stands for its process, since the leader may have exited.
+    let wish = find(&WISHES, task::visible_pid(task)).map(|wish| wish.replace(0));
+    let recovers = wish == Some(wish::RECOVER);
+    // A thread with another address space than it had has been through an `exec` that was missed.
+    if let Some(thread) = thread::of(task).filter(|thread| thread.is_member() && (!recovers || thread.mm.get() == mm)) {
+        task::send(change::CPU, task, thread, 0, 0);
+        level::send_all(space::of(mm).filter(|_| recovers)?, cause::OTHER);
+        return None;
+    }
+    let (wish, thread) = (wish?, thread::enrol(task)?);
+    if wish == wish::LAUNCH {
+        thread.role.set(role::LAUNCHER);
+        return None;
+    }
+    thread.forget_image();
+    thread.reported_cpu_ns.set(field!(task, task_runtime));
+    let known = space::of(mm);
+    let is_new = known.is_none();
+    let space = known.or_else(|| space::add(mm))?;
+    thread.join(task, space.id());
+    if wish == 0 {
+        task::send(change::THREAD_START, task, thread, 0, 0);
+        return None;
+    }
+    let parent = field!(field!(task, task_real_parent), task_tgid, u32);
+    task::send(change::FOUND, task, thread, parent, file::announce(field!(mm, mm_exe_file), true));
+    if is_new {
+        level::send_all(space, cause::START);
+    }
+    None
+}

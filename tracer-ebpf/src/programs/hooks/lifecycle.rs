@@ -1,0 +1,132 @@
+//! Following the tree through fork, exec and exit.
+
+use aya_ebpf::macros::{btf_tracepoint, tracepoint};
+use aya_ebpf::programs::{BtfTracePointContext, TracePointContext};
+use tracer_ebpf::record::{MAX_COMMAND_BYTES, cause, change, counter};
+
+use crate::base::kernel::{PASS_ON, current, field, record_word, setting, unpreempted};
+use crate::base::{file, ring, scratch};
+use crate::stack::python;
+use crate::tree::thread::{self, Thread, role};
+use crate::tree::{cgroup, charge, level, regions, returns, space, task};
+
+#[btf_tracepoint(function = "task_newtask")]
+pub fn task_newtask(context: BtfTracePointContext) {
+    if let Some(parent) = thread::member() {
+        unpreempted(|| created(parent, context.arg(0)));
+    }
+}
+
+/// It runs in the creator with interrupts off, just before the task can run, so the kernel never skips it.
+#[btf_tracepoint(function = "sched_wakeup_new")]
+pub fn task_newtask_twin(context: BtfTracePointContext) {
+    if let Some(parent) = thread::member() {
+        created(parent, context.arg(0));
+    }
+}
+
+#[inline(always)]
+fn created(parent: &Thread, task: u64) {
+    let Some(thread) = thread::enrol(task).filter(|thread| !thread.is_member()) else { return };
+    let (creator, mm) = (field!(current(), task_tgid, u32), field!(current(), task_mm));
+    thread.trampoline.set(returns::trampoline(mm));
+    if field!(task, task_mm) == mm {
+        thread.join(task, parent.space.get());
+        let change = if field!(task, task_tgid, u32) == creator { change::THREAD_START } else { change::FORK };
+        return task::send(change, task, thread, creator, 0);
+    }
+    let Some(space) = space::add(field!(task, task_mm)) else { return };
+    thread.join(task, space.id());
+    python::inherit(parent.space.get(), space.id());
+    charge::send(counter::ANON, 0, 0);
+    task::send(change::FORK, task, thread, creator, 0);
+    level::send_all(space, cause::START);
+}
+
+#[btf_tracepoint(function = "sched_process_exec")]
+pub fn process_exec(_: BtfTracePointContext) {
+    unpreempted(executed);
+}
+
+#[tracepoint]
+pub fn process_exec_twin(_: TracePointContext) -> u32 {
+    executed();
+    PASS_ON
+}
+
+#[inline(always)]
+fn executed() {
+    let task = current();
+    let known = thread::of(task).filter(|thread| matches!(thread.role.get(), role::LAUNCHER | role::MEMBER));
+    let Some(thread) = known.or_else(|| newcomer(task)) else { return };
+    let mm = field!(task, task_mm);
+    // The other twin has been here, or `adopt` has found it halfway through this call.
+    if thread.is_member() && thread.mm.get() == mm {
+        return;
+    }
+    if thread.role.replace(role::OUTSIDER) == role::LAUNCHER {
+        thread.reported_cpu_ns.set(field!(task, task_runtime));
+    }
+    let Some(space) = space::add(mm) else { return };
+    thread.forget_image();
+    thread.join(task, space.id());
+    let program = file::announce(field!(mm, mm_exe_file), true);
+    let start = field!(mm, mm_arg_start);
+    let end = field!(mm, mm_arg_end).min(start + MAX_COMMAND_BYTES);
+    scratch::with(|scratch| scratch.window.send(thread.id.get(), start, end));
+    charge::send(counter::ANON, 0, 0);
+    task::send(change::EXEC, task, thread, 0, program);
+    regions::send_all(mm, space.id());
+    level::send_all(space, cause::START);
+    // The collector must open the program while it exists, and announce an interpreter before that runs any code.
+    ring::wake();
+}
+
+/// A process that has entered the cgroup from outside is traced from its `exec`, as a launched command is.
+#[inline(always)]
+fn newcomer(task: u64) -> Option<&'static Thread> {
+    let is_helper = || task::is_tracer(field!(task, task_real_parent));
+    if setting!(attaches) == 0 || !cgroup::holds_current() || !task::is_visible(task) || is_helper() {
+        return None;
+    }
+    let thread = thread::enrol(task)?;
+    thread.role.set(role::LAUNCHER);
+    Some(thread)
+}
+
+#[btf_tracepoint(function = "sched_process_exit")]
+pub fn process_exit(_: BtfTracePointContext) {
+    if let Some(thread) = thread::member() {
+        unpreempted(|| task::send_exit(thread));
+    }
+}
+
+#[tracepoint]
+pub fn process_exit_twin(_: TracePointContext) -> u32 {
+    if let Some(thread) = thread::member() {
+        task::send_exit(thread);
+    }
+    PASS_ON
+}
+
+/// An address space outlives its process for as long as anyone holds a reference, so it has an end of its own.
+#[btf_tracepoint(function = "exit_mmap")]
+pub fn exit_mmap(context: BtfTracePointContext) {
+    unpreempted(|| torn_down(context.arg(0)));
+}
+
+#[tracepoint]
+pub fn exit_mmap_twin(context: TracePointContext) -> u32 {
+    torn_down(record_word(&context, 1));
+    PASS_ON
+}
+
+#[inline(always)]
+fn torn_down(mm: u64) {
+    let Some(space) = space::of(mm) else { return };
+    if let Some(outsider) = thread::of(current()).filter(|thread| thread.role.get() == role::UNDERTAKER) {
+        outsider.role.set(role::OUTSIDER);
+    }
+    charge::send(counter::ANON, 0, 0);
+    space.remove(field!(space.mm.get(), mm_total_vm));
+}

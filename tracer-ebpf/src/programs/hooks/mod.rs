@@ -1,0 +1,12 @@
+//! The programs themselves.
+
+mod adopt;
+mod charges;
+mod errand;
+mod heap;
+mod lag;
+mod lifecycle;
+mod memory_files;
+mod meter;
+mod resident;
+mod syscalls;

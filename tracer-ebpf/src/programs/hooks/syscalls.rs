@@ -1,0 +1,156 @@
+//! The system calls that change mappings, or write to memory files.
+//!
+//! Only their exit is traced. The arguments are still in the registers then, and a second tracepoint would double
+//! what every process on the machine pays for each call.
+
+use aya_ebpf::macros::{btf_tracepoint, tracepoint};
+use aya_ebpf::programs::{BtfTracePointContext, TracePointContext};
+use tracer_ebpf::arch::call;
+use tracer_ebpf::call::Call;
+use tracer_ebpf::record::{self, call_flag, class, kind};
+use tracer_ebpf::state::PAUSE_SIGNALS;
+
+use super::memory_files;
+use crate::arch::UserRegisters;
+use crate::base::failure::{self, Failure};
+use crate::base::kernel::{
+    Found, PASS_ON, at, current, field, find_vma, mix, now, read, record_word, setting, signal_current_thread,
+    unpreempted,
+};
+use crate::base::totals::{HUGETLB_SEEN, lose};
+use crate::base::{file, ring};
+use crate::stack::capture::capture;
+use crate::stack::rules;
+use crate::tree::thread::{self, Thread};
+use crate::tree::{level, returns, task};
+
+const PROT_EXEC: u64 = 4;
+const MAP_ANONYMOUS: u64 = 0x20;
+const MAP_HUGETLB: u64 = 0x4_0000;
+
+#[btf_tracepoint(function = "sys_exit")]
+pub fn sys_exit(context: BtfTracePointContext) {
+    // SAFETY: the tracepoint's first argument is the task's registers.
+    let user = unsafe { &*(context.arg::<u64>(0) as *const UserRegisters) };
+    if let Some(thread) = concerned(user.syscall() as u32) {
+        unpreempted(|| returned(thread, user, context.arg(1), 0));
+    }
+}
+
+#[tracepoint]
+pub fn sys_exit_twin(context: TracePointContext) -> u32 {
+    if let Some(thread) = concerned(record_word(&context, 1) as u32) {
+        UserRegisters::with_current(|user| returned(thread, user, record_word(&context, 2), 1));
+    }
+    PASS_ON
+}
+
+/// The current thread, if it is traced and the call can matter.
+#[inline(always)]
+fn concerned(number: u32) -> Option<&'static Thread> {
+    let call = call(number);
+    if call.written_descriptor().is_some() || call.changes_mappings() || call.populates() {
+        thread::member()
+    } else {
+        None
+    }
+}
+
+/// `twin` is 0 or 1. Either can come first, since perf's place in the order is set by whichever tool used it first.
+#[inline(always)]
+fn is_first_twin(thread: &Thread, user: &UserRegisters, result: u64, twin: u64) -> bool {
+    let [first, second, third, ..] = user.syscall_arguments();
+    let call = [first, second, third, result].into_iter().fold(user.syscall() as u64, mix) << 2 | 2;
+    let is_first = thread.handled_call.get() != call | (twin ^ 1);
+    thread.handled_call.set(if is_first { call | twin } else { 0 });
+    is_first
+}
+
+#[inline(always)]
+fn returned(thread: &Thread, user: &UserRegisters, result: u64, twin: u64) {
+    if setting!(twins) != 0 && !is_first_twin(thread, user, result, twin) {
+        return;
+    }
+    let call = call(user.syscall() as u32);
+    let failed = result > -4096i64 as u64;
+    if failed || user.is_compat() {
+    } else if let Some(index) = call.written_descriptor() {
+        let (first, third) = (user.syscall_argument::<0>(), user.syscall_argument::<2>());
+        memory_files::note_write(if index == 0 { first } else { third }, thread.space.get());
+    } else if call.changes_mappings() || has_populated(thread) {
+        send_call(thread, user, result);
+    }
+    thread.fault.set(0);
+    thread.populated_anon.set(0);
+    thread.populated_backed.set(0);
+}
+
+#[inline(always)]
+fn has_populated(thread: &Thread) -> bool {
+    thread.populated_anon.get() | thread.populated_backed.get() != 0
+}
+
+#[inline(always)]
+fn send_call(thread: &Thread, user: &UserRegisters, result: u64) {
+    let (mut file, mut length, mut code) = (0, 0, false);
+    match call(user.syscall() as u32) {
+        Call::Mmap => {
+            code = user.syscall_argument::<2>() & PROT_EXEC != 0;
+            if user.syscall_argument::<3>() & MAP_ANONYMOUS == 0 {
+                file = file::of_descriptor(user.syscall_argument::<4>());
+            } else if user.syscall_argument::<3>() & MAP_HUGETLB != 0 {
+                HUGETLB_SEEN.set(1);
+            }
+        }
+        Call::Shmat => {
+            let mut segment = [0; 2];
+            if !matches!(find_vma(result, describe_segment, &mut segment), Found::Yes) {
+                return lose(class::MAPPINGS, Failure::SegmentNotFound);
+            }
+            [file, length] = segment;
+        }
+        _ => {}
+    }
+    let file = file::announce(file, code);
+    if thread.is_in_allocator() {
+        returns::return_address(thread);
+    }
+    let stack = if has_populated(thread) || call(user.syscall() as u32).maps() { capture(thread) } else { 0 };
+    let time = now();
+    let new_code = code && file != 0;
+    let flags = (u8::from(thread.is_in_allocator()) * call_flag::BY_ALLOCATOR)
+        | (u8::from(new_code && task::is_held() && pause()) * call_flag::PAUSED);
+    ring::send(class::MAPPINGS, kind::CALL, flags, thread.space.get(), |header| record::Call {
+        header,
+        time,
+        number: user.syscall() as u64,
+        arguments: user.syscall_arguments(),
+        result,
+        file,
+        length,
+        stack,
+        populated_anon: thread.populated_anon.get(),
+        populated_backed: thread.populated_backed.get(),
+    });
+    if new_code {
+        rules::code_changed(thread.space.get());
+        ring::wake();
+    }
+    level::send_hugetlb(thread.mm.get(), thread.space.get(), 0);
+}
+
+/// Stops a held thread before it can run the code that it has mapped, with a signal that it cannot notice.
+#[inline(always)]
+fn pause() -> bool {
+    const IGNORED: u64 = 1;
+    let (blocked, actions) = (field!(current(), task_blocked), at!(field!(current(), task_handlers), handlers_actions));
+    let handler = |signal: u32| read::<u64>(actions + u64::from((signal - 1) * setting!(layout.action_size)));
+    let unnoticed =
+        PAUSE_SIGNALS.into_iter().find(|&signal| blocked >> (signal - 1) & 1 == 0 && handler(signal) <= IGNORED);
+    failure::unless(unnoticed.is_some_and(signal_current_thread), Failure::NotPaused)
+}
+
+extern "C" fn describe_segment(_task: u64, vma: u64, segment: &mut [u64; 2]) -> u64 {
+    *segment = [field!(vma, vma_file), field!(vma, vma_end) - field!(vma, vma_start)];
+    0
+}

@@ -1,0 +1,79 @@
+//! The stack that stands for a page fault.
+//!
+//! Walking it at every fault would cost as much as the fault. A fault therefore takes the latest stack that was walked
+//! at the same place, so that code which faults rarely is not mistaken for its busy neighbours.
+
+use aya_ebpf::macros::map;
+use aya_ebpf::maps::Array;
+use tracer_ebpf::record::cause;
+
+use super::capture::capture;
+use super::{rules, sent};
+use crate::arch::{self, UserRegisters};
+use crate::base::failure::{self, Failure};
+use crate::base::kernel::{mix, read_user_word, setting};
+use crate::base::shared::Word;
+use crate::tree::level::Origin;
+use crate::tree::returns;
+use crate::tree::thread::Thread;
+
+/// A stack is walked anew about once in this many pages, at random so that no pattern in the target matches it.
+const PAGES_PER_SAMPLE: u64 = 16;
+const PLACES: u32 = 1 << 12;
+/// Addresses further apart than this are different places.
+const REGION_BITS: u32 = 26;
+
+/// `check` is the place xor the stack, so an entry that two CPUs tore matches nothing.
+#[repr(C)]
+struct Sample {
+    check: Word,
+    stack: Word,
+}
+
+#[map]
+static SAMPLES: Array<Sample> = Array::with_max_entries(PLACES, 0);
+
+/// Of the fault that the thread is handling. Unless it `WALKS`, a place that has no stack yet gets none.
+#[inline(always)]
+pub fn origin<const WALKS: bool>(thread: &Thread) -> Origin {
+    let cause = if thread.is_in_allocator() { cause::FAULT_IN_ALLOCATOR } else { cause::FAULT };
+    // The address first: a walk can fault on an absent page, which overwrites it.
+    let address = thread.fault.get();
+    Origin { cause: cause.into(), address, stack: stack::<WALKS>(thread, address) }
+}
+
+#[inline(always)]
+fn stack<const WALKS: bool>(thread: &Thread, address: u64) -> u64 {
+    if setting!(stacks) == 0 {
+        return 0;
+    }
+    let place = place(thread, address);
+    let Some(sample) = SAMPLES.get(place as u32 % PLACES) else { return 0 };
+    let known = sample.stack.get();
+    let is_known = known != 0 && sample.check.get() ^ known == place && sent::contains(known);
+    if !WALKS {
+        return if failure::unless(is_known, Failure::StackNotWalked) { known } else { 0 };
+    }
+    if thread.pages_to_sample.get() == 0 {
+        thread.pages_to_sample.set((1 + mix(address, place) % (2 * PAGES_PER_SAMPLE)) as u32);
+    } else if is_known {
+        return known;
+    }
+    let stack = capture(thread);
+    sample.check.set(place ^ stack);
+    sample.stack.set(stack);
+    stack
+}
+
+/// The instruction, its caller, the depth of the stack and the part of the address space.
+#[inline(always)]
+fn place(thread: &Thread, address: u64) -> u64 {
+    let salt = rules::salt(thread.space.get());
+    let region = mix(salt, address >> REGION_BITS);
+    if thread.is_in_allocator() {
+        return mix(mix(region, returns::return_address(thread)), thread.call.sp.get());
+    }
+    let (ip, sp) = UserRegisters::with_current(|user| (user.ip(), user.sp()));
+    let caller = rules::cached(salt, ip).and_then(|rule| arch::return_slot(rule, sp)).map_or(0, read_user_word);
+    mix(mix(mix(region, ip), sp), caller)
+}

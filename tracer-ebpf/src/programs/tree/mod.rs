@@ -1,0 +1,10 @@
+//! What is remembered about the traced threads and address spaces, and the records about them.
+
+pub mod cgroup;
+pub mod charge;
+pub mod level;
+pub mod regions;
+pub mod returns;
+pub mod space;
+pub mod task;
+pub mod thread;

@@ -1,0 +1,106 @@
+//! Which address spaces are traced, and what is remembered about each.
+
+use core::mem::zeroed;
+
+use aya_ebpf::bindings::{BPF_F_NO_PREALLOC, BPF_NOEXIST};
+use aya_ebpf::macros::map;
+use aya_ebpf::maps::HashMap;
+use tracer_ebpf::record::{SpaceGone, class, kind};
+
+use crate::base::failure::{self, Failure};
+use crate::base::kernel::{field, now};
+use crate::base::ring;
+use crate::base::shared::{MapValue, Word, find};
+use crate::base::totals::lose;
+
+/// The part of a per-CPU counter's sum that does not change while one CPU alone uses it.
+#[repr(C)]
+pub struct CounterCache {
+    pub last_cpu: Word,
+    pub tagged_rest: Word,
+    pub pages: Word,
+    /// The counter's per-CPU pointer, or 0 until it has been read.
+    pub slots: Word,
+    /// Before Linux 6.2: what threads have counted by themselves, and not handed over.
+    pub with_threads: Word,
+}
+
+impl CounterCache {
+    /// The counter may have changed on another CPU with no call of `rss_stat` there.
+    #[inline(always)]
+    pub fn forget(&self) {
+        self.last_cpu.set(u64::MAX);
+    }
+}
+
+#[repr(C)]
+pub struct Space {
+    id: Word,
+    /// Its key, as a plain number.
+    pub mm: Word,
+    /// Tells it from a later address space at the same address, should its end have been missed. 0 until it is set up.
+    serial: Word,
+    counters: [CounterCache; 4],
+}
+
+// SAFETY: each field is shared.
+unsafe impl MapValue for Space {}
+
+impl Space {
+    #[inline(always)]
+    pub fn id(&self) -> u32 {
+        self.id.get() as u32
+    }
+
+    #[inline(always)]
+    pub fn counter(&self, member: u8) -> &CounterCache {
+        &self.counters[usize::from(member) % 4]
+    }
+
+    #[inline(always)]
+    pub fn remove(&self, mapped_pages: u64) {
+        let mm = self.mm.get();
+        ring::send(class::PROCESSES, kind::SPACE_GONE, 0, self.id(), |header| SpaceGone {
+            header,
+            time: now(),
+            mapped_pages,
+        });
+        if SPACES.remove(mm).is_ok() {
+            LIVE.add(u64::MAX);
+        }
+    }
+}
+
+/// By the address of the `mm_struct`, because other tasks change its counters too.
+#[map]
+static SPACES: HashMap<u64, Space> = HashMap::with_max_entries(32768, BPF_F_NO_PREALLOC);
+
+// SAFETY: a space is integers.
+static NEW: Space = unsafe { zeroed() };
+static MADE: Word = Word::new(0);
+pub static LIVE: Word = Word::new(0);
+
+#[inline(always)]
+pub fn of(mm: u64) -> Option<&'static Space> {
+    find(&SPACES, mm).filter(|space| space.serial.get() == field!(mm, mm_serial))
+}
+
+/// Starts to follow an address space under an id that is never used again.
+#[inline(always)]
+pub fn add(mm: u64) -> Option<&'static Space> {
+    let serial = field!(mm, mm_serial);
+    if let Some(stale) = find(&SPACES, mm).filter(|space| ![0, serial].contains(&space.serial.get())) {
+        failure::note(Failure::SpaceEndMissed);
+        stale.remove(0);
+    }
+    if SPACES.insert(mm, &NEW, BPF_NOEXIST.into()).is_err() {
+        lose(class::PROCESSES, Failure::SpacesFull);
+        return None;
+    }
+    let space = find(&SPACES, mm)?;
+    space.id.set(MADE.add(1) + 1);
+    space.mm.set(mm);
+    LIVE.add(1);
+    space.serial.swap(serial);
+    Some(space)
+}

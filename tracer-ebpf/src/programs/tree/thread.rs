@@ -1,0 +1,158 @@
+//! Which threads are traced, and what is remembered about each.
+
+use core::mem::zeroed;
+use core::ptr::null_mut;
+
+use aya_ebpf::bindings::bpf_map_type::BPF_MAP_TYPE_TASK_STORAGE;
+use aya_ebpf::bindings::{BPF_F_NO_PREALLOC, BPF_LOCAL_STORAGE_GET_F_CREATE};
+use aya_ebpf::helpers::generated::bpf_task_storage_get;
+use tracer_ebpf::record::class;
+
+use crate::base::failure::Failure;
+use crate::base::kernel::{current, field, setting};
+use crate::base::shared::{Shared, Word};
+use crate::base::totals::{HEAP_OFF, lose};
+
+/// Values of [`Thread::role`].
+pub mod role {
+    pub const OUTSIDER: u32 = 0;
+    /// tracer's child, before its `exec`.
+    pub const LAUNCHER: u32 = 1;
+    pub const MEMBER: u32 = 2;
+    /// An outsider that dropped the last reference to a traced address space, and is tearing it down.
+    pub const UNDERTAKER: u32 = 3;
+}
+
+/// The outermost allocator call that a thread is in.
+#[repr(C)]
+pub struct HeapCall {
+    /// At the call's start, or 0 outside the allocator.
+    pub sp: Word,
+    /// 0 until it is needed.
+    pub return_address: Word,
+    pub kept_registers: [Word; 2],
+    pub size: Word,
+    pub replaces: Word,
+    /// Where `posix_memalign` stores its result.
+    pub result_at: Word,
+    /// It is `operator new`, which an exception can leave.
+    pub may_throw: Word,
+}
+
+/// Before Linux 6.2, where a thread counts its faults by itself.
+#[repr(C)]
+pub struct Lag {
+    /// The part of each of the thread's own counts that levels include.
+    pub seen: [Shared<i64>; 4],
+    /// What it has handed over since its latest fault. It can be preempted before it has cleared its own count.
+    pub handed: [Shared<i64>; 4],
+    /// The cause, address and stack of its latest fault, until pages have been counted for that.
+    pub fault: [Word; 3],
+}
+
+#[repr(C)]
+pub struct Thread {
+    pub role: Shared<u32>,
+    pub space: Shared<u32>,
+    pub id: Word,
+    pub mm: Word,
+    pub reported_cpu_ns: Word,
+    /// The address of the latest fault, until a counter rises for it.
+    pub fault: Word,
+    pub fault_in_kernel: Shared<u32>,
+    pub pages_to_sample: Shared<u32>,
+    pub exit_sent: Word,
+    /// Where its latest walk ended.
+    pub stack_top: Word,
+    pub populated_anon: Shared<u32>,
+    pub populated_backed: Shared<u32>,
+    pub python_state: Word,
+    /// A hash of the system call that one twin has handled, which the other is to leave alone.
+    pub handled_call: Word,
+    /// The trampoline of the kernel's return probes, once that could be the death of the thread.
+    pub trampoline: Word,
+    pub call: HeapCall,
+    pub lag: Lag,
+}
+
+impl Thread {
+    #[inline(always)]
+    pub fn is_member(&self) -> bool {
+        self.role.get() == role::MEMBER
+    }
+
+    #[inline(always)]
+    pub fn join(&self, task: u64, space: u32) {
+        self.space.set(space);
+        self.mm.set(field!(task, task_mm));
+        self.id.set(field!(task, task_pid, u32).into());
+        self.role.set(role::MEMBER);
+    }
+
+    /// Its program has been replaced.
+    #[inline(always)]
+    pub fn forget_image(&self) {
+        [&self.call.sp, &self.fault, &self.trampoline].into_iter().chain(&self.lag.fault).for_each(|word| word.set(0));
+        self.lag.seen.iter().chain(&self.lag.handed).for_each(|count| count.set(0));
+        self.pages_to_sample.set(0);
+    }
+
+    /// `syscall` is the number of the call that it is in, or -1.
+    #[inline(always)]
+    pub fn is_in_fault(&self, syscall: i64) -> bool {
+        self.fault.get() != 0 && (syscall < 0 || self.fault_in_kernel.get() != 0)
+    }
+
+    #[inline(always)]
+    pub fn is_in_allocator(&self) -> bool {
+        setting!(heap) != 0 && self.call.sp.get() != 0 && HEAP_OFF.get() == 0
+    }
+}
+
+/// A BTF map definition: each number is the length of an array type.
+#[repr(C)]
+struct TaskStorage {
+    r#type: *const [i32; BPF_MAP_TYPE_TASK_STORAGE as usize],
+    key: *const i32,
+    value: *const Thread,
+    max_entries: *const [i32; 0],
+    map_flags: *const [i32; BPF_F_NO_PREALLOC as usize],
+}
+
+/// Task storage follows a thread through `exec` and dies with it, so a reused id carries nothing over.
+#[unsafe(link_section = ".maps")]
+#[unsafe(no_mangle)]
+// SAFETY: only the type matters, and null pointers are valid.
+static mut THREADS: TaskStorage = unsafe { zeroed() };
+
+#[inline(always)]
+fn storage(task: u64, flags: u32) -> Option<&'static Thread> {
+    // SAFETY: the verifier checks that `task` is a task. The storage outlives the program's run, which is as long as any
+    // reference can be kept, and each of its fields is shared.
+    unsafe {
+        bpf_task_storage_get((&raw mut THREADS).cast(), task as *mut _, null_mut(), flags.into())
+            .cast::<Thread>()
+            .as_ref()
+    }
+}
+
+#[inline(always)]
+pub fn of(task: u64) -> Option<&'static Thread> {
+    storage(task, 0)
+}
+
+/// The task's state, zeroed if it is new.
+#[inline(always)]
+pub fn enrol(task: u64) -> Option<&'static Thread> {
+    let thread = storage(task, BPF_LOCAL_STORAGE_GET_F_CREATE);
+    if thread.is_none() {
+        lose(class::PROCESSES, Failure::NoTaskStorage);
+    }
+    thread
+}
+
+/// The current thread, if it is traced.
+#[inline(always)]
+pub fn member() -> Option<&'static Thread> {
+    of(current()).filter(|thread| thread.is_member())
+}
