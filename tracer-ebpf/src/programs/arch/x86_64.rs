@@ -97,7 +97,11 @@ impl UserRegisters {
 
     #[inline(always)]
     pub fn frame(&self) -> Registers {
-        Registers::interrupted(self.ip(), self.sp(), load(&self.bp), load(&self.bx))
+        let frame = Registers::interrupted(self.ip(), self.sp(), load(&self.bp), load(&self.bx));
+        // The verifier refuses a load that the compiler has merged with one from a map, in a caller's other branch.
+        // SAFETY: it is no instruction.
+        unsafe { core::arch::asm!("", options(nostack)) };
+        frame
     }
 }
 

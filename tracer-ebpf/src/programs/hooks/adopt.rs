@@ -15,6 +15,8 @@ use crate::base::shared::{Shared, find};
 use crate::tree::thread::{self, role};
 use crate::tree::{level, space, task};
 
+const NO_WISH: u32 = u32::MAX;
+
 /// The [`wish`] for each process, by its pid in tracer's namespace. It becomes 0 once a thread of it has been found.
 #[map]
 static WISHES: HashMap<u32, Shared<u32>> = HashMap::with_max_entries(32768, BPF_F_NO_PREALLOC);
@@ -49,15 +51,18 @@ fn consider(task: u64) -> Option<()> {
         return None;
     }
     // The first thread that is found stands for its process, since the leader may have exited.
-    let wish = find(&WISHES, task::visible_pid(task)).map(|wish| wish.replace(0));
-    let recovers = wish == Some(wish::RECOVER);
+    let wish = find(&WISHES, task::visible_pid(task)).map_or(NO_WISH, |wish| wish.replace(0));
+    let recovers = wish == wish::RECOVER;
     // A thread with another address space than it had has been through an `exec` that was missed.
     if let Some(thread) = thread::of(task).filter(|thread| thread.is_member() && (!recovers || thread.mm.get() == mm)) {
         task::send(change::CPU, task, thread, 0, 0);
         level::send_all(space::of(mm).filter(|_| recovers)?, cause::OTHER);
         return None;
     }
-    let (wish, thread) = (wish?, thread::enrol(task)?);
+    if wish == NO_WISH {
+        return None;
+    }
+    let thread = thread::enrol(task)?;
     if wish == wish::LAUNCH {
         thread.role.set(role::LAUNCHER);
         return None;
