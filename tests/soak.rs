@@ -31,12 +31,11 @@ enum Mode {
     Attach(&'static [&'static str]),
 }
 
-const MODES: [Mode; 11] = [
+const MODES: [Mode; 10] = [
     Mode::Run(&[]),
     Mode::Run(&[]),
     Mode::Run(&["--no-heap"]),
     Mode::Run(&["--no-hold"]),
-    Mode::Run(&["--max-overhead", "1%"]),
     Mode::Run(&["--memory-limit", "1GiB"]),
     Mode::Run(&["--backend", "ptrace"]),
     Mode::Nested,

@@ -28,25 +28,13 @@ pub mod errand {
     /// An address space, and its [`Interpreter`](crate::python::Interpreter).
     pub const ADD_INTERPRETER: u64 = 1;
     pub const REMOVE_INTERPRETER: u64 = 2;
-    /// A pid, and a [`wish`](super::wish).
+    /// A pid, for the `adopt` program to find.
     pub const ADD_WISH: u64 = 3;
     pub const REMOVE_WISH: u64 = 4;
     /// The heap probes are on their way out.
     pub const END_HEAP: u64 = 5;
     /// tracer's descriptor for the folder of the cgroup that it is attached to.
     pub const WATCH_CGROUP: u64 = 6;
-    /// Log what the programs have given up on since the last time.
-    pub const LOG_FAILURES: u64 = 7;
-}
-
-/// What the `adopt` program is to do with a process.
-pub mod wish {
-    /// Trace it from its `exec`.
-    pub const LAUNCH: u32 = 1;
-    /// Trace it from now on.
-    pub const FIND: u32 = 2;
-    /// Likewise. If it is traced already, events of it may be missing, so its levels are read again.
-    pub const RECOVER: u32 = 3;
 }
 
 /// Slots in the direct-mapped table of the stacks that have been sent.

@@ -1,7 +1,7 @@
 //! tracer's BPF programs. They report what the kernel sees; the collector computes everything else.
 #![no_std]
 #![no_main]
-#![feature(asm_experimental_arch, core_intrinsics)]
+#![feature(asm_experimental_arch, core_intrinsics, stmt_expr_attributes)]
 #![allow(internal_features)]
 
 mod arch;

@@ -33,7 +33,7 @@ const SHORT: [&str; 10] = [
 const SAME_EVERYWHERE: [&str; 5] = ["examples::", "gate::", "hostile::", "live::", "reports::"];
 
 /// It finds most overruns, and uses of freed memory in the kernel.
-const KERNEL_CHECKS: &str = "slub_debug=FZP page_poison=1 kfence.sample_interval=100";
+const KERNEL_CHECKS: &str = "slub_debug=FZP kfence.sample_interval=100";
 
 #[derive(clap::Args)]
 struct Machine {

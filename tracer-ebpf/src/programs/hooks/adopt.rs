@@ -7,23 +7,23 @@ use aya_ebpf::bindings::BPF_F_NO_PREALLOC;
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::HashMap;
 use tracer_ebpf::record::{cause, change};
-use tracer_ebpf::state::wish;
 
 use crate::base::file;
-use crate::base::kernel::{Visit, field, unpreempted};
+use crate::base::kernel::{Visit, field, setting, unpreempted};
 use crate::base::shared::{Shared, find};
 use crate::tree::thread::{self, role};
 use crate::tree::{level, space, task};
 
 const NO_WISH: u32 = u32::MAX;
 
-/// The [`wish`] for each process, by its pid in tracer's namespace. It becomes 0 once a thread of it has been found.
+/// Processes by their pid in tracer's namespace: running ones, or else tracer's child, to be traced from its `exec`.
+/// The value is 1 until a thread of the process has been found.
 #[map]
 static WISHES: HashMap<u32, Shared<u32>> = HashMap::with_max_entries(32768, BPF_F_NO_PREALLOC);
 
 #[inline(always)]
-pub fn add_wish(pid: u32, wish: u32) -> bool {
-    WISHES.insert(pid, Shared::new(wish), 0).is_ok()
+pub fn add_wish(pid: u32) -> bool {
+    WISHES.insert(pid, Shared::new(1), 0).is_ok()
 }
 
 #[inline(always)]
@@ -39,21 +39,32 @@ pub extern "C" fn adopt(visit: &Visit) -> i32 {
     }
     let task = visit.task;
     if task != 0 {
-        unpreempted(|| consider(task));
+        unpreempted(|| consider(task, setting!(attaches) != 0, false));
+    }
+    0
+}
+
+/// The same after a loss. It also reads the levels of the wished processes again, and finds those that have had an `exec`
+/// which was missed. The collector loads it only then.
+#[unsafe(no_mangle)]
+#[unsafe(link_section = "iter/task")]
+pub extern "C" fn recover(visit: &Visit) -> i32 {
+    let task = visit.task;
+    if task != 0 {
+        unpreempted(|| consider(task, true, true));
     }
     0
 }
 
 #[inline(always)]
-fn consider(task: u64) -> Option<()> {
+fn consider(task: u64, finds: bool, after_loss: bool) -> Option<()> {
     let mm = field!(task, task_mm);
     if mm == 0 {
         return None;
     }
     // The first thread that is found stands for its process, since the leader may have exited.
     let wish = find(&WISHES, task::visible_pid(task)).map_or(NO_WISH, |wish| wish.replace(0));
-    let recovers = wish == wish::RECOVER;
-    // A thread with another address space than it had has been through an `exec` that was missed.
+    let recovers = after_loss && wish == 1;
     if let Some(thread) = thread::of(task).filter(|thread| thread.is_member() && (!recovers || thread.mm.get() == mm)) {
         task::send(change::CPU, task, thread, 0, 0);
         level::send_all(space::of(mm).filter(|_| recovers)?, cause::OTHER);
@@ -63,7 +74,7 @@ fn consider(task: u64) -> Option<()> {
         return None;
     }
     let thread = thread::enrol(task)?;
-    if wish == wish::LAUNCH {
+    if !finds {
         thread.role.set(role::LAUNCHER);
         return None;
     }

@@ -22,14 +22,21 @@ pub extern "C" fn errand(words: &[u64; WORDS]) -> u32 {
         ADD_RULE => is_done = rules::add(first, rest[0], rest[1]),
         ADD_INTERPRETER => is_done = python::add_interpreter(first as u32, rest),
         REMOVE_INTERPRETER => is_done = python::remove_interpreter(first as u32),
-        ADD_WISH => is_done = adopt::add_wish(first as u32, rest[0] as u32),
+        ADD_WISH => is_done = adopt::add_wish(first as u32),
         REMOVE_WISH => is_done = adopt::remove_wish(first as u32),
         WATCH_CGROUP => is_done = cgroup::watch(first),
         END_HEAP => totals::HEAP_OFF.set(1),
-        LOG_FAILURES => failure::log(),
         _ => is_done = false,
     }
     is_done.into()
+}
+
+/// Likewise, and only under `--verbose`, since it takes long to load.
+#[unsafe(no_mangle)]
+#[unsafe(link_section = "raw_tp/log_failures")]
+pub extern "C" fn log_failures(_: &()) -> u32 {
+    failure::log();
+    1
 }
 
 /// The collector runs it for one task, whichever.

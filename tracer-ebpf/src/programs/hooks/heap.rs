@@ -43,14 +43,18 @@ fn handle(context: *mut UserRegisters, returns: bool) {
     let Some(thread) = thread::member() else { return keep_kernel_stack(context) };
     // SAFETY: a uprobe's context is the task's registers.
     let (user, cookie) = unsafe { (&*context, bpf_get_attach_cookie(context.cast())) };
-    let work = || {
+    let work = #[inline(always)]
+    || {
         if returns || cookie & cookie::LEAVES != 0 {
             finish_call(thread, user, cookie & cookie::SIGNATURE);
         } else {
             start_call(thread, user, cookie & cookie::SIGNATURE);
         }
     };
-    unpreempted(|| meter::count(cookie & cookie::STEPPED != 0, work));
+    unpreempted(
+        #[inline(always)]
+        || meter::count(cookie & cookie::STEPPED != 0, work),
+    );
 }
 
 /// From Linux 6.13, a program with large frames gets one stack for each CPU. A uprobe's can be preempted by another run

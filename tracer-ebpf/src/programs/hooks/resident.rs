@@ -80,14 +80,14 @@ fn changed<const WALKS: bool>(space: &Space, member: u8) {
             task::send_exit(thread);
         }
         let syscall = UserRegisters::with_current(UserRegisters::syscall);
-        // `exec` counts its arguments under no lock, so the thread can have changed its CPU on the way here.
-        if matches!(call(syscall as u32), Call::Exec(_)) {
-            space.counter(member).forget();
-        }
         if setting!(layout.task_own_counts) != 0 {
             origin = lag::find_origin(thread, space, member, syscall);
         } else if member != counter::SWAP && thread.is_in_fault(syscall) {
             origin = touch::origin::<WALKS>(thread);
+        }
+        // `exec` counts its arguments under no lock, so the thread can have changed its CPU on the way here.
+        if origin.address == 0 && matches!(call(syscall as u32), Call::Exec(_)) {
+            space.counter(member).forget();
         }
     }
     let rise = level::send(member, space, &origin) as u32;

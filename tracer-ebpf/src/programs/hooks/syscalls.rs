@@ -92,6 +92,11 @@ fn has_populated(thread: &Thread) -> bool {
 
 #[inline(always)]
 fn send_call(thread: &Thread, user: &UserRegisters, result: u64) {
+    // The stack comes first: the verifier checks the walk anew for each set of facts that it has learnt by then.
+    if thread.is_in_allocator() {
+        returns::return_address(thread);
+    }
+    let stack = if has_populated(thread) || call(user.syscall() as u32).maps() { capture(thread) } else { 0 };
     let (mut file, mut length, mut code) = (0, 0, false);
     match call(user.syscall() as u32) {
         Call::Mmap => {
@@ -112,10 +117,6 @@ fn send_call(thread: &Thread, user: &UserRegisters, result: u64) {
         _ => {}
     }
     let file = file::announce(file, code);
-    if thread.is_in_allocator() {
-        returns::return_address(thread);
-    }
-    let stack = if has_populated(thread) || call(user.syscall() as u32).maps() { capture(thread) } else { 0 };
     let time = now();
     let new_code = code && file != 0;
     let flags = (u8::from(thread.is_in_allocator()) * call_flag::BY_ALLOCATOR)

@@ -4,7 +4,6 @@ use std::os::fd::AsRawFd;
 use std::time::Instant;
 
 use anyhow::{Context, Result};
-use tracer_ebpf::state::wish;
 
 use super::Ebpf;
 use crate::capture::members::{Members, POLL_PERIOD};
@@ -24,7 +23,7 @@ impl Ebpf {
     pub(super) fn adopt_tree(&mut self, root: u32, model: &mut Model) -> Result<()> {
         self.skips.forget();
         // The root first, so that it is the first row.
-        self.adopt(&[root], wish::FIND, model)?;
+        self.adopt(&[root], model)?;
         self.adopt_all(|| snapshot::tree(root).context("cannot list the processes"), model)
     }
 
@@ -38,17 +37,21 @@ impl Ebpf {
 
     /// A process can fork between being listed and being adopted, so this goes on until nothing new is found.
     fn adopt_all(&mut self, list: impl Fn() -> Result<Vec<u32>>, model: &mut Model) -> Result<()> {
-        while self.adopt(&list()?, wish::FIND, model)? {}
+        while self.adopt(&list()?, model)? {}
         model.accept(0, Event::Sharing(snapshot::sharing(&self.decoder.pids())));
         Ok(())
     }
 
     /// Returns whether any of them was new.
-    fn adopt(&mut self, pids: &[u32], wish: u32, model: &mut Model) -> Result<bool> {
-        self.kernel.lock().programs.adopt(pids, wish)?;
+    fn adopt(&mut self, pids: &[u32], model: &mut Model) -> Result<bool> {
+        self.kernel.lock().programs.adopt(pids)?;
+        Ok(self.take_found(model))
+    }
+
+    fn take_found(&mut self, model: &mut Model) -> bool {
         self.catch_up(model);
         let _priority = Priority::ordinary();
-        Ok(self.ring.spool_during(|| self.decoder.describe_found(model)))
+        self.ring.spool_during(|| self.decoder.describe_found(model))
     }
 
     /// Labels what the kernel may have skipped. It then reads the levels again, and finds the processes that were missed.
@@ -66,9 +69,8 @@ impl Ebpf {
             return;
         }
         // The figures are labelled either way.
-        if let Err(error) = self.adopt(&pids, wish::RECOVER, model) {
-            log::debug!("{error:#}");
-        }
+        self.kernel.lock().programs.recover(&pids).unwrap_or_else(|error| log::debug!("{error:#}"));
+        self.take_found(model);
     }
 
     /// Finds the processes that have been moved into the cgroup. BPF sees the others as they fork or exec.
@@ -83,7 +85,7 @@ impl Ebpf {
         }
         let known = self.decoder.live_pids();
         pids.retain(|pid| !known.contains(pid));
-        if !pids.is_empty() && self.adopt(&pids, wish::FIND, model)? {
+        if !pids.is_empty() && self.adopt(&pids, model)? {
             let reason = "a process was moved into the cgroup, and was found a moment later";
             model.accept(0, Doubt::new(Scope::Everything, Quality::Approximate, reason).for_all());
         }

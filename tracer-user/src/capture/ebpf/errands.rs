@@ -44,8 +44,8 @@ impl Errands {
         self.run(errand::ADD_INTERPRETER, space.into(), interpreter)
     }
 
-    pub fn add_wish(&self, pid: u32, wish: u32) -> Result<()> {
-        self.run(errand::ADD_WISH, pid.into(), wish)
+    pub fn add_wish(&self, pid: u32) -> Result<()> {
+        self.run(errand::ADD_WISH, pid.into(), ())
     }
 
     pub fn remove_interpreter(&self, space: u32) {
@@ -58,10 +58,6 @@ impl Errands {
 
     pub fn end_heap(&self) -> Result<()> {
         self.run(errand::END_HEAP, 0, ())
-    }
-
-    pub fn log_failures(&self) {
-        let _ = self.run(errand::LOG_FAILURES, 0, ());
     }
 
     pub fn watch_cgroup(&self, folder: RawFd) -> Result<()> {

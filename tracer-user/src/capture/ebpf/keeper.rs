@@ -25,6 +25,9 @@ const MAX_CLOSERS: usize = 128;
 /// A message is a link's number: with the link to keep it, and without to close it. This one comes with a pipe, which is
 /// closed once no link is being closed.
 const WAIT: u64 = 0;
+/// This one comes with a link to a tracepoint, which stays until the end. Those are closed one at a time: each close
+/// keeps perf locked for a grace period, and the next trace would wait for all that had queued.
+const UNTIL_THE_END: u64 = u64::MAX;
 
 /// tracer's own copy keeps the probes in place should the keeper be killed.
 pub struct Link {
@@ -48,6 +51,12 @@ impl Keeper {
         self.links_made += 1;
         self.line.iter().for_each(|line| send(line.as_fd(), self.links_made, &[link.as_fd()]));
         Link { number: self.links_made, copy: link }
+    }
+
+    /// Returns tracer's own copy, which is to be dropped before this.
+    pub fn keep_until_the_end(&self, link: OwnedFd) -> OwnedFd {
+        self.line.iter().for_each(|line| send(line.as_fd(), UNTIL_THE_END, &[link.as_fd()]));
+        link
     }
 
     /// Starts to close it.
@@ -92,10 +101,11 @@ pub fn keep_links() -> Result<()> {
     helper::enter(c"link-keeper")?;
     let (line, closers) = (std::io::stdin(), Closers::default());
     std::thread::scope(|scope| {
-        let mut links = HashMap::new();
+        let (mut links, mut last) = (HashMap::new(), Vec::new());
         while let Some(message) = receive(line.as_fd()) {
             match message {
                 (WAIT, _pipe) => closers.wait_for_fewer_than(1),
+                (UNTIL_THE_END, link) => last.push(link),
                 (number, Some(link)) => drop(links.insert(number, link)),
                 (number, None) => links.remove(&number).into_iter().for_each(|link| closers.close(scope, link)),
             }

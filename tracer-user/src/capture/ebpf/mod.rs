@@ -13,6 +13,7 @@ mod keeper;
 mod layout;
 mod links;
 mod loader;
+mod logging;
 mod meter;
 mod multi_link;
 mod object;
@@ -31,9 +32,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
-use aya_log::EbpfLogger;
 use tracer_ebpf::record::Free;
-use tracer_ebpf::state::wish;
 
 use self::adoption::Watched;
 #[cfg(fuzzing)]
@@ -42,6 +41,7 @@ use self::budget::Budget;
 use self::decode::{Decoder, counter_of};
 use self::hold::Holder;
 pub use self::keeper::keep_links;
+use self::logging::KernelLog;
 use self::meter::Meter;
 use self::prober::Kernel;
 use self::programs::Programs;
@@ -75,7 +75,7 @@ pub struct Ebpf {
     library: Arc<Library>,
     ring: Ring,
     decoder: Decoder,
-    logger: Option<EbpfLogger<&'static dyn log::Log>>,
+    logger: Option<KernelLog>,
     notes: Notes,
     watched: Option<Watched>,
     skips: Skips,
@@ -116,8 +116,7 @@ impl Ebpf {
         let kernel = Kernel::new(programs, options.heap)?;
         let (ring, logger) = {
             let programs = &mut kernel.lock().programs;
-            let logger =
-                log::log_enabled!(log::Level::Debug).then(|| EbpfLogger::init(&mut programs.ebpf)).transpose()?;
+            let logger = KernelLog::start(&mut programs.ebpf)?;
             (Ring::new(programs.take_map("RING").try_into()?, options.ring_bytes() as usize), logger)
         };
         let sampler = (sharing == Sharing::Sampled).then(Sampler::start).transpose()?;
@@ -151,10 +150,7 @@ impl Ebpf {
 
     /// Takes a batch of records, and returns whether more may be waiting.
     fn take_batch(&mut self, model: &mut Model) -> bool {
-        if let Some(logger) = &mut self.logger {
-            self.kernel.lock().programs.errands.log_failures();
-            logger.flush();
-        }
+        self.logger.iter_mut().for_each(KernelLog::flush);
         self.ring.take(BATCH, |record| self.decoder.decode(record, model))
     }
 
@@ -184,7 +180,7 @@ impl Backend for Ebpf {
     }
 
     fn follow(&mut self, child: &mut Waiting, options: &Options) -> Result<Watch> {
-        self.kernel.lock().programs.adopt(&[child.pid()], wish::LAUNCH)?;
+        self.kernel.lock().programs.adopt(&[child.pid()])?;
         let guard = ReturnGuard::new(programs::descriptor(&self.kernel.lock().programs.ebpf, "read_returns")?);
         let holder = || Box::new(Holder::new(self.kernel.clone(), self.library.clone(), self.notes.clone(), guard));
         let holder = (options.heap && options.hold).then(|| holder() as Box<dyn Supervisor>);
@@ -239,7 +235,7 @@ impl Backend for Ebpf {
             let cost_ns = self.meter.least_cost_ns(NOTABLE_COST_NS).inspect_err(|error| log::debug!("{error:#}"));
             self.probe_cost.cost_ns = cost_ns.ok().flatten();
         }
-        self.kernel.lock().programs.adopt(&[], wish::FIND)?;
+        self.kernel.lock().programs.adopt(&[])?;
         self.kernel.lock().release_all();
         self.catch_up(sink);
         self.report_losses(sink);

@@ -24,9 +24,9 @@ impl Kernel {
     pub fn new(mut programs: Programs, heap: bool) -> Result<Self> {
         let attacher = heap.then(|| Attacher::new(programs.multi.take(), &mut programs.ebpf)).transpose()?;
         let twins = std::mem::take(&mut programs.hooked.perf_links);
-        let mut keeper = Keeper::new(heap || !twins.is_empty())?;
+        let keeper = Keeper::new(heap || !twins.is_empty())?;
         Ok(Self(Arc::new(Mutex::new(Prober {
-            _twins: twins.into_iter().map(|link| keeper.keep(link)).collect(),
+            _twins: twins.into_iter().map(|link| keeper.keep_until_the_end(link)).collect(),
             programs,
             attacher,
             returns_break_seccomp: KernelVersion::current().is_ok_and(returns_break_seccomp)
@@ -73,7 +73,7 @@ pub struct Prober {
     leaderless: FxHashSet<u32>,
     deferred: Vec<Link>,
     /// They are dropped before the keeper, which then closes them.
-    _twins: Vec<Link>,
+    _twins: Vec<std::os::fd::OwnedFd>,
     pub keeper: Keeper,
     has_survivors: bool,
 }

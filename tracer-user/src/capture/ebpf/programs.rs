@@ -24,12 +24,15 @@ use crate::profile::Mode;
 /// The maps that fill with what the target does.
 const GROWING_MAPS: [&str; 4] = ["SPACES", "RULES", "SHARED_FILES", "INTERPRETERS"];
 
+const RECOVER: &str = "recover";
+
 pub struct Programs {
     pub ebpf: Ebpf,
     pub errands: Errands,
     /// Whether the kernel's counters can be read to the page.
     pub exact_levels: bool,
     charges: bool,
+    places: Btf,
     /// For heap probes, where the kernel has multi links.
     pub multi: Option<MultiProgram>,
     pub hooked: Hooked,
@@ -66,15 +69,28 @@ impl Programs {
         let hooked = attach(&mut ebpf, &features.hooks)?;
         let errands = Errands::new(descriptor(&ebpf, "errand")?, descriptor(&ebpf, "read_totals")?)?;
         let exact_levels = features.layout.task_own_counts == 0;
-        Ok(Self { ebpf, errands, exact_levels, charges: features.charges, multi, hooked })
+        Ok(Self { ebpf, errands, exact_levels, charges: features.charges, places: btf, multi, hooked })
     }
 
-    /// Does the wish for these processes, and has every thread that is followed already report its CPU time.
-    pub fn adopt(&mut self, pids: &[u32], wish: u32) -> Result<()> {
-        for &pid in pids {
-            self.errands.add_wish(pid, wish).context("there are too many processes to attach to")?;
+    /// Starts to follow these processes, and has every thread that is followed already report its CPU time.
+    pub fn adopt(&mut self, pids: &[u32]) -> Result<()> {
+        self.visit_tasks("adopt", pids)
+    }
+
+    /// Likewise after a loss. Those that are followed already have their levels read again.
+    pub fn recover(&mut self, pids: &[u32]) -> Result<()> {
+        let iterator: &mut Iter = program(&mut self.ebpf, RECOVER).try_into()?;
+        if iterator.fd().is_err() {
+            iterator.load("task", &self.places).map_err(|error| refusal(RECOVER, error))?;
         }
-        let iterator: &mut Iter = program(&mut self.ebpf, "adopt").try_into()?;
+        self.visit_tasks(RECOVER, pids)
+    }
+
+    fn visit_tasks(&mut self, name: &str, pids: &[u32]) -> Result<()> {
+        for &pid in pids {
+            self.errands.add_wish(pid).context("there are too many processes to attach to")?;
+        }
+        let iterator: &mut Iter = program(&mut self.ebpf, name).try_into()?;
         let link = iterator.attach()?;
         let mut tasks = iterator.take_link(link)?.into_file()?;
         tasks.read_to_end(&mut Vec::new()).context("cannot go through the kernel's tasks")?;
@@ -184,7 +200,7 @@ fn verify(ebpf: &mut Ebpf, hooks: &[Hook], btf: &Btf) -> Result<()> {
             (Program::BtfTracePoint(program), Some(Place::Typed(tracepoint))) => program.load(tracepoint, btf),
             (Program::TracePoint(program), Some(_)) => program.load(),
             (Program::RawTracePoint(program), place) if place.is_some() || name == "errand" => program.load(),
-            (Program::Iter(program), _) => program.load("task", btf),
+            (Program::Iter(program), _) if name != RECOVER => program.load("task", btf),
             _ => Ok(()),
         };
         loaded.map_err(|error| refusal(name, error))
