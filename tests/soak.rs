@@ -105,13 +105,18 @@ impl Lane<'_> {
         let mut failures = 0;
         while Instant::now() < end {
             let (mode, abuse, job) = (*self.random.pick(&MODES), *self.random.pick(&ABUSES), self.random.pick(jobs));
+            let started = Instant::now();
             let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| match mode {
                 Mode::Attach(flags) => self.attach(flags, abuse),
                 _ => self.run(mode, abuse, job),
             }));
             failures += u32::from(outcome.is_err());
             let target = if matches!(mode, Mode::Attach(_)) { "the service" } else { job.name };
-            println!("soak: {target}, {mode:?}, {abuse:?}: {}", outcome.unwrap_or("FAILED".into()));
+            println!(
+                "soak: {target}, {mode:?}, {abuse:?}, {:.0?}: {}",
+                started.elapsed(),
+                outcome.unwrap_or("FAILED".into())
+            );
         }
         failures
     }

@@ -32,8 +32,10 @@ const SHORT: [&str; 10] = [
 /// What these test is the same on every kernel, so they run only when a filter names them.
 const SAME_EVERYWHERE: [&str; 5] = ["examples::", "gate::", "hostile::", "live::", "reports::"];
 
-/// It finds most overruns, and uses of freed memory in the kernel.
-const KERNEL_CHECKS: &str = "slub_debug=FZP kfence.sample_interval=100";
+/// They find overruns, and uses of freed memory. Checking the caches of large objects too would leave the guest time for
+/// little but the verifier, so those are only sampled.
+const KERNEL_CHECKS: &str = "slub_debug=FZP;-,kmalloc-1k,kmalloc-2k,kmalloc-4k,kmalloc-8k,kmalloc-cg-1k,kmalloc-cg-2k,\
+    kmalloc-cg-4k,kmalloc-cg-8k kfence.sample_interval=100";
 
 #[derive(clap::Args)]
 struct Machine {
