@@ -49,7 +49,7 @@ fn counted_bytes(cgroup: &Path) -> u64 {
 
 /// Returns the largest difference.
 fn compare(bench: &Bench, program: &str, seed: u64) -> u64 {
-    let heap: &[&str] = if seed.is_multiple_of(4) { &[] } else { &["--no-heap"] };
+    let heap: &[&str] = if seed.is_multiple_of(4) { &[] } else { &["--no-heap", "--no-stacks"] };
     let mut tracer = Started::new(&mut bench.runner(&[&["--memory-limit", "2GiB"], heap].concat(), &[program]));
     let pid = tracer.hear("pid ")[4..].parse().unwrap();
     let (mount, inside) = cgroup_of(pid, "cgroup").or_else(|| cgroup_of(pid, "cgroup2")).unwrap();
