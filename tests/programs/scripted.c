@@ -51,8 +51,8 @@ static pid_t take(struct step step) {
 }
 
 static void serve(int process) {
-    close(1);
-    close(2);
+    // Only the first process keeps the output open. The numbers stay taken, so that no memory file gets them.
+    CHECK(dup2(0, 1) == 1 && dup2(0, 2) == 2);
     for (int other = 0; other < PROCESSES; other++) close(orders[other][1]), orders[other][1] = -1;
     for (struct step step; read(orders[process][0], &step, sizeof step) > 0;) {
         pid_t child = take(step);
