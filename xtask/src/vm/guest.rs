@@ -22,8 +22,27 @@ const MACHINE: &str = "-accel tcg,thread=multi -cpu Nehalem -m 3G -nodefaults -d
 const KERNEL_ARGUMENTS: &str = "console=ttyS0 loglevel=3 panic=-1 oops=panic panic_on_warn=1 mitigations=off init_on_alloc=0 \
     no_timer_check root=/dev/nvme0n1 rootwait rw init=/init";
 
+/// The emulator has run code that another CPU was patching. It happens to an idle guest too.
+const EMULATORS_FAULT: &str = "int3: 0000 [#1]";
+
+#[derive(PartialEq)]
+enum Outcome {
+    Passed,
+    Failed,
+    EmulatorFailed,
+}
+
 /// Shows the guest's console, and returns whether its tests passed. The disk stays unchanged.
 pub fn boot(kernel: &Kernel, disk: &Path, cpus: u8, kernel_arguments: &str) -> Result<bool> {
+    let mut outcome = boot_once(kernel, disk, cpus, kernel_arguments)?;
+    if outcome == Outcome::EmulatorFailed {
+        eprintln!("QEMU ran an instruction that the guest's kernel was patching. The guest is booted once more.");
+        outcome = boot_once(kernel, disk, cpus, kernel_arguments)?;
+    }
+    Ok(outcome == Outcome::Passed)
+}
+
+fn boot_once(kernel: &Kernel, disk: &Path, cpus: u8, kernel_arguments: &str) -> Result<Outcome> {
     // A socket's path must be short, which rules out the target folder.
     let scratch = tempfile::tempdir()?;
     let socket = scratch.path().join("compiler");
@@ -46,12 +65,16 @@ pub fn boot(kernel: &Kernel, disk: &Path, cpus: u8, kernel_arguments: &str) -> R
 
     let (console, (sender, lines)) = (BufReader::new(qemu.stdout.take().context("it is piped")?), channel());
     std::thread::spawn(move || console.split(b'\n').map_while(Result::ok).try_for_each(|line| sender.send(line)));
-    let mut passed = false;
+    let mut outcome = Outcome::Failed;
     let ending = loop {
         match lines.recv_timeout(LONGEST_SILENCE) {
             Ok(line) => {
                 let line = String::from_utf8_lossy(&line);
-                passed |= line.trim_end() == PASSED;
+                if line.trim_end() == PASSED {
+                    outcome = Outcome::Passed;
+                } else if line.contains(EMULATORS_FAULT) {
+                    outcome = Outcome::EmulatorFailed;
+                }
                 println!("{}", line.trim_end());
             }
             Err(ending) => break ending,
@@ -61,5 +84,5 @@ pub fn boot(kernel: &Kernel, disk: &Path, cpus: u8, kernel_arguments: &str) -> R
         eprintln!("The guest has been silent for {LONGEST_SILENCE:?}.");
         qemu.kill()?;
     }
-    Ok(qemu.wait()?.success() && passed)
+    Ok(if qemu.wait()?.success() { outcome } else { Outcome::Failed })
 }
