@@ -2,9 +2,9 @@
 
 use std::io::sink;
 
+use crate::analysis::diff::Diff;
+use crate::analysis::gate::{Budget, Limit, Tolerance, Verdict};
 use crate::capture::KernelTypes;
-use crate::compare::diff::Diff;
-use crate::compare::gate::{Budget, Limit, Tolerance, Verdict};
 use crate::metric::{Metric, parse_percentage, parse_size};
 use crate::output::{csv, diff, folded, gate, massif, page, pprof, summary, svg};
 use crate::profile::{Findings, Profile, Stored, View, recording};

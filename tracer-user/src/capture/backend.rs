@@ -1,65 +1,17 @@
-//! What the collector needs from a producer of events, and the choice of one.
+//! What the collector needs from a producer of events.
 
 use std::os::fd::BorrowedFd;
-use std::sync::Arc;
 
 use anyhow::{Result, bail};
 
-use super::ebpf::Ebpf;
-use super::launch::Waiting;
-use super::members::Members;
-use super::ptrace::Ptrace;
-use super::waiter::Watch;
-use super::{Notes, Options, rights};
+use super::Options;
 use crate::event::Counter;
+use crate::host::cgroup::members::Members;
+use crate::launch::Waiting;
+use crate::launch::waiter::Watch;
 use crate::model::{Model, Sharing};
-use crate::profile::{self, Blame, Mode, ProbeCost};
-use crate::symbols::{Library, StackTable};
-
-#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
-pub enum BackendChoice {
-    /// eBPF where it is allowed, and ptrace elsewhere
-    Auto,
-    /// Exact figures and the heap; needs root
-    Ebpf,
-    /// Approximate figures and no heap; needs no privileges
-    Ptrace,
-}
-
-/// Starts the backend that `options` ask for, and takes out of them what it cannot do.
-pub fn open(
-    mode: Mode,
-    command: &[String],
-    options: &mut Options,
-    library: Arc<Library>,
-    notes: Notes,
-) -> Result<Box<dyn Backend>> {
-    // glibc raises this threshold at the first large free. Tables that double then leave their old selves behind.
-    #[cfg(target_env = "gnu")]
-    // SAFETY: it takes only integers, and the allocator's lock.
-    unsafe {
-        libc::mallopt(libc::M_MMAP_THRESHOLD, 128 << 10)
-    };
-    if options.backend != BackendChoice::Ptrace {
-        match Ebpf::load(mode, options, library.clone(), notes) {
-            Ok(ebpf) => return Ok(Box::new(ebpf)),
-            Err(error) if options.backend == BackendChoice::Ebpf => return Err(error),
-            Err(_) if !rights::may_load_ebpf() => {
-                log::warn!("eBPF needs root, so this trace uses ptrace; sudo would add exact peaks and the heap");
-            }
-            Err(error) => {
-                let cause = error.root_cause().to_string();
-                let cause = cause.lines().next().unwrap_or_default();
-                log::warn!("eBPF does not work here ({cause}), so this trace uses ptrace; --backend ebpf shows why");
-            }
-        }
-    }
-    if options.heap && options.blame == Blame::Touch {
-        log::warn!("--blame touch needs eBPF, so memory is shown under the call that mapped it");
-    }
-    (options.heap, options.blame) = (false, Blame::Allocation);
-    Ok(Box::new(Ptrace::new(command, options, library)))
-}
+use crate::profile::{self, ProbeCost};
+use crate::symbolize::StackTable;
 
 /// What a backend has counted apart from the events.
 #[derive(Default)]

@@ -1,9 +1,7 @@
 //! The files that the tree maps or writes: their ids for the model, and their code for the unwinder.
 
-use std::ffi::OsStr;
 use std::fs::File;
-use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{FileTypeExt, MetadataExt};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -12,48 +10,12 @@ use rustc_hash::FxHashMap;
 use tracer_ebpf::record::{HUGETLBFS_MAGIC, TMPFS_MAGIC};
 
 use super::syscall::Source;
+use crate::binary::{Code, Library, Module};
 use crate::event::{Backing, Event, FileId, FileKind, ProcessEvent, Runtime, Sink, Span};
-use crate::symbols::{Code, Library, Module, NotCode, Root, StackTable, open_regular};
-
-/// A file as the kernel describes it.
-pub struct Description {
-    pub path: PathBuf,
-    pub inode: u64,
-    pub file_system: u32,
-    pub block_size: u64,
-    /// Major and minor number, for a device.
-    pub device: Option<(u32, u32)>,
-}
-
-impl Description {
-    /// The file that goes by `path`, and that tracer can reach by `handle`.
-    pub fn of(path: &Path, handle: &Path) -> Option<Self> {
-        let (found, system) = (handle.metadata().ok()?, nix::sys::statfs::statfs(handle).ok()?);
-        Some(Self {
-            path: without_deletion_mark(path).into(),
-            inode: found.ino(),
-            file_system: system.filesystem_type().0 as u32,
-            block_size: system.block_size() as u64,
-            device: found.file_type().is_char_device().then(|| (libc::major(found.rdev()), libc::minor(found.rdev()))),
-        })
-    }
-
-    /// The file behind a link in `/proc`, or at a plain path.
-    pub fn of_link(link: &Path) -> Option<Self> {
-        Self::of(&link.read_link().unwrap_or_else(|_| link.into()), link)
-    }
-
-    /// A file that tracer cannot reach, so that only its name says where it lives.
-    pub fn guess(path: &Path, inode: u64) -> Self {
-        let in_memory = path.starts_with("/dev/shm") || path.as_os_str().as_bytes().starts_with(b"/memfd:");
-        let file_system = if in_memory { TMPFS_MAGIC } else { 0 };
-        Self { path: without_deletion_mark(path).into(), inode, file_system, block_size: 0, device: None }
-    }
-}
-
-fn without_deletion_mark(path: &Path) -> &Path {
-    path.as_os_str().as_bytes().strip_suffix(b" (deleted)").map_or(path, |name| OsStr::from_bytes(name).as_ref())
-}
+use crate::host::description::{Description, without_deletion_mark};
+use crate::host::file::{NotCode, open_regular};
+use crate::host::root::Root;
+use crate::symbolize::StackTable;
 
 pub struct Known {
     path: PathBuf,

@@ -2,11 +2,11 @@
 
 use tracer_ebpf::call::Call;
 
-use crate::event::{Address, Backing, MapEvent, NewMapping, PAGE, Purpose, Span, StackId};
+use crate::arch::{ADDRESS_SPACE_BYTES, HUGE_PAGE, PAGE};
+use crate::event::{Address, Backing, MapEvent, NewMapping, Purpose, Span, StackId};
 
 const MADV_DONTNEED_LOCKED: i32 = 24;
 const MADV_GUARD_INSTALL: i32 = 102;
-const DEFAULT_HUGE_PAGE: u64 = 2 << 20;
 
 /// What the descriptor of an `mmap`, or the segment of a `shmat`, refers to.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -91,7 +91,7 @@ impl Syscall {
             Call::Shmat => pages(self.result, self.segment_bytes, PAGE),
             Call::Read => pages(second, self.result, PAGE),
             Call::Brk => pages(0, self.result, PAGE),
-            Call::Mlockall => pages(0, 1 << 57, PAGE),
+            Call::Mlockall => pages(0, ADDRESS_SPACE_BYTES, PAGE),
             _ => pages(first, second, PAGE),
         }
     }
@@ -101,10 +101,15 @@ impl Syscall {
         (self.call == Call::Mmap && has(self.arguments[2], libc::PROT_EXEC)).then(|| (self.span(), self.arguments[5]))
     }
 
+    /// For an `mmap` of a file.
+    pub fn mapped_descriptor(&self) -> Option<i32> {
+        (self.call == Call::Mmap && !has(self.arguments[3], libc::MAP_ANONYMOUS)).then_some(self.arguments[4] as i32)
+    }
+
     fn huge_page(&self) -> Option<u64> {
         let flags = self.arguments[3];
         let asked = || match flags >> libc::MAP_HUGE_SHIFT & libc::MAP_HUGE_MASK as u64 {
-            0 => DEFAULT_HUGE_PAGE,
+            0 => HUGE_PAGE,
             bits => 1 << bits,
         };
         self.source.map_or(has(flags, libc::MAP_HUGETLB).then(asked), |source| source.huge_page)

@@ -6,17 +6,18 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 
+use super::listen;
 use super::options::Tracing;
 use super::output_flags::OutputFlags;
 use super::saving::SavingFlags;
 use super::target::Attaching;
-use super::{BadUsage, listen, say};
-use crate::capture::{self, Observer};
+use crate::live::server::Server;
+use crate::live::view::Live;
 use crate::metric::Unit;
-use crate::output::live::Live;
-use crate::output::server::Server;
+use crate::output::console::{BadUsage, say};
 use crate::output::terminal::Terminal;
 use crate::profile::Mode;
+use crate::session::{self, Observer};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -58,7 +59,7 @@ pub fn execute(Arguments { attaching, duration, live, listen, tracing, outputs, 
     let mut observers: Vec<&mut dyn Observer> = vec![&mut outputs, &mut saver];
     observers.extend(live.as_mut().map(|live| live as &mut dyn Observer));
     observers.extend(server.as_mut().map(|server| server as &mut dyn Observer));
-    let profile = capture::attach(&target, duration, &options, &mut observers)?;
+    let profile = session::attach(&target, duration, &options, &mut observers)?;
 
     // A terminal that has stalled must not cost the files.
     let written = outputs.write_files(&profile);

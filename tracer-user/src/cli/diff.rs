@@ -4,12 +4,13 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
-use super::destination::Destination;
 use super::output_flags::parse_stack_metric;
-use super::{print, read_stored};
-use crate::capture::Caller;
-use crate::compare::diff::Diff;
+use super::read_stored;
+use crate::analysis::diff::Diff;
+use crate::host::caller::Caller;
 use crate::metric::Metric;
+use crate::output::console::print;
+use crate::output::destination::Destination;
 use crate::output::{diff, page};
 use crate::profile::{Blame, View};
 

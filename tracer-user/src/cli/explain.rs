@@ -3,6 +3,7 @@
 use anyhow::Result;
 
 use crate::metric::Metric;
+use crate::output::console::print;
 use crate::output::explain;
 
 #[derive(clap::Args)]
@@ -12,5 +13,5 @@ pub struct Arguments {
 }
 
 pub fn execute(Arguments { metric }: Arguments) -> Result<i32> {
-    super::print(&metric.map_or_else(explain::all, explain::one)).map(|()| 0)
+    print(&metric.map_or_else(explain::all, explain::one)).map(|()| 0)
 }

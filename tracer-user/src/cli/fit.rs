@@ -6,14 +6,17 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 
-use super::destination::Destination;
-use super::{print_verbatim, say};
-use crate::capture::{self, Caller, Command, Options, Outcome};
-use crate::compare::{Search, Step};
+use crate::capture::Options;
+use crate::fit::result::Fit;
+use crate::fit::{self, Search};
+use crate::host::caller::Caller;
+use crate::launch::Command;
 use crate::metric::{Metric, Unit, duration, size};
-use crate::output::fit::{self, Fit};
+use crate::output::console::{print_verbatim, say};
+use crate::output::destination::Destination;
 use crate::output::json;
 use crate::output::text::{ending, printable};
+use crate::session;
 
 const NO_LIMIT_PASSES: i32 = 1;
 const COMMAND_FAILED: i32 = 3;
@@ -47,13 +50,13 @@ pub fn execute(Arguments { runs, timeout, json, as_root, command }: Arguments) -
     let command = Command { arguments: command, caller: Caller::detect(as_root)? };
     let json = json.map(|path| Destination::open(&path, &command.caller)).transpose()?;
     json.iter().try_for_each(|file| file.spare_command(&command))?;
-    let highest_bytes = capture::check_limits_work(1 << 60)?;
+    let highest_bytes = fit::check_limits_work(1 << 60)?;
     say(&format!(
         "tracer: fit will run the command many times, about {}, and the kernel will kill some runs halfway.\n\
          tracer: the first run measures it. The others get no input, and their output is not shown.\n",
         runs + 8
     ));
-    let report = capture::run(&command, &Options::TOTALS, &mut ())?.report;
+    let report = session::run(&command, &Options::TOTALS, &mut ())?.report;
     if report.exit.code != Some(0) {
         say(&format!("tracer: the command {} without any limit; fit needs one that succeeds\n", ending(report.exit)));
         return Ok(COMMAND_FAILED);
@@ -65,7 +68,7 @@ pub fn execute(Arguments { runs, timeout, json, as_root, command }: Arguments) -
     let patience = timeout.unwrap_or(Duration::from_nanos(wall_ns) * 3 + Duration::from_secs(5));
     let ceiling_bytes = highest_bytes.min(report.system.memory_total_bytes);
     let mut search = Search::new(footprint, suggested, ceiling_bytes, runs);
-    let Some(limit_bytes) = run_trials(&command, &mut search, runs, patience)? else {
+    let Some(limit_bytes) = fit::run_trials(&command, &mut search, runs, patience)? else {
         say(&format!(
             "tracer: the command fails even under {}, so it does not fail for lack of memory alone; \
              if it stalled, raise --timeout\n",
@@ -84,23 +87,9 @@ pub fn execute(Arguments { runs, timeout, json, as_root, command }: Arguments) -
         suggested_limit_bytes: suggested,
     };
     // It is not wrapped at the terminal's width, because its lines are there to be pasted.
-    let text = if json.as_ref().is_some_and(Destination::is_stdout) { String::new() } else { fit::render(&result) };
+    let text =
+        if json.as_ref().is_some_and(Destination::is_stdout) { String::new() } else { fit::result::render(&result) };
     let shown = print_verbatim(text);
     json.map(|file| file.write(|out| json::write(&result, out))).transpose()?;
     shown.map(|()| 0)
-}
-
-fn run_trials(command: &Command, search: &mut Search, runs: u32, patience: Duration) -> Result<Option<u64>> {
-    loop {
-        let (limit_bytes, stage) = match search.next() {
-            Step::Try { limit_bytes } => (limit_bytes, "search".to_owned()),
-            Step::Prove { limit_bytes, run } => (limit_bytes, format!("proof {run} of {runs}")),
-            Step::Proved { limit_bytes } => return Ok(Some(limit_bytes)),
-            Step::Hopeless => return Ok(None),
-        };
-        say(&format!("tracer: {stage}, under {} MiB: ", limit_bytes >> 20));
-        let outcome = capture::trial(command, limit_bytes, patience).inspect_err(|_| say("\n"))?;
-        say(&format!("{}\n", fit::outcome(&outcome)));
-        search.record(outcome == Outcome::Passed);
-    }
 }

@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use clap::CommandFactory;
 use clap_complete::Shell;
 
-use super::print_verbatim;
+use crate::output::console::print_verbatim;
 use crate::output::json;
 use crate::profile::Report;
 

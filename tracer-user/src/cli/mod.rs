@@ -1,18 +1,15 @@
 //! The command line: one file for each command, which only wires the other folders together.
 
 mod attach;
-mod destination;
 mod diff;
 mod doctor;
 mod explain;
 mod fit;
-mod formats;
 mod gate;
 mod listen;
 mod manual;
 mod options;
 mod output_flags;
-mod outputs;
 mod report;
 mod run;
 mod saving;
@@ -23,12 +20,12 @@ use std::io::Write;
 use std::path::Path;
 use std::process::ExitCode;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use clap::{Parser, Subcommand};
 
-use crate::capture::{Caller, LaunchError};
-use crate::output::terminal::Terminal;
-use crate::output::text;
+use crate::host::caller::Caller;
+use crate::launch::LaunchError;
+use crate::output::console::{BadUsage, complain};
 use crate::profile::Stored;
 
 const BAD_USAGE: i32 = 2;
@@ -39,14 +36,14 @@ const TRACER_FAILED: i32 = 125;
 #[command(name = "tracer", version)]
 struct Arguments {
     #[command(subcommand)]
-    command: Command,
+    command: Action,
     /// Show what tracer and its kernel side are doing
     #[arg(long, short, global = true)]
     verbose: bool,
 }
 
 #[derive(Subcommand)]
-enum Command {
+enum Action {
     /// Trace a command and all its descendants
     Run(run::Arguments),
     /// Trace a running process and its descendants
@@ -74,18 +71,6 @@ enum Command {
     #[command(hide = true)]
     LinkKeeper,
 }
-
-/// A mistake that the parser cannot see: flags that are wrong together, or a bad input file.
-#[derive(Debug)]
-struct BadUsage(String);
-
-impl std::fmt::Display for BadUsage {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
-        formatter.write_str(&self.0)
-    }
-}
-
-impl std::error::Error for BadUsage {}
 
 fn bad_usage(error: anyhow::Error) -> BadUsage {
     BadUsage(format!("{error:#}"))
@@ -121,53 +106,22 @@ fn execute(arguments: Arguments) -> Result<i32> {
     });
     logger.init();
     match arguments.command {
-        Command::Run(arguments) => run::execute(arguments),
-        Command::Attach(arguments) => attach::execute(arguments),
-        Command::Gate(arguments) => gate::execute(arguments),
-        Command::Fit(arguments) => fit::execute(arguments),
-        Command::Report(arguments) => report::execute(arguments),
-        Command::Diff(arguments) => diff::execute(arguments),
-        Command::Explain(arguments) => explain::execute(arguments),
-        Command::Completions(arguments) => manual::completions(arguments),
-        Command::Man(arguments) => manual::pages(arguments),
-        Command::Doctor(arguments) => doctor::execute(arguments),
-        Command::LinkKeeper => crate::capture::keep_links().map(|()| 0),
-        Command::Schema => manual::schema(),
+        Action::Run(arguments) => run::execute(arguments),
+        Action::Attach(arguments) => attach::execute(arguments),
+        Action::Gate(arguments) => gate::execute(arguments),
+        Action::Fit(arguments) => fit::execute(arguments),
+        Action::Report(arguments) => report::execute(arguments),
+        Action::Diff(arguments) => diff::execute(arguments),
+        Action::Explain(arguments) => explain::execute(arguments),
+        Action::Completions(arguments) => manual::completions(arguments),
+        Action::Man(arguments) => manual::pages(arguments),
+        Action::Doctor(arguments) => doctor::execute(arguments),
+        Action::LinkKeeper => crate::capture::ebpf::keep_links().map(|()| 0),
+        Action::Schema => manual::schema(),
     }
 }
 
 /// Reads a JSON report or a recording with the caller's rights.
 fn read_stored(path: &Path, caller: &Caller) -> Result<Stored> {
     Ok(caller.with_file_rights(|| Ok(Stored::read(path)))?.map_err(bad_usage)?)
-}
-
-/// Writes text for people to stdout, wrapped to its width.
-fn print(text: &str) -> Result<()> {
-    print_verbatim(Terminal::of(std::io::stdout()).show(text))
-}
-
-/// Writes to stdout. A reader such as `head` may stop early.
-fn print_verbatim(bytes: impl AsRef<[u8]>) -> Result<()> {
-    match std::io::stdout().write_all(bytes.as_ref()) {
-        Err(error) if error.kind() == std::io::ErrorKind::BrokenPipe => Ok(()),
-        written => written.context("could not write to stdout"),
-    }
-}
-
-/// Writes to stderr. A closed one is no reason to lose the report or the exit status.
-fn say(text: &str) {
-    let _ = std::io::stderr().write_all(text.as_bytes());
-}
-
-fn complain(error: &anyhow::Error) {
-    let mut lines: Vec<_> = format!("{error:#}").lines().map(text::printable).collect();
-    if error.chain().any(is_out_of_descriptors) {
-        lines.push("tracer needs more descriptors; raise the hard limit that `ulimit -n` sets".to_owned());
-    }
-    say(&format!("tracer: error: {}\n", lines.join("\n")));
-}
-
-/// Any step can fail so, and libraries wrap the error in types of their own, so its text is all that they share.
-fn is_out_of_descriptors(cause: &(dyn std::error::Error + 'static)) -> bool {
-    cause.to_string().contains(nix::errno::Errno::EMFILE.desc())
 }

@@ -5,11 +5,13 @@ use std::ffi::OsString;
 use anyhow::{Result, ensure};
 use clap::Args;
 
-use super::BadUsage;
-use crate::capture::{BackendChoice, Caller, Command, Options};
+use crate::binary::OwnFunction;
+use crate::capture::{BackendChoice, Options};
+use crate::host::caller::Caller;
+use crate::launch::Command;
 use crate::metric::parse_size;
+use crate::output::console::BadUsage;
 use crate::profile::Blame;
-use crate::symbols::OwnFunction;
 
 #[derive(Args)]
 #[command(next_help_heading = "Tracing")]

@@ -5,12 +5,13 @@ use std::path::PathBuf;
 use anyhow::{Result, bail, ensure};
 use clap::Args;
 
-use super::BadUsage;
-use super::destination::Destination;
-use super::formats::Format;
-use super::outputs::Outputs;
-use crate::capture::{Caller, Options};
+use crate::capture::Options;
+use crate::host::caller::Caller;
+use crate::live::outputs::Outputs;
 use crate::metric::Metric;
+use crate::output::console::BadUsage;
+use crate::output::destination::Destination;
+use crate::output::format::Format;
 use crate::output::massif;
 use crate::profile::{Stored, View};
 

@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use super::output_flags::OutputFlags;
 use super::{bad_usage, read_stored};
-use crate::capture::Caller;
+use crate::host::caller::Caller;
 use crate::profile::Blame;
 
 #[derive(clap::Args)]

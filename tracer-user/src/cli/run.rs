@@ -6,8 +6,8 @@ use super::TRACER_FAILED;
 use super::options::{Launching, Tracing};
 use super::output_flags::OutputFlags;
 use super::saving::SavingFlags;
-use crate::capture::{self, Observer};
 use crate::profile::Mode;
+use crate::session::{self, Observer};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -27,7 +27,7 @@ pub fn execute(arguments: Arguments) -> Result<i32> {
     outputs.spare_command(&command)?;
     let mut saver = arguments.saving.open(&command.caller, Mode::Run)?;
     let mut observers: Vec<&mut dyn Observer> = vec![&mut outputs, &mut saver];
-    let profile = capture::run(&command, &options, &mut observers)?;
+    let profile = session::run(&command, &options, &mut observers)?;
     let written = outputs.write_files(&profile);
     saver.finish();
     written.summarize()?;

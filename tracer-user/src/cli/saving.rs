@@ -1,29 +1,14 @@
-//! Reports that are saved while the trace goes on: on request, at a threshold, and when the OOM killer strikes.
+//! The flags for reports that are saved while the trace goes on.
 
-use std::fs::{self, File};
-use std::io::{self, BufWriter, Write};
-use std::path::{Path, PathBuf};
-use std::sync::Arc;
-use std::thread::JoinHandle;
-use std::time::{Duration, Instant, SystemTime};
+use std::path::PathBuf;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use clap::Args;
-use nix::sys::signal::Signal;
 
-use super::formats::Format;
-use super::{complain, say};
-use crate::capture::{Caller, Observer, Signals, spawn_aside};
-use crate::metric::{Metric, parse_size};
-use crate::output::text::printable;
-use crate::profile::{Mode, Profile, Trigger, View};
-
-/// The recording comes first, because the others can be made from it.
-const FILES: [(&str, Format); 3] = [("tracer", Format::Record), ("json", Format::Json), ("html", Format::Html)];
-/// A service that is killed over and over must not fill the disk.
-const MOST_OOM_REPORTS: usize = 10;
-/// The kernel may kill a whole group at once, and the first victim's report shows them all.
-const OOM_PAUSE: Duration = Duration::from_secs(5);
+use crate::host::caller::Caller;
+use crate::live::saver::Saver;
+use crate::metric::parse_size;
+use crate::profile::Mode;
 
 #[derive(Args)]
 #[command(next_help_heading = "Reports during the trace")]
@@ -45,106 +30,6 @@ fn parse_threshold(text: &str) -> Result<u64> {
 impl SavingFlags {
     /// It must come before any thread is started.
     pub fn open(self, caller: &Caller, mode: Mode) -> Result<Saver> {
-        let is_asked_for = self.report_dir.is_some() || !self.report_above.is_empty();
-        let folder = self.report_dir.unwrap_or_else(|| ".".into());
-        if is_asked_for {
-            let try_folder = || fs::create_dir_all(&folder).and_then(|()| tempfile::tempfile_in(&folder));
-            caller.with_file_rights(try_folder).with_context(|| cannot_save(&folder))?;
-        }
-        Ok(Saver {
-            folder,
-            caller: caller.clone(),
-            thresholds: self.report_above,
-            // The signals that `run` gets are the command's.
-            requests: (mode == Mode::Attach).then(|| Signals::block([Signal::SIGUSR1])).transpose()?,
-            is_on: is_asked_for || mode == Mode::Attach,
-            oom_reports: Vec::new(),
-            latest_time: SystemTime::UNIX_EPOCH,
-            writers: Vec::new(),
-        })
+        Saver::open(self.report_dir, self.report_above, caller, mode)
     }
-}
-
-fn cannot_save(folder: &Path) -> String {
-    format!("cannot save reports in {}; give --report-dir a folder that you may write to", folder.display())
-}
-
-pub struct Saver {
-    folder: PathBuf,
-    caller: Caller,
-    thresholds: Vec<u64>,
-    requests: Option<Signals>,
-    /// `run` leaves no files that nobody asked for.
-    is_on: bool,
-    oom_reports: Vec<Instant>,
-    /// In the name of the latest report. Each is at least a millisecond after the last, so no two share a name.
-    latest_time: SystemTime,
-    writers: Vec<JoinHandle<()>>,
-}
-
-impl Observer for Saver {
-    fn thresholds(&self) -> Vec<u64> {
-        self.thresholds.clone()
-    }
-
-    /// A signal stays pending while a report is being written, so a flood of them costs no memory.
-    fn takes_request(&mut self) -> bool {
-        self.writers.retain(|writer| !writer.is_finished());
-        self.writers.is_empty() && self.requests.as_ref().and_then(Signals::take).is_some()
-    }
-
-    fn wants_report(&self, trigger: Trigger) -> bool {
-        let has_paused = self.oom_reports.last().is_none_or(|last| last.elapsed() >= OOM_PAUSE);
-        self.is_on && (trigger != Trigger::OomKill || (has_paused && self.oom_reports.len() < MOST_OOM_REPORTS))
-    }
-
-    fn report(&mut self, profile: &Arc<Profile>) {
-        if profile.report.trigger == Some(Trigger::OomKill) {
-            self.oom_reports.push(Instant::now());
-        }
-        let time = SystemTime::now().max(self.latest_time + Duration::from_millis(1));
-        self.latest_time = time;
-        let (profile, folder, caller) = (profile.clone(), self.folder.clone(), self.caller.clone());
-        let writer = spawn_aside("saver", move || match caller.with_file_rights(|| save(&profile, &folder, time)) {
-            Ok(stem) => {
-                let (stem, held) =
-                    (printable(&stem.to_string_lossy()), profile.report.metrics[&Metric::EndFootprint].text());
-                say(&format!("tracer: saved {stem}.{{tracer,json,html}} at a footprint of {held}\n"));
-            }
-            Err(error) => complain(&anyhow::Error::new(error).context(cannot_save(&folder))),
-        });
-        self.writers.extend(writer.inspect_err(|error| log::warn!("cannot start to save a report: {error}")));
-    }
-}
-
-impl Saver {
-    /// Returns once every report is written.
-    pub fn finish(&mut self) {
-        self.writers.drain(..).for_each(|writer| drop(writer.join()));
-    }
-}
-
-impl Drop for Saver {
-    fn drop(&mut self) {
-        self.finish();
-    }
-}
-
-/// Writes new files, and returns their path without its ending.
-fn save(profile: &Profile, folder: &Path, time: SystemTime) -> io::Result<PathBuf> {
-    let time = humantime::format_rfc3339_millis(time).to_string().replace(['-', ':'], "");
-    let cause = match profile.report.trigger {
-        Some(Trigger::Threshold) => "threshold",
-        Some(Trigger::OomKill) => "oom",
-        Some(Trigger::Request) | None => "request",
-    };
-    let stem = folder.join(format!("tracer-{time}-{}-{cause}", std::process::id()));
-    let view = View { metric: profile.report.main_metric(), blame: profile.report.settings.blame };
-    for (ending, format) in FILES {
-        let path = stem.with_added_extension(ending);
-        let mut out = BufWriter::new(File::create_new(&path)?);
-        let written = format.write(profile.into(), view, &mut out).and_then(|()| out.flush());
-        written.inspect_err(|_| drop(fs::remove_file(&path)))?;
-    }
-    Ok(stem)
 }

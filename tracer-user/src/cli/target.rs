@@ -6,7 +6,8 @@ use anyhow::{Result, ensure};
 use clap::{ArgGroup, Args};
 
 use super::options::Tracing;
-use crate::capture::{Options, Target};
+use crate::capture::Options;
+use crate::host::target::Target;
 use crate::metric::parse_percentage;
 
 #[derive(Args)]

@@ -2,7 +2,8 @@
 
 use clap::error::{ContextKind, ContextValue, Error, ErrorKind};
 
-use crate::capture::{Caller, Command};
+use crate::host::caller::Caller;
+use crate::launch::Command;
 use crate::output::text::{command_line, printable};
 
 /// `words` are tracer's arguments.

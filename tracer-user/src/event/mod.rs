@@ -12,8 +12,6 @@ pub use mapping::{Backing, FileKind, MapEvent, NewMapping, Purpose};
 pub use process::{Birth, Death, ProcessEvent, Program, Runtime};
 pub use resident::{Cause, Counter, SharingEvent};
 
-pub const PAGE: u64 = 4096;
-
 /// An address in a target's address space.
 pub type Address = u64;
 pub type Span = std::ops::Range<Address>;

@@ -9,7 +9,8 @@ use rustc_hash::FxHashMap;
 
 use super::pages::{CHUNK_BYTES, CHUNK_PAGES, chunks_in};
 use super::sites::SiteId;
-use crate::event::{Address, PAGE, Span};
+use crate::arch::PAGE;
+use crate::event::{Address, Span};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[repr(Rust, packed(4))]

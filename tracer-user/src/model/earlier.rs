@@ -1,6 +1,7 @@
 //! Names for the mappings that were there before attach, which have no call stack.
 
-use crate::event::{Backing, FileId, NewMapping, PAGE, Purpose};
+use crate::arch::PAGE;
+use crate::event::{Backing, FileId, NewMapping, Purpose};
 use crate::metric::size;
 
 /// What holds a mapping's anonymous pages.

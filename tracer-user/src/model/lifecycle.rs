@@ -8,7 +8,8 @@ use super::sites::{HeapCounts, Label};
 use super::space::Space;
 use super::usage::Gauge;
 use super::{LiveProcess, Member, Model};
-use crate::event::{Birth, Death, Doubt, PAGE, ProcessEvent, ProcessKey, Scope, SpaceId};
+use crate::arch::PAGE;
+use crate::event::{Birth, Death, Doubt, ProcessEvent, ProcessKey, Scope, SpaceId};
 use crate::metric::{Metric, Quality};
 use crate::profile::{Exit, OomKill, StartedBy};
 

@@ -3,7 +3,8 @@
 use rustc_hash::FxHashMap;
 
 use super::sites::SiteId;
-use crate::event::{Address, PAGE, Span};
+use crate::arch::PAGE;
+use crate::event::{Address, Span};
 
 pub const CHUNK_PAGES: u64 = 64;
 pub const CHUNK_BYTES: u64 = CHUNK_PAGES * PAGE;

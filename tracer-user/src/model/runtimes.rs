@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use crate::event::Runtime;
 use crate::metric::{Metric, size};
 use crate::profile::Profile;
-use crate::symbols::GENERATED_CODE;
+use crate::symbolize::GENERATED_CODE;
 
 #[derive(Default)]
 struct Ways {

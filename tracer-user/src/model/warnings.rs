@@ -7,7 +7,7 @@ use super::sites::Label;
 use crate::event::Runtime;
 use crate::metric::{Metric, count, duration, size};
 use crate::profile::{Frame, Mode, ProbeCost, Profile, Report, Site};
-use crate::symbols::TOO_MANY_STACKS;
+use crate::symbolize::TOO_MANY_STACKS;
 
 /// Smaller amounts are not worth a reader's attention.
 const NOTABLE_BYTES: u64 = 16 << 20;

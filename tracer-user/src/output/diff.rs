@@ -5,7 +5,7 @@ use std::io::{Result, Write};
 use serde_json::json;
 
 use super::text::{command_line, printable, shorten, table};
-use crate::compare::diff::{Change, Diff};
+use crate::analysis::diff::{Change, Diff};
 use crate::metric::{Metric, Unit};
 
 const TOP: usize = 10;

@@ -26,13 +26,14 @@ pub fn write(profile: &Profile, view: View, out: &mut dyn Write) -> Result<()> {
     writeln!(out, "desc: tracer {} {}", view.metric, measured.text())?;
     writeln!(out, "cmd: {}\ntime_unit: ms", printable(&command_line(&profile.report.command)))?;
     // The parts of a stretch can be highest at different moments, and their sum above the true peak.
-    let levels = profile.timeline.iter().map(|sample| (sample.at_ns, level(sample, view.metric).min(peak), "empty"));
-    let mut snapshots: Vec<_> = levels.chain([(peak_ns, peak, "peak")]).collect();
+    let levels = profile.timeline.iter().map(|sample| (sample.at_ns, level(sample, view.metric).min(peak), false));
+    let mut snapshots: Vec<_> = levels.chain([(peak_ns, peak, true)]).collect();
     snapshots.sort_by_key(|&(at_ns, ..)| at_ns);
-    for (number, (at_ns, bytes, kind)) in snapshots.into_iter().enumerate() {
+    for (number, (at_ns, bytes, is_peak)) in snapshots.into_iter().enumerate() {
         writeln!(out, "#-----------\nsnapshot={number}\n#-----------\ntime={}", at_ns.div_ceil(1_000_000))?;
+        let kind = if is_peak { "peak" } else { "empty" };
         writeln!(out, "mem_heap_B={bytes}\nmem_heap_extra_B=0\nmem_stacks_B=0\nheap_tree={kind}")?;
-        if kind == "peak" {
+        if is_peak {
             write_tree(profile, view, out)?;
         }
     }

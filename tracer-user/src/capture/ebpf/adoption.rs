@@ -6,10 +6,10 @@ use std::time::Instant;
 use anyhow::{Context, Result};
 
 use super::Ebpf;
-use crate::capture::members::{Members, POLL_PERIOD};
-use crate::capture::priority::Priority;
-use crate::capture::snapshot;
 use crate::event::{Doubt, Event, Loss, ProcessEvent, Scope, Sink};
+use crate::host::cgroup::members::{Members, POLL_PERIOD};
+use crate::host::priority::Priority;
+use crate::host::snapshot;
 use crate::metric::Quality;
 use crate::model::Model;
 

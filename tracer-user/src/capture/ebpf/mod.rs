@@ -1,31 +1,11 @@
 //! The eBPF backend: totals from the kernel's tracepoints, explained by uprobes on the allocator.
 
 mod adoption;
-mod btf;
-mod budget;
-mod copied;
-mod decode;
 mod errands;
-mod features;
-mod hold;
-mod hooks;
-mod keeper;
-mod layout;
-mod links;
-mod loader;
-mod logging;
-mod meter;
-mod multi_link;
-mod object;
-mod prober;
-mod programs;
-mod python;
-mod returns;
-mod ring;
-mod skips;
+mod load;
+mod probes;
+mod records;
 mod sys;
-mod tracefs;
-mod unwinder;
 
 use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::Arc;
@@ -36,32 +16,37 @@ use tracer_ebpf::record::Free;
 
 use self::adoption::Watched;
 #[cfg(fuzzing)]
-pub use self::btf::KernelTypes;
-use self::budget::Budget;
-use self::decode::{Decoder, counter_of};
-use self::hold::Holder;
-pub use self::keeper::keep_links;
-use self::logging::KernelLog;
-use self::meter::Meter;
-use self::prober::Kernel;
-use self::programs::Programs;
-use self::python::Interpreters;
-use self::returns::ReturnGuard;
-use self::ring::Ring;
-use self::skips::Skips;
-use self::unwinder::Unwinder;
+pub use self::load::btf::KernelTypes;
+use self::load::logging::KernelLog;
+use self::load::programs::{self, Programs};
+use self::load::skips::Skips;
+use self::probes::budget::Budget;
+use self::probes::hold::Holder;
+pub use self::probes::keeper::keep_links;
+use self::probes::meter::Meter;
+use self::probes::prober::Kernel;
+use self::probes::returns::ReturnGuard;
+use self::records::python::Interpreters;
+use self::records::ring::Ring;
+use self::records::sampler::Sampler;
+use self::records::unwinder::Unwinder;
+use self::records::{Decoder, counter_of};
 use super::backend::{Backend, Tally};
 use super::files::Files;
-use super::launch::Waiting;
-use super::members::Members;
-use super::sampler::Sampler;
-use super::waiter::{self, Supervisor, Watch};
-use super::{Notes, Options, rights};
-use crate::event::{Doubt, Event, PAGE, Scope, Sink};
+use super::{Notes, Options};
+use crate::arch::PAGE;
+use crate::binary::Library;
+use crate::event::{Doubt, Event, ProcessEvent, Scope, Sink};
+use crate::host::cgroup::members::Members;
+use crate::host::clock::now_ns;
+use crate::host::priority::spawn_background;
+use crate::host::rights;
+use crate::launch::Waiting;
+use crate::launch::waiter::{self, Supervisor, Watch};
 use crate::metric::Quality;
 use crate::model::{Model, Sharing};
 use crate::profile::{self, Mode, ProbeCost};
-use crate::symbols::{Library, StackTable};
+use crate::symbolize::StackTable;
 
 /// Records to take before looking at signals and timers again.
 const BATCH: usize = 1 << 14;
@@ -161,6 +146,30 @@ impl Ebpf {
                 break;
             }
         }
+    }
+
+    /// Removes the heap probes for good if they have passed their budget.
+    fn keep_budget(&mut self, model: &mut Model) -> Result<()> {
+        let Some(budget) = self.budget.as_mut().filter(|budget| budget.is_due()) else { return Ok(()) };
+        let pids = self.kernel.lock().probed_pids();
+        if !budget.is_passed(&mut self.meter, &pids)? {
+            return Ok(());
+        }
+        log::warn!(
+            "the heap probes took more than {}% of the target's time and were removed; totals stay exact, and stacks are by first touch",
+            (budget.share * 1e4).round() / 1e2
+        );
+        self.probe_cost = ProbeCost { cost_ns: self.meter.least_cost_ns(0.0)?, removed_at_ns: Some(now_ns()) };
+        (self.budget, self.decoder.heap) = (None, false);
+        model.accept(0, Event::Process(ProcessEvent::ProbesRemoved));
+        let mut kernel = self.kernel.lock();
+        kernel.release_all();
+        let wait = kernel.keeper.closing();
+        spawn_background("closing", || {
+            wait();
+            log::debug!("every probe is gone");
+        })?;
+        kernel.programs.errands.end_heap()
     }
 }
 

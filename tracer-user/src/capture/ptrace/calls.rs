@@ -5,13 +5,13 @@ use std::path::PathBuf;
 
 use tracer_ebpf::call::{Call, OpenFlags, PathArguments};
 
-use super::memory_files::Identity;
+use super::memory_files::Key;
 use super::privilege;
 use super::reading::Occasion;
 use super::tree::Tree;
 use crate::capture::syscall::Syscall;
-use crate::capture::tracee::Tracee;
 use crate::event::SpaceId;
+use crate::launch::tracee::Tracee;
 
 /// A call that opens a file matters only with one of these flags.
 pub const WRITING: u64 = (libc::O_WRONLY | libc::O_RDWR) as u64;
@@ -27,15 +27,15 @@ pub enum Pending {
     Exec(SpaceId),
     Open,
     /// It takes a memory file's last name.
-    Unlink(Identity),
+    Unlink(Key),
     Truncate(PathBuf),
 }
 
 impl Tree {
-    pub fn enter_call(&mut self, pid: u32, tracee: Tracee, number: i64, arguments: [u64; 6]) -> Option<Pending> {
+    pub fn enter_call(&mut self, pid: u32, tracee: Tracee, call: Call, arguments: [u64; 6]) -> Option<Pending> {
         let argument = |index: u8| arguments[usize::from(index)];
         let path = |at: PathArguments| tracee.path(at.folder.map_or(HERE, argument), argument(at.name));
-        match tracer_ebpf::arch::call(number as u32) {
+        match call {
             Call::Exec(program) => self.enter_exec(pid, path(program)?),
             call if call.changes_mappings() => self.enter_mapping(pid, Syscall::entered(call, arguments)),
             Call::Ptrace if arguments[0] == libc::PTRACE_TRACEME as u64 => {

@@ -4,8 +4,8 @@ use std::sync::LazyLock;
 
 use procfs::KernelVersion;
 
-use crate::capture::snapshot;
 use crate::event::Counter;
+use crate::host::snapshot;
 
 /// The text is kept as bytes, since a process can give itself a name that is not UTF-8.
 pub struct Status(Vec<u8>);

@@ -5,8 +5,8 @@ use tracer_ebpf::arch::{CALL_NUMBERS, call};
 use tracer_ebpf::call::{Call, OpenFlags};
 
 use super::calls::WRITING;
-use crate::capture::seccomp::{ARCHITECTURE, ARGUMENTS, NUMBER, answer, load, unless};
-use crate::capture::tracee::X86_64;
+use crate::arch::AUDIT_ARCH;
+use crate::host::seccomp::{ARCHITECTURE, ARGUMENTS, NUMBER, answer, load, unless};
 
 pub fn filter() -> Vec<sock_filter> {
     let (allow, stop) = (answer(SECCOMP_RET_ALLOW), answer(SECCOMP_RET_TRACE));
@@ -24,5 +24,5 @@ pub fn filter() -> Vec<sock_filter> {
         steps.push(unless(BPF_JEQ, number, verdict.len()));
         steps.extend(verdict);
     }
-    [&[load(ARCHITECTURE), unless(BPF_JEQ, X86_64, steps.len())], &steps[..], &[allow]].concat()
+    [&[load(ARCHITECTURE), unless(BPF_JEQ, AUDIT_ARCH, steps.len())], &steps[..], &[allow]].concat()
 }

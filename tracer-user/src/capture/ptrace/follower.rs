@@ -8,9 +8,9 @@ use super::calls::Pending;
 use super::counters::Status;
 use super::tree::Tree;
 use super::{SharedTree, privilege};
-use crate::capture::snapshot;
-use crate::capture::tracee::{CallStop, Stop, Tracee};
-use crate::capture::waiter::Supervisor;
+use crate::host::snapshot;
+use crate::launch::tracee::{CallStop, Stop, Tracee};
+use crate::launch::waiter::Supervisor;
 
 struct Thread {
     pid: u32,
@@ -154,8 +154,8 @@ impl Follower {
     fn call_stop(&mut self, tree: &mut Tree, tracee: Tracee) {
         let Some(thread) = self.threads.get_mut(&tracee.0) else { return };
         match (tracee.call(), thread.call.take()) {
-            (Some(CallStop::Entry { number, arguments }), _) => {
-                thread.call = tree.enter_call(thread.pid, tracee, number, arguments);
+            (Some(CallStop::Entry { call, arguments }), _) => {
+                thread.call = tree.enter_call(thread.pid, tracee, call, arguments);
             }
             (Some(CallStop::Exit { result }), Some(call)) => tree.leave_call(thread.pid, tracee, call, result),
             _ => {}

@@ -8,11 +8,13 @@ use super::calls::Pending;
 use super::memory_files::Segment;
 use super::reading::Occasion;
 use super::tree::Tree;
-use crate::capture::files::{Description, Known};
-use crate::capture::snapshot::{self, Region};
+use crate::arch::PAGE;
+use crate::capture::files::Known;
 use crate::capture::syscall::Syscall;
-use crate::capture::tracee::Tracee;
-use crate::event::{Backing, Event, MapEvent, NewMapping, PAGE, Purpose, Scope, SpaceId, Span};
+use crate::event::{Backing, Event, MapEvent, NewMapping, Purpose, Scope, SpaceId, Span};
+use crate::host::description::Description;
+use crate::host::snapshot::{self, Region};
+use crate::launch::tracee::Tracee;
 use crate::metric::Quality;
 
 const UNREADABLE: &str = "a process does not let its mappings be read";

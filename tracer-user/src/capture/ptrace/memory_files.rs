@@ -11,19 +11,21 @@ use tracer_ebpf::record::TMPFS_MAGIC;
 
 use super::queue::Queue;
 use super::space::NOTABLE_BYTES;
-use crate::capture::files::{Description, Files};
-use crate::capture::snapshot;
+use crate::capture::files::Files;
 use crate::event::{Event, FileId, SharingEvent, SpaceId};
+use crate::host::description::Description;
+use crate::host::file::Identity;
+use crate::host::snapshot;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub enum Identity {
-    File { device: u64, inode: u64 },
+pub enum Key {
+    File(Identity),
     Segment(u64),
 }
 
-impl Identity {
+impl Key {
     fn of(file: &Metadata) -> Self {
-        Self::File { device: file.dev(), inode: file.ino() }
+        Self::File(Identity::of(file))
     }
 }
 
@@ -58,9 +60,9 @@ struct MemoryFile {
 #[derive(Default)]
 pub struct MemoryFiles {
     /// Those that can change without a traced call.
-    open: FxHashMap<Identity, MemoryFile>,
+    open: FxHashMap<Key, MemoryFile>,
     /// Those that only a name keeps.
-    closed: FxHashMap<Identity, MemoryFile>,
+    closed: FxHashMap<Key, MemoryFile>,
     sums: Sums,
 }
 
@@ -110,46 +112,46 @@ impl MemoryFiles {
         let Some(found) = std::fs::metadata(&link).ok().filter(Metadata::is_file) else { return };
         let (id, older_bytes) = (files.introduce(description, events).id, used_bytes(&found));
         let new = MemoryFile { id, writer, link: None, has_name: found.nlink() > 0, older_bytes, bytes: 0 };
-        let identity = Identity::of(&found);
-        self.open.entry(identity).or_insert_with(|| self.closed.remove(&identity).unwrap_or(new)).link = Some(link);
+        let key = Key::of(&found);
+        self.open.entry(key).or_insert_with(|| self.closed.remove(&key).unwrap_or(new)).link = Some(link);
     }
 
     pub fn note_segment(&mut self, id: u64, segment: &Segment, writer: SpaceId, files: &mut Files, events: &mut Queue) {
         let path = format!("[System V segment {id}]").into();
         let description = Description { path, inode: id, file_system: TMPFS_MAGIC, block_size: 0, device: None };
-        self.open.entry(Identity::Segment(id)).or_insert_with(|| {
+        self.open.entry(Key::Segment(id)).or_insert_with(|| {
             let id = files.introduce(description, events).id;
             MemoryFile { id, writer, link: None, has_name: true, older_bytes: segment.used_bytes, bytes: 0 }
         });
     }
 
     /// The followed file that has this name and no other.
-    pub fn with_only_name(&self, path: &Path) -> Option<Identity> {
-        let identity = Identity::of(&path.symlink_metadata().ok().filter(|file| file.nlink() == 1)?);
-        (self.open.contains_key(&identity) || self.closed.contains_key(&identity)).then_some(identity)
+    pub fn with_only_name(&self, path: &Path) -> Option<Key> {
+        let key = Key::of(&path.symlink_metadata().ok().filter(|file| file.nlink() == 1)?);
+        (self.open.contains_key(&key) || self.closed.contains_key(&key)).then_some(key)
     }
 
-    pub fn unlinked(&mut self, identity: Identity) {
-        self.open.extend(self.closed.remove_entry(&identity));
-        self.open.entry(identity).and_modify(|file| file.has_name = false);
+    pub fn unlinked(&mut self, key: Key) {
+        self.open.extend(self.closed.remove_entry(&key));
+        self.open.entry(key).and_modify(|file| file.has_name = false);
     }
 
     /// Brings the sizes up to date. `threads` has one thread of each process.
     pub fn refresh(&mut self, threads: impl Iterator<Item = u32> + Clone) {
         let mut descriptors = None;
-        let left = self.open.extract_if(|&identity, file| {
-            let inode = match identity {
-                Identity::File { inode, .. } => inode,
-                Identity::Segment(id) => {
+        let left = self.open.extract_if(|&key, file| {
+            let inode = match key {
+                Key::File(identity) => identity.inode,
+                Key::Segment(id) => {
                     let segment = Segment::find(id);
                     file.has_name = segment.is_some();
                     self.sums.resize(file, segment.map_or(0, |segment| segment.used_bytes));
                     return !file.has_name;
                 }
             };
-            let look = |link: &PathBuf| link.metadata().ok().filter(|found| Identity::of(found) == identity);
+            let look = |link: &PathBuf| link.metadata().ok().filter(|found| Key::of(found) == key);
             let found = file.link.as_ref().and_then(look).or_else(|| {
-                file.link = descriptors.get_or_insert_with(|| list_descriptors(threads.clone())).remove(&identity);
+                file.link = descriptors.get_or_insert_with(|| list_descriptors(threads.clone())).remove(&key);
                 file.link.as_ref().and_then(look)
             });
             if let Some(found) = found {
@@ -160,9 +162,9 @@ impl MemoryFiles {
             let is_mapped = || threads.clone().any(|thread| snapshot::maps_inode(thread, inode));
             file.has_name || file.bytes < NOTABLE_BYTES || !is_mapped()
         });
-        for (identity, mut file) in left.collect::<Vec<_>>() {
+        for (key, mut file) in left.collect::<Vec<_>>() {
             if file.has_name {
-                self.closed.insert(identity, file);
+                self.closed.insert(key, file);
             } else {
                 self.sums.resize(&mut file, 0);
             }
@@ -180,7 +182,7 @@ impl MemoryFiles {
     }
 }
 
-fn list_descriptors(threads: impl Iterator<Item = u32>) -> FxHashMap<Identity, PathBuf> {
+fn list_descriptors(threads: impl Iterator<Item = u32>) -> FxHashMap<Key, PathBuf> {
     let entries = threads.filter_map(|thread| std::fs::read_dir(format!("/proc/{thread}/fd")).ok()).flatten().flatten();
-    entries.filter_map(|entry| Some((Identity::of(&entry.path().metadata().ok()?), entry.path()))).collect()
+    entries.filter_map(|entry| Some((Key::of(&entry.path().metadata().ok()?), entry.path()))).collect()
 }

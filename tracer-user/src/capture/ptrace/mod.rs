@@ -33,13 +33,15 @@ use self::reading::Occasion;
 use self::tree::Tree;
 use super::Options;
 use super::backend::{Backend, Tally};
-use super::launch::Waiting;
-use super::waiter::{self, Watch};
+use crate::binary::Library;
 use crate::event::{Doubt, Scope, Sink};
+use crate::host::clock::work_ns;
+use crate::launch::Waiting;
+use crate::launch::waiter::{self, Watch};
 use crate::metric::Quality;
 use crate::model::{Model, Sharing};
 use crate::profile;
-use crate::symbols::{Library, StackTable};
+use crate::symbolize::StackTable;
 
 const SHORTEST_PAUSE: Duration = Duration::from_millis(8);
 /// The pause between timed readings is this many times as long as the last one took.
@@ -154,9 +156,4 @@ impl Backend for Ptrace {
     fn with_stacks(&mut self, _live: bool, work: &mut dyn FnMut(&mut StackTable)) {
         work(&mut self.tree.lock().stacks.table);
     }
-}
-
-/// The calling thread's CPU time. Unlike the time of day, it measures a cost the same on a busy machine.
-fn work_ns() -> u64 {
-    super::clock_ns(nix::time::ClockId::CLOCK_THREAD_CPUTIME_ID)
 }

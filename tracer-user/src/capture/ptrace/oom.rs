@@ -2,7 +2,7 @@
 
 use procfs::process::Process;
 
-use crate::capture::cgroupfs::{self, Home};
+use crate::host::cgroup::hierarchy::{self, Home};
 
 #[derive(Default)]
 pub struct OomKills {
@@ -12,7 +12,7 @@ pub struct OomKills {
 
 /// In version 2, a cgroup without the memory controller is charged to the nearest one above it that has it.
 fn count(home: &Home) -> Option<u64> {
-    home.lineage().find_map(|folder| cgroupfs::oom_kills(home.version, folder))
+    home.lineage().find_map(|folder| hierarchy::oom_kills(home.version, folder))
 }
 
 impl OomKills {

@@ -6,8 +6,9 @@ use procfs::process::{Stat, StatFlags};
 
 use super::counters::Counters;
 use super::tree::Tree;
-use crate::capture::snapshot;
-use crate::event::{MapEvent, PAGE, Program, Scope};
+use crate::arch::PAGE;
+use crate::event::{MapEvent, Program, Scope};
+use crate::host::snapshot;
 use crate::metric::Quality;
 
 /// Only a parent learns how a process has ended. This status of `wait` is neither an exit nor a signal.

@@ -4,10 +4,10 @@ use std::fs::Metadata;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
-use nix::NixPath;
+use rustix::thread::CapabilitySet;
 
 use super::counters::Status;
-use crate::capture::rights::{self, Capability};
+use crate::host::rights;
 
 /// Why a process could not be seized, with the fix where one is known.
 pub fn refusal(error: &anyhow::Error) -> String {
@@ -22,10 +22,8 @@ pub fn refusal(error: &anyhow::Error) -> String {
 pub fn would_be_withheld(pid: u32, program: &Path, file: &Metadata) -> bool {
     let has = |bits| file.mode() & bits == bits;
     let (sets_user, sets_group) = (has(libc::S_ISUID), has(libc::S_ISGID | libc::S_IXGRP));
-    let has_capabilities = program.with_nix_path(|path| {
-        // SAFETY: both strings end with a zero, and with a size of 0 nothing is written.
-        unsafe { libc::getxattr(path.as_ptr(), c"security.capability".as_ptr(), std::ptr::null_mut(), 0) > 0 }
-    }) == Ok(true);
+    let has_capabilities =
+        rustix::fs::getxattr(program, "security.capability", &mut [0u8; 0]).is_ok_and(|size| size > 0);
     if !sets_user && !sets_group && !has_capabilities {
         return false;
     }
@@ -33,5 +31,5 @@ pub fn would_be_withheld(pid: u32, program: &Path, file: &Metadata) -> bool {
     let differs = |name, id: u32| target.number(name) != Some(id.into());
     let gains =
         has_capabilities || (sets_user && differs("Uid:", file.uid())) || (sets_group && differs("Gid:", file.gid()));
-    gains && !rights::has(Capability::SysPtrace)
+    gains && !rights::has(CapabilitySet::SYS_PTRACE)
 }

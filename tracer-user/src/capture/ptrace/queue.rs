@@ -1,7 +1,7 @@
 //! Events that wait for the collector.
 
-use crate::capture::now_ns;
 use crate::event::{Doubt, Event, ProcessEvent, Scope, Sink};
+use crate::host::clock::now_ns;
 use crate::metric::Quality;
 
 #[derive(Default)]

@@ -4,8 +4,8 @@
 //! so no state on the way is above both the last reading and this one.
 
 use super::tree::Tree;
-use crate::capture::now_ns;
 use crate::event::SpaceId;
+use crate::host::clock::now_ns;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Occasion {

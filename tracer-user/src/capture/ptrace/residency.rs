@@ -4,8 +4,8 @@
 
 use rangemap::RangeMap;
 
-use crate::capture::pagemap::{Pagemap, Run};
 use crate::event::{Address, Span};
+use crate::host::pagemap::{Pagemap, Run};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum State {

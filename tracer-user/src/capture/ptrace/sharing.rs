@@ -8,9 +8,9 @@ use rustc_hash::FxHashMap;
 use super::queue::Queue;
 use super::reading::Occasion;
 use super::space::Space;
-use super::work_ns;
-use crate::capture::snapshot;
 use crate::event::{Doubt, Event, Scope, SharingEvent};
+use crate::host::clock::work_ns;
+use crate::host::snapshot;
 use crate::metric::Quality;
 
 #[derive(Default)]

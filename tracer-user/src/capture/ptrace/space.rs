@@ -5,11 +5,11 @@ use std::sync::Arc;
 use super::counters::Counters;
 use super::queue::Queue;
 use super::residency::Residency;
+use crate::binary::CodeMap;
 use crate::event::{
     Address, Backing, Cause, Counter, Event, MapEvent, NewMapping, Purpose, Scope, Sink, SpaceId, Span,
 };
 use crate::metric::Quality;
-use crate::symbols::CodeMap;
 
 /// Releases go unread until they add up to this, or to this part of the space's anonymous peak if that is more.
 pub const NOTABLE_BYTES: u64 = 256 << 10;

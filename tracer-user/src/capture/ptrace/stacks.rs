@@ -1,12 +1,14 @@
 //! Unwinding a stopped thread from outside.
 
 use rustc_hash::FxHashMap;
-use tracer_ebpf::arch::{Registers, Rule};
+use tracer_ebpf::arch::Rule;
 use tracer_ebpf::unwind::{End, MAX_FRAMES, Memory};
 
-use crate::capture::tracee::Tracee;
-use crate::event::{Address, PAGE, StackId};
-use crate::symbols::{CodeMap, Cut, Location, StackTable};
+use crate::arch::PAGE;
+use crate::binary::{CodeMap, Location};
+use crate::event::{Address, StackId};
+use crate::launch::tracee::Tracee;
+use crate::symbolize::{Cut, StackTable};
 
 /// The page of a tracee's memory that was read last.
 struct Window {
@@ -37,8 +39,7 @@ impl Stacks {
     }
 
     pub fn take(&mut self, tracee: Tracee, code: &CodeMap) -> Option<StackId> {
-        let user = self.wanted.then(|| tracee.registers().ok())??;
-        let mut registers = Registers::calling(user.rip, user.rsp, user.rbp, user.rbx);
+        let mut registers = self.wanted.then(|| tracee.registers().ok())??.for_unwinding();
         let mut memory = Window { tracee, start: None, bytes: [0; _] };
         let mut frames = Vec::new();
         let end = loop {

@@ -2,8 +2,6 @@
 
 use std::sync::Arc;
 
-use nix::time::{clock_getcpuclockid, clock_gettime};
-use nix::unistd::Pid;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::counters::Counters;
@@ -15,14 +13,14 @@ use super::reading::{Highest, Occasion};
 use super::sharing::Shares;
 use super::space::Space;
 use super::stacks::Stacks;
+use crate::binary::Library;
+use crate::capture::Options;
 use crate::capture::files::Files;
-use crate::capture::tracee::Tracee;
-use crate::capture::{Options, snapshot};
 use crate::event::{Birth, Death, ProcessEvent, ProcessKey, Program, Scope, SpaceId, ThreadKey};
+use crate::host::clock::cpu_time;
+use crate::host::snapshot;
+use crate::launch::tracee::Tracee;
 use crate::metric::Quality;
-use crate::symbols::Library;
-
-const CODE_SEGMENT_32: u64 = 0x23;
 
 pub struct Process {
     pub space: SpaceId,
@@ -38,8 +36,7 @@ pub struct Process {
 impl Process {
     /// Reports its CPU time since the last call, and returns that.
     pub fn take_cpu_ns(&mut self, pid: u32, events: &mut Queue) -> u64 {
-        let time = clock_getcpuclockid(Pid::from_raw(pid as i32)).and_then(clock_gettime);
-        let total_ns = time.map_or(0, |time| std::time::Duration::from(time).as_nanos() as u64);
+        let total_ns = cpu_time(pid).map_or(0, |time| time.as_nanos() as u64);
         let nanoseconds = total_ns.saturating_sub(self.cpu_ns);
         if nanoseconds > 0 {
             self.cpu_ns = total_ns;
@@ -124,7 +121,7 @@ impl Tree {
         if is_first {
             self.note_descriptors(pid);
         }
-        if tracee.registers().is_ok_and(|user| user.cs == CODE_SEGMENT_32) {
+        if tracee.registers().is_ok_and(|user| user.is_32_bit()) {
             let reason = "the system calls of a 32-bit program are not traced";
             self.events.doubt(pid, Scope::Everything, Quality::Incomplete, reason);
         }
@@ -178,8 +175,7 @@ impl Tree {
     /// The thread still has its memory. When a whole process ends, its last thread may make no such stop.
     pub fn exit_stop(&mut self, pid: u32, tracee: Tracee) {
         let Some(process) = self.processes.get_mut(&pid) else { return };
-        let alone = || tracee.registers().is_ok_and(|user| user.orig_rax == libc::SYS_exit as u64);
-        if process.threads.len() == 1 || (!process.read_at_exit && !alone()) {
+        if process.threads.len() == 1 || (!process.read_at_exit && !tracee.exits_alone()) {
             process.read_at_exit = true;
             self.read(Occasion::End);
         }

@@ -3,9 +3,9 @@
 use anyhow::{Result, bail};
 
 use super::limits::Limits;
-use crate::capture::Caller;
-use crate::cli::destination::Destination;
-use crate::cli::{BadUsage, say};
+use crate::host::caller::Caller;
+use crate::output::console::{BadUsage, say};
+use crate::output::destination::Destination;
 use crate::output::json;
 use crate::output::text::printable;
 use crate::profile::{Findings, Stored, recording};

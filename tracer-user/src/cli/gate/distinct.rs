@@ -1,24 +1,24 @@
 //! Keeping the gate's many files apart.
 
-use std::collections::BTreeMap;
-use std::os::unix::fs::MetadataExt;
+use std::collections::HashMap;
 use std::path::Path;
 
 use anyhow::{Result, bail};
 
 use super::given::Given;
-use crate::cli::destination::is_stream;
+use crate::host::file::Identity;
+use crate::output::destination::is_stream;
 
 /// No output may replace an input or another output. They must all be open already, so that they exist.
 pub fn check(given: &Given) -> Result<()> {
     let (inputs, baseline) = (["from", "budget"], ["baseline"]);
     let outputs = ["verdict", "junit", "markdown", "bencher", "github_benchmark"].into_iter().chain(given.outputs());
-    let mut seen = BTreeMap::new();
+    let mut seen = HashMap::new();
     for flag in inputs.into_iter().chain(baseline).chain(outputs) {
         let is_written = !inputs.contains(&flag) && (flag != "baseline" || given.has("update_baseline"));
         for path in given.values(flag).map(Path::new).filter(|path| !is_stream(path)) {
-            let Some(found) = path.metadata().ok().filter(|found| found.is_file()) else { continue };
-            if let Some(other) = seen.insert((found.dev(), found.ino()), flag).filter(|_| is_written) {
+            let Some(found) = Identity::of_regular(path.metadata()) else { continue };
+            if let Some(other) = seen.insert(found, flag).filter(|_| is_written) {
                 let [other, flag] = [other, flag].map(|flag| flag.replace('_', "-"));
                 bail!("--{other} and --{flag} both name {}; give each its own file", path.display());
             }

@@ -6,9 +6,9 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, ensure};
 
-use crate::capture::Caller;
+use crate::analysis::gate::{Baseline, Budget, Comparison, Limit, Pattern, Suppression, Tolerance};
 use crate::cli::read_stored;
-use crate::compare::gate::{Baseline, Budget, Comparison, Limit, Pattern, Suppression, Tolerance};
+use crate::host::caller::Caller;
 use crate::metric::{Metric, size};
 use crate::profile::Stored;
 

@@ -17,12 +17,15 @@ use self::limits::{LimitFlags, Limits};
 use self::verdict::{VerdictFiles, VerdictFlags};
 use super::options::{Launching, Tracing};
 use super::output_flags::OutputFlags;
-use super::outputs::Outputs;
-use super::{bad_usage, complain, read_stored, say};
-use crate::capture::{self, Command, LaunchError, Options};
-use crate::compare::gate::{Baseline, Outcome, Verdict};
+use super::{bad_usage, read_stored};
+use crate::analysis::gate::{Baseline, Outcome, Verdict};
+use crate::capture::Options;
+use crate::launch::{Command, LaunchError};
+use crate::live::outputs::Outputs;
 use crate::metric::Metric;
+use crate::output::console::{complain, say};
 use crate::profile::{Findings, Stored};
+use crate::session;
 
 const STATUSES: &str = "Exit status, the first that applies: 2 bad usage, 1 over a limit, 3 the command failed, \
     4 a limit could not be verified, 0 passed. 125 if tracer itself fails.";
@@ -94,7 +97,7 @@ fn measure(
         if runs > 1 {
             say(&format!("tracer: run {run} of {runs}\n"));
         }
-        let mut profile = capture::run(command, options, outputs)?;
+        let mut profile = session::run(command, options, outputs)?;
         outputs.clear_progress();
         probes::explain_absence(&mut profile.report, given);
         if Verdict::has_failed(profile.report.exit) {

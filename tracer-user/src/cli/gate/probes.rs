@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use super::given::Given;
 use super::limits::Limits;
+use crate::analysis::gate::Subject;
 use crate::capture::{BackendChoice, Options};
-use crate::compare::gate::Subject;
 use crate::metric::{Metric, Unit};
 use crate::profile::{Backend, Blame, Mode, Report};
 

@@ -5,10 +5,10 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
-use crate::capture::Command;
-use crate::cli::destination::Destination;
-use crate::cli::say;
-use crate::compare::gate::Verdict;
+use crate::analysis::gate::Verdict;
+use crate::launch::Command;
+use crate::output::console::say;
+use crate::output::destination::Destination;
 use crate::output::gate::{annotations, benchmark, junit, markdown, terminal};
 use crate::output::json;
 use crate::output::text::command_line;

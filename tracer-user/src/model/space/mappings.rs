@@ -5,7 +5,8 @@
 //! the old mapping is set aside, and the late event applies to it.
 
 use super::{EVERYWHERE, Mapping, Space, length, overlap};
-use crate::event::{Address, Backing, FileKind, MapEvent, NewMapping, PAGE, Purpose, Span};
+use crate::arch::PAGE;
+use crate::event::{Address, Backing, FileKind, MapEvent, NewMapping, Purpose, Span};
 use crate::model::books::{Books, Group};
 use crate::model::earlier::Earlier;
 use crate::model::pages::Page;

@@ -15,7 +15,8 @@ use super::books::{Books, GroupId};
 use super::pages::{Page, Pages};
 use super::sites::{Content, HeapCounts, Label, Origin, OwnerId, SiteId};
 use super::usage::{Gauge, Usage};
-use crate::event::{Address, Backing, PAGE, Purpose, Span, ThreadKey};
+use crate::arch::PAGE;
+use crate::event::{Address, Backing, Purpose, Span, ThreadKey};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 struct Mapping {

@@ -1,13 +1,14 @@
 //! The kernel's counters, and which pages their changes stand for.
 
 use super::{Mapping, Space, overlap};
-use crate::event::{Address, Backing, Cause, Counter, PAGE, Purpose, Span};
+use crate::arch::{HUGE_PAGE, PAGE};
+use crate::event::{Address, Backing, Cause, Counter, Purpose, Span};
 use crate::model::books::Books;
 use crate::model::pages::Page;
 use crate::model::sites::{Content, Origin, SiteId};
 use crate::model::usage::Gauge;
 
-const HUGE_PAGES: i64 = 512;
+const HUGE_PAGES: i64 = (HUGE_PAGE / PAGE) as i64;
 /// A fault on a file maps its cached neighbours in an aligned window of this many pages.
 const FAULT_AROUND_PAGES: u64 = 16;
 const MAX_STACK_STEP: u64 = 1 << 30;

@@ -1,6 +1,7 @@
 //! Which courses of a site's memory count as leaks, and what is held at a marked moment.
 
 use super::*;
+use crate::arch::PAGE;
 use crate::profile::{Detail, Exit, Leak, Trigger};
 
 const MIB: f64 = (1 << 20) as f64;

@@ -5,6 +5,7 @@ mod naive;
 mod property;
 
 use super::{Circumstances, Model, Sharing};
+use crate::arch::PAGE;
 use crate::event::*;
 use crate::metric::{Metric, Quality};
 use crate::profile::{

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::*;
+use crate::arch::PAGE;
 
 pub const PAGES: u64 = 160;
 

@@ -7,6 +7,7 @@ use proptest::test_runner::RngSeed;
 
 use super::naive::{Action, Naive, PAGES, VIEWS};
 use super::*;
+use crate::arch::PAGE;
 
 fn pages() -> impl Strategy<Value = Span> {
     (0..PAGES, prop_oneof![1..8u64, 1..PAGES]).prop_map(|(start, length)| start..start + length)

@@ -1,7 +1,7 @@
 //! The gate's verdict as workflow commands, which GitHub Actions turns into annotations.
 
 use super::{terminal, wording};
-use crate::compare::gate::{Check, Finding, Verdict};
+use crate::analysis::gate::{Check, Finding, Verdict};
 use crate::output::text::printable;
 
 pub fn render(verdict: &Verdict) -> String {

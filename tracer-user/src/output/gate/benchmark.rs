@@ -6,7 +6,7 @@ use std::io::{Result, Write};
 use serde_json::{Value, json};
 
 use super::wording;
-use crate::compare::gate::{Check, Subject, Verdict};
+use crate::analysis::gate::{Check, Subject, Verdict};
 use crate::metric::Quality;
 use crate::output::text::{printable, shorten};
 

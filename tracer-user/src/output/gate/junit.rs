@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::io::{Result, Write};
 
 use super::{terminal, wording};
-use crate::compare::gate::{Check, Finding, Verdict};
+use crate::analysis::gate::{Check, Finding, Verdict};
 use crate::output::text::markup;
 
 struct Case {

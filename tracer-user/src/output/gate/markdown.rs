@@ -3,7 +3,7 @@
 use std::io::{Result, Write};
 
 use super::wording;
-use crate::compare::gate::{Outcome, Verdict};
+use crate::analysis::gate::{Outcome, Verdict};
 use crate::output::text::{printable, shorten};
 
 pub fn write(verdict: &Verdict, name: &str, out: &mut dyn Write) -> Result<()> {

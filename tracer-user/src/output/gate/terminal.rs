@@ -1,7 +1,7 @@
 //! The gate's verdict for a terminal or a log.
 
 use super::wording;
-use crate::compare::gate::{Check, Verdict};
+use crate::analysis::gate::{Check, Verdict};
 use crate::output::text::{printable, table};
 
 pub fn render(verdict: &Verdict) -> String {

@@ -1,6 +1,6 @@
 //! The phrases that every format of the verdict shares. They hold the target's text, which each format escapes.
 
-use crate::compare::gate::{Cause, CauseKind, Check, Finding, Outcome, Verdict};
+use crate::analysis::gate::{Cause, CauseKind, Check, Finding, Outcome, Verdict};
 use crate::metric::{Unit, count};
 use crate::output::text::{ending, shorten, without_build_id};
 

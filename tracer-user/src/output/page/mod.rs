@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 
 use self::stacks::Stacks;
 use super::text::{command_line, ending, markup, printable, shorten};
-use crate::compare::diff::{Diff, Merged};
+use crate::analysis::diff::{Diff, Merged};
 use crate::metric::{Measurement, Metric, duration};
 use crate::profile::{Findings, Report, Sample, Trigger, View};
 

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde::Serialize;
 
-use crate::compare::diff::Merged;
+use crate::analysis::diff::Merged;
 use crate::metric::Unit;
 use crate::output::text::printable;
 use crate::profile::{CallTree, FrameKind, Profile, View};

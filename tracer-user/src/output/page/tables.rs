@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::compare::diff::{Change, Diff};
+use crate::analysis::diff::{Change, Diff};
 use crate::metric::{Measurement, Metric};
 use crate::output::summary::leaks_title;
 use crate::output::text::{age, call_chain, printable, rate};

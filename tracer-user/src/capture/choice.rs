@@ -1,0 +1,49 @@
+//! Choosing the backend.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+
+use super::backend::Backend;
+use super::ebpf::Ebpf;
+use super::notes::Notes;
+use super::options::{BackendChoice, Options};
+use super::ptrace::Ptrace;
+use crate::binary::Library;
+use crate::host::rights;
+use crate::profile::{Blame, Mode};
+
+/// Starts the backend that `options` ask for, and takes out of them what it cannot do.
+pub fn open(
+    mode: Mode,
+    command: &[String],
+    options: &mut Options,
+    library: Arc<Library>,
+    notes: Notes,
+) -> Result<Box<dyn Backend>> {
+    // glibc raises this threshold at the first large free. Tables that double then leave their old selves behind.
+    #[cfg(target_env = "gnu")]
+    // SAFETY: it takes only integers, and the allocator's lock.
+    unsafe {
+        libc::mallopt(libc::M_MMAP_THRESHOLD, 128 << 10)
+    };
+    if options.backend != BackendChoice::Ptrace {
+        match Ebpf::load(mode, options, library.clone(), notes) {
+            Ok(ebpf) => return Ok(Box::new(ebpf)),
+            Err(error) if options.backend == BackendChoice::Ebpf => return Err(error),
+            Err(_) if !rights::may_load_ebpf() => {
+                log::warn!("eBPF needs root, so this trace uses ptrace; sudo would add exact peaks and the heap");
+            }
+            Err(error) => {
+                let cause = error.root_cause().to_string();
+                let cause = cause.lines().next().unwrap_or_default();
+                log::warn!("eBPF does not work here ({cause}), so this trace uses ptrace; --backend ebpf shows why");
+            }
+        }
+    }
+    if options.heap && options.blame == Blame::Touch {
+        log::warn!("--blame touch needs eBPF, so memory is shown under the call that mapped it");
+    }
+    (options.heap, options.blame) = (false, Blame::Allocation);
+    Ok(Box::new(Ptrace::new(command, options, library)))
+}

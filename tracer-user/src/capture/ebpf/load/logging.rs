@@ -1,0 +1,33 @@
+//! `--verbose` for the kernel side: what its programs have given up on.
+
+use std::os::fd::{AsFd, OwnedFd};
+
+use anyhow::Result;
+use aya::programs::RawTracePoint;
+use aya_log::EbpfLogger;
+
+use super::programs::{descriptor, program, refusal};
+use crate::capture::ebpf::sys;
+
+const PROGRAM: &str = "log_failures";
+
+pub struct KernelLog {
+    program: OwnedFd,
+    logger: EbpfLogger<&'static dyn log::Log>,
+}
+
+impl KernelLog {
+    /// `None` unless such lines are shown.
+    pub fn start(ebpf: &mut aya::Ebpf) -> Result<Option<Self>> {
+        if !log::log_enabled!(log::Level::Debug) {
+            return Ok(None);
+        }
+        <&mut RawTracePoint>::try_from(program(ebpf, PROGRAM))?.load().map_err(|error| refusal(PROGRAM, error))?;
+        Ok(Some(Self { program: descriptor(ebpf, PROGRAM)?, logger: EbpfLogger::init(ebpf)? }))
+    }
+
+    pub fn flush(&mut self) {
+        let _ = sys::run(self.program.as_fd(), &[]);
+        self.logger.flush();
+    }
+}

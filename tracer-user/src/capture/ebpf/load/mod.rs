@@ -1,0 +1,13 @@
+//! Getting the BPF programs into the running kernel, and onto their tracepoints.
+
+pub mod btf;
+mod features;
+mod hooks;
+mod layout;
+mod loader;
+pub mod logging;
+pub mod multi_link;
+mod object;
+pub mod programs;
+pub mod skips;
+mod tracefs;

@@ -1,0 +1,94 @@
+//! Uprobe-multi links (Linux 6.6): all of a library's probes for one process in one call.
+//!
+//! aya 0.14 has none, so this loads the program with the raw system call. A newer aya can replace the file.
+
+use std::collections::HashMap;
+use std::ffi::CStr;
+use std::io;
+use std::os::fd::{AsFd, AsRawFd, OwnedFd, RawFd};
+
+use anyhow::{Context, Result};
+use aya_obj::Object;
+use aya_obj::generated::{BPF_F_UPROBE_MULTI_RETURN, bpf_attach_type, bpf_cmd, bpf_prog_type};
+
+use super::object;
+use crate::capture::ebpf::sys;
+use crate::host::switch::Switch;
+
+const MULTI: bpf_attach_type = bpf_attach_type::BPF_TRACE_UPROBE_MULTI;
+
+/// A probe's offset in its file, and its cookie.
+pub type Place = (u64, u64);
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Kind {
+    Plain,
+    Return,
+}
+
+impl Kind {
+    pub fn program(self) -> &'static str {
+        match (self, Switch::HeapPrograms.is_off()) {
+            (Self::Plain, false) => "heap_probe",
+            (Self::Return, false) => "heap_return",
+            (Self::Plain, true) => "heap_nothing",
+            (Self::Return, true) => "heap_nothing_return",
+        }
+    }
+}
+
+pub struct MultiProgram(OwnedFd);
+
+impl MultiProgram {
+    /// `None` on a kernel with the first version of such links, which missed all threads but one.
+    pub fn load(object: &object::Object, descriptors: &HashMap<String, RawFd>) -> Result<Option<Self>> {
+        let mut object = Object::parse(object.bytes())?;
+        object.programs.retain(|name, _| name == Kind::Plain.program());
+        let features = aya::features().btf().context("this kernel cannot load BTF")?;
+        let btf = object.fixup_and_sanitize_btf(features)?.context("the object has no BTF")?.to_bytes();
+        let btf = sys::create(bpf_cmd::BPF_BTF_LOAD, |attributes| {
+            attributes.__bindgen_anon_7.btf = btf.as_ptr() as u64;
+            attributes.__bindgen_anon_7.btf_size = btf.len() as u32;
+        })?;
+        let maps = std::mem::take(&mut object.maps);
+        let sections = object.functions.keys().map(|&(section, _)| section).collect();
+        object.relocate_maps(maps.iter().map(|(name, map)| (name.as_str(), descriptors[name], map)), &sections)?;
+        object.relocate_calls(&sections)?;
+        let program = &object.programs[Kind::Plain.program()];
+        let function = &object.functions[&program.function_key()];
+        let function_info = function.func_info.func_info_bytes();
+        let program = sys::create(bpf_cmd::BPF_PROG_LOAD, |attributes| {
+            // SAFETY: every member of the union is plain integers.
+            let load = unsafe { &mut attributes.__bindgen_anon_3 };
+            load.prog_type = bpf_prog_type::BPF_PROG_TYPE_KPROBE as u32;
+            load.expected_attach_type = MULTI as u32;
+            load.license = program.license.as_ptr() as u64;
+            (load.insns, load.insn_cnt) = (function.instructions.as_ptr() as u64, function.instructions.len() as u32);
+            load.prog_btf_fd = btf.as_raw_fd() as u32;
+            (load.func_info, load.func_info_cnt) = (function_info.as_ptr() as u64, function.func_info.len() as u32);
+            load.func_info_rec_size = function.func_info_rec_size as u32;
+        });
+        let loaded = Self(program.context("the kernel refused the program for heap probes")?);
+        // A directory takes no probe. A kernel with these links says so, and a mended one refuses a negative pid first.
+        let refusal = |pid| loaded.link(pid, c"/", &[(0, 0)], 0).err().and_then(|error| error.raw_os_error());
+        let works = refusal(std::process::id()) == Some(libc::EBADF) && refusal(u32::MAX) == Some(libc::EINVAL);
+        Ok(works.then_some(loaded))
+    }
+
+    pub fn attach(&self, pid: u32, path: &CStr, places: &[Place], kind: Kind) -> io::Result<OwnedFd> {
+        let flags = if kind == Kind::Return { BPF_F_UPROBE_MULTI_RETURN } else { 0 };
+        self.link(pid, path, places, flags)
+    }
+
+    fn link(&self, pid: u32, path: &CStr, places: &[Place], flags: u32) -> io::Result<OwnedFd> {
+        assert_ne!(pid, 0, "pid 0 would probe every process");
+        let (offsets, cookies): (Vec<u64>, Vec<u64>) = places.iter().copied().unzip();
+        sys::link(self.0.as_fd(), MULTI, |attributes| {
+            // SAFETY: every member of the union is plain integers.
+            let link = unsafe { &mut attributes.link_create.__bindgen_anon_3.uprobe_multi };
+            (link.path, link.pid, link.flags) = (path.as_ptr() as u64, pid, flags);
+            (link.offsets, link.cookies, link.cnt) =
+                (offsets.as_ptr() as u64, cookies.as_ptr() as u64, offsets.len() as u32);
+        })
+    }
+}

@@ -1,0 +1,9 @@
+//! Heap probes: placing them in each process in time, what they cost, and removing them.
+
+pub mod budget;
+pub mod hold;
+pub mod keeper;
+mod links;
+pub mod meter;
+pub mod prober;
+pub mod returns;

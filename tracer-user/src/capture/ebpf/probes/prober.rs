@@ -1,0 +1,189 @@
+//! Which allocators are probed in which process.
+
+use std::sync::{Arc, Mutex, MutexGuard};
+
+use anyhow::{Context, Result, bail};
+use procfs::KernelVersion;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::keeper::{Keeper, Link};
+use super::links::Attacher;
+use crate::binary::{Module, Probes};
+use crate::capture::ebpf::load::programs::Programs;
+use crate::event::{Doubt, Scope};
+use crate::host::switch::Switch;
+use crate::metric::Quality;
+
+const MAX_DEFERRED_LINKS: usize = 512;
+
+/// The kernel side, shared by the collector and the thread that holds new processes.
+#[derive(Clone)]
+pub struct Kernel(Arc<Mutex<Prober>>);
+
+impl Kernel {
+    pub fn new(mut programs: Programs, heap: bool) -> Result<Self> {
+        let attacher = heap.then(|| Attacher::new(programs.multi.take(), &mut programs.ebpf)).transpose()?;
+        let twins = std::mem::take(&mut programs.hooked.perf_links);
+        let keeper = Keeper::new(heap || !twins.is_empty())?;
+        Ok(Self(Arc::new(Mutex::new(Prober {
+            _twins: twins.into_iter().map(|link| keeper.keep_until_the_end(link)).collect(),
+            programs,
+            attacher,
+            returns_break_seccomp: KernelVersion::current().is_ok_and(returns_break_seccomp)
+                || Switch::SafeReturns.is_off(),
+            processes: FxHashMap::default(),
+            ever_probed: Vec::new(),
+            leaderless: FxHashSet::default(),
+            deferred: Vec::new(),
+            keeper,
+            has_survivors: false,
+        }))))
+    }
+
+    pub fn lock(&self) -> MutexGuard<'_, Prober> {
+        self.0.lock().expect("no thread panics with the lock")
+    }
+}
+
+/// On these kernels a return probe makes a system call that a seccomp filter may answer by killing the process.
+fn returns_break_seccomp(kernel: KernelVersion) -> bool {
+    matches!((kernel.major, kernel.minor, kernel.patch), (6, 11, _) | (6, 12, ..14) | (6, 13, ..3))
+}
+
+/// A filter can belong to one thread alone.
+fn has_seccomp(pid: u32) -> Result<bool> {
+    let mut threads = procfs::process::Process::new(pid as i32)?.tasks()?.flatten();
+    Ok(threads.any(|thread| thread.status().is_ok_and(|status| status.seccomp.is_some_and(|mode| mode != 0))))
+}
+
+#[derive(Default)]
+struct Probed {
+    modules: Vec<Arc<Module>>,
+    links: Vec<Link>,
+}
+
+pub struct Prober {
+    pub programs: Programs,
+    attacher: Option<Attacher>,
+    returns_break_seccomp: bool,
+    /// A process's probes cover its threads and survive exec, but not fork.
+    processes: FxHashMap<u32, Probed>,
+    ever_probed: Vec<Arc<Module>>,
+    /// Closing any link removes the breakpoints from a process whose first thread has exited, so closes wait for it.
+    leaderless: FxHashSet<u32>,
+    deferred: Vec<Link>,
+    /// They are dropped before the keeper, which then closes them.
+    _twins: Vec<std::os::fd::OwnedFd>,
+    pub keeper: Keeper,
+    has_survivors: bool,
+}
+
+pub fn contains(modules: &[Arc<Module>], module: &Arc<Module>) -> bool {
+    modules.iter().any(|known| Arc::ptr_eq(known, module))
+}
+
+impl Prober {
+    /// Probes an allocator in a process, unless it is probed there already.
+    pub fn cover(&mut self, pid: u32, module: &Arc<Module>) -> Result<()> {
+        let Some(attacher) = &self.attacher else { return Ok(()) };
+        let probed = self.processes.entry(pid).or_default();
+        if contains(&probed.modules, module) {
+            return Ok(());
+        }
+        if self.returns_break_seccomp && has_seccomp(pid)? {
+            bail!("on this kernel they can kill a process that has a seccomp filter; Linux 6.12.14 mends that");
+        }
+        let keep = |link| probed.links.push(self.keeper.keep(link));
+        attacher.attach(pid, &module.probe_path(), &module.survey.probes, keep)?;
+        log::debug!("probed {} functions in process {pid}", module.survey.probes.entries.len());
+        probed.modules.push(module.clone());
+        if !contains(&self.ever_probed, module) {
+            self.ever_probed.push(module.clone());
+        }
+        Ok(())
+    }
+
+    /// Probes functions of tracer's own program, in its own process.
+    pub fn cover_self(&mut self, probes: &Probes) -> Result<()> {
+        let (attacher, pid) = (self.attacher.as_ref().context("the probes have been removed")?, std::process::id());
+        let links = &mut self.processes.entry(pid).or_default().links;
+        attacher.attach(pid, "/proc/self/exe".as_ref(), probes, |link| links.push(self.keeper.keep(link)))
+    }
+
+    pub fn probed_pids(&self) -> Vec<u32> {
+        self.processes.keys().copied().collect()
+    }
+
+    /// For a process that has ended, this is a guess from whether the allocator was ever probed.
+    pub fn covers(&self, pid: u32, module: &Arc<Module>) -> bool {
+        contains(self.processes.get(&pid).map_or(&self.ever_probed, |probed| &probed.modules), module)
+    }
+
+    /// To be called while the process's first thread is stopped on its way out.
+    pub fn keep_without_leader(&mut self, pid: u32) {
+        self.keeper.closing()();
+        self.leaderless.insert(pid);
+    }
+
+    pub fn release(&mut self, pid: u32) {
+        self.leaderless.remove(&pid);
+        self.deferred.extend(self.processes.remove(&pid).into_iter().flat_map(|probed| probed.links));
+        if self.deferred.len() > MAX_DEFERRED_LINKS {
+            self.leaderless.clear();
+        }
+        if self.leaderless.is_empty() {
+            self.deferred.drain(..).for_each(|link| self.keeper.close(link));
+        }
+    }
+
+    /// Waits until the processes that live on have their code back.
+    pub fn restore_survivors(&mut self) {
+        self.release_all();
+        if self.has_survivors {
+            self.keeper.closing()();
+        }
+    }
+
+    /// Starts to remove every probe, and makes no more.
+    pub fn release_all(&mut self) {
+        self.attacher = None;
+        self.leaderless.clear();
+        self.has_survivors |= !self.processes.is_empty();
+        for pid in self.probed_pids() {
+            self.release(pid);
+        }
+    }
+}
+
+/// tracer's own closes wait for such a process, but those of any other tool on the machine do not.
+pub fn leader_exited() -> Doubt {
+    Doubt::new(Scope::Heap, Quality::Incomplete, "a process's probes may have ended with its first thread")
+}
+
+pub fn call_interrupted() -> Doubt {
+    Doubt::new(
+        Scope::Heap,
+        Quality::Incomplete,
+        "a signal handler called the allocator during another call, whose end was not seen",
+    )
+}
+
+pub fn not_probed(error: &anyhow::Error) -> Doubt {
+    Doubt::new(Scope::Heap, Quality::Incomplete, format!("probes could not be placed: {error:#}"))
+}
+
+pub fn no_allocator() -> Doubt {
+    Doubt::new(
+        Scope::Heap,
+        Quality::Unavailable,
+        "a program has no malloc that tracer can find, as in Go or a stripped static binary",
+    )
+}
+
+/// What keeps the heap figures of a program with this module from being exact.
+pub fn doubt_about(module: &Module) -> Option<Doubt> {
+    if module.survey.is_sanitizer {
+        return Some(Doubt::new(Scope::Heap, Quality::Unavailable, "a sanitizer's allocator is not probed"));
+    }
+    module.survey.probes.gap.map(|gap| Doubt::new(Scope::Heap, Quality::Approximate, gap))
+}

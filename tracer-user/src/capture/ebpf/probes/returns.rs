@@ -1,0 +1,89 @@
+//! Keeping the kernel's return probes from harming a held thread that takes a signal.
+//!
+//! Such a probe replaces a return address by that of a trampoline, in a page that a fork does not get. Two things go
+//! wrong when a signal interrupts the call:
+//!
+//! - The signal comes while the thread leaves the trampoline, and the handler forks. The child returns into nothing.
+//! - The handler runs on a signal stack above the call's frame, and hits a return probe itself. The kernel takes the
+//!   first call for abandoned and forgets its return address, and later kills the thread with SIGILL.
+
+use std::os::fd::{AsFd, OwnedFd};
+
+use rustc_hash::FxHashMap;
+use tracer_ebpf::state::{Return, Returns};
+
+use crate::capture::ebpf::sys::Visitor;
+use crate::event::Span;
+use crate::launch::tracee::Tracee;
+
+/// A thread whose handler runs above calls that have yet to return.
+#[derive(Clone)]
+struct Exposed {
+    signal_stack: Span,
+    below: Vec<Return>,
+}
+
+pub struct ReturnGuard {
+    /// The program `read_returns`.
+    program: OwnedFd,
+    exposed: FxHashMap<u32, Exposed>,
+}
+
+impl ReturnGuard {
+    pub fn new(program: OwnedFd) -> Self {
+        Self { program, exposed: FxHashMap::default() }
+    }
+
+    fn read(&self, tracee: Tracee) -> Option<Returns> {
+        Visitor::new(self.program.as_fd(), tracee.0).and_then(|visitor| visitor.read()).ok()
+    }
+
+    pub fn before_signal(&mut self, tracee: Tracee, signal: i32) {
+        let Some((returns, user)) = self.read(tracee).zip(tracee.registers().ok()) else { return };
+        // With these two the kernel says that the trampoline's call has failed.
+        if !matches!(signal, libc::SIGILL | libc::SIGSYS)
+            && let Some(left) = user.leave_trampoline(returns.trampoline, |address| tracee.word(address))
+        {
+            let _ = tracee.set_registers(left);
+        }
+        let signal_stack = returns.signal_stack..returns.signal_stack.saturating_add(returns.signal_stack_bytes);
+        let below = Vec::from_iter(returns.pending.into_iter().filter(|it| (1..signal_stack.start).contains(&it.slot)));
+        if !signal_stack.is_empty() && !below.is_empty() {
+            self.exposed.entry(tracee.0).or_insert(Exposed { signal_stack, below });
+        }
+    }
+
+    /// Whether the thread is to stop at its system calls. The last of a handler's comes before the interrupted code goes on.
+    pub fn watches(&self, thread: u32) -> bool {
+        self.exposed.contains_key(&thread)
+    }
+
+    /// Puts back the return addresses that the kernel has forgotten, and returns whether there were any.
+    pub fn at_call(&mut self, tracee: Tracee) -> bool {
+        let Some((mut exposed, now)) = self.exposed.remove(&tracee.0).and_then(|it| Some((it, self.read(tracee)?)))
+        else {
+            return false;
+        };
+        let mut mended = false;
+        for lost in exposed.below.extract_if(.., |before| now.pending.iter().all(|known| known.slot != before.slot)) {
+            // A call that has ended since has left something else there, or a word that nothing uses.
+            mended |=
+                tracee.word(lost.slot) == Some(now.trampoline) && tracee.set_word(lost.slot, lost.address).is_ok();
+        }
+        if !exposed.below.is_empty() && tracee.registers().is_ok_and(|user| exposed.signal_stack.contains(&user.sp())) {
+            self.exposed.insert(tracee.0, exposed);
+        }
+        mended
+    }
+
+    /// A child that a handler has forked is in that handler too.
+    pub fn fork(&mut self, creator: u32, child: u32) {
+        if let Some(exposed) = self.exposed.get(&creator).cloned() {
+            self.exposed.insert(child, exposed);
+        }
+    }
+
+    pub fn forget(&mut self, thread: u32) {
+        self.exposed.remove(&thread);
+    }
+}

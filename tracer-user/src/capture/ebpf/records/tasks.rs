@@ -1,0 +1,154 @@
+//! Records about processes, and probing those that nothing holds.
+
+use std::sync::Arc;
+
+use rustc_hash::FxHashSet;
+use tracer_ebpf::record::{SpaceGone, Task, change, task_flag};
+
+use super::{Decoder, Process, Space};
+use crate::arch::PAGE;
+use crate::binary::Module;
+use crate::capture::ebpf::probes::prober;
+use crate::event::{Birth, Death, Doubt, Event, ProcessEvent, ProcessKey, Program, Scope, Sink, SpaceId, ThreadKey};
+use crate::host::snapshot;
+use crate::metric::Quality;
+
+impl Decoder {
+    pub(super) fn task(&mut self, task: Task, sink: &mut impl Sink) {
+        let (process, held) = (ProcessKey(task.process), task.flags & task_flag::HELD != 0);
+        let has = |flag| task.flags & flag != 0;
+        if matches!(task.header.detail, change::EXEC | change::EXIT) {
+            // What is allocated at a program's end counts as unfreed, which lost frees would inflate.
+            self.check_losses(sink);
+        }
+        let mut send = |event| sink.accept(task.time, Event::Process(event));
+        send(ProcessEvent::Cpu { process, nanoseconds: task.cpu_ns });
+        let signal = task.status as i32 & 0x7f;
+        let exits = matches!(task.header.detail, change::THREAD_EXIT | change::EXIT);
+        if exits && has(task_flag::AT_TRAMPOLINE) && matches!(signal, libc::SIGILL | libc::SIGSEGV) {
+            send(ProcessEvent::KilledByProbe { pid: task.pid });
+        }
+        match task.header.detail {
+            change::CALL_INTERRUPTED => sink.accept(task.time, prober::call_interrupted().for_process(task.pid)),
+            change::FORK | change::EXEC | change::FOUND => self.start(&task, held, sink),
+            change::THREAD_START => send(ProcessEvent::ThreadStart { process }),
+            change::THREAD_EXIT => {
+                send(ProcessEvent::ThreadEnd { process, thread: ThreadKey(task.thread) });
+                let leader_leaves = task.thread == task.process && has(task_flag::EXITS_ALONE);
+                if self.heap && leader_leaves {
+                    sink.accept(task.time, prober::leader_exited().for_process(task.pid));
+                }
+            }
+            change::EXIT => {
+                send(ProcessEvent::End {
+                    process,
+                    death: Death { status: task.status as i32, oom_victim: has(task_flag::OOM_VICTIM) },
+                });
+                self.processes.remove(&task.process);
+                if !held {
+                    self.kernel.lock().release(task.pid);
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn start(&mut self, task: &Task, held: bool, sink: &mut impl Sink) {
+        let (id, parent) = (task.header.space, ProcessKey(task.parent));
+        let executable = self.known_files.get(&task.program).map(|known| known.name()).unwrap_or_default();
+        let program = |command| Program { command, executable, program_break: task.program_break };
+        let birth = match task.header.detail {
+            change::FORK => Birth::Fork { parent },
+            change::EXEC => Birth::Exec(program(snapshot::arguments(
+                self.copies.remove(&task.thread.into()).unwrap_or_default().last_run(),
+            ))),
+            _ => Birth::Found { parent, program: program(snapshot::command(task.pid)) },
+        };
+        if !self.spaces.contains_key(&id) {
+            let forked = self.processes.get(&task.parent).filter(|_| task.header.detail == change::FORK);
+            let original = forked.and_then(|parent| self.spaces.get(&parent.space));
+            // The fork has the code that its parent has generated so far, at the same addresses.
+            let (code, generated) = original.map(|space| (space.code.clone(), space.generated)).unwrap_or_default();
+            let space = Space { pid: task.pid, held, code, generated, latest_ns: task.time };
+            self.spaces.insert(id, space);
+            if let Some(parent) = forked {
+                self.interpreters.fork(parent.space, id);
+            }
+            self.found.extend((task.header.detail == change::FOUND).then_some(id));
+            self.sampler.iter().for_each(|sampler| sampler.set(SpaceId(id), Some(task.pid)));
+        }
+        self.processes.insert(task.process, Process { pid: task.pid, space: id });
+        let start = ProcessEvent::Start { process: ProcessKey(task.process), pid: task.pid, space: SpaceId(id), birth };
+        sink.accept(task.time, Event::Process(start));
+
+        let mut doubt = |doubt: Doubt| sink.accept(task.time, doubt.for_process(task.pid));
+        if task.header.detail != change::FOUND && task.flags & task_flag::COMPAT != 0 {
+            doubt(Doubt::new(
+                Scope::Virtual,
+                Quality::Incomplete,
+                "the system calls of a 32-bit program are not traced",
+            ));
+        }
+        if self.heap && !held && task.header.detail != change::FOUND {
+            doubt(Doubt::new(
+                Scope::Heap,
+                Quality::Incomplete,
+                "a new process was not held, and ran before its probes were live",
+            ));
+            if task.header.detail == change::FORK {
+                for code in self.spaces[&id].code.codes().collect::<Vec<_>>() {
+                    self.probe_late(id, code, sink);
+                }
+            }
+        }
+    }
+
+    /// Probes a file that a running process has mapped, if it is an allocator. Returns whether it is one.
+    pub(super) fn probe_late(&mut self, id: u32, code: u32, sink: &mut impl Sink) -> bool {
+        let Some((space, module)) = self.spaces.get(&id).zip(self.unwinder.table.code(code).module.as_ref()) else {
+            return false;
+        };
+        if self.heap {
+            for doubt in self.cover(space, module) {
+                sink.accept(space.latest_ns, doubt.for_process(space.pid));
+            }
+        }
+        module.survey.is_allocator()
+    }
+
+    fn cover(&self, space: &Space, module: &Arc<Module>) -> Vec<Doubt> {
+        let mut doubts = Vec::from_iter(prober::doubt_about(module));
+        let mut kernel = self.kernel.lock();
+        if !module.survey.is_allocator() || (space.held && kernel.covers(space.pid, module)) {
+            return doubts;
+        }
+        if space.held {
+            doubts.push(Doubt::new(Scope::Heap, Quality::Incomplete, "an allocator was loaded while its program ran"));
+        }
+        // The process is not stopped, so by now its pid could be someone else's.
+        if snapshot::existed_at(space.pid, space.latest_ns) {
+            doubts.extend(kernel.cover(space.pid, module).err().map(|error| prober::not_probed(&error)));
+        }
+        doubts
+    }
+
+    pub(super) fn space_gone(&mut self, record: SpaceGone, sink: &mut impl Sink) {
+        let space = SpaceId(record.header.space);
+        self.spaces.remove(&space.0);
+        self.interpreters.remove(space.0);
+        self.sampler.iter().for_each(|sampler| sampler.set(space, None));
+        sink.accept(
+            record.time,
+            Event::Process(ProcessEvent::SpaceGone { space, mapped_bytes: Some(record.mapped_pages * PAGE) }),
+        );
+    }
+
+    pub fn live_pids(&self) -> FxHashSet<u32> {
+        self.processes.values().map(|process| process.pid).collect()
+    }
+
+    /// A process for each live address space.
+    pub fn pids(&self) -> Vec<u32> {
+        self.spaces.values().map(|space| space.pid).collect()
+    }
+}

@@ -1,0 +1,55 @@
+//! What a trace is asked to do.
+
+use crate::binary::OwnFunction;
+use crate::profile::Blame;
+
+#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
+pub enum BackendChoice {
+    /// eBPF where it is allowed, and ptrace elsewhere
+    Auto,
+    /// Exact figures and the heap; needs root
+    Ebpf,
+    /// Approximate figures and no heap; needs no privileges
+    Ptrace,
+}
+
+/// What to measure, and how.
+#[derive(Clone, Debug)]
+pub struct Options {
+    pub backend: BackendChoice,
+    pub seccomp: bool,
+    pub heap: bool,
+    pub hold: bool,
+    pub stacks: bool,
+    pub blame: Blame,
+    pub interpreter_frames: bool,
+    pub own_functions: Vec<OwnFunction>,
+    pub buffer_bytes: Option<u64>,
+    pub memory_limit_bytes: Option<u64>,
+    /// The share of the target's time that heap probes may take.
+    pub max_overhead: Option<f64>,
+}
+
+impl Options {
+    /// The cheapest trace: totals from the kernel, and nothing that explains them.
+    pub const TOTALS: Self = Self {
+        backend: BackendChoice::Auto,
+        seccomp: false,
+        heap: false,
+        hold: true,
+        stacks: false,
+        blame: Blame::Touch,
+        interpreter_frames: false,
+        own_functions: Vec::new(),
+        buffer_bytes: None,
+        memory_limit_bytes: None,
+        max_overhead: None,
+    };
+
+    /// The kernel wants a power of two.
+    pub fn ring_bytes(&self) -> u32 {
+        // Each CPU can fill it, and the kernel takes half a millisecond to make each MiB.
+        let cpus = std::thread::available_parallelism().map_or(2, |cpus| cpus.get().clamp(2, 8)) as u64;
+        self.buffer_bytes.unwrap_or(cpus << if self.heap { 23 } else { 22 }).next_power_of_two() as u32
+    }
+}

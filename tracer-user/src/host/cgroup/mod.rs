@@ -1,0 +1,8 @@
+//! Cgroups, in either version: tracer's own, and other people's.
+
+pub mod hierarchy;
+mod limited;
+pub mod members;
+mod remover;
+
+pub use limited::Cgroup;

@@ -1,0 +1,51 @@
+//! Running tracer's own program again, for a job that needs a process of its own.
+
+use std::ffi::CStr;
+use std::os::fd::OwnedFd;
+use std::os::unix::process::CommandExt;
+use std::process::{Command, Stdio};
+use std::sync::{Mutex, MutexGuard};
+
+use anyhow::{Context, Result};
+use nix::sys::signal::SigSet;
+use rustix::net::{AddressFamily, SocketFlags, SocketType, socketpair};
+
+use super::priority::spawn_background;
+
+static RUNNING: Mutex<Vec<u32>> = Mutex::new(Vec::new());
+
+fn running() -> MutexGuard<'static, Vec<u32>> {
+    RUNNING.lock().expect("no thread panics with the lock")
+}
+
+/// Starts the hidden command `name`, and returns a socket whose other end is its stdin.
+///
+/// The helper has neither tracer's name nor its process group, so what kills tracer does not reach it.
+pub fn start(name: &str) -> Result<OwnedFd> {
+    let (ours, theirs) = socketpair(AddressFamily::UNIX, SocketType::SEQPACKET, SocketFlags::CLOEXEC, None)?;
+    let mut command = Command::new("/proc/self/exe");
+    command.arg0(name).arg(name).current_dir("/").process_group(0);
+    // Whoever reads tracer's output waits for every copy of the pipe to close.
+    command.stdin(theirs).stdout(Stdio::null()).stderr(Stdio::null());
+    let mut helper = command.spawn().with_context(|| format!("cannot start tracer's {name}"))?;
+    running().push(helper.id());
+    spawn_background("reaper", move || {
+        let _ = helper.wait();
+        running().retain(|&pid| pid != helper.id());
+    })?;
+    Ok(ours)
+}
+
+/// The helper's first step.
+pub fn enter(name: &CStr) -> Result<()> {
+    SigSet::all().thread_block()?;
+    rustix::thread::set_name(name)?;
+    // SAFETY: it has opened nothing yet, so these are descriptors that tracer was started with.
+    unsafe { libc::syscall(libc::SYS_close_range, 3, u32::MAX, 0) };
+    Ok(())
+}
+
+/// Whether the process is tracer or one of its helpers.
+pub fn is_own(pid: u32) -> bool {
+    pid == std::process::id() || running().contains(&pid)
+}

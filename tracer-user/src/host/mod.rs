@@ -1,0 +1,19 @@
+//! This machine: `/proc`, cgroups, rights, signals, and opening a target's files.
+
+pub mod caller;
+pub mod cgroup;
+pub mod clock;
+pub mod description;
+pub mod file;
+pub mod helper;
+pub mod idle_fork;
+pub mod pagemap;
+pub mod pollable;
+pub mod priority;
+pub mod rights;
+pub mod root;
+pub mod seccomp;
+pub mod signals;
+pub mod snapshot;
+pub mod switch;
+pub mod target;

@@ -1,0 +1,104 @@
+//! Which pages of a running process are resident, from `/proc/PID/pagemap`.
+
+use std::fs::File;
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::FileExt;
+use std::sync::LazyLock;
+
+use zerocopy::IntoBytes;
+
+use super::switch::Switch;
+use crate::arch::PAGE;
+use crate::event::Span;
+
+/// Resident pages in a row, and whether they are anonymous.
+pub type Run = (Span, bool);
+
+pub struct Pagemap(File);
+
+impl Pagemap {
+    pub fn open(thread: u32) -> Option<Self> {
+        File::open(format!("/proc/{thread}/pagemap")).map(Self).ok()
+    }
+
+    /// Adds the runs in `span` to `runs`.
+    pub fn find(&self, span: &Span, runs: &mut Vec<Run>) {
+        ask_for_runs(&self.0, span, runs).or_else(|| read_entries(&self.0, span, runs));
+    }
+}
+
+/// `struct pm_scan_arg`
+#[derive(Default)]
+#[repr(C)]
+struct ScanRequest {
+    size: u64,
+    flags: u64,
+    start: u64,
+    end: u64,
+    walk_end: u64,
+    regions: u64,
+    most_regions: u64,
+    most_pages: u64,
+    inverted: u64,
+    all_of: u64,
+    any_of: u64,
+    returned: u64,
+}
+
+/// `PAGEMAP_SCAN`, from Linux 6.7 on, skips holes and tells the zero page from a real one.
+fn ask_for_runs(pagemap: &File, span: &Span, runs: &mut Vec<Run>) -> Option<()> {
+    const PAGEMAP_SCAN: u32 = 0xc060_6610;
+    const IS_FILE: u64 = 1 << 2;
+    const IS_PRESENT: u64 = 1 << 3;
+    const IS_ZERO_PAGE: u64 = 1 << 5;
+    static SWITCHED_OFF: LazyLock<bool> = LazyLock::new(|| Switch::PagemapScan.is_off());
+    if *SWITCHED_OFF {
+        return None;
+    }
+    let (mut regions, mut start) = ([[0u64; 3]; 128], span.start);
+    while start < span.end {
+        let mut request = ScanRequest {
+            size: size_of::<ScanRequest>() as u64,
+            start,
+            end: span.end,
+            regions: regions.as_mut_ptr() as u64,
+            most_regions: regions.len() as u64,
+            inverted: IS_ZERO_PAGE,
+            all_of: IS_PRESENT | IS_ZERO_PAGE,
+            returned: IS_PRESENT | IS_FILE,
+            ..ScanRequest::default()
+        };
+        // SAFETY: the kernel writes to the request, and to as many regions as the request says there are.
+        let found =
+            usize::try_from(unsafe { libc::ioctl(pagemap.as_raw_fd(), PAGEMAP_SCAN as _, &mut request) }).ok()?;
+        runs.extend(regions[..found].iter().map(|&[start, end, kinds]| (start..end, kinds & IS_FILE == 0)));
+        start = if found < regions.len() { span.end } else { request.walk_end };
+    }
+    Some(())
+}
+
+/// Reads one entry for each page. Holes cost as much as pages do, so it gives up on a span after a very long one.
+fn read_entries(pagemap: &File, span: &Span, runs: &mut Vec<Run>) -> Option<()> {
+    const IS_PRESENT: u64 = 1 << 63;
+    const IS_FILE: u64 = 1 << 61;
+    const BATCH_PAGES: u64 = 4096;
+    const LONGEST_HOLE: u64 = 8 << 30;
+    let mut hole_start = span.start;
+    for start in span.clone().step_by((BATCH_PAGES * PAGE) as usize) {
+        let mut entries = vec![0u64; BATCH_PAGES.min((span.end - start) / PAGE) as usize];
+        pagemap.read_exact_at(entries.as_mut_bytes(), start / PAGE * 8).ok()?;
+        let pages = (start..).step_by(PAGE as usize).zip(entries);
+        for (address, entry) in pages.filter(|(_, entry)| entry & IS_PRESENT != 0) {
+            let anon = entry & IS_FILE == 0;
+            hole_start = address + PAGE;
+            match runs.last_mut() {
+                Some((run, same)) if run.end == address && *same == anon => run.end += PAGE,
+                _ => runs.push((address..address + PAGE, anon)),
+            }
+        }
+        if start > hole_start + LONGEST_HOLE {
+            break;
+        }
+    }
+    Some(())
+}

@@ -1,0 +1,162 @@
+//! The mappings of an address space, from `/proc/PID/maps`.
+//!
+//! The target chooses the paths in there. `procfs` refuses one that is not UTF-8, and panics on one such as `/SYSV`.
+
+use std::ffi::OsStr;
+use std::io::ErrorKind;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, ensure};
+use tracer_ebpf::record::HUGETLBFS_MAGIC;
+
+use crate::event::{Backing, NewMapping, Purpose, Span};
+use crate::host::description::Description;
+
+pub struct Region {
+    /// With `file`, the backing is still to be filled in.
+    pub mapping: NewMapping,
+    pub file: Option<Description>,
+    /// The file offset, if it is code.
+    pub code_offset: Option<u64>,
+}
+
+impl Region {
+    /// Whether its pages can count in the kernel's resident counters. Those of hugetlb and of devices do not.
+    pub fn may_be_resident(&self) -> bool {
+        let is_counted = |file: &Description| file.file_system != HUGETLBFS_MAGIC && file.device.is_none();
+        self.mapping.accessible && self.mapping.backing != Backing::Kernel && self.file.as_ref().is_none_or(is_counted)
+    }
+}
+
+/// The mappings of a process. A first thread that has exited shows none, so this takes any thread.
+pub fn regions(pid: u32) -> Result<Vec<Region>> {
+    let threads = super::threads(pid);
+    ensure!(!threads.is_empty(), "it has ended");
+    for thread in threads {
+        match read(thread) {
+            Ok(text) if !text.is_empty() => return Ok(lines(&text).filter_map(|line| line.region(thread)).collect()),
+            Err(error) if error.kind() == ErrorKind::PermissionDenied => return Err(error.into()),
+            _ => {}
+        }
+    }
+    Ok(Vec::new())
+}
+
+/// The program break, rounded up to a page, once it has moved.
+pub fn heap_end(thread: u32) -> Option<u64> {
+    lines(&read(thread).ok()?).filter(|line| line.name == b"[heap]").map(|line| line.span.end).max()
+}
+
+/// Whether the thread has a file with this inode mapped.
+pub fn maps_inode(thread: u32, inode: u64) -> bool {
+    read(thread).is_ok_and(|text| lines(&text).any(|line| line.inode == inode))
+}
+
+fn read(thread: u32) -> std::io::Result<Vec<u8>> {
+    std::fs::read(format!("/proc/{thread}/maps"))
+}
+
+/// The kernel escapes a newline in a path.
+fn lines(text: &[u8]) -> impl Iterator<Item = Line<'_>> {
+    text.split(|&letter| letter == b'\n').filter_map(Line::parse)
+}
+
+struct Line<'a> {
+    span: Span,
+    /// Such as `r-xp`.
+    permissions: &'a str,
+    offset: u64,
+    inode: u64,
+    /// A path, a label in brackets, or nothing.
+    name: &'a [u8],
+}
+
+impl<'a> Line<'a> {
+    /// `START-END PERMISSIONS OFFSET DEVICE INODE NAME`
+    fn parse(line: &'a [u8]) -> Option<Self> {
+        let mut fields = line.splitn(6, |&letter| letter == b' ');
+        let mut word = || str::from_utf8(fields.next()?).ok();
+        let ((start, end), permissions) = (word()?.split_once('-')?, word()?);
+        let (offset, _device, inode) = (word()?, word()?, word()?);
+        let hex = |digits| u64::from_str_radix(digits, 16).ok();
+        let name = fields.next().unwrap_or_default().trim_ascii_start();
+        Some(Self { span: hex(start)?..hex(end)?, permissions, offset: hex(offset)?, inode: inode.parse().ok()?, name })
+    }
+
+    fn region(&self, thread: u32) -> Option<Region> {
+        let anonymous = if self.permissions.contains('s') { Backing::SharedAnonymous } else { Backing::Private };
+        let mut file = None;
+        let (backing, purpose) = match self.name {
+            b"[vsyscall]" => return None,
+            name if name.starts_with(b"[uprobes") => return None,
+            b"[heap]" => (Backing::Private, Purpose::Allocator),
+            b"[stack]" => (Backing::Private, Purpose::MainStack),
+            b"" | b"/dev/zero (deleted)" => (anonymous, Purpose::General),
+            name if name.starts_with(b"[anon") => (anonymous, Purpose::General),
+            [b'[', .., b']'] => (Backing::Kernel, Purpose::General),
+            name if is_segment(name) => {
+                (Backing::SharedAnonymous, Purpose::Segment(self.span.start.saturating_sub(self.offset)))
+            }
+            _ => {
+                file = Some(self.file(thread));
+                (anonymous, Purpose::General)
+            }
+        };
+        let (span, accessible) = (self.span.clone(), self.permissions.contains(['r', 'w', 'x']));
+        let mapping = NewMapping { span, backing, accessible, purpose, huge_page: None, stack: None };
+        Some(Region { mapping, file, code_offset: self.permissions.contains('x').then_some(self.offset) })
+    }
+
+    fn file(&self, thread: u32) -> Description {
+        let path = Path::new(OsStr::from_bytes(self.name));
+        // Only root may follow the first.
+        let link = PathBuf::from(format!("/proc/{thread}/map_files/{:x}-{:x}", self.span.start, self.span.end));
+        let mut in_root = PathBuf::from(format!("/proc/{thread}/root"));
+        in_root.as_mut_os_string().push(path);
+        let found = [link, in_root].iter().find_map(|handle| Description::of(path, handle));
+        found.unwrap_or_else(|| Description::guess(path, self.inode))
+    }
+}
+
+/// The kernel names a System V segment after its key.
+fn is_segment(name: &[u8]) -> bool {
+    let key = name.strip_prefix(b"/SYSV").and_then(|rest| rest.strip_suffix(b" (deleted)"));
+    key.is_some_and(|key| key.len() == 8 && key.iter().all(u8::is_ascii_hexdigit))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// No thread has the id 0, so each file is known by its name alone.
+    fn region(permissions: &str, name: &[u8]) -> Option<Region> {
+        let head = format!("5000-7000 {permissions} 00001000 00:01 7      ");
+        Line::parse(&[head.as_bytes(), name].concat()).unwrap().region(0)
+    }
+
+    #[test]
+    fn any_path_is_a_file() {
+        for name in [&b"/SYSV"[..], b"/SYSVinit.data", b"/caf\xe9 [1]"] {
+            let Region { mapping, file, code_offset } = region("r-xp", name).unwrap();
+            assert_eq!(file.unwrap().path.as_os_str().as_bytes(), name);
+            assert_eq!((mapping.span, code_offset), (0x5000..0x7000, Some(0x1000)));
+        }
+    }
+
+    #[test]
+    fn the_kernels_own_names_are_no_files() {
+        let cases = [
+            ("rw-p", "", Backing::Private),
+            ("rw-p", "[anon:pool]", Backing::Private),
+            ("rw-s", "/dev/zero (deleted)", Backing::SharedAnonymous),
+            ("rw-s", "/SYSV0000abcd (deleted)", Backing::SharedAnonymous),
+            ("r-xp", "[vdso]", Backing::Kernel),
+        ];
+        for (permissions, name, backing) in cases {
+            let found = region(permissions, name.as_bytes()).unwrap();
+            assert!(found.file.is_none() && found.mapping.backing == backing, "{name}");
+        }
+        assert!(region("--xp", b"[vsyscall]").is_none());
+    }
+}

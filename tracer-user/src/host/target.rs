@@ -1,0 +1,69 @@
+//! What `attach` traces: a process with its descendants, or the processes of a cgroup.
+
+use std::fmt;
+use std::os::fd::OwnedFd;
+use std::path::Path;
+
+use anyhow::{Context, Result, bail, ensure};
+use rustix::process::{Pid, PidfdFlags, pidfd_open};
+
+use super::cgroup::members::{self, Members};
+use super::pollable::pollable;
+use super::snapshot;
+
+pub enum Target {
+    /// The descriptor becomes readable when the process ends.
+    Process(u32, OwnedFd),
+    Cgroup(Members),
+}
+
+impl Target {
+    pub fn process(pid: u32) -> Result<Self> {
+        ensure!(pid != std::process::id(), "{pid} is tracer itself");
+        match pidfd_open(Pid::from_raw(pid as i32).context("there is no process 0")?, PidfdFlags::empty()) {
+            Ok(descriptor) => Ok(Self::Process(pid, descriptor)),
+            Err(cause) => match procfs::process::Process::new(pid as i32).and_then(|task| task.status()) {
+                Ok(status) if status.tgid as u32 != pid => {
+                    bail!("{pid} is a thread; attach to its process with --pid {}", status.tgid)
+                }
+                Ok(_) => Err(cause).with_context(|| format!("cannot open process {pid}")),
+                Err(_) => bail!("there is no process {pid}; `ps -e` lists those that are running"),
+            },
+        }
+    }
+
+    pub fn cgroup(path: &Path) -> Result<Self> {
+        Members::open(path).map(Self::Cgroup)
+    }
+
+    /// What stands for it in a report.
+    pub fn command(&self) -> Vec<String> {
+        match self {
+            Self::Process(pid, _) => snapshot::command(*pid).to_vec(),
+            Self::Cgroup(_) => vec!["cgroup".to_owned(), self.to_string()],
+        }
+    }
+
+    /// Waits until the process has ended, or the cgroup is empty.
+    pub async fn ended(&self) -> Result<()> {
+        match self {
+            Self::Process(_, process) => drop(pollable(process)?.readable().await?),
+            Self::Cgroup(members) => {
+                while !members.pids().is_empty() {
+                    tokio::time::sleep(members::POLL_PERIOD).await;
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+/// The pid, or the cgroup's folder.
+impl fmt::Display for Target {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Process(pid, _) => pid.fmt(formatter),
+            Self::Cgroup(members) => members.path.display().fmt(formatter),
+        }
+    }
+}

@@ -1,0 +1,12 @@
+//! Starting the command, passing signals on to it, and waiting for it.
+
+mod child;
+mod command;
+pub mod inherited;
+mod relay;
+pub mod tracee;
+pub mod waiter;
+
+pub use child::Waiting;
+pub use command::{Command, LaunchError};
+pub use relay::{Relay, Witness};

@@ -1,0 +1,94 @@
+//! A trace from start to finish: of a command, or of a running process.
+
+mod collector;
+mod observer;
+mod pace;
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+
+use self::collector::{Collector, on_own_thread};
+pub use self::observer::Observer;
+use super::launch::{Command, LaunchError, Waiting};
+use crate::capture::Options;
+use crate::host::cgroup::Cgroup;
+use crate::host::clock::now_ns;
+use crate::host::signals::Signals;
+use crate::host::target::Target;
+use crate::launch::waiter::Progress;
+use crate::launch::{Relay, Witness, inherited};
+use crate::profile::{Exit, Mode, Profile};
+
+/// Runs the command and traces it with its descendants, until its first process ends.
+pub fn run(command: &Command, options: &Options, observer: &mut dyn Observer) -> Result<Profile> {
+    inherited::get().depart();
+    let cgroup = options.memory_limit_bytes.map(Cgroup::create).transpose()?;
+    let options = Options { memory_limit_bytes: cgroup.as_ref().map(|cgroup| cgroup.limit_bytes), ..options.clone() };
+    let signals = Signals::relayed()?;
+    let mut child = Waiting::fork(command, None, &crate::capture::ptrace::filter())?;
+    let mut relay = Relay::new(child.pid(), Witness::start()?);
+    on_own_thread(async || {
+        let mut collector = Collector::new(Mode::Run, command.text(), &options, observer)?;
+        cgroup.iter().try_for_each(|cgroup| cgroup.add(child.pid()))?;
+        let mut progress = collector.backend.follow(&mut child, &options)?;
+        let signals = signals.listen()?;
+        let running = child.release();
+        let ended = collector.collect_until(async {
+            loop {
+                tokio::select! {
+                    signal = signals.next() => signal.map(|(signal, sender)| relay.signal(signal, sender))?,
+                    change = progress.recv() => match change.context("lost track of the command")? {
+                        Progress::Ended(status) => return Ok(Exit::from_wait_status(status)),
+                        change => relay.progress(change),
+                    },
+                }
+            }
+        });
+        let (exit, end_ns) = (ended.await?, now_ns());
+        running.started()?;
+        collector.stop()?;
+        match exit.signal {
+            _ if collector.model.has_started() => collector.profile(Some(exit), end_ns),
+            Some(libc::SIGKILL) if cgroup.as_ref().is_some_and(|cgroup| cgroup.oom_kills() > 0) => {
+                bail!("the memory limit is too small to start any program; raise it")
+            }
+            Some(signal) => Err(LaunchError::Interrupted(signal).into()),
+            None => bail!("the kernel reported nothing about the command; try a larger --buffer-size"),
+        }
+    })
+}
+
+/// Traces what is running already, until it ends, the time is up or a signal arrives.
+pub fn attach(
+    target: &Target,
+    duration: Option<Duration>,
+    options: &Options,
+    observer: &mut dyn Observer,
+) -> Result<Profile> {
+    let signals = Signals::ending()?;
+    on_own_thread(async || {
+        let mut collector = Collector::new(Mode::Attach, target.command(), options, observer)?;
+        let exit = match target {
+            Target::Process(pid, _) => collector.backend.attach(*pid, &mut collector.model).map(|()| None)?,
+            // No one process's status is a cgroup's.
+            Target::Cgroup(members) => {
+                collector.backend.attach_cgroup(members, &mut collector.model).map(|()| Some(Exit::default()))?
+            }
+        };
+        ensure!(collector.model.has_started(), "{target} has no memory to trace: it has ended, or is a kernel thread");
+        collector.observer.attached(target);
+        let signals = signals.listen()?;
+        let ended = collector.collect_until(async {
+            tokio::select! {
+                signal = signals.next() => signal.map(drop),
+                ended = target.ended() => ended,
+                () = tokio::time::sleep(duration.unwrap_or_default()), if duration.is_some() => Ok(()),
+            }
+        });
+        ended.await?;
+        let end_ns = now_ns();
+        collector.stop()?;
+        collector.profile(exit, end_ns)
+    })
+}
