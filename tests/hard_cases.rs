@@ -129,7 +129,8 @@ fn a_32_bit_program_is_right_or_labelled(bench: &Bench) {
         assert_eq!(run.quality("peak_heap"), "incomplete");
         run.mib("peak_anon", 23.7..=24.1).mib("peak_footprint", 23.7..=24.3);
     } else {
-        assert_eq!(run.mib("peak_anon", 0.0..=24.1).quality("peak_anon"), "incomplete");
+        // Only the reading at its exit is certain.
+        assert_eq!(run.mib("peak_anon", 11.7..=24.1).quality("peak_anon"), "incomplete");
     }
 }
 

@@ -12,12 +12,10 @@ use nix::unistd::Pid;
 use self::jobs::Job;
 use crate::support::*;
 
-/// `SECONDS SEED`
-const PLAN: &str = "TRACER_TESTS_SOAK";
 const LANES: u64 = 6;
 
 pub fn tests() -> Vec<Test> {
-    tests![[Need::Root, Need::Machine("cargo xtask soak", || in_guest() && std::env::var_os(PLAN).is_some())] nothing_is_harmed]
+    tests![[Need::Root, Need::Machine("cargo xtask soak", || in_guest() && std::env::var_os(SOAK_PLAN).is_some())] nothing_is_harmed]
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -72,7 +70,7 @@ struct Lane<'a> {
 }
 
 fn nothing_is_harmed(bench: &Bench) {
-    let plan = std::env::var(PLAN).unwrap();
+    let plan = std::env::var(SOAK_PLAN).unwrap();
     let [seconds, seed] = <[&str; 2]>::from(plan.split_once(' ').unwrap()).map(|number| number.parse::<u64>().unwrap());
     let (jobs, before) = (jobs::build(bench), machine::Before::note());
     let mut service = Started::new(&mut bench.command(bench.build("busy_service")));

@@ -57,12 +57,17 @@ fn without_charges(bench: &Bench, command: &[&str]) -> Run {
 
 fn without_charges_the_footprint_is_labelled(bench: &Bench) {
     let family = bench.build("family");
-    for (how, range) in [("together", 119.0..=123.0), ("copied", 39.5..=84.0), ("shared", 39.5..=43.0)] {
+    for (how, range) in [("together", 119.0..=123.0), ("shared", 39.5..=43.0)] {
         assert_eq!(
             without_charges(bench, &[&family, how]).mib("peak_footprint", range).quality("peak_footprint"),
             "approximate"
         );
     }
+    // Only a sample shows copies, so they are kept until one has shown them all.
+    let mut command = bench.runner(&["--report-above", "78MiB"], &[&family, "copied-until-eof"]);
+    let mut tracer = Started::new(command.env("TRACER_WITHOUT", "charges"));
+    tracer.hear_on_stderr("saved");
+    assert_eq!(bench.report(tracer, 0).mib("peak_footprint", 78.0..=84.0).quality("peak_footprint"), "approximate");
     let run = without_charges(bench, &[&bench.build("write_file"), "-"]);
     assert_eq!(run.mib("peak_footprint", 48.5..=50.0).quality("peak_footprint"), "approximate");
 }

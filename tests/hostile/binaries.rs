@@ -13,7 +13,8 @@ use crate::support::*;
 pub fn tests() -> Vec<Test> {
     tests![
         [Need::AnyBackend] huge_sparse_sections_are_left_out, a_debug_file_may_shrink_once_it_is_in_use,
-            sections_full_of_noise_cost_only_names, compressed_sections_give_names;
+            sections_full_of_noise_cost_only_names, compressed_sections_give_names,
+            endless_inlining_costs_only_the_lines, names_are_found_without_rights;
         [Need::AnyBackend, Need::Installed("xz")] mini_debug_info_is_unpacked_only_up_to_its_limit;
         [Need::Root] a_program_that_cannot_be_read_has_no_exact_heap, a_service_that_cannot_be_read_has_no_exact_heap;
         [Need::Root, Need::Installed("python3")] odd_python_code_objects_keep_their_frames;
@@ -139,4 +140,44 @@ fn odd_python_code_objects_keep_their_frames(bench: &Bench) {
         assert!(frames().any(|frame| frame.starts_with(name)), "{name}");
     }
     assert!(frames().all(|frame| frame.len() < 5000));
+}
+
+/// Gives `hold` debug information in which `depth` functions are inlined at every address, each in the one before.
+fn nest_inlined(bench: &Bench, depth: usize) {
+    // A unit, a function and an inlined function. Each has children, a name, a start and a length.
+    let abbreviation = |(code, tag)| [code, tag, 1, 0x03, 0x08, 0x11, 0x01, 0x12, 0x06, 0, 0];
+    let entry = |code, name| [&[code, name, 0][..], &1u64.to_le_bytes(), &u32::MAX.to_le_bytes()].concat();
+    let (header, inlined) = ([4, 0, 0, 0, 0, 0, 8], entry(3, b'i').repeat(depth));
+    let unit = [&header[..], &entry(1, b'u'), &entry(2, b'f'), &inlined, &vec![0; depth + 2]].concat();
+    std::fs::write(bench.path("abbrev"), [(1, 0x11), (2, 0x2e), (3, 0x1d)].map(abbreviation).concat()).unwrap();
+    std::fs::write(bench.path("info"), [&(unit.len() as u32).to_le_bytes()[..], &unit].concat()).unwrap();
+    bench.tool("objcopy", &["--strip-debug", "hold"]);
+    bench.tool("objcopy", &["--add-section", ".debug_abbrev=abbrev", "--add-section", ".debug_info=info", "hold"]);
+}
+
+fn endless_inlining_costs_only_the_lines(bench: &Bench) {
+    bench.build("hold");
+    nest_inlined(bench, 300);
+    assert_eq!(trace(bench).0, "i");
+    nest_inlined(bench, 200_000);
+    let (site, run) = trace(bench);
+    assert_eq!(site, "hold");
+    assert!(run.stderr.contains("it is nested too deeply"), "{}", run.stderr);
+}
+
+fn names_are_found_without_rights(bench: &Bench) {
+    let script = format!("{} 8; read line; true", bench.build("hold"));
+    let mut tracer = Started::new(&mut bench.runner(&["--report-above", "6MiB"], &["sh", "-c", &script]));
+    tracer.hear_on_stderr("saved");
+    let is_namer = |process: &procfs::process::Process| {
+        process.stat().is_ok_and(|stat| stat.ppid == tracer.pid().as_raw() && stat.comm == "namer")
+    };
+    let namer = procfs::process::all_processes().unwrap().flatten().find(is_namer).unwrap();
+    let status = namer.status().unwrap();
+    assert_eq!((status.capprm, status.nonewprivs, status.seccomp), (0, Some(1), Some(2)));
+    assert!(status.ruid != 0 && status.suid != 0);
+    let most_memory = namer.limits().unwrap().max_address_space.hard_limit;
+    assert!(matches!(most_memory, procfs::process::LimitValue::Value(bytes) if bytes == 2048 * MIB));
+    bench.report(tracer, 0);
+    assert!(!namer.is_alive());
 }

@@ -13,7 +13,7 @@ pub use bench::{Bench, NOBODY};
 pub use cgroup::{cgroup_of, cgroups_made_by};
 pub use compiler::{compile, in_guest, rounds};
 pub use kernel::{file_lag, has_charges, has_exact_counters, has_multi_links, needs_twins, yama_scope};
-pub use process::{HANG, Started, has_breakpoints};
+pub use process::{HANG, SOAK_PLAN, Started, has_breakpoints};
 pub use random::Random;
 pub(crate) use registry::tests;
 pub use registry::{ATTACH_ALLOWED, CHARGES, Need, Test, run_all};

@@ -16,6 +16,8 @@ use super::{NOBODY, Run};
 
 pub const HANG: Duration = Duration::from_secs(180);
 const HANG_IN_GUEST: Duration = Duration::from_secs(540);
+/// `SECONDS SEED`
+pub const SOAK_PLAN: &str = "TRACER_TESTS_SOAK";
 
 /// It has a process group of its own, which is killed if it is dropped unfinished.
 pub struct Started {
@@ -48,6 +50,8 @@ impl Started {
             .unwrap();
         let (group, (watchdog, finished)) = (Pid::from_raw(child.id() as i32), channel());
         let hang = if in_guest() { HANG_IN_GUEST } else { HANG };
+        // A soak's processes outlast any such time. One that is stuck leaves the guest silent, which fails the soak.
+        let hang = if std::env::var_os(SOAK_PLAN).is_some() { Duration::MAX } else { hang };
         std::thread::spawn(move || {
             (finished.recv_timeout(hang) == Err(RecvTimeoutError::Timeout)).then(|| killpg(group, Signal::SIGKILL))
         });

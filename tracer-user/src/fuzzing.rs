@@ -4,12 +4,12 @@ use std::io::sink;
 
 use crate::analysis::diff::Diff;
 use crate::analysis::gate::{Budget, Limit, Tolerance, Verdict};
-use crate::capture::KernelTypes;
+use crate::binary::OwnFunction;
+use crate::capture::ebpf::KernelTypes;
 use crate::metric::{Metric, parse_percentage, parse_size};
 use crate::output::{csv, diff, folded, gate, massif, page, pprof, summary, svg};
 use crate::profile::{Findings, Profile, Stored, View, recording};
-use crate::symbols::OwnFunction;
-pub use crate::symbols::fuzzing::{binary, demangle, go, perf_map, python, unwind};
+pub use crate::symbolize::helper::fuzzing::{binary, demangle, go, perf_map, python, unwind};
 
 pub fn btf(input: &[u8]) {
     if let Ok(types) = KernelTypes::parse(input) {

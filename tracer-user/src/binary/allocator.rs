@@ -8,6 +8,7 @@ use super::catalogue::{Catalogue, Family, RUST_ALLOC};
 use super::elf::Elf;
 use super::flow::Explorer;
 use crate::arch;
+use crate::event::ProbeGap;
 
 /// These mark a C library. Its `reallocarray` and a C++ library linked with it only call its other functions.
 const C_LIBRARIES: &[&str] = &["gnu_get_libc_version", "_int_malloc", "__libc_malloc_impl"];
@@ -42,7 +43,7 @@ pub struct Probes {
     /// The `ret` instructions of `operator new`.
     pub exits: Vec<ProbePoint>,
     /// Why some calls may go unseen.
-    pub gap: Option<&'static str>,
+    pub gap: Option<ProbeGap>,
     /// Which of the user's functions it has.
     pub own_functions: Vec<String>,
 }
@@ -104,8 +105,7 @@ impl<'a> Finder<'a> {
         self.found.sort_by_key(|&(address, _, signature)| (address, signature != New));
         self.found.dedup_by_key(|&mut (address, ..)| address);
 
-        let gap = has_rust_allocator
-            .then_some("calls that the compiler has inlined into a Rust global allocator are not seen");
+        let gap = has_rust_allocator.then_some(ProbeGap::InlinedRust);
         let mut probes = Probes { gap, own_functions: self.own_functions, ..Probes::default() };
         let returning: FxHashSet<u64> =
             self.found.iter().filter(|found| !matches!(found.2, New | Free)).map(|found| found.0).collect();
@@ -120,15 +120,14 @@ impl<'a> Finder<'a> {
             if signature == New {
                 let (exits, complete) = explorer.returns(address, &returning);
                 probes.exits.extend(exits.into_iter().map(|offset| ProbePoint { offset, signature, stepped: true }));
-                probes.gap =
-                    probes.gap.or((!complete).then_some("not every way out of an allocator's operator new was found"));
+                probes.gap = probes.gap.or((!complete).then_some(ProbeGap::HiddenExit));
             }
         }
         probes.exits.sort_by_key(|point| point.offset);
         probes.exits.dedup();
         if self.is_overfull || probes.exits.len() > MAX_PROBES {
             probes.exits.truncate(MAX_PROBES);
-            probes.gap = Some("a binary has more allocator functions than tracer will probe");
+            probes.gap = Some(ProbeGap::TooManyFunctions);
         }
         probes
     }

@@ -8,6 +8,7 @@ use super::Module;
 use crate::event::{Address, Span};
 
 /// An executable file under the path that the target mapped it by.
+#[derive(Clone)]
 pub struct Code {
     pub path: Arc<str>,
     /// `None` if tracer could not open it.

@@ -154,6 +154,10 @@ pub fn build_id<'a>(elf: &Elf<'a>) -> &'a [u8] {
     elf.build_id().ok().flatten().filter(|id| id.len() <= MAX_BUILD_ID_BYTES).unwrap_or_default()
 }
 
+pub fn hex(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
 /// The dynamic and the full symbol table, each symbol with its name.
 pub fn symbols<'a>(elf: &Elf<'a>) -> impl Iterator<Item = (&'a [u8], &'a Sym64<LittleEndian>)> {
     [elf.elf_dynamic_symbol_table(), elf.elf_symbol_table()].into_iter().flat_map(|table| {

@@ -1,14 +1,13 @@
 //! Bounds on what the target's files can make tracer keep. docs/security.md lists every limit.
 
 use std::ops::Deref;
-use std::sync::Once;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use anyhow::{Result, ensure};
 
 use crate::metric::size;
 
-/// For all files together: debug information, names, and unwind and Go tables.
+/// For the sections and tables of all files together.
 const MAX_KEPT_BYTES: u64 = 2 << 30;
 pub const MAX_NAME_BYTES: usize = 4096;
 
@@ -27,11 +26,6 @@ impl Claim {
         ensure!(fits, "tracer keeps at most {} for all the target's files together", size(MAX_KEPT_BYTES));
         self.0 += bytes;
         Ok(())
-    }
-
-    #[cfg(test)]
-    pub fn bytes(&self) -> u64 {
-        self.0
     }
 }
 
@@ -69,14 +63,6 @@ impl Deref for Kept {
 pub fn clipped(name: &str) -> String {
     let kept = &name[..name.floor_char_boundary(MAX_NAME_BYTES)];
     if kept.len() < name.len() { format!("{kept}…") } else { name.to_owned() }
-}
-
-/// Says why frames lack their names or lines. A target can have any number of such files, so only the first is a warning.
-pub fn note_unread(what: &str, path: &str, cause: &anyhow::Error) {
-    static WARNED: Once = Once::new();
-    let mut level = log::Level::Debug;
-    WARNED.call_once(|| level = log::Level::Warn);
-    log::log!(level, "left out the {what} of {path:?}: {cause:#}");
 }
 
 #[cfg(test)]

@@ -1,17 +1,16 @@
-//! What the collector needs from a producer of events.
+//! What a session needs from a producer of events.
 
 use std::os::fd::BorrowedFd;
 
 use anyhow::{Result, bail};
 
-use super::Options;
-use crate::event::Counter;
+use super::options::Options;
+use crate::event::{Counter, Sharing, Sink};
 use crate::host::cgroup::members::Members;
 use crate::launch::Waiting;
 use crate::launch::waiter::Watch;
-use crate::model::{Model, Sharing};
 use crate::profile::{self, ProbeCost};
-use crate::symbolize::StackTable;
+use crate::symbolize::Stacks;
 
 /// What a backend has counted apart from the events.
 #[derive(Default)]
@@ -22,7 +21,8 @@ pub struct Tally {
     pub probes: ProbeCost,
 }
 
-pub trait Backend {
+/// It writes events to an `S`, and learns nothing back.
+pub trait Backend<S: Sink> {
     fn name(&self) -> profile::Backend;
 
     fn sharing(&self) -> Sharing;
@@ -31,27 +31,36 @@ pub trait Backend {
     fn follow(&mut self, child: &mut Waiting, options: &Options) -> Result<Watch>;
 
     /// Follows a running process and its descendants.
-    fn attach(&mut self, root: u32, model: &mut Model) -> Result<()>;
+    fn attach(&mut self, root: u32, sink: &mut S) -> Result<()>;
 
     /// Follows the processes that are in a cgroup, those that come later, and their descendants.
-    fn attach_cgroup(&mut self, _members: &Members, _model: &mut Model) -> Result<()> {
+    fn attach_cgroup(&mut self, _members: &Members, _sink: &mut S) -> Result<()> {
         bail!("--cgroup needs eBPF, and so root; run tracer with sudo, or attach to one process with --pid")
     }
 
     /// Readable when enough is waiting to be worth a wake-up. Without one, the backend is drained on a timer alone.
-    fn wakeups(&self) -> Option<BorrowedFd<'_>>;
+    fn wakeups(&self) -> Option<BorrowedFd<'_>> {
+        None
+    }
 
     /// Takes a batch of events, and returns whether more may be waiting.
-    fn drain(&mut self, model: &mut Model) -> bool;
+    fn drain(&mut self, sink: &mut S) -> bool;
 
     /// Reports the losses that no event has shown yet.
-    fn report_losses(&mut self, _model: &mut Model) {}
+    fn report_losses(&mut self, _sink: &mut S) {}
+
+    /// Runs `work`, which may take long, so that no event is lost meanwhile.
+    fn without_loss(&mut self, work: &mut dyn FnMut()) {
+        work();
+    }
 
     /// Ends the trace, and takes the last events.
-    fn stop(&mut self, options: &Options, model: &mut Model) -> Result<()>;
+    fn stop(&mut self, options: &Options, sink: &mut S) -> Result<()>;
 
-    fn tally(&self) -> Result<Tally>;
+    fn tally(&self) -> Result<Tally> {
+        Ok(Tally::default())
+    }
 
-    /// Lends the stacks to `work`, which may take long. While the trace is `live`, no event is lost meanwhile.
-    fn with_stacks(&mut self, live: bool, work: &mut dyn FnMut(&mut StackTable));
+    /// A copy of the stacks that its events have referred to.
+    fn stacks(&self) -> Stacks;
 }

@@ -10,23 +10,18 @@ use super::notes::Notes;
 use super::options::{BackendChoice, Options};
 use super::ptrace::Ptrace;
 use crate::binary::Library;
+use crate::event::{Doubt, Sink};
 use crate::host::rights;
 use crate::profile::{Blame, Mode};
 
 /// Starts the backend that `options` ask for, and takes out of them what it cannot do.
-pub fn open(
+pub fn open<S: Sink>(
     mode: Mode,
     command: &[String],
     options: &mut Options,
     library: Arc<Library>,
     notes: Notes,
-) -> Result<Box<dyn Backend>> {
-    // glibc raises this threshold at the first large free. Tables that double then leave their old selves behind.
-    #[cfg(target_env = "gnu")]
-    // SAFETY: it takes only integers, and the allocator's lock.
-    unsafe {
-        libc::mallopt(libc::M_MMAP_THRESHOLD, 128 << 10)
-    };
+) -> Result<Box<dyn Backend<S>>> {
     if options.backend != BackendChoice::Ptrace {
         match Ebpf::load(mode, options, library.clone(), notes) {
             Ok(ebpf) => return Ok(Box::new(ebpf)),
@@ -40,6 +35,9 @@ pub fn open(
                 log::warn!("eBPF does not work here ({cause}), so this trace uses ptrace; --backend ebpf shows why");
             }
         }
+    }
+    if options.heap {
+        options.why_no_heap = Doubt::HeapNeedsRoot;
     }
     if options.heap && options.blame == Blame::Touch {
         log::warn!("--blame touch needs eBPF, so memory is shown under the call that mapped it");

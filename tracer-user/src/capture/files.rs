@@ -11,10 +11,11 @@ use tracer_ebpf::record::{HUGETLBFS_MAGIC, TMPFS_MAGIC};
 
 use super::syscall::Source;
 use crate::binary::{Code, Library, Module};
-use crate::event::{Backing, Event, FileId, FileKind, ProcessEvent, Runtime, Sink, Span};
+use crate::event::{Backing, Doubt, Event, FileId, FileKind, NewMapping, ProcessEvent, Runtime, Sink, Span};
 use crate::host::description::{Description, without_deletion_mark};
 use crate::host::file::{NotCode, open_regular};
 use crate::host::root::Root;
+use crate::host::snapshot::Region;
 use crate::symbolize::StackTable;
 
 pub struct Known {
@@ -24,7 +25,7 @@ pub struct Known {
     pub source: Source,
     code: Option<u32>,
     /// Why its code could not be read.
-    pub failure: Option<String>,
+    pub failure: Option<Doubt>,
 }
 
 impl Known {
@@ -68,6 +69,15 @@ impl Files {
         }
     }
 
+    /// A mapping that `/proc` shows, with its backing filled in, and its file.
+    pub fn existing(&mut self, region: Region, sink: &mut impl Sink) -> (NewMapping, Option<Known>) {
+        let (mut mapping, known) = (region.mapping, region.file.map(|file| self.introduce(file, sink)));
+        if let Some(known) = &known {
+            (mapping.backing, mapping.huge_page) = (known.source.backing, known.source.huge_page);
+        }
+        (mapping, known)
+    }
+
     /// The stack table's index for a file that `pid` has mapped as code at `span`. It is opened now, while it exists.
     pub fn code(
         &mut self,
@@ -88,7 +98,7 @@ impl Files {
             None => self.opened_earlier(known).context("tracer cannot open it"),
         };
         let failure = module.as_ref().err().filter(|error| !error.is::<NotCode>());
-        known.failure = failure.map(|error| format!("{} was not searched for an allocator: {error:#}", known.name()));
+        known.failure = failure.map(|error| Doubt::NotSearched((known.name(), format!("{error:#}")).into()));
         let module = module.ok();
         if let Some((module, root)) = module.as_ref().zip(root) {
             module.was_mapped_in(root);

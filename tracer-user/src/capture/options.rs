@@ -1,6 +1,7 @@
 //! What a trace is asked to do.
 
 use crate::binary::OwnFunction;
+use crate::event::Doubt;
 use crate::profile::Blame;
 
 #[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
@@ -19,6 +20,8 @@ pub struct Options {
     pub backend: BackendChoice,
     pub seccomp: bool,
     pub heap: bool,
+    /// What the report says without `heap`.
+    pub why_no_heap: Doubt,
     pub hold: bool,
     pub stacks: bool,
     pub blame: Blame,
@@ -36,6 +39,7 @@ impl Options {
         backend: BackendChoice::Auto,
         seccomp: false,
         heap: false,
+        why_no_heap: Doubt::HeapDeclined,
         hold: true,
         stacks: false,
         blame: Blame::Touch,

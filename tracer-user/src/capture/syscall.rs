@@ -82,6 +82,21 @@ impl Syscall {
         })
     }
 
+    /// Before the call: the most memory that it can give back, in a space of this size and with this break.
+    pub fn most_released(&self, mapped_bytes: u64, program_break: Address) -> u64 {
+        let length = |span: &Span| span.end.saturating_sub(span.start);
+        match &self.event() {
+            Some(MapEvent::Map { mapping, fixed: true }) if self.call == Call::Mmap => length(&mapping.span),
+            Some(MapEvent::Map { fixed: true, .. } | MapEvent::Detach(_)) => mapped_bytes,
+            Some(MapEvent::Unmap(span) | MapEvent::Discard(span)) => length(span),
+            Some(MapEvent::Remap { from, to, fixed, .. }) => {
+                length(from).saturating_sub(length(to)) + if *fixed { length(to) } else { 0 }
+            }
+            Some(MapEvent::Break { .. }) if self.arguments[0] != 0 => program_break.saturating_sub(self.arguments[0]),
+            _ => 0,
+        }
+    }
+
     /// The addresses that the call acts on, and so those that it may have populated.
     pub fn span(&self) -> Span {
         let [first, second, third, ..] = self.arguments;

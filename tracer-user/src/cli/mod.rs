@@ -70,6 +70,9 @@ enum Action {
     /// Be the process that closes a trace's links
     #[command(hide = true)]
     LinkKeeper,
+    /// Be the process that finds names in the target's files
+    #[command(hide = true)]
+    Namer,
 }
 
 fn bad_usage(error: anyhow::Error) -> BadUsage {
@@ -117,6 +120,7 @@ fn execute(arguments: Arguments) -> Result<i32> {
         Action::Man(arguments) => manual::pages(arguments),
         Action::Doctor(arguments) => doctor::execute(arguments),
         Action::LinkKeeper => crate::capture::ebpf::keep_links().map(|()| 0),
+        Action::Namer => crate::symbolize::helper::serve().map(|()| 0),
         Action::Schema => manual::schema(),
     }
 }

@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use super::Event;
 use crate::metric::{Metric, Quality};
 
 /// A family of metrics.
@@ -29,30 +28,128 @@ impl Scope {
     }
 }
 
+/// Why a binary's allocator calls may go unseen.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum ProbeGap {
+    InlinedRust,
+    HiddenExit,
+    TooManyFunctions,
+}
+
+/// Why a process is not under ptrace.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Untraced {
+    NoHold,
+    Refused { error: Arc<str>, ptrace_scope: u32 },
+    WantsDebugger,
+    IsDebugger,
+    Setuid,
+    Sanitizer,
+}
+
+/// Why some figures are not exact. The text in a variant is a name, or an error's message.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Doubt {
-    pub scope: Scope,
-    pub quality: Quality,
-    pub reason: Arc<str>,
-    pub error_bound: Option<u64>,
+pub enum Doubt {
+    HeapDeclined,
+    HeapNotNeeded,
+    HeapNeedsRoot,
+    NoAllocator,
+    Sanitizer,
+    ProbeGap(ProbeGap),
+    NotProbed(Arc<str>),
+    /// A path, and the error.
+    NotSearched(Arc<(Arc<str>, String)>),
+    NoSuchFunction(Arc<str>),
+    NotHeld,
+    LateAllocator,
+    /// tracer's own closes of links wait for such a process, but those of any other tool on the machine do not.
+    LeaderExited,
+    CallInterrupted,
+    ProbesRemoved,
+
+    LaggingCounters,
+    ReadOnTimer,
+    KilledUnread,
+
+    MappingsUnreadable(Arc<str>),
+    MappingsHidden,
+    MappedFileHidden,
+    StackGrowth,
+    UntracedMappings {
+        bytes: u64,
+    },
+
+    ForksSampled,
+    SharedSampled,
+    SampledAtAttach,
+    ForeignShared,
+    SharedSwap,
+    SharedHugetlb {
+        bytes: u64,
+    },
+    OutsideReleases {
+        bytes: u64,
+    },
+    SharedUnseen,
+    UnmappedFiles {
+        are_large: bool,
+    },
+
+    Polled(Untraced),
+    EndedUnread(Scope),
+    ThirtyTwoBit(Scope),
+    FoundLate,
+    NotAdopted(Arc<str>),
+    Lost {
+        loss: Loss,
+        events: u64,
+    },
+    Skipped(Loss),
 }
 
 impl Doubt {
-    pub fn new(scope: Scope, quality: Quality, reason: impl Into<Arc<str>>) -> Self {
-        Self { scope, quality, reason: reason.into(), error_bound: None }
+    /// The figures that it touches, and the best that they can then be.
+    pub fn effect(&self) -> (Scope, Quality) {
+        use Doubt::*;
+        use Quality::{Approximate, Incomplete, Unavailable};
+        match *self {
+            HeapDeclined | HeapNotNeeded | HeapNeedsRoot | NoAllocator | Sanitizer => (Scope::Heap, Unavailable),
+            ProbeGap(_) => (Scope::Heap, Approximate),
+            NotProbed(_) | NotSearched(_) | NoSuchFunction(_) | NotHeld | LateAllocator => (Scope::Heap, Incomplete),
+            LeaderExited | CallInterrupted | ProbesRemoved => (Scope::Heap, Incomplete),
+            LaggingCounters | ReadOnTimer => (Scope::Resident, Approximate),
+            KilledUnread => (Scope::Resident, Incomplete),
+            MappingsUnreadable(_) | MappingsHidden => (Scope::Virtual, Incomplete),
+            MappedFileHidden | StackGrowth | UntracedMappings { .. } => (Scope::Virtual, Approximate),
+            SharedUnseen | UnmappedFiles { are_large: true } => (Scope::Footprint, Incomplete),
+            ForksSampled | SharedSampled | SampledAtAttach | ForeignShared | SharedSwap => {
+                (Scope::Footprint, Approximate)
+            }
+            SharedHugetlb { .. } | OutsideReleases { .. } | UnmappedFiles { .. } => (Scope::Footprint, Approximate),
+            Polled(_) | NotAdopted(_) => (Scope::Everything, Incomplete),
+            FoundLate => (Scope::Everything, Approximate),
+            EndedUnread(scope) => (scope, Unavailable),
+            ThirtyTwoBit(scope) => (scope, Incomplete),
+            Lost { loss, .. } | Skipped(loss) => (loss.scope(), Incomplete),
+        }
     }
 
-    pub fn for_all(self) -> Event {
-        Event::Doubt { pid: None, doubt: self }
+    pub fn error_bound(&self) -> Option<u64> {
+        match *self {
+            Self::UntracedMappings { bytes } | Self::SharedHugetlb { bytes } | Self::OutsideReleases { bytes } => {
+                Some(bytes)
+            }
+            _ => None,
+        }
     }
 
-    pub fn for_process(self, pid: u32) -> Event {
-        Event::Doubt { pid: Some(pid), doubt: self }
+    pub fn not_probed(error: &anyhow::Error) -> Self {
+        Self::NotProbed(format!("{error:#}").into())
     }
 }
 
 /// A kind of event that can go missing.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Loss {
     Heap,
     Levels,

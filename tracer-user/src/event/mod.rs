@@ -5,19 +5,20 @@ mod heap;
 mod mapping;
 mod process;
 mod resident;
+mod wording;
 
-pub use doubt::{Doubt, Loss, Scope};
+pub use doubt::{Doubt, Loss, ProbeGap, Scope, Untraced};
 pub use heap::HeapEvent;
 pub use mapping::{Backing, FileKind, MapEvent, NewMapping, Purpose};
 pub use process::{Birth, Death, ProcessEvent, Program, Runtime};
-pub use resident::{Cause, Counter, SharingEvent};
+pub use resident::{Cause, Counter, Sharing, SharingEvent};
 
 /// An address in a target's address space.
 pub type Address = u64;
 pub type Span = std::ops::Range<Address>;
 
 /// An address space. Ids are never reused.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct SpaceId(pub u32);
 
 /// A live process. The key is free for reuse once the process has ended.
@@ -62,6 +63,16 @@ pub enum Event {
         pid: Option<u32>,
         doubt: Doubt,
     },
+}
+
+impl Doubt {
+    pub fn for_all(self) -> Event {
+        Event::Doubt { pid: None, doubt: self }
+    }
+
+    pub fn for_process(self, pid: u32) -> Event {
+        Event::Doubt { pid: Some(pid), doubt: self }
+    }
 }
 
 /// Takes events in the order in which they happened, with their `CLOCK_MONOTONIC` time.

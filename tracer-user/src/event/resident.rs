@@ -27,6 +27,14 @@ pub enum Cause {
     Other,
 }
 
+/// How pages that several address spaces map are told from pages that one does.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Sharing {
+    Charged,
+    #[default]
+    Sampled,
+}
+
 /// What it takes to count each page once, when several address spaces map it or none does.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum SharingEvent {

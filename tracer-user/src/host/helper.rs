@@ -2,13 +2,15 @@
 
 use std::ffi::CStr;
 use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::process::{Command, Stdio};
 use std::sync::{Mutex, MutexGuard};
+use std::thread::JoinHandle;
 
 use anyhow::{Context, Result};
-use nix::sys::signal::SigSet;
-use rustix::net::{AddressFamily, SocketFlags, SocketType, socketpair};
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
 
 use super::priority::spawn_background;
 
@@ -18,27 +20,44 @@ fn running() -> MutexGuard<'static, Vec<u32>> {
     RUNNING.lock().expect("no thread panics with the lock")
 }
 
-/// Starts the hidden command `name`, and returns a socket whose other end is its stdin.
+pub struct Helper {
+    /// The other end is its stdin.
+    pub line: UnixStream,
+    pub pid: u32,
+    reaper: JoinHandle<()>,
+}
+
+impl Helper {
+    /// Returns once it is gone.
+    pub fn kill(self) {
+        if let Some(&pid) = running().iter().find(|&&pid| pid == self.pid) {
+            let _ = kill(Pid::from_raw(pid as i32), Signal::SIGKILL);
+        }
+        let _ = self.reaper.join();
+    }
+}
+
+/// Starts the hidden command `name`.
 ///
 /// The helper has neither tracer's name nor its process group, so what kills tracer does not reach it.
-pub fn start(name: &str) -> Result<OwnedFd> {
-    let (ours, theirs) = socketpair(AddressFamily::UNIX, SocketType::SEQPACKET, SocketFlags::CLOEXEC, None)?;
+pub fn start(name: &str) -> Result<Helper> {
+    let (line, theirs) = UnixStream::pair()?;
     let mut command = Command::new("/proc/self/exe");
     command.arg0(name).arg(name).current_dir("/").process_group(0);
     // Whoever reads tracer's output waits for every copy of the pipe to close.
-    command.stdin(theirs).stdout(Stdio::null()).stderr(Stdio::null());
+    command.stdin(OwnedFd::from(theirs)).stdout(Stdio::null()).stderr(Stdio::null());
     let mut helper = command.spawn().with_context(|| format!("cannot start tracer's {name}"))?;
-    running().push(helper.id());
-    spawn_background("reaper", move || {
+    let pid = helper.id();
+    running().push(pid);
+    let reaper = spawn_background("reaper", move || {
         let _ = helper.wait();
-        running().retain(|&pid| pid != helper.id());
+        running().retain(|&other| other != pid);
     })?;
-    Ok(ours)
+    Ok(Helper { line, pid, reaper })
 }
 
 /// The helper's first step.
 pub fn enter(name: &CStr) -> Result<()> {
-    SigSet::all().thread_block()?;
     rustix::thread::set_name(name)?;
     // SAFETY: it has opened nothing yet, so these are descriptors that tracer was started with.
     unsafe { libc::syscall(libc::SYS_close_range, 3, u32::MAX, 0) };

@@ -3,10 +3,12 @@
 pub mod caller;
 pub mod cgroup;
 pub mod clock;
+pub mod confinement;
 pub mod description;
 pub mod file;
 pub mod helper;
 pub mod idle_fork;
+pub mod line;
 pub mod pagemap;
 pub mod pollable;
 pub mod priority;

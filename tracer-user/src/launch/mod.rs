@@ -4,6 +4,8 @@ mod child;
 mod command;
 pub mod inherited;
 mod relay;
+#[cfg(test)]
+pub mod testing;
 pub mod tracee;
 pub mod waiter;
 

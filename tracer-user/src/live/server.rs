@@ -1,4 +1,4 @@
-//! The HTTP server of `--listen`. It has a thread of its own, and asks the collector for a profile when a request comes.
+//! The HTTP server of `--listen`. It has a thread of its own, and asks for a profile when a request comes.
 
 use std::collections::VecDeque;
 use std::convert::Infallible;

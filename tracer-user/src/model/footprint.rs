@@ -5,17 +5,9 @@
 
 use rustc_hash::FxHashMap;
 
-use super::usage::{AtPeak, Epoch, Gauge, Usage};
-use crate::event::{Counter, Doubt, FileId, Scope, SpaceId};
-use crate::metric::Quality;
+use super::window::{AtPeak, Epoch, Gauge, Usage, scale_to};
+use crate::event::{Counter, Doubt, FileId, Sharing, SpaceId};
 use crate::profile::Composition;
-
-/// How pages that several address spaces map are told from pages that one does.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Sharing {
-    Charged,
-    Sampled,
-}
 
 /// A running sum from the kernel, and what it does not know of.
 #[derive(Default)]
@@ -58,6 +50,7 @@ pub struct MemoryFile {
     pub at_peak: AtPeak<u64>,
 }
 
+#[derive(Default)]
 pub struct Footprint {
     sharing: Sharing,
     anon: Charges,
@@ -81,24 +74,7 @@ pub struct Footprint {
 
 impl Footprint {
     pub fn new(sharing: Sharing) -> Self {
-        Self {
-            sharing,
-            anon: Charges::default(),
-            shmem: Charges::default(),
-            forks: FxHashMap::default(),
-            duplicates_at_most: 0,
-            duplicates_sampled: 0,
-            shmem_sampled: 0,
-            largest: Default::default(),
-            files: FxHashMap::default(),
-            file_bytes: 0,
-            shmem_at_last_write: 0,
-            most_duplicates: 0,
-            most_hugetlb_duplicates: 0,
-            guessed_shmem: false,
-            swapped_while_shared: false,
-            found_spaces: 0,
-        }
+        Self { sharing, ..Self::default() }
     }
 
     pub fn sharing(&self) -> Sharing {
@@ -164,7 +140,7 @@ impl Footprint {
         for fork in self.forks.values_mut() {
             fork.sampled = fork.at_most;
         }
-        super::usage::scale_to(self.forks.values_mut().map(|fork| &mut fork.sampled), self.duplicates_sampled);
+        scale_to(self.forks.values_mut().map(|fork| &mut fork.sampled), self.duplicates_sampled);
     }
 
     /// `epoch` and `peak_shmem` describe the footprint's peak so far.
@@ -220,23 +196,14 @@ impl Footprint {
         let drift = if all_gone && !sampled { (self.anon.total + self.anon.offset).unsigned_abs() } else { 0 };
         let drift = drift.min(self.most_duplicates);
         let doubts = [
-            (sampled && self.most_duplicates > 0, "pages that forked processes share were sampled", None),
-            (sampled && self.guessed_shmem, "shared memory was sampled", None),
-            (!sampled && self.guessed_shmem, "the job released shared memory that it had not made", None),
-            (self.found_spaces > 1, "pages that were shared before attach were sampled", None),
-            (self.swapped_while_shared, "swapped pages count once for each process that shares them", None),
-            (drift > 0, "tasks outside the job released some of its pages", Some(drift)),
-            (
-                self.most_hugetlb_duplicates > 0,
-                "several processes map hugetlb pages, which are taken to be the same ones",
-                Some(self.most_hugetlb_duplicates),
-            ),
+            (sampled && self.most_duplicates > 0, Doubt::ForksSampled),
+            (self.guessed_shmem, if sampled { Doubt::SharedSampled } else { Doubt::ForeignShared }),
+            (self.found_spaces > 1, Doubt::SampledAtAttach),
+            (self.swapped_while_shared, Doubt::SharedSwap),
+            (drift > 0, Doubt::OutsideReleases { bytes: drift }),
+            (self.most_hugetlb_duplicates > 0, Doubt::SharedHugetlb { bytes: self.most_hugetlb_duplicates }),
         ];
-        let doubt = |(_, reason, error_bound)| Doubt {
-            error_bound,
-            ..Doubt::new(Scope::Footprint, Quality::Approximate, reason)
-        };
-        doubts.into_iter().filter(|&(applies, ..)| applies).map(doubt).collect()
+        doubts.into_iter().filter_map(|(applies, doubt)| applies.then_some(doubt)).collect()
     }
 }
 

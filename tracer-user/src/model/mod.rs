@@ -2,294 +2,225 @@
 //!
 //! Its memory follows live blocks, resident pages, distinct stacks and processes, never the number of events.
 
-mod blocks;
-mod books;
-mod earlier;
-mod finish;
+mod export;
 mod footprint;
-mod growth;
-mod history;
-mod lifecycle;
-mod measurements;
+mod memory;
 mod moment;
-mod pages;
-mod peaks;
-mod retired;
-mod rows;
-mod runtimes;
+mod processes;
+mod remarks;
 mod sites;
 mod space;
-mod stacks;
-mod tables;
 #[cfg(test)]
 mod tests;
-mod timeline;
-mod usage;
-mod warnings;
+mod whole;
+mod window;
 
-use std::collections::BTreeSet;
-
-use rustc_hash::FxHashMap;
-
-pub use finish::Circumstances;
-pub use footprint::Sharing;
-pub use moment::Moment;
-
-use self::books::Books;
-use self::footprint::Footprint;
-use self::growth::Growth;
+pub use self::export::{Circumstances, Draft};
+use self::memory::Memory;
 use self::moment::Marks;
-use self::retired::Retired;
-use self::rows::{Owners, Row};
-use self::sites::Label;
-use self::space::Space;
-use self::timeline::Timeline;
-use self::usage::{Gauge, Peak, PerPeak, Usage};
-use crate::event::{
-    Cause, Counter, Doubt, Event, HeapEvent, Loss, MapEvent, ProcessKey, Runtime, SharingEvent, Sink, SpaceId,
-    ThreadKey,
-};
-use crate::metric::{Metric, Quality};
-use crate::profile::{Composition, OomKill, StartedBy};
+pub use self::moment::Moment;
+use self::processes::{Live, Processes, Row, shares_at_peak};
+use self::remarks::Remarks;
+use self::sites::growth::Growth;
+use self::window::Window;
+use crate::event::{Birth, Death, Doubt, Event, Loss, ProcessEvent, ProcessKey, Sharing, Sink, SpaceId};
+use crate::metric::Metric;
+use crate::profile::{Detail, StartedBy, Trigger};
 
-/// The peaks that stacks of resident memory belong to.
-const STACKED_PEAKS: [Metric; 2] = [Metric::PeakAnon, Metric::PeakRss];
-
-/// An address space and its place in the tree.
-struct Member {
-    space: Space,
-    /// The image that it was made for.
-    row: u32,
-    /// The live processes that use it.
-    users: u32,
-    /// The net of the anonymous pages that its threads have added and released.
-    charged_bytes: i64,
-}
-
-struct LiveProcess {
-    row: u32,
-    space: SpaceId,
-    threads: u64,
-}
-
+/// It hands each event to the parts that it concerns.
+#[derive(Default)]
 pub struct Model {
-    start_ns: Option<u64>,
-    /// From the start of the trace.
-    now_ns: u64,
-    paths: Vec<String>,
-    books: Books,
-    members: FxHashMap<SpaceId, Box<Member>>,
-    processes: FxHashMap<ProcessKey, LiveProcess>,
-    rows: Vec<Row>,
-    retired: Retired,
-    owners: Owners,
-    /// Summed over the members.
-    usage: Usage,
-    footprint: Footprint,
-    peaks: PerPeak<Peak>,
-    at_peak: PerPeak<Composition>,
-    /// The footprint now.
-    parts: Composition,
-    /// Just before the exit that ends the trace.
-    ending: Option<Moment>,
-    marks: Marks,
+    processes: Processes,
+    memory: Memory,
     growth: Growth,
-    /// The peaks that rose inside an allocation call that has not returned yet.
-    raised_by_allocator: PerPeak<bool>,
-    timeline: Timeline,
-    threads: u64,
-    most_threads: u64,
-    oom_kills: Vec<OomKill>,
-    runtimes: BTreeSet<Runtime>,
-    /// Pids.
-    killed_by_probes: Vec<u32>,
-    losses: Vec<Loss>,
-    doubts: Vec<Doubt>,
+    marks: Marks,
+    remarks: Remarks,
 }
 
 impl Sink for Model {
     #[inline]
     fn accept(&mut self, time_ns: u64, event: Event) {
-        // Threads stamp their events just before they queue them, so times can be slightly out of order.
-        if let Some(start_ns) = self.start_ns {
-            self.now_ns = self.now_ns.max(time_ns.saturating_sub(start_ns));
-        }
-        if self.now_ns >= self.growth.next_look_ns {
-            self.growth.pass_time(self.now_ns, &self.books.sites);
+        let (memory, rows) = (&mut self.memory, &mut self.processes.rows);
+        memory.whole.pass_time(time_ns);
+        if memory.whole.now_ns >= self.growth.next_look_ns {
+            self.growth.pass_time(memory.whole.now_ns, &memory.books.sites);
         }
         match event {
-            Event::Heap(space, thread, event) => self.heap_call(space, thread, event),
+            Event::Heap(space, thread, event) => return memory.heap_call(rows, space, thread, event),
             Event::Level { space, counter, bytes, page_table_bytes, cause } => {
-                self.set_level(space, counter, bytes, page_table_bytes, cause);
+                memory.set_level(rows, space, counter, bytes, page_table_bytes, cause);
             }
-            Event::Map(space, event) => self.change_mappings(space, event),
-            Event::Sharing(event) => self.share(event),
-            Event::Process(event) => {
-                self.process_event(time_ns, event);
-                self.retire_rows();
+            Event::Map(space, event) => memory.change_mappings(rows, space, event),
+            Event::Sharing(event) => memory.share(rows, event),
+            Event::Process(event) => self.process_event(time_ns, event),
+            Event::File { path } => memory.books.paths.push(path),
+            Event::Lost(loss) => {
+                self.remarks.losses.insert(loss);
+                memory.forget(rows, loss);
             }
-            Event::File { path } => self.paths.push(path),
-            Event::Lost(loss) => self.lose(loss),
             Event::Skipped(loss) => {
-                let reason = "the kernel skipped tracer's programs on a busy CPU; `tracer doctor` may show why";
-                self.doubt(time_ns, None, Doubt::new(loss.scope(), Quality::Incomplete, reason));
-                self.forget(loss);
+                memory.whole.window.doubt(Doubt::Skipped(loss));
+                memory.forget(rows, loss);
             }
-            Event::Doubt { pid, doubt } => self.doubt(time_ns, pid, doubt),
+            Event::Doubt { pid, doubt } => {
+                let at_ns = memory.whole.since_start(time_ns).filter(|_| time_ns != 0).unwrap_or(memory.whole.now_ns);
+                let own = pid.and_then(|pid| self.processes.window_of(pid, at_ns));
+                own.unwrap_or(&mut memory.whole.window).doubt(doubt);
+            }
         }
+        self.check_thresholds();
     }
 }
 
 impl Model {
     pub fn new(sharing: Sharing) -> Self {
-        Self {
-            start_ns: None,
-            now_ns: 0,
-            paths: Vec::new(),
-            books: Books::default(),
-            members: FxHashMap::default(),
-            processes: FxHashMap::default(),
-            rows: Vec::new(),
-            retired: Retired::default(),
-            owners: Owners::default(),
-            usage: Usage::default(),
-            footprint: Footprint::new(sharing),
-            peaks: PerPeak::default(),
-            at_peak: PerPeak::default(),
-            parts: Composition::default(),
-            ending: None,
-            marks: Marks::default(),
-            growth: Growth::default(),
-            raised_by_allocator: PerPeak::default(),
-            timeline: Timeline::default(),
-            threads: 0,
-            most_threads: 0,
-            oom_kills: Vec::new(),
-            runtimes: BTreeSet::new(),
-            killed_by_probes: Vec::new(),
-            losses: Vec::new(),
-            doubts: Vec::new(),
-        }
+        Self { memory: Memory::new(sharing), ..Self::default() }
     }
 
     /// Whether any process has started.
     pub fn has_started(&self) -> bool {
-        self.start_ns.is_some()
+        !self.processes.rows.is_empty()
     }
 
     /// Says that nothing has happened between the last event and this time, which shows that growth has stopped.
     pub fn idle_until(&mut self, time_ns: u64) {
-        if let Some(start_ns) = self.start_ns {
-            self.growth.pass_time(time_ns.saturating_sub(start_ns), &self.books.sites);
+        if let Some(until_ns) = self.memory.whole.since_start(time_ns) {
+            self.growth.pass_time(until_ns, &self.memory.books.sites);
         }
     }
 
-    /// The hot path, which touches nothing but the heap's figures.
+    pub fn present(&self) -> Moment {
+        Moment::now(&self.memory, &self.growth)
+    }
+
+    /// The moment that a finished trace's profile is about.
+    pub fn take_ending(&mut self) -> Moment {
+        self.marks.ending.take().unwrap_or_else(|| self.present())
+    }
+
+    /// Keeps the present for [`Self::take_mark`].
+    pub fn mark(&mut self, trigger: Trigger) {
+        self.marks.keep(trigger, || Moment::now(&self.memory, &self.growth));
+    }
+
+    /// Marks the moment at which the footprint first passes each of these. One that it has passed already is now.
+    pub fn mark_above(&mut self, thresholds: Vec<u64>) {
+        self.marks.thresholds = thresholds;
+        self.check_thresholds();
+    }
+
+    /// The oldest moment that was marked: on request, at a threshold or at an OOM kill.
+    pub fn take_mark(&mut self) -> Option<Moment> {
+        self.marks.waiting.pop_front()
+    }
+
+    /// The profile so far, with `moment` as its end.
+    pub fn draft(&self, moment: &Moment, detail: Detail, around: &Circumstances) -> Draft {
+        Draft::new(&self.processes, &self.memory, &self.remarks, moment, detail, around)
+    }
+
     #[inline]
-    fn heap_call(&mut self, id: SpaceId, thread: ThreadKey, event: HeapEvent) {
-        let Some(member) = self.members.get_mut(&id) else { return };
-        let before = member.space.usage[Gauge::Heap];
-        // Pages that `calloc` clears or `realloc` copies to become resident before there is a block to hold them.
-        let retake = STACKED_PEAKS.map(|metric| {
-            std::mem::take(&mut self.raised_by_allocator[metric])
-                && self.usage.level(metric) == self.peaks[metric].bytes
-        });
-        member.space.heap_call(&mut self.books, thread, event, |books| {
-            for (metric, _) in STACKED_PEAKS.into_iter().zip(retake).filter(|&(_, retake)| retake) {
-                books.sites.epochs[metric].advance();
-            }
-        });
-        let after = member.space.usage[Gauge::Heap];
-        self.usage[Gauge::Heap] = self.usage[Gauge::Heap] + after - before;
-        self.rows[member.row as usize].peaks[Metric::PeakHeap].observe(after, self.now_ns);
-        self.observe(Metric::PeakHeap);
-        self.timeline.record_heap(self.now_ns, self.usage[Gauge::Heap]);
-    }
-
-    fn set_level(&mut self, id: SpaceId, counter: Counter, bytes: u64, page_table_bytes: u64, cause: Cause) {
-        let Some(member) = self.members.get(&id) else { return };
-        let row = &mut self.rows[member.row as usize];
-        if counter == Counter::Anon {
-            let found = row.started_by == StartedBy::Attach;
-            if cause == Cause::Outside || (cause == Cause::Start && (found || row.parent.is_none())) {
-                self.footprint.add_uncharged(bytes as i64 - member.space.usage[Gauge::Anon] as i64);
-            }
-            if cause == Cause::Start && row.started_by != StartedBy::Exec {
-                self.footprint.add_fork(id, bytes, found);
-                row.inherited_bytes = if found { 0 } else { bytes };
-            }
-        }
-        let before = STACKED_PEAKS.map(|metric| self.peaks[metric].bytes);
-        self.change(id, |space, books| {
-            space.usage[Gauge::PageTables] = page_table_bytes;
-            space.set_level(books, counter, bytes, cause);
-        });
-        for (metric, before) in STACKED_PEAKS.into_iter().zip(before) {
-            if self.peaks[metric].bytes > before {
-                self.raised_by_allocator[metric] = matches!(cause, Cause::Fault { in_allocator: true, .. });
-            }
+    fn check_thresholds(&mut self) {
+        if self.marks.passes_threshold(self.memory.whole.window.peaks[Metric::PeakFootprint].bytes) {
+            self.mark(Trigger::Threshold);
         }
     }
 
-    fn change_mappings(&mut self, id: SpaceId, event: MapEvent) {
-        let Some(member) = self.members.get(&id) else { return };
-        let found = self.rows[member.row as usize].started_by == StartedBy::Attach;
-        let populates = matches!(event, MapEvent::Populate { .. });
-        self.change(id, |space, books| {
-            space.change_mappings(books, event, if found { Label::BeforeAttach } else { Label::ProgramData });
-        });
-        // The counters rose during the call, before it was known where. If that was a peak, it is this moment too.
-        for metric in STACKED_PEAKS {
-            if populates && self.usage.level(metric) == self.peaks[metric].bytes {
-                self.books.sites.epochs[metric].advance();
-                self.raised_by_allocator[metric] = true;
-            }
-        }
-    }
-
-    fn share(&mut self, event: SharingEvent) {
+    fn process_event(&mut self, time_ns: u64, event: ProcessEvent) {
+        let (memory, processes) = (&mut self.memory, &mut self.processes);
         match event {
-            SharingEvent::Charged { counter, total_bytes, space, delta_bytes } => {
-                self.footprint.charge(counter, total_bytes);
-                if let Some(member) = self.members.get_mut(&space).filter(|_| counter == Counter::Anon) {
-                    member.charged_bytes += delta_bytes;
-                    self.update_share(space);
+            ProcessEvent::Start { process, pid, space, birth } => {
+                memory.whole.start(time_ns);
+                self.start(process, pid, space, &birth);
+            }
+            ProcessEvent::End { process, death } => self.exit(process, death),
+            ProcessEvent::ThreadStart { process } => processes.count_threads(process, 1),
+            ProcessEvent::ThreadEnd { process, thread } => {
+                processes.count_threads(process, -1);
+                if let Some(live) = processes.live(process) {
+                    memory.change(&mut processes.rows, live.space, |space, books| space.end_thread(books, thread));
                 }
             }
-            SharingEvent::Sampled { duplicate_anon_bytes, shmem_bytes } => {
-                self.footprint.sample(duplicate_anon_bytes, shmem_bytes);
-                for id in self.members.keys().copied().collect::<Vec<_>>() {
-                    self.update_share(id);
+            ProcessEvent::Cpu { process, nanoseconds } => {
+                if let Some(live) = processes.live(process) {
+                    processes.rows[live.row as usize].window.cpu_ns += nanoseconds;
                 }
             }
-            SharingEvent::MemoryFile { file, bytes, writer } => {
-                let writer = writer.and_then(|space| self.members.get(&space)).map(|member| member.row);
-                let epoch = self.books.sites.epochs[Metric::PeakFootprint];
-                self.footprint.set_file(file, bytes, writer, epoch, self.at_peak[Metric::PeakFootprint].shmem_bytes);
+            ProcessEvent::SpaceGone { space, mapped_bytes } => memory.remove(&mut processes.rows, space, mapped_bytes),
+            ProcessEvent::Uses(runtime) => drop(self.remarks.runtimes.insert(runtime)),
+            ProcessEvent::KilledByProbe { pid } => self.remarks.killed_by_probes.push(pid),
+            ProcessEvent::GoesOn => self.marks.ending = None,
+            ProcessEvent::ProbesRemoved => {
+                memory.forget(&mut processes.rows, Loss::Heap);
+                memory.whole.window.doubt(Doubt::ProbesRemoved);
             }
         }
-        self.observe_footprint();
+        if self.processes.has_too_many_rows() {
+            let shares = shares_at_peak(&self.processes.rows, &self.memory.whole, &self.memory.books.sites.epochs);
+            self.processes.retire(&shares, self.memory.row_references().chain(self.marks.row_references()));
+        }
     }
 
-    fn lose(&mut self, loss: Loss) {
-        if !self.losses.contains(&loss) {
-            self.losses.push(loss);
+    fn start(&mut self, process: ProcessKey, pid: u32, space: SpaceId, birth: &Birth) {
+        let replaced = self.end_image(process);
+        let parent = match birth {
+            Birth::Fork { parent } | Birth::Found { parent, .. } => self.processes.live(*parent),
+            Birth::Exec(_) => None,
+        };
+        let (memory, processes) = (&mut self.memory, &mut self.processes);
+        let started_by = match birth {
+            _ if memory.has(space) => StartedBy::Vfork,
+            Birth::Fork { .. } => StartedBy::Fork,
+            Birth::Exec(_) => StartedBy::Exec,
+            Birth::Found { .. } => StartedBy::Attach,
+        };
+        let (command, executable) = match (birth, parent.map(|live| &processes.rows[live.row as usize])) {
+            (Birth::Exec(program) | Birth::Found { program, .. }, _) => {
+                (program.command.clone(), program.executable.clone())
+            }
+            (Birth::Fork { .. }, row) => {
+                row.map(|row| (row.command.clone(), row.executable.clone())).unwrap_or_default()
+            }
+        };
+        let row = Row {
+            parent: if started_by == StartedBy::Exec { replaced } else { parent }.map(|live| live.row),
+            pid,
+            command,
+            executable: executable.clone(),
+            started_by,
+            exit: None,
+            window: Window { start_ns: memory.whole.now_ns, ..Window::default() },
+            inherited_bytes: 0,
+            share: Default::default(),
+            share_at_peak: Default::default(),
+        };
+        let row = processes.start(process, space, row);
+        if started_by == StartedBy::Vfork {
+            return memory.count_users(&mut processes.rows, space, 1);
         }
-        self.forget(loss);
+        let owner = processes.owners.assign(row, &executable);
+        memory.add(&mut processes.rows, space, owner, birth, parent.map(|live| live.space));
     }
 
-    /// Forgets what the missing events may have undone, so that every later figure is a lower bound.
-    fn forget(&mut self, loss: Loss) {
-        for id in self.members.keys().copied().collect::<Vec<_>>() {
-            self.change(id, |space, books| match loss {
-                Loss::Heap => space.forget_heap(books),
-                Loss::Levels => space.forget_levels(books),
-                Loss::Mappings => space.forget_mappings(books),
-                Loss::Processes => {
-                    space.forget_heap(books);
-                    space.forget_mappings(books);
-                }
-            });
+    /// The moments are taken while the process is still on the books.
+    fn exit(&mut self, process: ProcessKey, death: Death) {
+        let (Some(live), memory) = (self.processes.live(process), &self.memory) else { return };
+        let levels = memory.spaces().map(|(row, space)| (row, space.usage.level(Metric::PeakFootprint)));
+        let exit = self.processes.exit(live.row, death, memory.whole.now_ns, levels);
+        let is_ending = self.marks.ending.is_none() && self.processes.is_first_or_last(live.row);
+        let moment = || Moment { is_ending, is_late: !memory.has(live.space), ..Moment::now(memory, &self.growth) };
+        if exit.oom_killed {
+            self.marks.keep(Trigger::OomKill, moment);
         }
+        if is_ending {
+            self.marks.ending = Some(moment());
+        }
+        self.end_image(process);
+    }
+
+    fn end_image(&mut self, process: ProcessKey) -> Option<Live> {
+        let live = self.processes.end_image(process, self.memory.whole.now_ns)?;
+        self.memory.count_users(&mut self.processes.rows, live.space, -1);
+        Some(live)
     }
 }

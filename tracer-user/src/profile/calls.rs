@@ -39,17 +39,17 @@ impl Frame {
         Self { kind, name: name.into(), source: None, module: None }
     }
 
-    pub fn cut(cause: &str) -> Self {
-        Self::bare(FrameKind::Cut, format!("[cut: {cause}]"))
+    /// Code from a JIT that has no name.
+    pub fn generated() -> Self {
+        Self::bare(FrameKind::Unnamed, "[generated code]")
+    }
+
+    pub fn is_generated(&self) -> bool {
+        self.kind == FrameKind::Unnamed && self.module.is_none()
     }
 
     pub fn is_interpreted(&self) -> bool {
         self.source.is_some() && self.module.is_none()
-    }
-
-    /// What [`Self::cut`] was given.
-    pub fn cut_cause(&self) -> Option<&str> {
-        self.name.strip_prefix("[cut: ")?.strip_suffix(']').filter(|_| self.kind == FrameKind::Cut)
     }
 }
 

@@ -1,5 +1,6 @@
 //! The finished result of a trace.
 
+mod brackets;
 mod calls;
 mod check;
 mod index;
@@ -15,6 +16,7 @@ mod top;
 
 use serde::{Deserialize, Serialize};
 
+pub use brackets::{Cut, Leaf};
 pub use calls::{CallTree, CallTreeBuilder, Frame, FrameKind, NodeId};
 pub use index::Index;
 pub use label::label_processes;
@@ -128,8 +130,7 @@ impl Profile {
         for file in &mut report.shared_files {
             file.writer_id = file.writer_id.and_then(new);
         }
-        let kills = report.oom_kills.iter_mut();
-        let in_kills = kills.flat_map(|kill| kill.holders.iter_mut().map(|(id, _)| id).chain([&mut kill.process_id]));
+        let in_kills = report.oom_kills.iter_mut().flat_map(OomKill::process_ids);
         let owners = self.owners.iter_mut().map(|owner| &mut owner.process_id);
         for id in report.processes.iter_mut().map(|process| &mut process.id).chain(in_kills).chain(owners) {
             *id = new(*id).expect("the rows that owners and OOM kills refer to are kept");

@@ -96,6 +96,10 @@ pub struct OomKill {
 }
 
 impl OomKill {
+    pub fn process_ids(&mut self) -> impl Iterator<Item = &mut u32> {
+        self.holders.iter_mut().map(|(id, _)| id).chain([&mut self.process_id])
+    }
+
     /// Why no limit follows from a trace that has one.
     pub const DOUBT: &str = "the OOM killer cut the job short; give it more memory, or use `tracer fit`";
 }

@@ -29,7 +29,7 @@ pub struct TopSite {
 
 /// What the stacks that count as one site have in common.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(super) struct Place<'a> {
+pub struct Place<'a> {
     pub program: &'a str,
     /// Each is one more than a frame's index, or 0 beyond the stack's end.
     frames: [u32; FRAMES],
@@ -76,7 +76,7 @@ impl Profile {
     }
 
     /// A function that gives the place of a site.
-    pub(super) fn places<'a>(&'a self) -> impl Fn(&Site) -> Place<'a> {
+    pub fn places<'a>(&'a self) -> impl Fn(&Site) -> Place<'a> {
         // The search for an interpreted frame walks a native stack to its root, which would be most of a profile's cost.
         let has_interpreted = self.calls.frames.iter().any(Frame::is_interpreted);
         move |site| {
@@ -97,7 +97,7 @@ impl Profile {
         }
     }
 
-    pub(super) fn frame_names(&self, place: Place) -> Vec<String> {
+    pub fn frame_names(&self, place: Place) -> Vec<String> {
         let indices = place.frames.into_iter().filter_map(|frame| frame.checked_sub(1));
         indices.map(|index| self.calls.frames[index as usize].to_string()).collect()
     }

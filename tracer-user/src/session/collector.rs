@@ -7,17 +7,16 @@ use anyhow::{Context, Result};
 use procfs::Current;
 use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 
-use super::pace::Pace;
-use super::{Observer, Options, inherited, now_ns};
+use super::reporter::{Job, Purpose, Reporter};
+use super::{Options, inherited, now_ns};
 use crate::arch::PAGE;
 use crate::binary::Library;
 use crate::capture::{self, Backend, Notes};
-use crate::event::{Doubt, Event, Scope, Sink};
+use crate::event::{Event, Sink};
 use crate::host::pollable;
 use crate::host::priority::Priority;
-use crate::metric::Quality;
 use crate::model::{Circumstances, Model, Moment};
-use crate::profile::{self, Blame, Detail, Exit, Mode, Profile, Settings, System, Trigger};
+use crate::profile::{self, Blame, Detail, Exit, Mode, Settings, System, Trigger};
 
 /// The kernel wakes the collector only for a large batch, so a small one waits at most this long.
 const DRAIN_PERIOD: Duration = Duration::from_millis(10);
@@ -28,8 +27,8 @@ const CATCH_UP_BATCHES: usize = 64;
 pub struct Collector<'a> {
     mode: Mode,
     command: Vec<String>,
-    pub observer: &'a mut dyn Observer,
-    pub backend: Box<dyn Backend>,
+    pub reporter: Reporter<'a>,
+    pub backend: Box<dyn Backend<Model>>,
     pub model: Model,
     options: Options,
     notes: UnboundedReceiver<(u64, Event)>,
@@ -37,44 +36,23 @@ pub struct Collector<'a> {
     waiting_notes: Vec<(u64, Event)>,
 }
 
-/// Runs `work` on a thread of its own, whose priority can change. The calling thread keeps the one that commands inherit.
-pub fn on_own_thread<T: Send>(work: impl AsyncFnOnce() -> Result<T> + Send) -> Result<T> {
-    let run = || tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(work());
-    std::thread::scope(|scope| {
-        let thread =
-            std::thread::Builder::new().name("collector".into()).stack_size(16 << 20).spawn_scoped(scope, run)?;
-        thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-    })
-}
-
 impl<'a> Collector<'a> {
-    pub fn new(mode: Mode, command: Vec<String>, options: &Options, observer: &'a mut dyn Observer) -> Result<Self> {
-        let descriptors = inherited::get().depart();
-        let library =
-            Arc::new(Library::new((descriptors / 2).min(1 << 14) as usize).with_functions(&options.own_functions));
-        let (sender, notes) = unbounded_channel();
-        let mut possible = options.clone();
-        let backend = capture::open(mode, &command, &mut possible, library, Notes(sender))?;
-        let mut collector = Self {
-            mode,
-            command,
-            observer,
-            model: Model::new(backend.sharing()),
-            backend,
-            options: possible,
-            notes,
-            waiting_notes: Vec::new(),
+    pub fn new(mode: Mode, command: Vec<String>, options: &Options, reporter: Reporter<'a>) -> Result<Self> {
+        // glibc raises this threshold at the first large free. Tables that double then leave their old selves behind.
+        #[cfg(target_env = "gnu")]
+        // SAFETY: it takes only integers, and the allocator's lock.
+        unsafe {
+            libc::mallopt(libc::M_MMAP_THRESHOLD, 128 << 10)
         };
+        let descriptors = inherited::get().depart();
+        let library = Library::new((descriptors / 2).min(1 << 14) as usize).with_functions(&options.own_functions);
+        let ((sender, notes), mut options) = (unbounded_channel(), options.clone());
+        let backend = capture::open(mode, &command, &mut options, Arc::new(library), Notes(sender))?;
+        let mut model = Model::new(backend.sharing());
         if !options.heap {
-            collector.doubt(Doubt::new(Scope::Heap, Quality::Unavailable, "--no-heap"));
-        } else if !collector.options.heap {
-            collector.doubt(Doubt::new(Scope::Heap, Quality::Unavailable, "the heap needs eBPF, which needs root"));
+            model.accept(0, options.why_no_heap.clone().for_all());
         }
-        Ok(collector)
-    }
-
-    pub fn doubt(&mut self, doubt: Doubt) {
-        self.model.accept(0, doubt.for_all());
+        Ok(Self { mode, command, reporter, backend, model, options, notes, waiting_notes: Vec::new() })
     }
 
     /// Collects until `end` is ready.
@@ -86,13 +64,12 @@ impl<'a> Collector<'a> {
             None => std::future::pending().await,
         };
         let mut end = std::pin::pin!(end);
-        let mut paces = [Detail::Glance, Detail::Whole].map(|detail| (detail, Pace::default()));
-        self.model.mark_above(self.observer.thresholds());
+        self.model.mark_above(self.reporter.wait()?.observer.thresholds());
         loop {
             let more = self.drain();
             if self.model.has_started() {
-                self.make_checkpoints(&mut paces)?;
                 self.make_reports()?;
+                self.make_checkpoints()?;
             }
             tokio::select! {
                 biased;
@@ -126,51 +103,48 @@ impl<'a> Collector<'a> {
         (0..CATCH_UP_BATCHES).find(|_| !self.drain());
     }
 
-    fn make_checkpoints(&mut self, paces: &mut [(Detail, Pace)]) -> Result<()> {
-        for (detail, pace) in paces {
-            if pace.allows() && self.observer.wants(*detail) {
+    fn make_checkpoints(&mut self) -> Result<()> {
+        for detail in [Detail::Glance, Detail::Whole] {
+            if self.reporter.audience().is_some_and(|audience| audience.wants(detail)) {
                 self.catch_up();
-                let (started, present) = (Instant::now(), self.model.present());
-                self.hand_over(&present, *detail, |observer, profile| observer.checkpoint(*detail, profile))?;
-                pace.spent(started);
+                self.hand_over(Purpose::Checkpoint(detail, Instant::now()), &self.model.present(), detail)?;
             }
         }
         Ok(())
     }
 
     fn make_reports(&mut self) -> Result<()> {
-        if self.observer.takes_request() {
+        if self.reporter.audience().is_some_and(|audience| audience.observer.takes_request()) {
             self.catch_up();
             self.model.mark(Trigger::Request);
         }
-        while let Some(moment) = self.model.take_mark() {
-            if moment.trigger.is_some_and(|trigger| self.observer.wants_report(trigger)) {
-                self.hand_over(&moment, Detail::Whole, |observer, profile| observer.report(profile))?;
-            }
-        }
+        while self.reporter.audience().is_some() && self.report_next_mark()? {}
         Ok(())
     }
 
-    /// Makes a profile while the trace goes on.
-    fn hand_over(
-        &mut self,
-        moment: &Moment,
-        detail: Detail,
-        give: impl Fn(&mut dyn Observer, &Arc<Profile>),
-    ) -> Result<()> {
+    /// Returns whether there was one.
+    fn report_next_mark(&mut self) -> Result<bool> {
+        let Some(moment) = self.model.take_mark() else { return Ok(false) };
+        let observer = &self.reporter.wait()?.observer;
+        if moment.trigger.is_some_and(|trigger| observer.wants_report(trigger)) {
+            self.hand_over(Purpose::Report, &moment, Detail::Whole)?;
+        }
+        Ok(true)
+    }
+
+    /// Drafts a profile while the trace goes on.
+    fn hand_over(&mut self, purpose: Purpose, moment: &Moment, detail: Detail) -> Result<()> {
         self.backend.report_losses(&mut self.model);
-        let around = self.circumstances(None, now_ns())?;
-        self.backend.with_stacks(true, &mut |stacks| {
+        let (around, mut draft) = (self.circumstances(None, now_ns())?, None);
+        self.backend.without_loss(&mut || {
             let _priority = Priority::ordinary();
-            let mut profile = self.model.profile_at(moment, detail, &around, stacks.namer());
-            profile.mark_running();
-            // An attach may end at any time, but a command's figures are those of its whole run.
-            if self.mode == Mode::Run {
-                profile.mark_unfinished();
-            }
-            give(self.observer, &Arc::new(profile));
+            draft = Some(self.model.draft(moment, detail, &around));
         });
-        Ok(())
+        self.reporter.hand_over(Job {
+            purpose,
+            draft: draft.expect("a backend runs the work"),
+            stacks: self.backend.stacks(),
+        })
     }
 
     /// Removes the probes, and takes the last events.
@@ -182,13 +156,15 @@ impl<'a> Collector<'a> {
     }
 
     /// To be called after [`Self::stop`].
-    pub fn profile(&mut self, exit: Option<Exit>, end_ns: u64) -> Result<Profile> {
+    pub fn finish(mut self, exit: Option<Exit>, end_ns: u64) -> Result<()> {
         let around = self.circumstances(exit, end_ns)?;
-        self.make_reports()?;
-        self.observer.naming();
-        let mut profile = None;
-        self.backend.with_stacks(false, &mut |stacks| profile = Some(self.model.profile(&around, stacks.namer())));
-        Ok(profile.expect("a backend lends its stacks"))
+        if self.reporter.wait()?.observer.takes_request() {
+            self.model.mark(Trigger::Request);
+        }
+        while self.report_next_mark()? {}
+        let end = self.model.take_ending();
+        let draft = self.model.draft(&end, Detail::Whole, &around);
+        self.reporter.hand_over(Job { purpose: Purpose::Result, draft, stacks: self.backend.stacks() })
     }
 
     fn circumstances(&self, exit: Option<Exit>, end_ns: u64) -> Result<Circumstances> {

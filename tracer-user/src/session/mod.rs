@@ -3,13 +3,15 @@
 mod collector;
 mod observer;
 mod pace;
+mod reporter;
 
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 
-use self::collector::{Collector, on_own_thread};
+use self::collector::Collector;
 pub use self::observer::Observer;
+use self::reporter::report_for;
 use super::launch::{Command, LaunchError, Waiting};
 use crate::capture::Options;
 use crate::host::cgroup::Cgroup;
@@ -28,8 +30,8 @@ pub fn run(command: &Command, options: &Options, observer: &mut dyn Observer) ->
     let signals = Signals::relayed()?;
     let mut child = Waiting::fork(command, None, &crate::capture::ptrace::filter())?;
     let mut relay = Relay::new(child.pid(), Witness::start()?);
-    on_own_thread(async || {
-        let mut collector = Collector::new(Mode::Run, command.text(), &options, observer)?;
+    report_for(Mode::Run, observer, async |reporter| {
+        let mut collector = Collector::new(Mode::Run, command.text(), &options, reporter)?;
         cgroup.iter().try_for_each(|cgroup| cgroup.add(child.pid()))?;
         let mut progress = collector.backend.follow(&mut child, &options)?;
         let signals = signals.listen()?;
@@ -49,7 +51,7 @@ pub fn run(command: &Command, options: &Options, observer: &mut dyn Observer) ->
         running.started()?;
         collector.stop()?;
         match exit.signal {
-            _ if collector.model.has_started() => collector.profile(Some(exit), end_ns),
+            _ if collector.model.has_started() => collector.finish(Some(exit), end_ns),
             Some(libc::SIGKILL) if cgroup.as_ref().is_some_and(|cgroup| cgroup.oom_kills() > 0) => {
                 bail!("the memory limit is too small to start any program; raise it")
             }
@@ -67,8 +69,8 @@ pub fn attach(
     observer: &mut dyn Observer,
 ) -> Result<Profile> {
     let signals = Signals::ending()?;
-    on_own_thread(async || {
-        let mut collector = Collector::new(Mode::Attach, target.command(), options, observer)?;
+    report_for(Mode::Attach, observer, async |reporter| {
+        let mut collector = Collector::new(Mode::Attach, target.command(), options, reporter)?;
         let exit = match target {
             Target::Process(pid, _) => collector.backend.attach(*pid, &mut collector.model).map(|()| None)?,
             // No one process's status is a cgroup's.
@@ -77,7 +79,7 @@ pub fn attach(
             }
         };
         ensure!(collector.model.has_started(), "{target} has no memory to trace: it has ended, or is a kernel thread");
-        collector.observer.attached(target);
+        collector.reporter.wait()?.observer.attached(target);
         let signals = signals.listen()?;
         let ended = collector.collect_until(async {
             tokio::select! {
@@ -89,6 +91,6 @@ pub fn attach(
         ended.await?;
         let end_ns = now_ns();
         collector.stop()?;
-        collector.profile(exit, end_ns)
+        collector.finish(exit, end_ns)
     })
 }

@@ -5,8 +5,7 @@ use std::sync::Arc;
 use super::Target;
 use crate::profile::{Detail, Profile, Trigger};
 
-/// Its methods run on the collector's thread, so they must not wait for a terminal or a client. Events are set aside
-/// while a profile is made and handed over, and none is lost.
+/// The methods that take a profile may take their time. The others run on the collector's thread, and must not wait.
 pub trait Observer: Send {
     /// The probes are live in what was attached to.
     fn attached(&mut self, _target: &Target) {}

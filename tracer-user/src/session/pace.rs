@@ -1,4 +1,4 @@
-//! Keeping a recurring piece of work to a small part of the collector's time.
+//! Keeping a recurring piece of work to a small part of the time.
 
 use std::time::{Duration, Instant};
 

@@ -1,15 +1,14 @@
 //! Call stacks, and the names of their frames.
+//!
+//! The files that names come from are hostile input, so a helper without rights reads them, under limits.
 
-mod debug_file;
-mod demangle;
-mod dwarf;
-mod functions;
-#[cfg(fuzzing)]
-pub mod fuzzing;
-mod names;
-mod patience;
+mod client;
+pub mod helper;
+mod namer;
 mod perf_map;
+mod protocol;
 mod stack_table;
 
-pub use perf_map::{GENERATED_CODE, PerfMap};
-pub use stack_table::{Cut, StackTable, TOO_MANY_STACKS};
+pub use namer::Namer;
+pub use perf_map::PerfMap;
+pub use stack_table::{StackTable, Stacks};

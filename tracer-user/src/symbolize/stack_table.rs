@@ -3,14 +3,10 @@
 use rustc_hash::FxHashMap;
 use tracer_ebpf::unwind::End;
 
-use super::demangle;
-use super::names::Names;
-use super::perf_map::{GENERATED_CODE, PerfMap};
+use super::perf_map::PerfMap;
 use crate::binary::{Code, Location};
 use crate::event::StackId;
-use crate::profile::{CallTreeBuilder, Frame, FrameKind, Index, NodeId};
-
-pub const TOO_MANY_STACKS: &str = "too many stacks";
+use crate::profile::{Cut, Frame, Index};
 
 /// Stacks that start alike share their nodes. Past either limit, a new stack is folded.
 const MAX_STACKS: usize = 250_000;
@@ -19,51 +15,89 @@ const MAX_NODES: usize = 1_000_000;
 const FOLDED_FRAMES: usize = 3;
 const SPARE_NODES: usize = 20_000;
 
-/// Why a stack does not reach the entry of its thread.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Cut(End);
-
-impl Cut {
-    pub fn of(end: End) -> Option<Self> {
-        (end != End::Complete).then_some(Self(end))
-    }
-
-    fn cause(self) -> &'static str {
-        match self.0 {
-            End::Complete | End::RuleMissing | End::NoRoom => "collector busy",
-            End::TooDeep => "too deep",
-            End::Unreadable => "stack unreadable",
-            End::NoUnwindInfo => "no unwind information",
-            End::UnsupportedRule => "unsupported unwind rule",
-        }
-    }
-}
-
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-enum Step {
+pub(super) enum Step {
     Cut(Cut),
-    Folded,
     Call(Location),
 }
 
+impl Step {
+    pub fn cut(self) -> Option<Cut> {
+        if let Self::Cut(cut) = self { Some(cut) } else { None }
+    }
+}
+
+/// What the offsets of a [`Location`] count in.
+pub(super) enum Source<'a> {
+    File(&'a Code),
+    /// They are addresses.
+    Generated(&'a PerfMap),
+    /// They are indices.
+    Named(&'a [Frame]),
+}
+
 const NO_CALLER: u32 = u32::MAX;
-/// In place of a file's index: the offset is an index into the named frames.
+/// In place of a file's index.
 const NAMED: u32 = u32::MAX;
 
-#[derive(Default)]
-pub struct StackTable {
+/// All that it takes to name the stacks of a table.
+#[derive(Clone, Default)]
+pub struct Stacks {
     codes: Vec<Code>,
-    names: FxHashMap<u32, Names>,
     /// By the index that stands for each process's generated code.
     perf_maps: FxHashMap<u32, PerfMap>,
     /// Frames that came with their names, as an interpreter's do.
     named: Vec<Frame>,
-    named_ids: Index,
     steps: Vec<Step>,
+    /// The caller's node and the step.
+    nodes: Vec<(u32, u32)>,
+}
+
+impl Stacks {
+    pub(super) fn node_count(&self) -> usize {
+        self.nodes.len()
+    }
+
+    pub(super) fn step_count(&self) -> usize {
+        self.steps.len()
+    }
+
+    /// The index of each node and of its step, innermost first.
+    pub(super) fn walk(&self, stack: StackId) -> impl Iterator<Item = (usize, usize)> {
+        let caller = |&node: &u32| Some(self.nodes[node as usize].0).filter(|&caller| caller != NO_CALLER);
+        std::iter::successors(Some(stack.0), caller).map(|node| (node as usize, self.nodes[node as usize].1 as usize))
+    }
+
+    pub(super) fn step(&self, index: usize) -> Step {
+        self.steps[index]
+    }
+
+    pub(super) fn source(&self, code: u32) -> Source<'_> {
+        match self.perf_maps.get(&code) {
+            _ if code == NAMED => Source::Named(&self.named),
+            Some(map) => Source::Generated(map),
+            None => Source::File(&self.codes[code as usize]),
+        }
+    }
+}
+
+fn cut_by(end: End) -> Option<Cut> {
+    Some(match end {
+        End::Complete => return None,
+        End::RuleMissing | End::NoRoom => Cut::CollectorBusy,
+        End::TooDeep => Cut::TooDeep,
+        End::Unreadable => Cut::Unreadable,
+        End::NoUnwindInfo => Cut::NoUnwindInfo,
+        End::UnsupportedRule => Cut::UnsupportedRule,
+    })
+}
+
+#[derive(Default)]
+pub struct StackTable {
+    all: Stacks,
+    named_ids: Index,
     step_ids: Index,
-    /// The caller's stack and the step.
-    stacks: Vec<(u32, u32)>,
-    stack_ids: Index,
+    node_ids: Index,
     /// The previous stack from its root down. The next one usually starts the same way.
     previous: Vec<(Step, u32)>,
     /// How many calls of [`Self::intern`] have added nodes.
@@ -74,39 +108,41 @@ pub struct StackTable {
 
 impl StackTable {
     pub fn add_code(&mut self, code: Code) -> u32 {
-        self.codes.push(code);
-        self.codes.len() as u32 - 1
+        self.all.codes.push(code);
+        self.all.codes.len() as u32 - 1
     }
 
     pub fn code(&self, index: u32) -> &Code {
-        &self.codes[index as usize]
+        &self.all.codes[index as usize]
     }
 
     /// An index for one process's generated code, in which offsets are addresses.
     pub fn add_generated(&mut self, map: PerfMap) -> u32 {
-        let index = self.add_code(Code { path: GENERATED_CODE.into(), module: None });
-        self.perf_maps.insert(index, map);
+        let index = self.add_code(Code { path: Frame::generated().name, module: None });
+        self.all.perf_maps.insert(index, map);
         index
     }
 
     pub fn named(&mut self, frame: Frame) -> Location {
-        Location { code: Some(NAMED), offset: self.named_ids.intern(&mut self.named, frame).into() }
+        Location { code: Some(NAMED), offset: self.named_ids.intern(&mut self.all.named, frame).into() }
     }
 
     /// `frames` are innermost first, and there is at least one.
-    pub fn intern(&mut self, frames: &[Location], cut: Option<Cut>) -> StackId {
+    pub fn intern(&mut self, frames: &[Location], end: End) -> StackId {
         let calls = |count: usize| frames.iter().take(count).rev().map(|&at| Step::Call(at));
-        let (before, full_at) = (self.stacks.len(), self.full_at);
-        if let Some(stack) = self.follow(cut.map(Step::Cut).into_iter().chain(calls(usize::MAX)), full_at.is_none()) {
-            self.whole_stacks += usize::from(self.stacks.len() > before);
-            if self.whole_stacks >= MAX_STACKS || self.stacks.len() >= MAX_NODES {
-                self.full_at.get_or_insert(self.stacks.len());
+        let (before, full_at) = (self.all.nodes.len(), self.full_at);
+        if let Some(stack) =
+            self.follow(cut_by(end).map(Step::Cut).into_iter().chain(calls(usize::MAX)), full_at.is_none())
+        {
+            self.whole_stacks += usize::from(self.all.nodes.len() > before);
+            if self.whole_stacks >= MAX_STACKS || self.all.nodes.len() >= MAX_NODES {
+                self.full_at.get_or_insert(self.all.nodes.len());
             }
             return stack;
         }
         let has_room = full_at.is_some_and(|full_at| before < full_at + SPARE_NODES);
-        let folded = self.follow([Step::Folded].into_iter().chain(calls(FOLDED_FRAMES)), has_room);
-        folded.or_else(|| self.follow([Step::Folded].into_iter(), true)).expect("it may add the node")
+        let folded = self.follow([Step::Cut(Cut::TooManyStacks)].into_iter().chain(calls(FOLDED_FRAMES)), has_room);
+        folded.or_else(|| self.follow([Step::Cut(Cut::TooManyStacks)].into_iter(), true)).expect("it may add the node")
     }
 
     /// The stack of these steps from the root down. It is `None` if that takes a new node, unless it `may_add` those.
@@ -118,10 +154,10 @@ impl StackTable {
                 continue;
             }
             caller = if may_add {
-                let step_id = self.step_ids.intern(&mut self.steps, step);
-                self.stack_ids.intern(&mut self.stacks, (caller, step_id))
+                let step_id = self.step_ids.intern(&mut self.all.steps, step);
+                self.node_ids.intern(&mut self.all.nodes, (caller, step_id))
             } else {
-                self.stack_ids.find(&self.stacks, &(caller, self.step_ids.find(&self.steps, &step)?))?
+                self.node_ids.find(&self.all.nodes, &(caller, self.step_ids.find(&self.all.steps, &step)?))?
             };
             self.previous.truncate(depth);
             self.previous.push((step, caller));
@@ -129,53 +165,8 @@ impl StackTable {
         Some(StackId(caller))
     }
 
-    /// A function that names stacks for one call tree.
-    pub fn namer(&mut self) -> impl FnMut(StackId, &mut CallTreeBuilder) -> NodeId {
-        self.perf_maps.values_mut().for_each(|map| _ = map.refresh());
-        let mut nodes: Vec<Option<NodeId>> = vec![None; self.stacks.len()];
-        let mut step_frames: Vec<Option<Vec<u32>>> = vec![None; self.steps.len()];
-        let mut unnamed = Vec::new();
-        move |stack, calls| {
-            let mut outer = stack.0;
-            while outer != NO_CALLER && nodes[outer as usize].is_none() {
-                unnamed.push(outer as usize);
-                outer = self.stacks[outer as usize].0;
-            }
-            let mut node = nodes.get(outer as usize).copied().flatten();
-            while let Some(index) = unnamed.pop() {
-                let step = self.stacks[index].1 as usize;
-                let frames = step_frames[step].get_or_insert_with(|| {
-                    self.frames(self.steps[step]).into_iter().map(|frame| calls.intern(frame)).collect()
-                });
-                node = frames.iter().fold(node, |caller, &frame| Some(calls.push_index(caller, frame)));
-                nodes[index] = node;
-            }
-            let mut node = node.expect("every step has a frame");
-            while let Some(caller) =
-                calls.tree().caller(node).filter(|_| demangle::is_plumbing(&calls.tree().frame(node).name))
-            {
-                node = caller;
-            }
-            node
-        }
-    }
-
-    /// Outermost first; more than one where functions were inlined.
-    fn frames(&mut self, step: Step) -> Vec<Frame> {
-        let generated = || Frame::bare(FrameKind::Unnamed, GENERATED_CODE);
-        match step {
-            Step::Cut(cut) => vec![Frame::cut(cut.cause())],
-            Step::Folded => vec![Frame::cut(TOO_MANY_STACKS)],
-            Step::Call(Location { code: None, .. }) => vec![generated()],
-            Step::Call(Location { code: Some(NAMED), offset }) => vec![self.named[offset as usize].clone()],
-            Step::Call(Location { code: Some(index), offset }) if self.perf_maps.contains_key(&index) => {
-                vec![self.perf_maps[&index].frame(offset).unwrap_or_else(generated)]
-            }
-            Step::Call(Location { code: Some(index), offset }) => {
-                let code = &self.codes[index as usize];
-                self.names.entry(index).or_insert_with(|| Names::load(code)).frames(code, offset)
-            }
-        }
+    pub fn copy(&self) -> Stacks {
+        self.all.clone()
     }
 }
 
@@ -192,12 +183,12 @@ mod tests {
     #[test]
     fn past_the_limit_new_stacks_are_folded_and_known_ones_stay_whole() {
         let mut table = StackTable::default();
-        let first = table.intern(&stack(0, 2), None);
-        (1..120_000).for_each(|path| _ = table.intern(&stack(path, path), None));
-        assert!((MAX_NODES + SPARE_NODES..MAX_NODES + SPARE_NODES + 50).contains(&table.stacks.len()));
-        assert_eq!(table.intern(&stack(0, 2), None), first);
-        let (bare, mut calls) = (table.intern(&stack(1 << 40, 1 << 40), None), CallTreeBuilder::default());
-        let node = table.namer()(bare, &mut calls);
-        assert_eq!(calls.tree().frame(node).cut_cause(), Some(TOO_MANY_STACKS));
+        let first = table.intern(&stack(0, 2), End::Complete);
+        (1..120_000).for_each(|path| _ = table.intern(&stack(path, path), End::Complete));
+        assert!((MAX_NODES + SPARE_NODES..MAX_NODES + SPARE_NODES + 50).contains(&table.all.nodes.len()));
+        assert_eq!(table.intern(&stack(0, 2), End::Complete), first);
+        let bare = table.intern(&stack(1 << 40, 1 << 40), End::Complete);
+        let steps = Vec::from_iter(table.all.walk(bare).map(|(_, step)| table.all.step(step).cut()));
+        assert_eq!(steps, [Some(Cut::TooManyStacks)]);
     }
 }

@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::{Limit, Subject, Suppression, reading};
 use crate::analysis::diff::{self, Change};
 use crate::metric::{Metric, Unit};
-use crate::profile::{Findings, Profile, Report, TopSite, View};
+use crate::profile::{Findings, Leaf, Profile, Report, TopSite, View};
 
 const MOST_OF_A_KIND: usize = 5;
 /// A cause is worth a line if it has at least one part in this many of the whole.
@@ -51,16 +51,16 @@ impl Cause {
     }
 }
 
-/// The metrics whose stacks explain this one, each with what its sites' innermost frames must start with.
-fn explained_by(metric: Metric) -> Vec<(Metric, &'static str)> {
+/// The metrics whose stacks explain this one, each with the kind of site that counts, unless all do.
+fn explained_by(metric: Metric) -> Vec<(Metric, Option<Leaf>)> {
     match metric {
-        _ if metric.has_stacks() => vec![(metric, "")],
-        _ if is_peak_footprint(metric) => vec![(Metric::PeakAnon, ""), (Metric::PeakRss, "[shared memory")],
-        Metric::EndFootprint => vec![(Metric::EndAnon, ""), (Metric::EndRss, "[shared memory")],
-        Metric::PeakShmem => vec![(Metric::PeakRss, "[shared memory")],
-        Metric::PeakFile => vec![(Metric::PeakRss, "[file ")],
-        _ if metric.is_virtual() => vec![(Metric::PeakVirtualAnon, ""), (Metric::PeakVirtualFile, "")],
-        _ if metric.unit() == Unit::Bytes => vec![(Metric::PeakAnon, "")],
+        _ if metric.has_stacks() => vec![(metric, None)],
+        _ if is_peak_footprint(metric) => vec![(Metric::PeakAnon, None), (Metric::PeakRss, Some(Leaf::SharedMemory))],
+        Metric::EndFootprint => vec![(Metric::EndAnon, None), (Metric::EndRss, Some(Leaf::SharedMemory))],
+        Metric::PeakShmem => vec![(Metric::PeakRss, Some(Leaf::SharedMemory))],
+        Metric::PeakFile => vec![(Metric::PeakRss, Some(Leaf::File))],
+        _ if metric.is_virtual() => vec![(Metric::PeakVirtualAnon, None), (Metric::PeakVirtualFile, None)],
+        _ if metric.unit() == Unit::Bytes => vec![(Metric::PeakAnon, None)],
         _ => Vec::new(),
     }
 }
@@ -77,8 +77,8 @@ fn of_a_process(metric: Metric) -> Metric {
     if is_peak_footprint(metric) { Metric::PeakFootprint } else { metric }
 }
 
-fn starts_with(frames: &[String], start: &str) -> bool {
-    frames.first().is_some_and(|frame| frame.starts_with(start))
+fn ends_in(frames: &[String], leaf: Option<Leaf>) -> bool {
+    leaf.is_none() || frames.first().and_then(|frame| Leaf::parse(frame)) == leaf
 }
 
 /// `whole` is by how much the metric grew.
@@ -109,10 +109,10 @@ pub fn grown(metric: Metric, before: Findings, after: Findings, whole: u64) -> V
             }
         }
     }
-    for (metric, start) in explained_by(metric) {
+    for (metric, leaf) in explained_by(metric) {
         let sites = diff::sites(before, after, View { metric, blame: after.report.settings.blame }).into_iter();
         causes.extend(
-            (sites.filter(|site| starts_with(&site.frames, start))).map(|site| Cause {
+            (sites.filter(|site| ends_in(&site.frames, leaf))).map(|site| Cause {
                 frames: site.frames,
                 ..Cause::changed(CauseKind::Site, site.program, site.change)
             }),
@@ -144,13 +144,13 @@ pub fn largest(limit: &Limit, suppressions: &[Suppression], run: Findings, whole
         let sites = reading::sites(&limit.subject, suppressions, profile).into_iter();
         Profile { sites: sites.filter(|site| is_theirs(site.owner)).cloned().collect(), ..profile.clone() }
     });
-    for (metric, start) in explained_by(limit.metric) {
+    for (metric, leaf) in explained_by(limit.metric) {
         let sites = match &counted {
             Some(profile) => profile.top_sites(View { metric, blame: report.settings.blame }, 4 * MOST_OF_A_KIND),
             None => report.top_sites.get(&metric).cloned().unwrap_or_default(),
         };
         let counts = |site: &TopSite| {
-            starts_with(&site.frames, start) && processes.iter().any(|process| process.name() == site.program)
+            ends_in(&site.frames, leaf) && processes.iter().any(|process| process.name() == site.program)
         };
         let cause =
             |site: TopSite| Cause { frames: site.frames, ..Cause::new(CauseKind::Site, site.program, site.value) };

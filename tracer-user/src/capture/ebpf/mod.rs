@@ -26,27 +26,25 @@ pub use self::probes::keeper::keep_links;
 use self::probes::meter::Meter;
 use self::probes::prober::Kernel;
 use self::probes::returns::ReturnGuard;
-use self::records::python::Interpreters;
+use self::records::losses::Losses;
 use self::records::ring::Ring;
 use self::records::sampler::Sampler;
-use self::records::unwinder::Unwinder;
-use self::records::{Decoder, counter_of};
+use self::records::stack_reader::StackReader;
+use self::records::{Tracker, decode};
 use super::backend::{Backend, Tally};
 use super::files::Files;
 use super::{Notes, Options};
 use crate::arch::PAGE;
 use crate::binary::Library;
-use crate::event::{Doubt, Event, ProcessEvent, Scope, Sink};
+use crate::event::{Doubt, Event, ProcessEvent, Sharing, Sink};
 use crate::host::cgroup::members::Members;
 use crate::host::clock::now_ns;
 use crate::host::priority::spawn_background;
 use crate::host::rights;
 use crate::launch::Waiting;
 use crate::launch::waiter::{self, Supervisor, Watch};
-use crate::metric::Quality;
-use crate::model::{Model, Sharing};
 use crate::profile::{self, Mode, ProbeCost};
-use crate::symbolize::StackTable;
+use crate::symbolize::Stacks;
 
 /// Records to take before looking at signals and timers again.
 const BATCH: usize = 1 << 14;
@@ -59,7 +57,7 @@ pub struct Ebpf {
     kernel: Kernel,
     library: Arc<Library>,
     ring: Ring,
-    decoder: Decoder,
+    tracker: Tracker,
     logger: Option<KernelLog>,
     notes: Notes,
     watched: Option<Watched>,
@@ -95,8 +93,7 @@ impl Ebpf {
         let (skips, errands) = (std::mem::take(&mut programs.hooked.skips), programs.errands.clone());
         let sharing = if programs.sees_charges()? { Sharing::Charged } else { Sharing::Sampled };
         if !programs.exact_levels {
-            let reason = "before Linux 6.2 a thread's latest pages are counted late";
-            notes.send(0, Doubt::new(Scope::Resident, Quality::Approximate, reason).for_all());
+            notes.send(0, Doubt::LaggingCounters.for_all());
         }
         let kernel = Kernel::new(programs, options.heap)?;
         let (ring, logger) = {
@@ -105,10 +102,11 @@ impl Ebpf {
             (Ring::new(programs.take_map("RING").try_into()?, options.ring_bytes() as usize), logger)
         };
         let sampler = (sharing == Sharing::Sampled).then(Sampler::start).transpose()?;
-        let decoder = Decoder::new(
+        let stacks = StackReader::new(errands.clone(), options.interpreter_frames);
+        let tracker = Tracker::new(
             kernel.clone(),
-            Unwinder::new(errands.clone()),
-            Interpreters::new(errands, options.interpreter_frames),
+            stacks,
+            Losses::new(errands),
             Files::new(library.clone()),
             options.heap,
             sampler,
@@ -121,7 +119,7 @@ impl Ebpf {
             kernel,
             library,
             ring,
-            decoder,
+            tracker,
             logger,
             notes,
             watched,
@@ -134,22 +132,22 @@ impl Ebpf {
     }
 
     /// Takes a batch of records, and returns whether more may be waiting.
-    fn take_batch(&mut self, model: &mut Model) -> bool {
+    fn take_batch(&mut self, sink: &mut impl Sink) -> bool {
         self.logger.iter_mut().for_each(KernelLog::flush);
-        self.ring.take(BATCH, |record| self.decoder.decode(record, model))
+        self.ring.take(BATCH, |record| self.tracker.take(record, sink))
     }
 
     /// Takes at least every record that has been sent so far. A busy target can fill the ring as fast as it is read.
-    fn catch_up(&mut self, model: &mut Model) {
+    fn catch_up(&mut self, sink: &mut impl Sink) {
         for _ in 0..self.ring.most_unread_bytes() / size_of::<Free>() / BATCH + 2 {
-            if !self.take_batch(model) {
+            if !self.take_batch(sink) {
                 break;
             }
         }
     }
 
     /// Removes the heap probes for good if they have passed their budget.
-    fn keep_budget(&mut self, model: &mut Model) -> Result<()> {
+    fn keep_budget(&mut self, sink: &mut impl Sink) -> Result<()> {
         let Some(budget) = self.budget.as_mut().filter(|budget| budget.is_due()) else { return Ok(()) };
         let pids = self.kernel.lock().probed_pids();
         if !budget.is_passed(&mut self.meter, &pids)? {
@@ -160,8 +158,8 @@ impl Ebpf {
             (budget.share * 1e4).round() / 1e2
         );
         self.probe_cost = ProbeCost { cost_ns: self.meter.least_cost_ns(0.0)?, removed_at_ns: Some(now_ns()) };
-        (self.budget, self.decoder.heap) = (None, false);
-        model.accept(0, Event::Process(ProcessEvent::ProbesRemoved));
+        (self.budget, self.tracker.heap) = (None, false);
+        sink.accept(0, Event::Process(ProcessEvent::ProbesRemoved));
         let mut kernel = self.kernel.lock();
         kernel.release_all();
         let wait = kernel.keeper.closing();
@@ -179,7 +177,7 @@ impl Drop for Ebpf {
     }
 }
 
-impl Backend for Ebpf {
+impl<S: Sink> Backend<S> for Ebpf {
     fn name(&self) -> profile::Backend {
         profile::Backend::Ebpf
     }
@@ -202,19 +200,19 @@ impl Backend for Ebpf {
         Ok(watch)
     }
 
-    fn attach(&mut self, root: u32, model: &mut Model) -> Result<()> {
-        self.adopt_tree(root, model)
+    fn attach(&mut self, root: u32, sink: &mut S) -> Result<()> {
+        self.adopt_tree(root, sink)
     }
 
-    fn attach_cgroup(&mut self, members: &Members, model: &mut Model) -> Result<()> {
-        self.adopt_cgroup(members, model)
+    fn attach_cgroup(&mut self, members: &Members, sink: &mut S) -> Result<()> {
+        self.adopt_cgroup(members, sink)
     }
 
     fn wakeups(&self) -> Option<BorrowedFd<'_>> {
         Some(self.ring.as_fd())
     }
 
-    fn drain(&mut self, sink: &mut Model) -> bool {
+    fn drain(&mut self, sink: &mut S) -> bool {
         let more = self.take_batch(sink);
         if self.skips_checked.elapsed() >= SKIP_CHECK_PERIOD {
             self.skips_checked = Instant::now();
@@ -225,22 +223,21 @@ impl Backend for Ebpf {
             self.budget = None;
         }
         if let Err(error) = self.adopt_newcomers(sink) {
-            let reason = format!("a process that entered the cgroup could not be traced: {error:#}");
-            sink.accept(0, Doubt::new(Scope::Everything, Quality::Incomplete, reason).for_all());
+            sink.accept(0, Doubt::NotAdopted(format!("{error:#}").into()).for_all());
         }
-        if !more && let Some(sample) = self.decoder.sampler.as_ref().and_then(Sampler::take) {
+        if !more && let Some(sample) = self.tracker.sampler.as_ref().and_then(Sampler::take) {
             sink.accept(0, Event::Sharing(sample));
         }
         more
     }
 
-    fn report_losses(&mut self, model: &mut Model) {
-        self.decoder.check_losses(model);
-        self.bear_skips(model);
+    fn report_losses(&mut self, sink: &mut S) {
+        self.tracker.losses.check(sink);
+        self.bear_skips(sink);
     }
 
-    fn stop(&mut self, options: &Options, sink: &mut Model) -> Result<()> {
-        if self.decoder.heap {
+    fn stop(&mut self, options: &Options, sink: &mut S) -> Result<()> {
+        if self.tracker.heap {
             let cost_ns = self.meter.least_cost_ns(NOTABLE_COST_NS).inspect_err(|error| log::debug!("{error:#}"));
             self.probe_cost.cost_ns = cost_ns.ok().flatten();
         }
@@ -249,8 +246,7 @@ impl Backend for Ebpf {
         self.catch_up(sink);
         self.report_losses(sink);
         for own in options.own_functions.iter().filter(|own| !self.library.has_function(&own.name)) {
-            let reason = format!("no program or library has the function {}; `nm` lists those that one has", own.name);
-            sink.accept(0, Doubt::new(Scope::Heap, Quality::Incomplete, reason).for_all());
+            sink.accept(0, Doubt::NoSuchFunction(own.name.as_str().into()).for_all());
         }
         Ok(())
     }
@@ -263,13 +259,16 @@ impl Backend for Ebpf {
             probes: self.probe_cost,
             highest_levels: (0..)
                 .zip(totals.highest_pages)
-                .map(|(member, pages)| (counter_of(member), pages * PAGE))
+                .map(|(member, pages)| (decode::counter(member), pages * PAGE))
                 .collect(),
         })
     }
 
-    fn with_stacks(&mut self, live: bool, work: &mut dyn FnMut(&mut StackTable)) {
-        let table = &mut self.decoder.unwinder.table;
-        if live { self.ring.spool_during(|| work(table)) } else { work(table) }
+    fn without_loss(&mut self, work: &mut dyn FnMut()) {
+        self.ring.spool_during(work);
+    }
+
+    fn stacks(&self) -> Stacks {
+        self.tracker.stacks.unwinder.table.copy()
     }
 }

@@ -4,8 +4,9 @@ use anyhow::Result;
 use nix::errno::Errno;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::calls::Pending;
+use super::calls::{self, Pending};
 use super::counters::Status;
+use super::sharing::Occasion;
 use super::tree::Tree;
 use super::{SharedTree, privilege};
 use crate::host::snapshot;
@@ -49,16 +50,19 @@ impl Supervisor for Follower {
         let pid = self.threads[&id].pid;
         match stop {
             Stop::Created(child) if !self.early.remove(&child) => self.meet(tree, child, tracee),
-            _ if tree.is_polled(pid) => {}
+            _ if tree.processes.is_polled(pid) => {}
             Stop::Exec { .. } => tree.exec_stop(tracee),
             Stop::Syscall => self.call_stop(tree, tracee),
             Stop::Exiting => {
-                self.threads.remove(&id).and_then(|thread| thread.call).inspect(|call| tree.abandon_call(call));
+                self.threads
+                    .remove(&id)
+                    .and_then(|thread| thread.call)
+                    .inspect(|call| calls::abandon(&mut tree.processes, call));
                 tree.exit_stop(pid, tracee);
             }
             _ => {}
         }
-        if tree.is_polled(pid) && !matches!(stop, Stop::Signal(_)) {
+        if tree.processes.is_polled(pid) && !matches!(stop, Stop::Signal(_)) {
             self.threads.remove(&id);
             return tracee.detach(stop);
         }
@@ -69,7 +73,7 @@ impl Supervisor for Follower {
     /// A thread that is still known here was killed so that it made no last stop.
     fn ended(&mut self, thread: u32) {
         if let Some(Thread { pid, .. }) = self.threads.remove(&thread) {
-            self.tree.lock().end_thread(pid, thread, libc::SIGKILL);
+            self.tree.lock().processes.end_thread(pid, thread, libc::SIGKILL);
         }
     }
 }
@@ -104,11 +108,11 @@ impl Follower {
         }
         for (pid, parent, threads) in found {
             tree.adopt(pid, parent, threads.as_deref().unwrap_or(&[pid]));
-            if let Some(cause) = threads.err().filter(|_| tree.processes.contains_key(&pid)) {
-                tree.let_go(pid, &privilege::refusal(&cause.into()));
+            if let Some(cause) = threads.err().filter(|_| tree.processes.by_pid.contains_key(&pid)) {
+                tree.let_go(pid, privilege::refusal(&cause.into()));
             }
         }
-        tree.read(super::Occasion::End);
+        tree.read(Occasion::End);
         Ok(())
     }
 
@@ -137,14 +141,14 @@ impl Follower {
         let creator = self.threads.get(&stopped.0).map(|thread| thread.pid);
         let (mut pid, parent) = (id("Tgid:").unwrap_or(new), creator.or(id("PPid:")).unwrap_or(0));
         if pid != new {
-            tree.start_thread(pid, new);
-        } else if tree.is_polled(parent) {
+            tree.processes.start_thread(pid, new);
+        } else if tree.processes.is_polled(parent) {
             // It is let go with its parent, and the next poll finds it.
             pid = parent;
-        } else if !tree.processes.contains_key(&parent) {
+        } else if !tree.processes.by_pid.contains_key(&parent) {
             tree.adopt(new, parent, &[new]);
         } else if stopped.clone_shares_memory() {
-            tree.vfork(parent, new);
+            tree.processes.vfork(parent, new);
         } else {
             tree.fork_stop(parent, new);
         }
@@ -155,9 +159,9 @@ impl Follower {
         let Some(thread) = self.threads.get_mut(&tracee.0) else { return };
         match (tracee.call(), thread.call.take()) {
             (Some(CallStop::Entry { call, arguments }), _) => {
-                thread.call = tree.enter_call(thread.pid, tracee, call, arguments);
+                thread.call = calls::enter(tree, thread.pid, tracee, call, arguments);
             }
-            (Some(CallStop::Exit { result }), Some(call)) => tree.leave_call(thread.pid, tracee, call, result),
+            (Some(CallStop::Exit { result }), Some(call)) => calls::leave(tree, thread.pid, tracee, call, result),
             _ => {}
         }
     }

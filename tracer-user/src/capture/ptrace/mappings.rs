@@ -1,155 +1,125 @@
-//! Following the mappings: those that a space comes with, and the calls that change them.
+//! Following what is mapped: files, code and shared memory.
 
+use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use tracer_ebpf::call::Call;
 
-use super::calls::Pending;
-use super::memory_files::Segment;
-use super::reading::Occasion;
-use super::tree::Tree;
-use crate::arch::PAGE;
-use crate::capture::files::Known;
+use super::memory_files::{MemoryFiles, Segment};
+use super::processes::Processes;
+use super::stacks::StackTaker;
+use crate::binary::Library;
+use crate::capture::files::{Files, Known};
 use crate::capture::syscall::Syscall;
-use crate::event::{Backing, Event, MapEvent, NewMapping, Purpose, Scope, SpaceId, Span};
+use crate::event::{Doubt, MapEvent, Purpose, SpaceId, Span, Untraced};
 use crate::host::description::Description;
-use crate::host::snapshot::{self, Region};
+use crate::host::snapshot;
 use crate::launch::tracee::Tracee;
-use crate::metric::Quality;
 
-const UNREADABLE: &str = "a process does not let its mappings be read";
-
-fn length(span: &Span) -> u64 {
-    span.end.saturating_sub(span.start)
+pub struct Mappings {
+    files: Files,
+    pub memory_files: MemoryFiles,
+    pub stacks: StackTaker,
 }
 
-impl Tree {
+impl Mappings {
+    pub fn new(library: Arc<Library>, wants_stacks: bool) -> Self {
+        Self { files: Files::new(library), memory_files: MemoryFiles::default(), stacks: StackTaker::new(wants_stacks) }
+    }
+
     /// Reports the mappings that the process has now. `fresh` says that `exec` has just made them all.
-    pub fn describe(&mut self, pid: u32, fresh: bool) {
-        let (id, thread) = (self.processes[&pid].space, self.processes[&pid].threads[0]);
-        let regions = snapshot::regions(pid).unwrap_or_default();
+    ///
+    /// Here and below, the result says why the process must be let go, if it must.
+    pub fn describe(&mut self, all: &mut Processes, pid: u32, fresh: bool) -> Option<Untraced> {
+        let (id, regions, mut untraced) = (all.by_pid[&pid].space, snapshot::regions(pid).unwrap_or_default(), None);
         if regions.is_empty() {
-            self.events.doubt(pid, Scope::Virtual, Quality::Incomplete, UNREADABLE);
+            all.events.doubt(pid, Doubt::MappingsHidden);
         }
-        let program = std::fs::read_link(format!("/proc/{thread}/exe")).ok();
-        for Region { mut mapping, file, code_offset } in regions {
-            let is_program = file.as_ref().map(|file| &file.path) == program.as_ref();
-            let mut known = file.map(|file| self.files.introduce(file, &mut self.events));
-            if let Some(known) = &known {
-                (mapping.backing, mapping.huge_page) = (known.source.backing, known.source.huge_page);
-            }
+        let program = std::fs::read_link(format!("/proc/{}/exe", all.reader(pid))).ok();
+        for region in regions {
+            let (is_program, code_offset) =
+                (region.file.as_ref().map(|file| &file.path) == program.as_ref(), region.code_offset);
+            let (mut mapping, mut known) = self.files.existing(region, &mut all.events);
             match mapping.purpose {
-                Purpose::MainStack => _ = self.space_of(pid).map(|space| space.main_stack = Some(mapping.span.clone())),
+                Purpose::MainStack => _ = all.space_of(pid).map(|space| space.main_stack = Some(mapping.span.clone())),
                 _ if fresh => mapping.purpose = Purpose::Image,
                 // With no blocks to set against it, the allocator's memory is not slack.
                 Purpose::Allocator => mapping.purpose = Purpose::General,
                 _ => {}
             }
             let span = mapping.span.clone();
-            self.change_mappings(id, MapEvent::Existing(mapping));
+            all.change_mappings(id, MapEvent::Existing(mapping));
             if let Some((known, offset)) = known.as_mut().zip(code_offset) {
-                self.map_code(pid, Some(known), span, offset, is_program);
+                untraced = untraced.or(self.map_code(all, pid, Some(known), span, offset, is_program));
             }
         }
+        untraced
     }
 
-    pub fn enter_mapping(&mut self, pid: u32, call: Syscall) -> Option<Pending> {
-        let space = self.space_of(pid)?;
-        let (id, first) = (space.id, call.arguments[0]);
-        let event = call.event()?;
-        let released = match &event {
-            MapEvent::Map { mapping, fixed: true } if call.call == Call::Mmap => length(&mapping.span),
-            MapEvent::Map { fixed: true, .. } | MapEvent::Detach(_) => space.counters.mapped,
-            MapEvent::Unmap(span) | MapEvent::Discard(span) => length(span),
-            MapEvent::Remap { from, to, fixed, .. } => {
-                length(from).saturating_sub(length(to)) + if *fixed { length(to) } else { 0 }
-            }
-            MapEvent::Break { .. } if first != 0 => space.program_break.saturating_sub(first),
-            _ => 0,
-        };
-        if released > 0 && space.release(released) {
-            self.read(Occasion::Release);
-        }
-        let space = self.spaces.get_mut(&id)?;
-        space.releases_under_way += 1;
-        // Another thread may be given these addresses before this one's call is seen to return.
-        if let MapEvent::Unmap(span) | MapEvent::Remap { from: span, keep_source: false, .. } = &event {
-            space.residency.close(span);
-        }
-        Some(Pending::Mapping { space: id, call })
-    }
-
-    pub fn leave_mapping(&mut self, pid: u32, tracee: Tracee, id: SpaceId, mut call: Syscall, result: Option<u64>) {
-        let Some(space) = self.spaces.get_mut(&id) else { return };
-        let Some(result) = result else {
-            if let Some(MapEvent::Unmap(span) | MapEvent::Remap { from: span, .. }) = call.event() {
-                space.residency.open(&span);
-            }
-            return;
-        };
-        call.result = result;
-        if matches!(call.call, Call::Mmap | Call::Shmat) || (call.call == Call::Brk && result > space.program_break) {
+    /// For a call that has changed the mappings of the space `id`.
+    pub fn apply(
+        &mut self,
+        all: &mut Processes,
+        pid: u32,
+        tracee: Tracee,
+        id: SpaceId,
+        mut call: Syscall,
+    ) -> Option<Untraced> {
+        let space = all.spaces.get(&id)?;
+        if matches!(call.call, Call::Mmap | Call::Shmat)
+            || (call.call == Call::Brk && call.result > space.program_break)
+        {
             call.stack = self.stacks.take(tracee, &space.code);
         }
-        let [first, _, _, flags, descriptor, _] = call.arguments;
-        let mut known = None;
-        if call.call == Call::Mmap && flags & libc::MAP_ANONYMOUS as u64 == 0 {
-            let file = Description::of_link(&tracee.descriptor(descriptor));
-            known = file.map(|file| self.files.introduce(file, &mut self.events));
+        let (first, mut known) = (call.arguments[0], None);
+        if let Some(descriptor) = call.mapped_descriptor() {
+            let file = Description::of_link(&tracee.descriptor(descriptor as u64));
+            known = file.map(|file| self.files.introduce(file, &mut all.events));
             call.source = known.as_ref().map(|known| known.source);
             if known.is_none() {
-                self.events.doubt(pid, Scope::Virtual, Quality::Approximate, UNREADABLE);
+                all.events.doubt(pid, Doubt::MappedFileHidden);
             }
         } else if let Some(segment) = (call.call == Call::Shmat).then(|| Segment::find(first)).flatten() {
             call.segment_bytes = segment.size;
-            self.memory_files.note_segment(first, &segment, id, &mut self.files, &mut self.events);
+            self.memory_files.note_segment(first, &segment, id, &mut self.files, &mut all.events);
         }
-        call.event().into_iter().for_each(|event| self.change_mappings(id, event));
-        if let Some((span, offset)) = call.code() {
-            self.map_code(pid, known.as_mut(), span, offset, false);
+        all.change_mappings(id, call.event()?);
+        let (span, offset) = call.code()?;
+        self.map_code(all, pid, known.as_mut(), span, offset, false)
+    }
+
+    fn map_code(
+        &mut self,
+        all: &mut Processes,
+        pid: u32,
+        known: Option<&mut Known>,
+        span: Span,
+        offset: u64,
+        is_program: bool,
+    ) -> Option<Untraced> {
+        let (thread, table) = (all.reader(pid), &mut self.stacks.table);
+        let code = known.map(|known| self.files.code(known, thread, &span, table, &mut all.events));
+        Arc::make_mut(&mut all.space_of(pid)?.code).map(span, code, offset);
+        let survey = &table.code(code?).module.as_ref()?.survey;
+        let is_debugger = is_program && survey.calls_ptrace;
+        survey.is_sanitizer.then_some(Untraced::Sanitizer).or(is_debugger.then_some(Untraced::IsDebugger))
+    }
+
+    /// Follows the file behind a link in `/proc`, if it is in memory.
+    pub fn note_file(&mut self, all: &mut Processes, pid: u32, link: PathBuf) {
+        if let Some(process) = all.by_pid.get(&pid) {
+            self.memory_files.note(link, process.space, &mut self.files, &mut all.events);
         }
     }
 
-    pub fn change_mappings(&mut self, id: SpaceId, event: MapEvent) {
-        let Some(space) = self.spaces.get_mut(&id) else { return };
-        match &event {
-            MapEvent::Map { mapping, .. } | MapEvent::Existing(mapping) => {
-                let NewMapping { span, backing, purpose, .. } = mapping;
-                space.residency.close(span);
-                if mapping.accessible {
-                    space.residency.open(span);
-                }
-                if *backing == Backing::SharedAnonymous && !matches!(purpose, Purpose::Segment(_)) {
-                    space.shared_anonymous_bytes += length(span);
-                }
+    /// Follows the memory files that a process has come with, and may write to.
+    pub fn note_descriptors(&mut self, all: &mut Processes, pid: u32) {
+        for entry in std::fs::read_dir(format!("/proc/{}/fd", all.reader(pid))).into_iter().flatten().flatten() {
+            // The mode of the link itself says how the file was opened.
+            if entry.metadata().is_ok_and(|link| link.mode() & libc::S_IWUSR != 0) {
+                self.note_file(all, pid, entry.path());
             }
-            MapEvent::Protect { span, accessible: true } => space.residency.open(span),
-            MapEvent::Discard(span) | MapEvent::Remap { to: span, keep_source: false, .. } => {
-                space.residency.empty(span)
-            }
-            MapEvent::Remap { from, to, .. } => [from, to].into_iter().for_each(|span| space.residency.empty(span)),
-            MapEvent::Break { address, .. } => {
-                let ends = [std::mem::replace(&mut space.program_break, *address), *address];
-                let [old, new] = ends.map(|end| end.next_multiple_of(PAGE));
-                space.residency.close(&(new..old));
-                space.residency.empty(&(old..new));
-            }
-            _ => {}
-        }
-        self.events.send(Event::Map(id, event));
-    }
-
-    fn map_code(&mut self, pid: u32, known: Option<&mut Known>, span: Span, offset: u64, is_program: bool) {
-        let thread = self.processes[&pid].threads[0];
-        let code = known.map(|known| self.files.code(known, thread, &span, &mut self.stacks.table, &mut self.events));
-        if let Some(space) = self.space_of(pid) {
-            Arc::make_mut(&mut space.code).map(span, code, offset);
-        }
-        let Some(module) = code.and_then(|code| self.stacks.table.code(code).module.clone()) else { return };
-        if module.survey.is_sanitizer {
-            self.let_go(pid, "a sanitizer's leak check fails under ptrace");
-        } else if is_program && module.survey.calls_ptrace {
-            self.let_go(pid, "a program needs ptrace for itself");
         }
     }
 }

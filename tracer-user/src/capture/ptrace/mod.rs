@@ -12,16 +12,18 @@ mod memory_files;
 mod oom;
 mod polling;
 mod privilege;
+mod processes;
 mod queue;
 mod reading;
 mod residency;
 mod sharing;
 mod space;
 mod stacks;
+#[cfg(test)]
+mod tests;
 mod tree;
 
-use std::os::fd::BorrowedFd;
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
@@ -29,33 +31,21 @@ use anyhow::Result;
 pub use self::filter::filter;
 use self::follower::Follower;
 use self::oom::OomKills;
-use self::reading::Occasion;
-use self::tree::Tree;
+use self::sharing::Occasion;
+use self::tree::{SharedTree, Tree};
 use super::Options;
-use super::backend::{Backend, Tally};
+use super::backend::Backend;
 use crate::binary::Library;
-use crate::event::{Doubt, Scope, Sink};
+use crate::event::{Doubt, Sharing, Sink, Untraced};
 use crate::host::clock::work_ns;
 use crate::launch::Waiting;
 use crate::launch::waiter::{self, Watch};
-use crate::metric::Quality;
-use crate::model::{Model, Sharing};
 use crate::profile;
-use crate::symbolize::StackTable;
+use crate::symbolize::Stacks;
 
 const SHORTEST_PAUSE: Duration = Duration::from_millis(8);
 /// The pause between timed readings is this many times as long as the last one took.
 const PAUSE_FACTOR: u32 = 25;
-
-/// The waiter's thread changes the tree at each stop, and the collector's thread takes its events.
-#[derive(Clone)]
-struct SharedTree(Arc<Mutex<Tree>>);
-
-impl SharedTree {
-    fn lock(&self) -> MutexGuard<'_, Tree> {
-        self.0.lock().expect("no thread panics with the lock")
-    }
-}
 
 pub struct Ptrace {
     tree: SharedTree,
@@ -67,16 +57,14 @@ pub struct Ptrace {
 impl Ptrace {
     pub fn new(command: &[String], options: &Options, library: Arc<Library>) -> Self {
         let mut tree = Tree::new(command.into(), options, library);
-        let reason = "without eBPF, the kernel's counters are read only before large releases and on a timer";
-        let doubt = Doubt::new(Scope::Resident, Quality::Approximate, reason);
-        tree.events.accept(0, doubt.for_all());
+        tree.processes.events.accept(0, Doubt::ReadOnTimer.for_all());
         Self { tree: SharedTree(Arc::new(Mutex::new(tree))), next_reading: Instant::now(), watch: None }
     }
 
-    fn hand_over(&self, model: &mut Model) {
-        let events = std::mem::take(&mut self.tree.lock().events);
+    fn hand_over(&self, sink: &mut impl Sink) {
+        let events = std::mem::take(&mut self.tree.lock().processes.events);
         for (time_ns, event) in events.0 {
-            model.accept(time_ns, event);
+            sink.accept(time_ns, event);
         }
     }
 
@@ -87,7 +75,7 @@ impl Ptrace {
     }
 }
 
-impl Backend for Ptrace {
+impl<S: Sink> Backend<S> for Ptrace {
     fn name(&self) -> profile::Backend {
         profile::Backend::Ptrace
     }
@@ -98,9 +86,9 @@ impl Backend for Ptrace {
 
     fn follow(&mut self, child: &mut Waiting, options: &Options) -> Result<Watch> {
         let root = child.pid();
-        self.tree.lock().oom_kills = OomKills::around(root);
+        self.tree.lock().processes.oom_kills = OomKills::around(root);
         if !options.hold {
-            self.tree.lock().let_go(root, "--no-hold forbids ptrace");
+            self.tree.lock().let_go(root, Untraced::NoHold);
             return Ok(waiter::watch(root, None)?.0);
         }
         let (watch, seized) = waiter::watch(root, Some(Box::new(Follower::of_launcher(self.tree.clone()))))?;
@@ -110,50 +98,41 @@ impl Backend for Ptrace {
             Err(error) => {
                 let mut tree = self.tree.lock();
                 tree.filtered = false;
-                tree.let_go(root, &privilege::refusal(&error));
+                tree.let_go(root, privilege::refusal(&error));
             }
         }
         Ok(watch)
     }
 
-    fn attach(&mut self, root: u32, model: &mut Model) -> Result<()> {
-        self.tree.lock().oom_kills = OomKills::around(root);
+    fn attach(&mut self, root: u32, sink: &mut S) -> Result<()> {
+        self.tree.lock().processes.oom_kills = OomKills::around(root);
         let (watch, seized) = waiter::watch(root, Some(Box::new(Follower::of_running(self.tree.clone()))))?;
         self.watch = Some(watch);
         seized?;
-        self.hand_over(model);
+        self.hand_over(sink);
         Ok(())
     }
 
-    fn wakeups(&self) -> Option<BorrowedFd<'_>> {
-        None
-    }
-
-    fn drain(&mut self, model: &mut Model) -> bool {
+    fn drain(&mut self, sink: &mut S) -> bool {
         if Instant::now() >= self.next_reading {
             let started_ns = work_ns();
             self.read_now(Occasion::Timer);
             let cost = Duration::from_nanos(work_ns() - started_ns);
             self.next_reading = Instant::now() + SHORTEST_PAUSE.max(cost * PAUSE_FACTOR);
         }
-        self.hand_over(model);
+        self.hand_over(sink);
         false
     }
 
-    fn stop(&mut self, _options: &Options, model: &mut Model) -> Result<()> {
+    fn stop(&mut self, _options: &Options, sink: &mut S) -> Result<()> {
         self.watch.take().into_iter().for_each(Watch::end);
         self.read_now(Occasion::End);
         self.tree.lock().finish();
-        self.hand_over(model);
+        self.hand_over(sink);
         Ok(())
     }
 
-    fn tally(&self) -> Result<Tally> {
-        Ok(Tally::default())
-    }
-
-    /// A thread that stops meanwhile waits, so nothing is lost.
-    fn with_stacks(&mut self, _live: bool, work: &mut dyn FnMut(&mut StackTable)) {
-        work(&mut self.tree.lock().stacks.table);
+    fn stacks(&self) -> Stacks {
+        self.tree.lock().mappings.stacks.table.copy()
     }
 }

@@ -7,15 +7,11 @@ use std::path::Path;
 use rustix::thread::CapabilitySet;
 
 use super::counters::Status;
+use crate::event::Untraced;
 use crate::host::rights;
 
-/// Why a process could not be seized, with the fix where one is known.
-pub fn refusal(error: &anyhow::Error) -> String {
-    let cause = match rights::ptrace_scope() {
-        0 => "it is traced already, belongs to another user, or is in a sandbox".to_owned(),
-        scope => format!("kernel.yama.ptrace_scope is {scope}"),
-    };
-    format!("ptrace was refused for a process ({error}; perhaps {cause})")
+pub fn refusal(error: &anyhow::Error) -> Untraced {
+    Untraced::Refused { error: error.to_string().into(), ptrace_scope: rights::ptrace_scope() }
 }
 
 /// Whether running `program` gives `pid` privileges, which the kernel withholds under an ordinary user's ptrace.

@@ -1,8 +1,7 @@
 //! Events that wait for the collector.
 
-use crate::event::{Doubt, Event, ProcessEvent, Scope, Sink};
+use crate::event::{Doubt, Event, ProcessEvent, Sink};
 use crate::host::clock::now_ns;
-use crate::metric::Quality;
 
 #[derive(Default)]
 pub struct Queue(pub Vec<(u64, Event)>);
@@ -18,8 +17,8 @@ impl Queue {
         self.accept(now_ns(), event);
     }
 
-    pub fn doubt(&mut self, pid: u32, scope: Scope, quality: Quality, reason: &str) {
-        self.send(Doubt::new(scope, quality, reason).for_process(pid));
+    pub fn doubt(&mut self, pid: u32, doubt: Doubt) {
+        self.send(doubt.for_process(pid));
     }
 
     pub fn process(&mut self, event: ProcessEvent) {

@@ -6,12 +6,21 @@
 use rustc_hash::FxHashMap;
 
 use super::queue::Queue;
-use super::reading::Occasion;
 use super::space::Space;
-use crate::event::{Doubt, Event, Scope, SharingEvent};
+use crate::event::{Doubt, Event, SharingEvent, SpaceId};
 use crate::host::clock::work_ns;
 use crate::host::snapshot;
-use crate::metric::Quality;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Occasion {
+    Timer,
+    /// A call is about to give memory back.
+    Release,
+    /// An address space or the trace is about to end, so there is no later chance.
+    End,
+    /// This space has just been copied.
+    Fork(SpaceId),
+}
 
 #[derive(Default)]
 pub struct Shares {
@@ -81,9 +90,7 @@ impl Shares {
 
     pub fn finish(&self, events: &mut Queue) {
         if self.highest_possible > self.highest_footprint + self.highest_footprint / 64 + (1 << 20) {
-            let reason = "without eBPF, some of the job's shared anonymous memory could not be counted";
-            let doubt = Doubt::new(Scope::Footprint, Quality::Incomplete, reason);
-            events.send(doubt.for_all());
+            events.send(Doubt::SharedUnseen.for_all());
         }
     }
 }

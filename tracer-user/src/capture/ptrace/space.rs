@@ -5,11 +5,11 @@ use std::sync::Arc;
 use super::counters::Counters;
 use super::queue::Queue;
 use super::residency::Residency;
+use crate::arch::PAGE;
 use crate::binary::CodeMap;
 use crate::event::{
-    Address, Backing, Cause, Counter, Event, MapEvent, NewMapping, Purpose, Scope, Sink, SpaceId, Span,
+    Address, Backing, Cause, Counter, Doubt, Event, MapEvent, NewMapping, Purpose, Sink, SpaceId, Span,
 };
-use crate::metric::Quality;
 
 /// Releases go unread until they add up to this, or to this part of the space's anonymous peak if that is more.
 pub const NOTABLE_BYTES: u64 = 256 << 10;
@@ -24,6 +24,7 @@ const CALM_NS: u64 = 20_000_000;
 /// The kernel can take pages from a process that never runs.
 const LONGEST_UNREAD_NS: u64 = 1_000_000_000;
 
+#[derive(Default)]
 pub struct Space {
     pub id: SpaceId,
     /// Spaces of one family may share anonymous pages.
@@ -56,27 +57,7 @@ pub struct Space {
 
 impl Space {
     pub fn new(id: SpaceId, family: SpaceId, program_break: Address) -> Self {
-        Self {
-            id,
-            family,
-            users: Vec::new(),
-            code: Arc::default(),
-            residency: Residency::default(),
-            program_break,
-            main_stack: None,
-            counters: Counters::default(),
-            releases_under_way: 0,
-            shared_anonymous_bytes: 0,
-            shmem_left_by_others: 0,
-            reported: Counters::default(),
-            placed: Counters::default(),
-            released_since_read: 0,
-            released_since_placed: 0,
-            highest_anon: 0,
-            highest_resident: 0,
-            read_ns: 0,
-            busy_ns: 0,
-        }
+        Self { id, family, program_break, ..Self::default() }
     }
 
     pub fn fork(&self, id: SpaceId) -> Self {
@@ -125,6 +106,34 @@ impl Space {
         self.counters.highest_resident > self.highest_resident + self.highest_resident / 32 + (1 << 20)
     }
 
+    pub fn change_mappings(&mut self, event: MapEvent, events: &mut Queue) {
+        match &event {
+            MapEvent::Map { mapping, .. } | MapEvent::Existing(mapping) => {
+                let NewMapping { span, backing, purpose, .. } = mapping;
+                self.residency.close(span);
+                if mapping.accessible {
+                    self.residency.open(span);
+                }
+                if *backing == Backing::SharedAnonymous && !matches!(purpose, Purpose::Segment(_)) {
+                    self.shared_anonymous_bytes += span.end.saturating_sub(span.start);
+                }
+            }
+            MapEvent::Protect { span, accessible: true } => self.residency.open(span),
+            MapEvent::Discard(span) | MapEvent::Remap { to: span, keep_source: false, .. } => {
+                self.residency.empty(span)
+            }
+            MapEvent::Remap { from, to, .. } => [from, to].into_iter().for_each(|span| self.residency.empty(span)),
+            MapEvent::Break { address, .. } => {
+                let ends = [std::mem::replace(&mut self.program_break, *address), *address];
+                let [old, new] = ends.map(|end| end.next_multiple_of(PAGE));
+                self.residency.close(&(new..old));
+                self.residency.empty(&(old..new));
+            }
+            _ => {}
+        }
+        events.send(Event::Map(self.id, event));
+    }
+
     /// The kernel extends the main stack without a system call.
     pub fn extend_stack(&mut self, events: &mut Queue) {
         let Some(stack) = &mut self.main_stack else { return };
@@ -137,7 +146,7 @@ impl Space {
         let (backing, purpose) = (Backing::Private, Purpose::MainStack);
         let mapping = NewMapping { span, backing, accessible: true, purpose, huge_page: None, stack: None };
         events.send(Event::Map(self.id, MapEvent::Existing(mapping)));
-        events.doubt(self.users[0], Scope::Virtual, Quality::Approximate, "a stack's growth is seen only at readings");
+        events.doubt(self.users[0], Doubt::StackGrowth);
     }
 
     /// Finds out which pages have come, if stacks need that or the table of mappings does.

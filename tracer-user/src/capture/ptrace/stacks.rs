@@ -8,7 +8,7 @@ use crate::arch::PAGE;
 use crate::binary::{CodeMap, Location};
 use crate::event::{Address, StackId};
 use crate::launch::tracee::Tracee;
-use crate::symbolize::{Cut, StackTable};
+use crate::symbolize::StackTable;
 
 /// The page of a tracee's memory that was read last.
 struct Window {
@@ -27,13 +27,13 @@ impl Memory for Window {
     }
 }
 
-pub struct Stacks {
-    pub wanted: bool,
+pub struct StackTaker {
+    wanted: bool,
     pub table: StackTable,
     rules: FxHashMap<Location, Rule>,
 }
 
-impl Stacks {
+impl StackTaker {
     pub fn new(wanted: bool) -> Self {
         Self { wanted, table: StackTable::default(), rules: FxHashMap::default() }
     }
@@ -53,7 +53,7 @@ impl Stacks {
         };
         // The stack is to end at the call of `malloc`, as a probed one does, and not deep inside it.
         let caller = frames.iter().position(|&location| !self.is_in_shared_allocator(location));
-        Some(self.table.intern(&frames[caller.unwrap_or(0)..], Cut::of(end)))
+        Some(self.table.intern(&frames[caller.unwrap_or(0)..], end))
     }
 
     fn is_in_shared_allocator(&self, location: Location) -> bool {

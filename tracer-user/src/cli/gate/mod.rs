@@ -73,7 +73,7 @@ pub fn execute(arguments: Arguments) -> Result<i32> {
     let verdict_files = verdict.open(&command)?;
     let new_baseline = BaselineFile::open(&limits, &stored, caller)?;
     distinct::check(&given).map_err(bad_usage)?;
-    let measured = if stored.is_empty() { measure(&command, &options, runs, &given, &mut outputs) } else { Ok(stored) };
+    let measured = if stored.is_empty() { measure(&command, &options, runs, &mut outputs) } else { Ok(stored) };
     match measured {
         Ok(runs) => judge(&limits, &runs, outputs, verdict_files, new_baseline),
         Err(error) if error.is::<LaunchError>() => {
@@ -85,21 +85,14 @@ pub fn execute(arguments: Arguments) -> Result<i32> {
 }
 
 /// A run that fails is the last, and is judged alone.
-fn measure(
-    command: &Command,
-    options: &Options,
-    runs: u32,
-    given: &Given,
-    outputs: &mut Outputs,
-) -> Result<Vec<Stored>> {
+fn measure(command: &Command, options: &Options, runs: u32, outputs: &mut Outputs) -> Result<Vec<Stored>> {
     let mut done = Vec::new();
     for run in 1..=runs {
         if runs > 1 {
             say(&format!("tracer: run {run} of {runs}\n"));
         }
-        let mut profile = session::run(command, options, outputs)?;
+        let profile = session::run(command, options, outputs)?;
         outputs.clear_progress();
-        probes::explain_absence(&mut profile.report, given);
         if Verdict::has_failed(profile.report.exit) {
             return Ok(vec![Stored::Recording(Box::new(profile))]);
         }

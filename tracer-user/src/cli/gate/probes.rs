@@ -1,13 +1,12 @@
 //! Choosing the cheapest trace that answers the limits and fills the outputs, and that compares with the baseline.
 
-use std::sync::Arc;
-
 use super::given::Given;
 use super::limits::Limits;
 use crate::analysis::gate::Subject;
 use crate::capture::{BackendChoice, Options};
+use crate::event::Doubt;
 use crate::metric::{Metric, Unit};
-use crate::profile::{Backend, Blame, Mode, Report};
+use crate::profile::{Backend, Blame, Mode};
 
 /// `asked` has all that `run` would do with the same flags. Those flags win over the limits and the baseline.
 pub fn needed(asked: Options, heap_flag: bool, limits: &Limits, given: &Given) -> Options {
@@ -40,22 +39,12 @@ pub fn needed(asked: Options, heap_flag: bool, limits: &Limits, given: &Given) -
     Options {
         backend: if follows_ptrace { BackendChoice::Ptrace } else { asked.backend },
         heap,
+        why_no_heap: if asked.heap { Doubt::HeapNotNeeded } else { Doubt::HeapDeclined },
         stacks,
         blame,
         hold: asked.hold
             && earlier.is_none_or(|settings| settings.hold || !settings.heap || settings.mode == Mode::Attach),
         memory_limit_bytes: asked.memory_limit_bytes.or(earlier.and_then(|settings| settings.memory_limit_bytes)),
         ..asked
-    }
-}
-
-/// A trace without heap probes blames `--no-heap`, which here the user may never have typed.
-pub fn explain_absence(report: &mut Report, given: &Given) {
-    let reason: Arc<str> = "no limit needs it; --heap measures it".into();
-    let all = report.processes.iter_mut().map(|process| &mut process.metrics).chain([&mut report.metrics]);
-    for measured in all.flat_map(|metrics| metrics.values_mut()) {
-        if !given.has("no_heap") && measured.reason.as_deref() == Some("--no-heap") {
-            measured.reason = Some(reason.clone());
-        }
     }
 }

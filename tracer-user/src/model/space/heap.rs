@@ -1,11 +1,11 @@
 //! The heap: live blocks, their totals, and the resident bytes that they hold.
 
+use super::blocks::Block;
 use super::{Space, overlap};
 use crate::event::{Address, HeapEvent, StackId, ThreadKey};
-use crate::model::blocks::Block;
-use crate::model::books::Books;
 use crate::model::sites::Content;
-use crate::model::usage::Gauge;
+use crate::model::sites::books::Books;
+use crate::model::window::Gauge;
 
 /// An open `realloc`. Its block counts as allocated until the call returns.
 pub(super) struct Resize {

@@ -4,14 +4,14 @@
 //! address. The kernel never picks an address that is in use, so such an overlap shows that a removal is on its way:
 //! the old mapping is set aside, and the late event applies to it.
 
+use super::pages::Page;
 use super::{EVERYWHERE, Mapping, Space, length, overlap};
 use crate::arch::PAGE;
 use crate::event::{Address, Backing, FileKind, MapEvent, NewMapping, Purpose, Span};
-use crate::model::books::{Books, Group};
-use crate::model::earlier::Earlier;
-use crate::model::pages::Page;
+use crate::model::sites::books::{Books, Group};
+use crate::model::sites::earlier::Earlier;
 use crate::model::sites::{Content, Label, Origin};
-use crate::model::usage::Gauge;
+use crate::model::window::Gauge;
 
 /// A stretch of one mapping with its resident pages, off the books.
 struct Piece {

@@ -3,18 +3,20 @@
 //! Each resident page is booked to its mapping's site, less the bytes that live blocks take over. Whatever the kernel
 //! counts beyond the known pages is booked to a label, so the sites always add up to the kernel's counters.
 
+mod blocks;
 mod heap;
 mod mappings;
+mod pages;
 mod resident;
 
 use rangemap::RangeMap;
 use rustc_hash::FxHashMap;
 
-use super::blocks::Blocks;
-use super::books::{Books, GroupId};
-use super::pages::{Page, Pages};
-use super::sites::{Content, HeapCounts, Label, Origin, OwnerId, SiteId};
-use super::usage::{Gauge, Usage};
+use self::blocks::Blocks;
+use self::pages::{Page, Pages};
+use super::sites::books::{Books, GroupId};
+use super::sites::{Content, Label, Origin, OwnerId, SiteId};
+use super::window::{Gauge, HeapCounts, Usage};
 use crate::arch::PAGE;
 use crate::event::{Address, Backing, Purpose, Span, ThreadKey};
 

@@ -1,12 +1,12 @@
 //! The kernel's counters, and which pages their changes stand for.
 
+use super::pages::Page;
 use super::{Mapping, Space, overlap};
 use crate::arch::{HUGE_PAGE, PAGE};
 use crate::event::{Address, Backing, Cause, Counter, Purpose, Span};
-use crate::model::books::Books;
-use crate::model::pages::Page;
+use crate::model::sites::books::Books;
 use crate::model::sites::{Content, Origin, SiteId};
-use crate::model::usage::Gauge;
+use crate::model::window::Gauge;
 
 const HUGE_PAGES: i64 = (HUGE_PAGE / PAGE) as i64;
 /// A fault on a file maps its cached neighbours in an aligned window of this many pages.

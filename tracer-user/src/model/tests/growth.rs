@@ -50,7 +50,7 @@ impl Service {
     }
 
     fn leaks(&self) -> Vec<Leak> {
-        self.model.profile(&self.around, number).report.leaks
+        named(&self.model, &self.model.present(), Detail::Whole, &self.around).report.leaks
     }
 }
 
@@ -162,7 +162,7 @@ fn among_many_sites_histories_and_a_glance_stay_small_and_keep_the_leak() {
     (2..20_000).for_each(|site| service.hold(site, f64::from(site) / 2000.0));
     assert_leak(&service.follow(40, &[|time| time])[0], "1", 1.0);
     assert!(service.model.growth.histories() <= 4096);
-    let glance = service.model.profile_at(&service.model.present(), Detail::Glance, &service.around, number);
+    let glance = named(&service.model, &service.model.present(), Detail::Glance, &service.around);
     assert!(glance.sites.len() < 500 && glance.report.leaks == service.leaks());
 }
 
@@ -177,7 +177,7 @@ fn a_glance_leaves_out_processes_that_have_ended() {
             service.send(Event::Process(ProcessEvent::SpaceGone { space: SpaceId(child), mapped_bytes: None }));
         }
     }
-    let report = service.model.profile_at(&service.model.present(), Detail::Glance, &service.around, number).report;
+    let report = named(&service.model, &service.model.present(), Detail::Glance, &service.around).report;
     assert!(report.processes.len() < 25 && report.processes.last().unwrap().pid == 200);
     assert_eq!(report.processes[report.oom_kills[0].process_id as usize].pid, 150);
 }
@@ -195,7 +195,7 @@ fn a_threshold_keeps_the_moment_at_which_it_was_first_passed() {
     let moment = service.model.take_mark().unwrap();
     assert!(moment.trigger == Some(Trigger::Threshold) && service.model.take_mark().is_none());
     assert_holders(
-        &service.model.profile_at(&moment, Detail::Whole, &service.around, number),
+        &named(&service.model, &moment, Detail::Whole, &service.around),
         Metric::EndAnon,
         &[("1", 3 * PAGE)],
     );
@@ -214,20 +214,20 @@ fn a_long_attach_keeps_few_rows_and_whole_totals() {
         let pages = [(2000, 500), (3000, 400)].into_iter().find(|&(pid, _)| pid == child).map_or(1, |(_, pages)| pages);
         service.send(level(space, Counter::Anon, pages, Cause::Other));
         if child == 4000 {
-            service.send(Doubt::new(Scope::Heap, Quality::Incomplete, "late").for_process(child));
+            service.send(Doubt::NotHeld.for_process(child));
         }
         let death = Death { status: libc::SIGKILL, oom_victim: child == 5000 };
         service.send(Event::Process(ProcessEvent::End { process, death }));
         service.send(Event::Process(ProcessEvent::SpaceGone { space, mapped_bytes: None }));
     }
-    let report = service.model.profile(&service.around, number).report;
+    let report = named(&service.model, &service.model.present(), Detail::Whole, &service.around).report;
     assert!(report.processes.len() < 1100 && report.processes.len() as u64 + report.processes_left_out == 10_001);
     let calls = &report.metrics[&Metric::HeapAllocations];
     assert_eq!((calls.value, calls.quality), (Some(10_000), Quality::Incomplete));
     let is_kept = |pid| report.processes.iter().any(|process| process.pid == pid && process.parent_id == Some(0));
     assert_eq!([2000, 3000, 4000, 10_001].map(is_kept), [true, true, false, true]);
     let moment = service.model.take_mark().unwrap();
-    let report = service.model.profile_at(&moment, Detail::Whole, &service.around, number).report;
+    let report = named(&service.model, &moment, Detail::Whole, &service.around).report;
     let victim = &report.processes[report.oom_kills[0].process_id as usize];
     assert_eq!((victim.pid, victim.value(Metric::EndAnon)), (5000, Some(PAGE)));
 }

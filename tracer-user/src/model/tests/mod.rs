@@ -3,14 +3,13 @@
 mod growth;
 mod naive;
 mod property;
+mod sampled;
 
-use super::{Circumstances, Model, Sharing};
+use super::{Circumstances, Model, Moment};
 use crate::arch::PAGE;
 use crate::event::*;
 use crate::metric::{Metric, Quality};
-use crate::profile::{
-    Backend, Blame, CallTreeBuilder, Frame, FrameKind, Mode, NodeId, Profile, Settings, System, View,
-};
+use crate::profile::{Backend, Blame, Detail, Frame, FrameKind, Mode, Profile, Settings, System, View};
 
 const SPACE: SpaceId = SpaceId(1);
 
@@ -40,16 +39,22 @@ fn alloc(address: Address, size: u64, stack: u32, resized: bool) -> HeapEvent {
 }
 
 fn profile(events: impl IntoIterator<Item = Event>) -> Profile {
-    let mut model = Model::new(Sharing::Charged);
+    profile_with(Sharing::Charged, events)
+}
+
+fn profile_with(sharing: Sharing, events: impl IntoIterator<Item = Event>) -> Profile {
+    let mut model = Model::new(sharing);
     for (time, event) in (1..).zip([Event::File { path: "/file".into() }, start(1, exec())].into_iter().chain(events)) {
         model.accept(time, event);
     }
-    model.profile(&circumstances(), number)
+    let end = model.take_ending();
+    named(&model, &end, Detail::Whole, &circumstances())
 }
 
 /// Stack number 7 is the one frame `7`.
-fn number(stack: StackId, calls: &mut CallTreeBuilder) -> NodeId {
-    calls.push(None, Frame::bare(FrameKind::Function, stack.0.to_string()))
+fn named(model: &Model, moment: &Moment, detail: Detail, around: &Circumstances) -> Profile {
+    let draft = model.draft(moment, detail, around);
+    draft.finish(|stack, calls| (calls.push(None, Frame::bare(FrameKind::Function, stack.0.to_string())), None))
 }
 
 fn circumstances() -> Circumstances {

@@ -44,8 +44,29 @@ struct Loading {
     quiet_calls: u32,
 }
 
-pub struct Holder {
-    kernel: Kernel,
+/// What a holder does to the probes.
+pub trait Probing: Send {
+    fn cover(&self, pid: u32, module: &Arc<Module>) -> Result<()>;
+    fn keep_without_leader(&self, pid: u32);
+    fn release(&self, pid: u32);
+}
+
+impl Probing for Kernel {
+    fn cover(&self, pid: u32, module: &Arc<Module>) -> Result<()> {
+        self.lock().cover(pid, module)
+    }
+
+    fn keep_without_leader(&self, pid: u32) {
+        self.lock().keep_without_leader(pid);
+    }
+
+    fn release(&self, pid: u32) {
+        self.lock().release(pid);
+    }
+}
+
+pub struct Holder<P> {
+    probes: P,
     library: Arc<Library>,
     notes: Notes,
     guard: ReturnGuard,
@@ -57,7 +78,7 @@ pub struct Holder {
     early: FxHashSet<u32>,
 }
 
-impl Supervisor for Holder {
+impl<P: Probing> Supervisor for Holder<P> {
     fn seize(&mut self, root: u32) -> Result<()> {
         self.threads.insert(root, root);
         Ok(Tracee(root).seize(Tracee::FOLLOW_TREE)?)
@@ -78,7 +99,7 @@ impl Supervisor for Holder {
             Stop::Syscall => {
                 self.loader_call(tracee);
                 if self.guard.at_call(tracee) {
-                    self.notes.doubt(self.threads[&thread], prober::call_interrupted());
+                    self.notes.doubt(self.threads[&thread], Doubt::CallInterrupted);
                 }
             }
             Stop::Signal(signal) => {
@@ -88,7 +109,7 @@ impl Supervisor for Holder {
                 }
             }
             Stop::Exiting if self.threads[&thread] == thread && tracee.exits_alone() => {
-                self.kernel.lock().keep_without_leader(thread);
+                self.probes.keep_without_leader(thread);
             }
             _ => {}
         }
@@ -107,15 +128,15 @@ impl Supervisor for Holder {
         self.guard.forget(thread);
         if self.threads.remove(&thread) == Some(thread) {
             self.images.remove(&thread);
-            self.kernel.lock().release(thread);
+            self.probes.release(thread);
         }
     }
 }
 
-impl Holder {
-    pub fn new(kernel: Kernel, library: Arc<Library>, notes: Notes, guard: ReturnGuard) -> Self {
+impl<P: Probing> Holder<P> {
+    pub fn new(probes: P, library: Arc<Library>, notes: Notes, guard: ReturnGuard) -> Self {
         let (threads, images, loading, early) = Default::default();
-        Self { kernel, library, notes, guard, threads, images, loading, early }
+        Self { probes, library, notes, guard, threads, images, loading, early }
     }
 
     /// Its creator is still stopped, so it is still the parent.
@@ -146,13 +167,13 @@ impl Holder {
         if former_thread != pid {
             // The probes belong to the first thread, which this one has replaced.
             self.threads.remove(&former_thread);
-            self.kernel.lock().release(pid);
+            self.probes.release(pid);
         }
         self.images.insert(pid, Image::default());
         self.loading.remove(&pid);
         self.guard.forget(pid);
         if let Err(error) = self.open_image(tracee) {
-            self.doubt(pid, prober::not_probed(&error));
+            self.doubt(pid, Doubt::not_probed(&error));
         }
     }
 
@@ -214,7 +235,7 @@ impl Holder {
         match open_regular(format!("/proc/{pid}/{entry}")).and_then(|file| self.library.add(file)) {
             Ok(module) => self.inspect(pid, module),
             Err(error) if error.is::<NotCode>() => {}
-            Err(error) => self.doubt(pid, prober::not_probed(&error)),
+            Err(error) => self.doubt(pid, Doubt::not_probed(&error)),
         }
     }
 
@@ -236,7 +257,7 @@ impl Holder {
     fn loaded(&mut self, pid: u32) {
         self.loading.remove(&pid);
         if self.images.get(&pid).is_some_and(|image| image.allocators.is_empty()) {
-            self.doubt(pid, prober::no_allocator());
+            self.doubt(pid, Doubt::NoAllocator);
         }
     }
 
@@ -252,13 +273,13 @@ impl Holder {
     }
 
     fn probe(&mut self, pid: u32, module: Arc<Module>) {
-        let covered = self.kernel.lock().cover(pid, &module);
+        let covered = self.probes.cover(pid, &module);
         let allocators = &mut self.images.entry(pid).or_default().allocators;
         if !prober::contains(allocators, &module) {
             allocators.push(module);
         }
         if let Err(error) = covered {
-            self.notes.doubt(pid, prober::not_probed(&error));
+            self.notes.doubt(pid, Doubt::not_probed(&error));
         }
     }
 

@@ -5,20 +5,16 @@
 //! That also spares tracer the wait for the kernel's grace periods.
 
 use std::collections::HashMap;
-use std::io::{IoSlice, IoSliceMut, Read};
-use std::mem::MaybeUninit;
+use std::io::Read;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::unix::net::UnixStream;
 use std::sync::{Condvar, Mutex};
 use std::thread::Scope;
 
 use anyhow::Result;
-use rustix::io::retry_on_intr;
-use rustix::net::{
-    RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer, SendAncillaryMessage, SendFlags,
-    recvmsg, sendmsg,
-};
+use nix::sys::signal::SigSet;
 
-use crate::host::helper;
+use crate::host::{helper, line};
 
 /// Closing a link waits for a grace period, and many threads wait for the same one. Beyond this many, tracer waits.
 const MAX_CLOSERS: usize = 128;
@@ -38,72 +34,59 @@ pub struct Link {
 /// tracer's side. If the keeper is gone, tracer is left to close its links itself.
 pub struct Keeper {
     /// `None` for a trace that makes no such links.
-    line: Option<OwnedFd>,
+    line: Option<UnixStream>,
     links_made: u64,
 }
 
 impl Keeper {
     pub fn new(is_needed: bool) -> Result<Self> {
-        Ok(Self { line: is_needed.then(|| helper::start("link-keeper")).transpose()?, links_made: 0 })
+        Ok(Self {
+            line: is_needed.then(|| helper::start("link-keeper")).transpose()?.map(|helper| helper.line),
+            links_made: 0,
+        })
     }
 
     pub fn keep(&mut self, link: OwnedFd) -> Link {
         self.links_made += 1;
-        self.line.iter().for_each(|line| send(line.as_fd(), self.links_made, &[link.as_fd()]));
+        self.send(self.links_made, &[link.as_fd()]);
         Link { number: self.links_made, copy: link }
     }
 
     /// Returns tracer's own copy, which is to be dropped before this.
     pub fn keep_until_the_end(&self, link: OwnedFd) -> OwnedFd {
-        self.line.iter().for_each(|line| send(line.as_fd(), UNTIL_THE_END, &[link.as_fd()]));
+        self.send(UNTIL_THE_END, &[link.as_fd()]);
         link
     }
 
     /// Starts to close it.
     pub fn close(&self, Link { number, copy }: Link) {
         drop(copy);
-        self.line.iter().for_each(|line| send(line.as_fd(), number, &[]));
+        self.send(number, &[]);
     }
 
     /// Returns a function that waits until every link is closed that was to be by now.
     pub fn closing(&self) -> impl FnOnce() + use<> {
-        let pipe = self.line.as_ref().and_then(|line| {
-            let (reader, writer) = std::io::pipe().ok()?;
-            send(line.as_fd(), WAIT, &[writer.as_fd()]);
-            Some(reader)
+        let pipe = std::io::pipe().ok().map(|(reader, writer)| {
+            self.send(WAIT, &[writer.as_fd()]);
+            reader
         });
         || drop(pipe.map(|mut pipe| pipe.read_exact(&mut [0])))
     }
-}
 
-fn send(line: BorrowedFd, number: u64, links: &[BorrowedFd]) {
-    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
-    let mut control = SendAncillaryBuffer::new(&mut space);
-    control.push(SendAncillaryMessage::ScmRights(links));
-    let _ = retry_on_intr(|| sendmsg(line, &[IoSlice::new(&number.to_ne_bytes())], &mut control, SendFlags::NOSIGNAL));
-}
-
-/// `None` once the other side is gone.
-fn receive(line: BorrowedFd) -> Option<(u64, Option<OwnedFd>)> {
-    let (mut number, mut space) = ([0; 8], [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))]);
-    let mut control = RecvAncillaryBuffer::new(&mut space);
-    let message =
-        retry_on_intr(|| recvmsg(line, &mut [IoSliceMut::new(&mut number)], &mut control, RecvFlags::empty()));
-    let link = control.drain().find_map(|message| match message {
-        RecvAncillaryMessage::ScmRights(mut links) => links.next(),
-        _ => None,
-    });
-    (message.ok()?.bytes > 0).then(|| (u64::from_ne_bytes(number), link))
+    fn send(&self, number: u64, descriptors: &[BorrowedFd]) {
+        self.line.iter().for_each(|socket| _ = line::send(socket, number, descriptors));
+    }
 }
 
 /// The keeper's side. It returns when tracer is gone and every link is closed.
 pub fn keep_links() -> Result<()> {
+    SigSet::all().thread_block()?;
     helper::enter(c"link-keeper")?;
-    let (line, closers) = (std::io::stdin(), Closers::default());
+    let (socket, closers) = (std::io::stdin(), Closers::default());
     std::thread::scope(|scope| {
         let (mut links, mut last) = (HashMap::new(), Vec::new());
-        while let Some(message) = receive(line.as_fd()) {
-            match message {
+        while let Ok((number, mut descriptors)) = line::receive(&socket) {
+            match (number, descriptors.pop()) {
                 (WAIT, _pipe) => closers.wait_for_fewer_than(1),
                 (UNTIL_THE_END, link) => last.push(link),
                 (number, Some(link)) => drop(links.insert(number, link)),

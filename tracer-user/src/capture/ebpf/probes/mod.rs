@@ -7,3 +7,5 @@ mod links;
 pub mod meter;
 pub mod prober;
 pub mod returns;
+#[cfg(test)]
+mod tests;

@@ -10,9 +10,8 @@ use super::keeper::{Keeper, Link};
 use super::links::Attacher;
 use crate::binary::{Module, Probes};
 use crate::capture::ebpf::load::programs::Programs;
-use crate::event::{Doubt, Scope};
+use crate::event::Doubt;
 use crate::host::switch::Switch;
-use crate::metric::Quality;
 
 const MAX_DEFERRED_LINKS: usize = 512;
 
@@ -155,35 +154,7 @@ impl Prober {
     }
 }
 
-/// tracer's own closes wait for such a process, but those of any other tool on the machine do not.
-pub fn leader_exited() -> Doubt {
-    Doubt::new(Scope::Heap, Quality::Incomplete, "a process's probes may have ended with its first thread")
-}
-
-pub fn call_interrupted() -> Doubt {
-    Doubt::new(
-        Scope::Heap,
-        Quality::Incomplete,
-        "a signal handler called the allocator during another call, whose end was not seen",
-    )
-}
-
-pub fn not_probed(error: &anyhow::Error) -> Doubt {
-    Doubt::new(Scope::Heap, Quality::Incomplete, format!("probes could not be placed: {error:#}"))
-}
-
-pub fn no_allocator() -> Doubt {
-    Doubt::new(
-        Scope::Heap,
-        Quality::Unavailable,
-        "a program has no malloc that tracer can find, as in Go or a stripped static binary",
-    )
-}
-
 /// What keeps the heap figures of a program with this module from being exact.
 pub fn doubt_about(module: &Module) -> Option<Doubt> {
-    if module.survey.is_sanitizer {
-        return Some(Doubt::new(Scope::Heap, Quality::Unavailable, "a sanitizer's allocator is not probed"));
-    }
-    module.survey.probes.gap.map(|gap| Doubt::new(Scope::Heap, Quality::Approximate, gap))
+    module.survey.is_sanitizer.then_some(Doubt::Sanitizer).or(module.survey.probes.gap.map(Doubt::ProbeGap))
 }

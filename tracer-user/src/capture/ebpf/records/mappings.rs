@@ -1,56 +1,21 @@
 //! Records about files and mappings.
 
-use std::ffi::OsStr;
-use std::os::unix::ffi::OsStrExt;
-use std::path::PathBuf;
 use std::sync::Arc;
 
-use tracer_ebpf::record::{Call, File, Region, call_flag};
+use tracer_ebpf::record::{Call, Region, call_flag};
 
-use super::Decoder;
-use crate::arch::PAGE;
+use super::{Tracker, decode};
 use crate::binary::{Code, Python};
-use crate::capture::ebpf::probes::prober;
-use crate::capture::syscall::Syscall;
-use crate::event::{
-    Backing, Doubt, Event, MapEvent, NewMapping, ProcessEvent, Purpose, Runtime, Scope, Sink, SpaceId, Span,
-};
-use crate::host::description::Description;
+use crate::event::{Doubt, Event, MapEvent, ProcessEvent, Runtime, Sink, SpaceId, Span};
 use crate::host::pagemap::Pagemap;
 use crate::host::snapshot;
-use crate::metric::Quality;
 use crate::symbolize::PerfMap;
 
-const VM_ACCESS: u64 = 0x7;
-const VM_EXEC: u64 = 0x4;
-const VM_GROWSDOWN: u64 = 0x100;
-/// Set on the mappings that the kernel provides itself.
-const VM_DONTEXPAND: u64 = 0x4_0000;
-
-impl Decoder {
-    pub(super) fn file(&mut self, record: File, components: &[u8], sink: &mut impl Sink) {
-        let mut path = PathBuf::from("/");
-        path.extend(
-            components.rsplit(|&letter| letter == 0).filter(|name| !matches!(*name, [] | b"/")).map(OsStr::from_bytes),
-        );
-        let device =
-            (record.device_number != 0).then_some((record.device_number >> 20, record.device_number & 0xf_ffff));
-        let description =
-            Description { path, inode: record.inode, file_system: record.magic, block_size: record.block_size, device };
-        self.known_files.insert(record.id, self.files.introduce(description, sink));
-    }
-
+impl Tracker {
     pub(super) fn call(&mut self, record: Call, sink: &mut impl Sink) {
         let space = SpaceId(record.header.space);
-        let call = Syscall {
-            call: tracer_ebpf::arch::call(record.number as u32),
-            arguments: record.arguments,
-            result: record.result,
-            source: self.known_files.get(&record.file).map(|known| known.source),
-            segment_bytes: record.length,
-            by_allocator: record.header.detail & call_flag::BY_ALLOCATOR != 0,
-            stack: self.stack(record.stack),
-        };
+        let source = self.known_files.get(&record.file).map(|known| known.source);
+        let call = decode::syscall(&record, source, self.stacks.ids.get(record.stack));
         if let Some(event) = call.event() {
             sink.accept(record.time, Event::Map(space, event));
         }
@@ -74,20 +39,11 @@ impl Decoder {
     }
 
     pub(super) fn region(&mut self, record: Region, sink: &mut impl Sink) {
-        let (span, has) = (record.start..record.end, |flag| record.vm_flags & flag != 0);
-        let anonymous = if has(VM_DONTEXPAND) { Backing::Kernel } else { Backing::Private };
-        let mapping = NewMapping {
-            span: span.clone(),
-            backing: self.known_files.get(&record.file).map_or(anonymous, |known| known.source.backing),
-            accessible: has(VM_ACCESS),
-            purpose: if has(VM_GROWSDOWN) { Purpose::MainStack } else { Purpose::Image },
-            huge_page: None,
-            stack: None,
-        };
-        sink.accept(0, Event::Map(SpaceId(record.header.space), MapEvent::Existing(mapping)));
-        let id = record.header.space;
-        if has(VM_EXEC)
-            && let Some(code) = self.map_code(id, record.file, span, record.page_offset * PAGE, sink)
+        let (mapping, code_offset) =
+            decode::region(&record, self.known_files.get(&record.file).map(|known| known.source));
+        let (id, span) = (record.header.space, mapping.span.clone());
+        sink.accept(0, Event::Map(SpaceId(id), MapEvent::Existing(mapping)));
+        if let Some(code) = code_offset.and_then(|offset| self.map_code(id, record.file, span, offset, sink))
             && !self.spaces[&id].held
         {
             self.probe_late(id, code, sink);
@@ -97,20 +53,20 @@ impl Decoder {
     fn map_code(&mut self, id: u32, file: u64, span: Span, offset: u64, sink: &mut impl Sink) -> Option<u32> {
         let space = self.spaces.entry(id).or_default();
         let known = self.known_files.get_mut(&file);
-        let code = known.map(|known| self.files.code(known, space.pid, &span, &mut self.unwinder.table, sink));
+        let code = known.map(|known| self.files.code(known, space.pid, &span, &mut self.stacks.unwinder.table, sink));
         self.add_code(id, code, span, offset, sink);
         code
     }
 
     fn add_code(&mut self, id: u32, code: Option<u32>, span: Span, offset: u64, sink: &mut impl Sink) {
-        let (space, table) = (self.spaces.entry(id).or_default(), &mut self.unwinder.table);
+        let (space, table) = (self.spaces.entry(id).or_default(), &mut self.stacks.unwinder.table);
         Arc::make_mut(&mut space.code).map(span.clone(), code, offset);
         let Some((code, Code { path, module: Some(module) })) = code.map(|code| (code, table.code(code))) else {
             return;
         };
         match module.survey.python.zip(module.bias(span.start, offset)) {
             Some((Python::Unknown, _)) => sink.accept(0, Event::Process(ProcessEvent::Uses(Runtime::UnknownPython))),
-            Some((python, bias)) => self.interpreters.add(id, code, python, bias),
+            Some((python, bias)) => self.stacks.interpreters.add(id, code, python, bias),
             None => {}
         }
         if space.generated.is_none() && Runtime::of_file(path.as_ref().as_ref()).is_some_and(Runtime::has_jit) {
@@ -124,12 +80,7 @@ impl Decoder {
         for &id in &found {
             let Some(pid) = self.spaces.get(&id).map(|space| space.pid) else { continue };
             let regions = snapshot::regions(pid).unwrap_or_else(|error| {
-                let doubt = Doubt::new(
-                    Scope::Virtual,
-                    Quality::Incomplete,
-                    format!("a process's mappings could not be read: {error}"),
-                );
-                sink.accept(0, doubt.for_process(pid));
+                sink.accept(0, Doubt::MappingsUnreadable(error.to_string().into()).for_process(pid));
                 Vec::new()
             });
             let counted = regions.iter().filter(|region| region.may_be_resident());
@@ -146,7 +97,7 @@ impl Decoder {
                 sink.accept(0, Event::Map(SpaceId(id), MapEvent::Resident { span, anon }));
             }
             if self.heap && !has_allocator {
-                sink.accept(0, prober::no_allocator().for_process(pid));
+                sink.accept(0, Doubt::NoAllocator.for_process(pid));
             }
         }
         !found.is_empty()
@@ -154,17 +105,14 @@ impl Decoder {
 
     /// Returns whether the region is an allocator's code.
     fn add_found(&mut self, id: u32, pid: u32, thread: u32, region: snapshot::Region, sink: &mut impl Sink) -> bool {
-        let snapshot::Region { mut mapping, file, code_offset } = region;
-        let mut known = file.map(|file| self.files.introduce(file, sink));
-        if let Some(known) = &known {
-            (mapping.backing, mapping.huge_page) = (known.source.backing, known.source.huge_page);
-        }
+        let code_offset = region.code_offset;
+        let (mapping, mut known) = self.files.existing(region, sink);
         let span = mapping.span.clone();
         sink.accept(0, Event::Map(SpaceId(id), MapEvent::Existing(mapping)));
         let Some((known, offset)) = known.as_mut().zip(code_offset) else { return false };
-        let code = self.files.code(known, thread, &span, &mut self.unwinder.table, sink);
+        let code = self.files.code(known, thread, &span, &mut self.stacks.unwinder.table, sink);
         if let Some(failure) = known.failure.take().filter(|_| self.heap) {
-            sink.accept(0, Doubt::new(Scope::Heap, Quality::Incomplete, failure).for_process(pid));
+            sink.accept(0, failure.for_process(pid));
         }
         self.add_code(id, Some(code), span, offset, sink);
         self.probe_late(id, code, sink)

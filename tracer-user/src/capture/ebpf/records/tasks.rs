@@ -5,21 +5,20 @@ use std::sync::Arc;
 use rustc_hash::FxHashSet;
 use tracer_ebpf::record::{SpaceGone, Task, change, task_flag};
 
-use super::{Decoder, Process, Space};
+use super::{Process, Space, Tracker};
 use crate::arch::PAGE;
 use crate::binary::Module;
 use crate::capture::ebpf::probes::prober;
 use crate::event::{Birth, Death, Doubt, Event, ProcessEvent, ProcessKey, Program, Scope, Sink, SpaceId, ThreadKey};
 use crate::host::snapshot;
-use crate::metric::Quality;
 
-impl Decoder {
+impl Tracker {
     pub(super) fn task(&mut self, task: Task, sink: &mut impl Sink) {
         let (process, held) = (ProcessKey(task.process), task.flags & task_flag::HELD != 0);
         let has = |flag| task.flags & flag != 0;
         if matches!(task.header.detail, change::EXEC | change::EXIT) {
             // What is allocated at a program's end counts as unfreed, which lost frees would inflate.
-            self.check_losses(sink);
+            self.losses.check(sink);
         }
         let mut send = |event| sink.accept(task.time, Event::Process(event));
         send(ProcessEvent::Cpu { process, nanoseconds: task.cpu_ns });
@@ -29,14 +28,14 @@ impl Decoder {
             send(ProcessEvent::KilledByProbe { pid: task.pid });
         }
         match task.header.detail {
-            change::CALL_INTERRUPTED => sink.accept(task.time, prober::call_interrupted().for_process(task.pid)),
+            change::CALL_INTERRUPTED => sink.accept(task.time, Doubt::CallInterrupted.for_process(task.pid)),
             change::FORK | change::EXEC | change::FOUND => self.start(&task, held, sink),
             change::THREAD_START => send(ProcessEvent::ThreadStart { process }),
             change::THREAD_EXIT => {
                 send(ProcessEvent::ThreadEnd { process, thread: ThreadKey(task.thread) });
                 let leader_leaves = task.thread == task.process && has(task_flag::EXITS_ALONE);
                 if self.heap && leader_leaves {
-                    sink.accept(task.time, prober::leader_exited().for_process(task.pid));
+                    sink.accept(task.time, Doubt::LeaderExited.for_process(task.pid));
                 }
             }
             change::EXIT => {
@@ -59,9 +58,9 @@ impl Decoder {
         let program = |command| Program { command, executable, program_break: task.program_break };
         let birth = match task.header.detail {
             change::FORK => Birth::Fork { parent },
-            change::EXEC => Birth::Exec(program(snapshot::arguments(
-                self.copies.remove(&task.thread.into()).unwrap_or_default().last_run(),
-            ))),
+            change::EXEC => {
+                Birth::Exec(program(snapshot::arguments(self.stacks.take_copies(task.thread.into()).last_run())))
+            }
             _ => Birth::Found { parent, program: program(snapshot::command(task.pid)) },
         };
         if !self.spaces.contains_key(&id) {
@@ -72,7 +71,7 @@ impl Decoder {
             let space = Space { pid: task.pid, held, code, generated, latest_ns: task.time };
             self.spaces.insert(id, space);
             if let Some(parent) = forked {
-                self.interpreters.fork(parent.space, id);
+                self.stacks.interpreters.fork(parent.space, id);
             }
             self.found.extend((task.header.detail == change::FOUND).then_some(id));
             self.sampler.iter().for_each(|sampler| sampler.set(SpaceId(id), Some(task.pid)));
@@ -83,18 +82,10 @@ impl Decoder {
 
         let mut doubt = |doubt: Doubt| sink.accept(task.time, doubt.for_process(task.pid));
         if task.header.detail != change::FOUND && task.flags & task_flag::COMPAT != 0 {
-            doubt(Doubt::new(
-                Scope::Virtual,
-                Quality::Incomplete,
-                "the system calls of a 32-bit program are not traced",
-            ));
+            doubt(Doubt::ThirtyTwoBit(Scope::Virtual));
         }
         if self.heap && !held && task.header.detail != change::FOUND {
-            doubt(Doubt::new(
-                Scope::Heap,
-                Quality::Incomplete,
-                "a new process was not held, and ran before its probes were live",
-            ));
+            doubt(Doubt::NotHeld);
             if task.header.detail == change::FORK {
                 for code in self.spaces[&id].code.codes().collect::<Vec<_>>() {
                     self.probe_late(id, code, sink);
@@ -105,7 +96,8 @@ impl Decoder {
 
     /// Probes a file that a running process has mapped, if it is an allocator. Returns whether it is one.
     pub(super) fn probe_late(&mut self, id: u32, code: u32, sink: &mut impl Sink) -> bool {
-        let Some((space, module)) = self.spaces.get(&id).zip(self.unwinder.table.code(code).module.as_ref()) else {
+        let Some((space, module)) = self.spaces.get(&id).zip(self.stacks.unwinder.table.code(code).module.as_ref())
+        else {
             return false;
         };
         if self.heap {
@@ -123,11 +115,11 @@ impl Decoder {
             return doubts;
         }
         if space.held {
-            doubts.push(Doubt::new(Scope::Heap, Quality::Incomplete, "an allocator was loaded while its program ran"));
+            doubts.push(Doubt::LateAllocator);
         }
         // The process is not stopped, so by now its pid could be someone else's.
         if snapshot::existed_at(space.pid, space.latest_ns) {
-            doubts.extend(kernel.cover(space.pid, module).err().map(|error| prober::not_probed(&error)));
+            doubts.extend(kernel.cover(space.pid, module).err().map(|error| Doubt::not_probed(&error)));
         }
         doubts
     }
@@ -135,7 +127,7 @@ impl Decoder {
     pub(super) fn space_gone(&mut self, record: SpaceGone, sink: &mut impl Sink) {
         let space = SpaceId(record.header.space);
         self.spaces.remove(&space.0);
-        self.interpreters.remove(space.0);
+        self.stacks.interpreters.remove(space.0);
         self.sampler.iter().for_each(|sampler| sampler.set(space, None));
         sink.accept(
             record.time,

@@ -11,7 +11,7 @@ use super::copied::Copied;
 use crate::binary::{CodeMap, Location};
 use crate::capture::ebpf::errands::Errands;
 use crate::event::Address;
-use crate::symbolize::{Cut, StackTable};
+use crate::symbolize::StackTable;
 
 /// One frame of machine code.
 #[derive(Clone, Copy)]
@@ -36,13 +36,7 @@ impl Unwinder {
     }
 
     /// All the frames of a stack, innermost first. `walked` are those that BPF has found.
-    pub fn frames(
-        &mut self,
-        record: &Stack,
-        walked: &[u8],
-        code: &CodeMap,
-        mut rest: Copied,
-    ) -> (Vec<Native>, Option<Cut>) {
+    pub fn frames(&mut self, record: &Stack, walked: &[u8], code: &CodeMap, mut rest: Copied) -> (Vec<Native>, End) {
         let walked = walked.chunks_exact(8).map(|mut frame| record.unpack(frame.get_u64_le()));
         let mut frames: Vec<_> = walked.map(|(address, sp)| Native { location: code.locate(address), sp }).collect();
         let mut end = End::try_read_from_bytes(&[record.header.detail]).unwrap_or(End::Unreadable);
@@ -64,7 +58,7 @@ impl Unwinder {
                 Err(why) => end = why,
             }
         }
-        (frames, Cut::of(end))
+        (frames, end)
     }
 
     fn rule(&mut self, location: Location) -> Rule {

@@ -1,0 +1,239 @@
+//! What the bytes of a record say. These are pure functions.
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
+
+use tracer_ebpf::record::{self, Header, call_flag, cause, class, counter, kind, release};
+use zerocopy::FromBytes;
+
+use crate::arch::PAGE;
+use crate::capture::syscall::{Source, Syscall};
+use crate::event::{
+    Backing, Cause, Counter, Event, HeapEvent, NewMapping, Purpose, SharingEvent, SpaceId, StackId, ThreadKey,
+};
+use crate::host::description::Description;
+
+const VM_ACCESS: u64 = 0x7;
+const VM_EXEC: u64 = 0x4;
+const VM_GROWSDOWN: u64 = 0x100;
+/// Set on the mappings that the kernel provides itself.
+const VM_DONTEXPAND: u64 = 0x4_0000;
+
+/// A record that means something only together with earlier ones.
+pub enum Notice<'a> {
+    Call(record::Call),
+    Region(record::Region),
+    Task(record::Task),
+    SpaceGone(record::SpaceGone),
+    /// With the id by which other records refer to it.
+    File(u64, Description),
+    SharedFile(record::SharedFile),
+    Bytes(record::Bytes, &'a [u8]),
+    Stack(record::Stack, &'a [u8]),
+    PythonFrames(record::PythonFrames, &'a [u8]),
+    PythonCode(record::PythonCode),
+}
+
+/// A record, and the bytes that follow it.
+#[inline(always)]
+fn read<T: FromBytes>(bytes: &[u8]) -> (T, &[u8]) {
+    T::read_from_prefix(bytes).expect("the programs send whole records")
+}
+
+/// The record's class, and a mark that changes whenever one of that class is lost. `None` before the first loss.
+#[inline(always)]
+pub fn loss_mark(bytes: &[u8]) -> Option<(usize, u16)> {
+    let (header, _) = read::<Header>(bytes);
+    let class = || match header.kind {
+        kind::ALLOC | kind::FREE => class::HEAP,
+        kind::LEVEL | kind::CHARGE | kind::SHARED_FILE => class::LEVELS,
+        kind::CALL | kind::REGION => class::MAPPINGS,
+        _ => class::PROCESSES,
+    };
+    (header.losses != 0).then(|| (class(), header.losses))
+}
+
+/// The time and the event of a record that is one by itself, as nearly all are. The others are for [`notice`].
+#[inline(always)]
+pub fn event(bytes: &[u8], stack_of: impl Fn(u64) -> Option<StackId>) -> Option<(u64, Event)> {
+    let (header, _) = read::<Header>(bytes);
+    let space = SpaceId(header.space);
+    Some(match header.kind {
+        kind::ALLOC => {
+            let (record::Alloc { thread, time, address, size, stack, .. }, _) = read(bytes);
+            let event = HeapEvent::Alloc { address, size, stack: stack_of(stack), resized: header.detail != 0 };
+            (time, Event::Heap(space, ThreadKey(thread as u32), event))
+        }
+        kind::FREE => {
+            let (record::Free { thread, address, .. }, _) = read(bytes);
+            let event = match header.detail {
+                release::FREE => HeapEvent::Free { address },
+                release::REALLOC_BEGIN => HeapEvent::ReallocBegin { address },
+                detail => HeapEvent::ReallocEnd { freed: detail == release::REALLOC_FREED },
+            };
+            (0, Event::Heap(space, ThreadKey(thread as u32), event))
+        }
+        kind::LEVEL => {
+            let (record::Level { time, pages, page_table_pages, address, stack, cause, .. }, _) = read(bytes);
+            let cause = match cause {
+                cause::START => Cause::Start,
+                cause::OUTSIDE => Cause::Outside,
+                cause::OTHER => Cause::Other,
+                fault => {
+                    Cause::Fault { address, stack: stack_of(stack), in_allocator: fault == cause::FAULT_IN_ALLOCATOR }
+                }
+            };
+            let (bytes, page_table_bytes) = (pages * PAGE, u64::from(page_table_pages) * PAGE);
+            (time, Event::Level { space, counter: counter(header.detail), bytes, page_table_bytes, cause })
+        }
+        kind::CHARGE => {
+            let (record::Charge { time, delta_pages, total_pages, .. }, _) = read(bytes);
+            let [total_bytes, delta_bytes] = [total_pages, delta_pages].map(|pages| pages * PAGE as i64);
+            (
+                time,
+                Event::Sharing(SharingEvent::Charged {
+                    counter: counter(header.detail),
+                    total_bytes,
+                    space,
+                    delta_bytes,
+                }),
+            )
+        }
+        _ => return None,
+    })
+}
+
+pub fn notice(bytes: &[u8]) -> Notice<'_> {
+    fn with_rest<'a, T: FromBytes>(bytes: &'a [u8], make: fn(T, &'a [u8]) -> Notice<'a>) -> Notice<'a> {
+        let (record, rest) = read(bytes);
+        make(record, rest)
+    }
+    match read::<Header>(bytes).0.kind {
+        kind::CALL => Notice::Call(read(bytes).0),
+        kind::REGION => Notice::Region(read(bytes).0),
+        kind::TASK => Notice::Task(read(bytes).0),
+        kind::SPACE_GONE => Notice::SpaceGone(read(bytes).0),
+        kind::FILE => with_rest(bytes, file),
+        kind::SHARED_FILE => Notice::SharedFile(read(bytes).0),
+        kind::BYTES => with_rest(bytes, Notice::Bytes),
+        kind::STACK => with_rest(bytes, Notice::Stack),
+        kind::PYTHON_FRAMES => with_rest(bytes, Notice::PythonFrames),
+        kind::PYTHON_CODE => Notice::PythonCode(read(bytes).0),
+        unknown => unreachable!("the programs send no record of kind {unknown}"),
+    }
+}
+
+pub fn counter(detail: u8) -> Counter {
+    match detail {
+        counter::FILE => Counter::File,
+        counter::ANON => Counter::Anon,
+        counter::SWAP => Counter::Swap,
+        counter::SHMEM => Counter::Shmem,
+        _ => Counter::Hugetlb,
+    }
+}
+
+/// The path's `names` come innermost first, each with a zero after it.
+fn file(record: record::File, names: &[u8]) -> Notice<'_> {
+    let mut path = PathBuf::from("/");
+    path.extend(names.rsplit(|&letter| letter == 0).filter(|name| !matches!(*name, [] | b"/")).map(OsStr::from_bytes));
+    let record::File { id, inode, magic, block_size, device_number, .. } = record;
+    let device = (device_number != 0).then_some((device_number >> 20, device_number & 0xf_ffff));
+    Notice::File(id, Description { path, inode, file_system: magic, block_size, device })
+}
+
+pub fn syscall(record: &record::Call, source: Option<Source>, stack: Option<StackId>) -> Syscall {
+    Syscall {
+        call: tracer_ebpf::arch::call(record.number as u32),
+        arguments: record.arguments,
+        result: record.result,
+        source,
+        segment_bytes: record.length,
+        by_allocator: record.header.detail & call_flag::BY_ALLOCATOR != 0,
+        stack,
+    }
+}
+
+/// A mapping that `exec` has made, and its offset in the file if it is code.
+pub fn region(record: &record::Region, source: Option<Source>) -> (NewMapping, Option<u64>) {
+    let has = |flag| record.vm_flags & flag != 0;
+    let anonymous = if has(VM_DONTEXPAND) { Backing::Kernel } else { Backing::Private };
+    let mapping = NewMapping {
+        span: record.start..record.end,
+        backing: source.map_or(anonymous, |source| source.backing),
+        accessible: has(VM_ACCESS),
+        purpose: if has(VM_GROWSDOWN) { Purpose::MainStack } else { Purpose::Image },
+        huge_page: None,
+        stack: None,
+    };
+    (mapping, has(VM_EXEC).then_some(record.page_offset * PAGE))
+}
+
+#[cfg(test)]
+mod tests {
+    use zerocopy::{FromZeros, Immutable, IntoBytes};
+
+    use super::*;
+
+    fn header(kind: u8, detail: u8) -> Header {
+        Header { kind, detail, space: 3, ..Header::new_zeroed() }
+    }
+
+    /// Only stack 77 is known.
+    fn decoded(record: impl IntoBytes + Immutable) -> Option<(u64, Event)> {
+        event(record.as_bytes(), |id| (id == 77).then_some(StackId(1)))
+    }
+
+    #[test]
+    fn heap_calls_keep_their_thread_and_lose_a_stack_that_is_unknown() {
+        let heap = |time, event| Some((time, Event::Heap(SpaceId(3), ThreadKey(9), event)));
+        let alloc =
+            |stack| record::Alloc { header: header(kind::ALLOC, 1), thread: 9, time: 5, address: 16, size: 8, stack };
+        let block = |stack| HeapEvent::Alloc { address: 16, size: 8, stack, resized: true };
+        assert_eq!([alloc(77), alloc(78)].map(decoded), [heap(5, block(Some(StackId(1)))), heap(5, block(None))]);
+        let free = |detail| decoded(record::Free { header: header(kind::FREE, detail), thread: 9, address: 16 });
+        assert_eq!(free(release::FREE), heap(0, HeapEvent::Free { address: 16 }));
+        assert_eq!(free(release::REALLOC_FREED), heap(0, HeapEvent::ReallocEnd { freed: true }));
+    }
+
+    #[test]
+    fn pages_become_bytes() {
+        let (header_of_level, space) = (header(kind::LEVEL, counter::SHMEM), SpaceId(3));
+        let fault =
+            record::Level { address: 99, stack: 77, cause: cause::FAULT_IN_ALLOCATOR, ..FromZeros::new_zeroed() };
+        let level = record::Level { header: header_of_level, pages: 2, page_table_pages: 1, ..fault };
+        let cause = Cause::Fault { address: 99, stack: Some(StackId(1)), in_allocator: true };
+        let expected = Event::Level { space, counter: Counter::Shmem, bytes: 2 * PAGE, page_table_bytes: PAGE, cause };
+        assert_eq!(decoded(level), Some((0, expected)));
+        let charge =
+            record::Charge { header: header(kind::CHARGE, counter::ANON), time: 4, delta_pages: -1, total_pages: 6 };
+        let (total_bytes, delta_bytes) = (6 * PAGE as i64, -(PAGE as i64));
+        let expected = SharingEvent::Charged { counter: Counter::Anon, total_bytes, space, delta_bytes };
+        assert_eq!(decoded(charge), Some((4, Event::Sharing(expected))));
+    }
+
+    #[test]
+    fn a_path_is_turned_around_and_may_hold_any_bytes() {
+        let record = record::File {
+            header: header(kind::FILE, 0),
+            id: 8,
+            device_number: 1 << 20 | 5,
+            ..FromZeros::new_zeroed()
+        };
+        let bytes = [record.as_bytes(), b"caf\xe9\0/\0dev\0/\0"].concat();
+        assert!(event(&bytes, |_| None).is_none());
+        let Notice::File(8, file) = notice(&bytes) else { panic!("it is a file") };
+        assert_eq!((file.path.as_os_str().as_bytes(), file.device), (&b"/dev/caf\xe9"[..], Some((1, 5))));
+    }
+
+    #[test]
+    fn a_loss_is_marked_in_the_class_of_its_record() {
+        let mark = |kind, losses| loss_mark(Header { losses, ..header(kind, 0) }.as_bytes());
+        assert_eq!([mark(kind::FREE, 0), mark(kind::FREE, 2)], [None, Some((class::HEAP, 2))]);
+        assert_eq!(
+            [mark(kind::CHARGE, 1), mark(kind::TASK, 1)],
+            [Some((class::LEVELS, 1)), Some((class::PROCESSES, 1))]
+        );
+    }
+}

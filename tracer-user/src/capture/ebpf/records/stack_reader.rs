@@ -1,0 +1,51 @@
+//! Putting each stack together from the records that define it.
+
+use rustc_hash::FxHashMap;
+use tracer_ebpf::record;
+
+use super::copied::Copied;
+use super::python::Interpreters;
+use super::stack_ids::StackIds;
+use super::unwinder::Unwinder;
+use crate::binary::CodeMap;
+use crate::capture::ebpf::errands::Errands;
+
+pub struct StackReader {
+    pub unwinder: Unwinder,
+    pub interpreters: Interpreters,
+    pub ids: StackIds,
+    /// What each thread's next record refers to.
+    copies: FxHashMap<u64, Copied>,
+}
+
+impl StackReader {
+    pub fn new(errands: Errands, interpreter_frames: bool) -> Self {
+        let (unwinder, interpreters) = (Unwinder::new(errands.clone()), Interpreters::new(errands, interpreter_frames));
+        Self { unwinder, interpreters, ids: StackIds::default(), copies: FxHashMap::default() }
+    }
+
+    pub fn add_copy(&mut self, record: &record::Bytes, bytes: &[u8]) {
+        self.copies.entry(record.thread).or_default().add(record.address, bytes);
+    }
+
+    pub fn take_copies(&mut self, thread: u64) -> Copied {
+        self.copies.remove(&thread).unwrap_or_default()
+    }
+
+    pub fn define_code(&mut self, record: &record::PythonCode) {
+        let objects = self.take_copies(record.thread);
+        self.interpreters.define(record, &objects);
+    }
+
+    /// `generated` is the stack table's index for the code that has no file.
+    pub fn define(&mut self, record: &record::Stack, walked: &[u8], code: &CodeMap, generated: Option<u32>) {
+        let rest = self.take_copies(record.thread);
+        let (mut native, end) = self.unwinder.frames(record, walked, code, rest);
+        for frame in &mut native {
+            frame.location.code = frame.location.code.or(generated);
+        }
+        let table = &mut self.unwinder.table;
+        let frames = self.interpreters.merge(record, &native, table);
+        self.ids.insert(record.id, table.intern(&frames, end));
+    }
+}

@@ -1,0 +1,133 @@
+//! Making a profile, in two steps. The draft is a quick copy, after which the model can go on. Names come later.
+
+mod circumstances;
+mod leaks;
+mod measurements;
+mod runtimes;
+mod sites;
+mod tables;
+mod warnings;
+
+pub use self::circumstances::Circumstances;
+use self::measurements::Totals;
+use self::sites::{Key, Unnamed};
+use self::warnings::{SiteFacts, Warning};
+use super::memory::Memory;
+use super::moment::Moment;
+use super::processes::Processes;
+use super::remarks::Remarks;
+use super::sites::{Label, Origin};
+use crate::event::{Scope, StackId};
+use crate::metric::{Metric, Quality};
+use crate::profile::{
+    CallTree, CallTreeBuilder, Composition, Cut, Detail, Exit, FORMAT, NodeId, ProbeCost, Profile, Report, Unwinding,
+    VERSION,
+};
+
+const PEAKS_WITH_PARTS: [Metric; 6] =
+    [Metric::PeakFootprint, Metric::PeakRss, Metric::PeakAnon, Metric::PeakFile, Metric::PeakShmem, Metric::PeakSwap];
+
+/// A profile whose stacks have no names yet.
+pub struct Draft {
+    profile: Profile,
+    /// One for each of its sites.
+    keys: Vec<Key>,
+    detail: Detail,
+    remarks: Remarks,
+    guessed_stacks: u64,
+}
+
+impl Draft {
+    pub(super) fn new(
+        processes: &Processes,
+        memory: &Memory,
+        remarks: &Remarks,
+        moment: &Moment,
+        detail: Detail,
+        around: &Circumstances,
+    ) -> Self {
+        let (whole, rows) = (&memory.whole, &processes.rows);
+        let totals = Totals::new(processes, memory, remarks, moment, around);
+        let has_sites = around.settings.stacks && !rows.is_empty();
+        let sites =
+            if has_sites { sites::draft(memory, &totals.whole.peaks, moment, detail) } else { Unnamed::default() };
+        let has_heap = !totals.whole.doubts.iter().any(|doubt| doubt.effect() == (Scope::Heap, Quality::Unavailable));
+        let honest = |parts: Composition| Composition { heap_bytes: parts.heap_bytes.filter(|_| has_heap), ..parts };
+        let first_exit = || rows.iter().find_map(|row| row.exit.filter(|_| row.pid == rows[0].pid));
+        let exit = around.exit.or_else(|| first_exit().filter(|_| moment.is_ending)).unwrap_or_default();
+        let removed_at_ns = around.probes.removed_at_ns.and_then(|time_ns| whole.since_start(time_ns));
+        let report = Report {
+            format: FORMAT.to_owned(),
+            version: VERSION,
+            tracer_version: env!("CARGO_PKG_VERSION").to_owned(),
+            command: around.command.clone(),
+            backend: around.backend,
+            settings: around.settings,
+            trigger: moment.trigger,
+            exit: Exit { oom_killed: !processes.oom_kills.is_empty(), ..exit },
+            system: around.system.clone(),
+            metrics: totals.of_tree(),
+            at_peak: PEAKS_WITH_PARTS.into_iter().map(|metric| (metric, honest(whole.at_peak[metric]))).collect(),
+            at_end: honest(moment.parts),
+            processes: tables::processes(processes, memory, &totals, detail),
+            processes_left_out: processes.retired.1,
+            oom_kills: processes.oom_kills.clone(),
+            mappings: tables::mappings(&memory.books),
+            shared_files: tables::shared_files(memory),
+            top_sites: Default::default(),
+            leaks: Vec::new(),
+            allocation_sizes: tables::size_classes(&memory.books),
+            unwinding: Unwinding::default(),
+            scaled_down_bytes: sites.scaled_down,
+            probes: ProbeCost { removed_at_ns, ..around.probes },
+            lost_events: around.lost_events,
+            warnings: Vec::new(),
+        };
+        let profile = Profile {
+            report,
+            timeline: whole.timeline.samples(totals.wall_ns),
+            calls: CallTree::default(),
+            owners: processes.owners.list.clone(),
+            sites: sites.sites,
+            trends: sites.trends,
+        };
+        Self { profile, keys: sites.keys, detail, remarks: remarks.clone(), guessed_stacks: around.guessed_stacks }
+    }
+
+    /// Those that [`Self::finish`] will ask for.
+    pub fn stacks(&self) -> impl Iterator<Item = StackId> {
+        self.keys.iter().filter_map(|key| if let Origin::Stack(stack) = key.origin { Some(stack) } else { None })
+    }
+
+    /// `name` adds a stack's frames to the tree. It returns the innermost node, and why the stack is cut, if it is.
+    pub fn finish(self, mut name: impl FnMut(StackId, &mut CallTreeBuilder) -> (NodeId, Option<Cut>)) -> Profile {
+        let Self { mut profile, keys, detail, remarks, guessed_stacks } = self;
+        let (mut calls, mut facts) = (CallTreeBuilder::default(), SiteFacts::default());
+        let mut unwinding = Unwinding { guessed: guessed_stacks, ..Unwinding::default() };
+        for (site, key) in profile.sites.iter_mut().zip(keys) {
+            let (node, cut) = match key.origin {
+                Origin::Stack(stack) => name(stack, &mut calls),
+                Origin::Label(label) => (calls.push(None, label.frame()), None),
+                Origin::Before(_) => (calls.push(None, Label::BeforeAttach.frame()), None),
+            };
+            facts.note(site, key.origin, cut);
+            match cut.map(Cut::cause).or(matches!(key.origin, Origin::Label(_)).then_some("lost")) {
+                _ if site.heap_allocations == 0 => {}
+                Some(cause) => *unwinding.cut.entry(cause.to_owned()).or_default() += site.heap_allocations,
+                None => unwinding.complete += site.heap_allocations,
+            }
+            site.stack = key.leaves.into_iter().fold(node, |caller, leaf| calls.push(Some(caller), leaf));
+        }
+        profile.calls = calls.finish();
+        if detail == Detail::Glance {
+            profile.renumber_processes();
+        } else if profile.report.settings.stacks {
+            profile.report.unwinding = unwinding;
+            let listed = Metric::ALL.iter().filter(|it| it.has_stacks() && profile.report.value(**it).is_some());
+            profile.list_top_sites(listed.copied().collect());
+        }
+        profile.report.leaks = leaks::find(&profile);
+        profile.report.warnings = warnings::find(&profile, &remarks, &facts).iter().map(Warning::to_string).collect();
+        profile
+    }
+}

@@ -1,0 +1,215 @@
+//! What a reader should know before trusting or acting on a profile.
+
+use std::fmt;
+
+use super::runtimes::{self, Advice};
+use crate::metric::{Metric, count, duration, size};
+use crate::model::remarks::Remarks;
+use crate::model::sites::{Label, Origin};
+use crate::profile::{Cut, Mode, OomKill, ProbeCost, Process, Profile, Report, Site, Unwinding};
+
+/// Smaller amounts are not worth a reader's attention.
+const NOTABLE_BYTES: u64 = 16 << 20;
+const NOTABLE_NS: u64 = 100_000_000;
+const MOST_NAMED: usize = 5;
+
+pub enum Warning<'a> {
+    OomKill(&'a OomKill, &'a Report),
+    ProbeDeaths(&'a [u32]),
+    LostEvents(u64),
+    ProbesRemoved { at_ns: u64 },
+    DearProbes { cost_ns: u64, run_ns: u64 },
+    Survivors(Vec<&'a Process>),
+    BlindHeap { explained: u64, anon: u64 },
+    LazilyFreed(u64),
+    ScaledDown(Metric, u64),
+    FoldedStacks,
+    CutStacks { cut: u64, all: u64, cause: &'a str },
+    GuessedStacks(u64),
+    Runtime(Advice),
+}
+
+/// What the sites' origins say, which their frames no longer do.
+#[derive(Default)]
+pub struct SiteFacts {
+    /// At the peak of anonymous memory.
+    slack_bytes: u64,
+    /// Likewise, from before its process was traced.
+    older_bytes: u64,
+    has_folded: bool,
+}
+
+impl SiteFacts {
+    pub fn note(&mut self, site: &Site, origin: Origin, cut: Option<Cut>) {
+        self.has_folded |= cut == Some(Cut::TooManyStacks);
+        match origin {
+            Origin::Label(Label::AllocatorSlack) => self.slack_bytes += site.at_peak_anon.held,
+            Origin::Label(Label::Inherited | Label::BeforeAttach) | Origin::Before(_) => {
+                self.older_bytes += site.at_peak_anon.held
+            }
+            _ => {}
+        }
+    }
+}
+
+pub fn find<'a>(profile: &'a Profile, remarks: &'a Remarks, facts: &SiteFacts) -> Vec<Warning<'a>> {
+    let report = &profile.report;
+    let lazily_freed = report.at_peak[&Metric::PeakFootprint].lazily_freed_bytes.max(report.at_end.lazily_freed_bytes);
+    let single = [
+        (!remarks.killed_by_probes.is_empty()).then_some(Warning::ProbeDeaths(&remarks.killed_by_probes)),
+        (report.lost_events > 0).then_some(Warning::LostEvents(report.lost_events)),
+        dear_probes(report.probes, report.value(Metric::WallTime).max(report.value(Metric::CpuTime)).unwrap_or(0)),
+        survivors(report),
+        blind_heap(report, facts),
+        (lazily_freed >= NOTABLE_BYTES).then_some(Warning::LazilyFreed(lazily_freed)),
+        scaled_down(report),
+        facts.has_folded.then_some(Warning::FoldedStacks),
+        cut_stacks(&report.unwinding),
+    ];
+    let kills = report.oom_kills.iter().take(MOST_NAMED).map(|kill| Warning::OomKill(kill, report));
+    let advice = runtimes::advice(profile, &remarks.runtimes).into_iter().map(Warning::Runtime);
+    kills.chain(single.into_iter().flatten()).chain(advice).collect()
+}
+
+/// `run_ns` is the wall time, or the CPU time of a job that kept several CPUs busy.
+fn dear_probes(probes: ProbeCost, run_ns: u64) -> Option<Warning<'static>> {
+    let notable = probes.cost_ns.filter(|&cost_ns| cost_ns >= NOTABLE_NS && cost_ns > run_ns / 4);
+    let removed = probes.removed_at_ns.map(|at_ns| Warning::ProbesRemoved { at_ns });
+    removed.or(notable.map(|cost_ns| Warning::DearProbes { cost_ns, run_ns }))
+}
+
+fn survivors(report: &Report) -> Option<Warning<'_>> {
+    let alive: Vec<_> = report.processes.iter().filter(|process| process.end_ns.is_none()).collect();
+    let ended = report.settings.mode == Mode::Run && report.exit.shell_status().is_some();
+    (ended && !alive.is_empty()).then_some(Warning::Survivors(alive))
+}
+
+fn blind_heap(report: &Report, facts: &SiteFacts) -> Option<Warning<'static>> {
+    let parts = report.at_peak[&Metric::PeakAnon];
+    let explained = parts.heap_bytes.filter(|_| report.settings.stacks)? + facts.slack_bytes;
+    let anon = parts.anon_bytes.saturating_sub(facts.older_bytes);
+    (anon >= NOTABLE_BYTES && explained < anon / 2).then_some(Warning::BlindHeap { explained, anon })
+}
+
+fn scaled_down(report: &Report) -> Option<Warning<'static>> {
+    let is_notable =
+        |&(&metric, &bytes): &(&Metric, &u64)| bytes > (report.value(metric).unwrap_or(0) / 100).max(1 << 20);
+    report.scaled_down_bytes.iter().find(is_notable).map(|(&metric, &bytes)| Warning::ScaledDown(metric, bytes))
+}
+
+fn cut_stacks(unwinding: &Unwinding) -> Option<Warning<'_>> {
+    let cut = unwinding.cut.values().sum::<u64>();
+    let all = cut + unwinding.complete;
+    if cut * 20 > all {
+        let (cause, _) = unwinding.cut.iter().max_by_key(|&(_, allocations)| allocations)?;
+        return Some(Warning::CutStacks { cut, all, cause });
+    }
+    (all > 0 && unwinding.guessed * 20 > all).then_some(Warning::GuessedStacks(unwinding.guessed))
+}
+
+fn with_pid(process: &Process) -> String {
+    format!("{} (pid {})", process.label, process.pid)
+}
+
+impl fmt::Display for Warning<'_> {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        match *self {
+            Self::OomKill(kill, report) => {
+                let name = |id: u32| with_pid(&report.processes[id as usize]);
+                let processes = kill.holders.iter().map(|&(id, bytes)| format!("{} in {}", size(bytes), name(id)));
+                let files =
+                    report.shared_files.iter().take(3).map(|file| format!("{} in {}", size(file.bytes), file.path));
+                write!(
+                    out,
+                    "The kernel's OOM killer ended {}, so the job needs more than these figures show. The memory was \
+                     held by: {}.",
+                    name(kill.process_id),
+                    Vec::from_iter(processes.chain(files)).join(", ")
+                )
+            }
+            Self::ProbeDeaths(pids) => write!(
+                out,
+                "Tracing killed pid {}{}: the kernel's return probes cannot follow a signal handler that allocates on a \
+                 signal stack, or forks, during a call of the allocator. --no-heap avoids that.",
+                pids[0],
+                if pids.len() > 1 { format!(" and {} more", pids.len() - 1) } else { String::new() }
+            ),
+            Self::LostEvents(events) => write!(
+                out,
+                "{} events were lost, and the figures marked incomplete are lower bounds. Try a larger --buffer-size, or \
+                 --no-heap.",
+                count(events)
+            ),
+            Self::ProbesRemoved { at_ns } => write!(
+                out,
+                "The heap probes passed --max-overhead and were removed after {}. Heap figures end there; totals are \
+                 not affected, and stacks are by first touch.",
+                duration(at_ns)
+            ),
+            Self::DearProbes { cost_ns, run_ns } => write!(
+                out,
+                "The heap probes took an estimated {} or more, which is {}% of the run. --no-heap gives the same totals \
+                 without that cost, with stacks by first touch.",
+                duration(cost_ns),
+                (cost_ns * 100 / run_ns.max(cost_ns)).min(99)
+            ),
+            Self::Survivors(ref alive) => {
+                let more = (alive.len() > MOST_NAMED).then(|| format!("{} more", alive.len() - MOST_NAMED));
+                let names = Vec::from_iter(alive.iter().copied().take(MOST_NAMED).map(with_pid).chain(more));
+                write!(out, "Still running when the command ended, and left running: {}.", names.join(", "))
+            }
+            Self::BlindHeap { explained, anon } => write!(
+                out,
+                "The heap explains little of the anonymous memory: at most {} of {}. The rest bypasses malloc, as a pool \
+                 or a garbage collector does. The totals include it, and --blame touch shows the code that uses it.",
+                size(explained),
+                size(anon)
+            ),
+            Self::LazilyFreed(bytes) => write!(
+                out,
+                "{} was lazily freed (MADV_FREE). It counts as resident, though the kernel can take back what was not \
+                 written again.",
+                size(bytes)
+            ),
+            Self::ScaledDown(metric, bytes) => write!(
+                out,
+                "The stacks of {metric} are scaled down by {}: the kernel took back pages without saying which.",
+                size(bytes)
+            ),
+            Self::FoldedStacks => write!(
+                out,
+                "The job has more distinct stacks than tracer keeps. Later ones have only their innermost frames, under \
+                 {}. Totals are not affected.",
+                Cut::TooManyStacks.frame()
+            ),
+            Self::CutStacks { cut, all, cause } => write!(
+                out,
+                "{} of {} allocations have a cut stack, mostly: {cause}. Totals are not affected.",
+                count(cut),
+                count(all)
+            ),
+            Self::GuessedStacks(stacks) => write!(
+                out,
+                "The outer frames of {} stacks were taken from similar ones while the collector was busy. Totals are not \
+                 affected.",
+                count(stacks)
+            ),
+            Self::Runtime(ref advice) => advice.fmt(out),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_heap_is_suggested_above_a_quarter_of_the_run() {
+        let advice = |cost_ms: u64, run_ms: u64| {
+            let probes = ProbeCost { cost_ns: Some(cost_ms * 1_000_000), removed_at_ns: None };
+            dear_probes(probes, run_ms * 1_000_000).map(|warning| warning.to_string())
+        };
+        assert!(advice(300, 1000).is_some_and(|text| text.contains("30% of the run") && text.contains("--no-heap")));
+        assert_eq!((advice(250, 1000), advice(20, 25)), (None, None));
+    }
+}

@@ -1,0 +1,240 @@
+//! The live address spaces. Each change of one reaches the sums, the footprint, and the windows that it lies in.
+
+use rustc_hash::FxHashMap;
+
+use super::footprint::Footprint;
+use super::processes::{Row, Share};
+use super::sites::books::Books;
+use super::sites::{Label, OwnerId};
+use super::space::Space;
+use super::whole::Whole;
+use super::window::{Gauge, PerPeak, RESIDENT_PEAKS, Usage, VIRTUAL_PEAKS};
+use crate::arch::PAGE;
+use crate::event::{
+    Birth, Cause, Counter, Doubt, HeapEvent, Loss, MapEvent, Sharing, SharingEvent, SpaceId, ThreadKey,
+};
+use crate::metric::Metric;
+use crate::profile::StartedBy;
+
+/// The peaks that stacks of resident memory belong to.
+const STACKED_PEAKS: [Metric; 2] = [Metric::PeakAnon, Metric::PeakRss];
+/// The kernel maps a page for probes without a system call, and it is not the target's own.
+const PROBE_MAPPINGS_BYTES: u64 = PAGE;
+
+/// An address space and its place in the tree.
+struct Member {
+    space: Space,
+    /// The image that it was made for.
+    row: u32,
+    /// The live processes that use it.
+    users: u32,
+    /// The net of the anonymous pages that its threads have added and released.
+    charged_bytes: i64,
+}
+
+#[derive(Default)]
+pub struct Memory {
+    members: FxHashMap<SpaceId, Box<Member>>,
+    pub books: Books,
+    pub footprint: Footprint,
+    pub whole: Whole,
+    /// The peaks that rose inside an allocation call that has not returned yet.
+    raised_by_allocator: PerPeak<bool>,
+}
+
+impl Memory {
+    pub fn new(sharing: Sharing) -> Self {
+        Self { footprint: Footprint::new(sharing), ..Self::default() }
+    }
+
+    pub fn has(&self, id: SpaceId) -> bool {
+        self.members.contains_key(&id)
+    }
+
+    /// Each with its row.
+    pub fn spaces(&self) -> impl Iterator<Item = (u32, &Space)> {
+        self.members.values().map(|member| (member.row, &member.space))
+    }
+
+    pub fn row_references(&mut self) -> impl Iterator<Item = &mut u32> {
+        let writers = self.footprint.files.values_mut().filter_map(|file| file.writer.as_mut());
+        self.members.values_mut().map(|member| &mut member.row).chain(writers)
+    }
+
+    /// Adds the space that the last of the rows is born with. That of a fork is a copy of `parent`.
+    pub fn add(&mut self, rows: &mut [Row], id: SpaceId, owner: OwnerId, birth: &Birth, parent: Option<SpaceId>) {
+        let books = &mut self.books;
+        let space = match (birth, parent.and_then(|id| self.members.get(&id))) {
+            (Birth::Exec(program), _) => Space::new(books, owner, Label::ProgramData, program.program_break),
+            (Birth::Found { program, .. }, _) => Space::new(books, owner, Label::BeforeAttach, program.program_break),
+            (Birth::Fork { .. }, Some(parent)) => parent.space.fork(books, owner),
+            (Birth::Fork { .. }, None) => Space::new(books, owner, Label::Inherited, 0),
+        };
+        self.whole.usage.replace(&Usage::default(), &space.usage);
+        self.members.insert(id, Box::new(Member { space, row: rows.len() as u32 - 1, users: 1, charged_bytes: 0 }));
+        self.change(rows, id, |_, _| {});
+    }
+
+    /// A process starts or stops to use it. Its heap ends with the last.
+    pub fn count_users(&mut self, rows: &mut [Row], id: SpaceId, change: i32) {
+        let Some(member) = self.members.get_mut(&id) else { return };
+        member.users = member.users.strict_add_signed(change);
+        if member.users == 0 {
+            self.change(rows, id, Space::end_heap);
+        }
+    }
+
+    pub fn remove(&mut self, rows: &mut [Row], id: SpaceId, mapped_bytes: Option<u64>) {
+        let Some(traced) = self.members.get(&id).map(|member| member.space.usage[Gauge::Virtual]) else { return };
+        self.change(rows, id, Space::dissolve);
+        self.footprint.remove_space(id);
+        let member = self.members.remove(&id).expect("it was just there");
+        let window = &mut rows[member.row as usize].window;
+        window.heap_counts = member.space.heap_counts;
+        if let Some(bytes) = mapped_bytes.filter(|bytes| !(traced..=traced + PROBE_MAPPINGS_BYTES).contains(bytes)) {
+            window.doubt(Doubt::UntracedMappings { bytes: bytes.abs_diff(traced) });
+        }
+    }
+
+    /// The hot path, which touches nothing but the heap's figures.
+    #[inline]
+    pub fn heap_call(&mut self, rows: &mut [Row], id: SpaceId, thread: ThreadKey, event: HeapEvent) {
+        let (Some(member), whole) = (self.members.get_mut(&id), &mut self.whole) else { return };
+        let before = member.space.usage[Gauge::Heap];
+        // Pages that `calloc` clears or `realloc` copies to become resident before there is a block to hold them.
+        let retake = STACKED_PEAKS
+            .map(|metric| std::mem::take(&mut self.raised_by_allocator[metric]) && whole.is_at_peak(metric));
+        member.space.heap_call(&mut self.books, thread, event, |books| {
+            for (metric, _) in STACKED_PEAKS.into_iter().zip(retake).filter(|&(_, retake)| retake) {
+                books.sites.epochs[metric].advance();
+            }
+        });
+        let after = member.space.usage[Gauge::Heap];
+        whole.usage[Gauge::Heap] = whole.usage[Gauge::Heap] + after - before;
+        rows[member.row as usize].window.peaks[Metric::PeakHeap].observe(after, whole.now_ns);
+        whole.observe(Metric::PeakHeap, &mut self.books.sites.epochs);
+        whole.timeline.record_heap(whole.now_ns, whole.usage[Gauge::Heap]);
+    }
+
+    pub fn set_level(
+        &mut self,
+        rows: &mut [Row],
+        id: SpaceId,
+        counter: Counter,
+        bytes: u64,
+        tables: u64,
+        cause: Cause,
+    ) {
+        let Some(member) = self.members.get(&id) else { return };
+        let row = &mut rows[member.row as usize];
+        if counter == Counter::Anon {
+            let found = row.started_by == StartedBy::Attach;
+            if cause == Cause::Outside || (cause == Cause::Start && (found || row.parent.is_none())) {
+                self.footprint.add_uncharged(bytes as i64 - member.space.usage[Gauge::Anon] as i64);
+            }
+            if cause == Cause::Start && row.started_by != StartedBy::Exec {
+                self.footprint.add_fork(id, bytes, found);
+                row.inherited_bytes = if found { 0 } else { bytes };
+            }
+        }
+        let before = STACKED_PEAKS.map(|metric| self.whole.window.peaks[metric].bytes);
+        self.change(rows, id, |space, books| {
+            space.usage[Gauge::PageTables] = tables;
+            space.set_level(books, counter, bytes, cause);
+        });
+        for (metric, before) in STACKED_PEAKS.into_iter().zip(before) {
+            if self.whole.window.peaks[metric].bytes > before {
+                self.raised_by_allocator[metric] = matches!(cause, Cause::Fault { in_allocator: true, .. });
+            }
+        }
+    }
+
+    pub fn change_mappings(&mut self, rows: &mut [Row], id: SpaceId, event: MapEvent) {
+        let Some(member) = self.members.get(&id) else { return };
+        let found = rows[member.row as usize].started_by == StartedBy::Attach;
+        let populates = matches!(event, MapEvent::Populate { .. });
+        self.change(rows, id, |space, books| {
+            space.change_mappings(books, event, if found { Label::BeforeAttach } else { Label::ProgramData });
+        });
+        // The counters rose during the call, before it was known where. If that was a peak, it is this moment too.
+        for metric in STACKED_PEAKS.into_iter().filter(|&metric| populates && self.whole.is_at_peak(metric)) {
+            self.books.sites.epochs[metric].advance();
+            self.raised_by_allocator[metric] = true;
+        }
+    }
+
+    pub fn share(&mut self, rows: &mut [Row], event: SharingEvent) {
+        match event {
+            SharingEvent::Charged { counter, total_bytes, space, delta_bytes } => {
+                self.footprint.charge(counter, total_bytes);
+                if let Some(member) = self.members.get_mut(&space).filter(|_| counter == Counter::Anon) {
+                    member.charged_bytes += delta_bytes;
+                    self.update_share(rows, space);
+                }
+            }
+            SharingEvent::Sampled { duplicate_anon_bytes, shmem_bytes } => {
+                self.footprint.sample(duplicate_anon_bytes, shmem_bytes);
+                self.members.keys().for_each(|&id| self.update_share(rows, id));
+            }
+            SharingEvent::MemoryFile { file, bytes, writer } => {
+                let writer = writer.and_then(|space| self.members.get(&space)).map(|member| member.row);
+                let epoch = self.books.sites.epochs[Metric::PeakFootprint];
+                self.footprint.set_file(
+                    file,
+                    bytes,
+                    writer,
+                    epoch,
+                    self.whole.at_peak[Metric::PeakFootprint].shmem_bytes,
+                );
+            }
+        }
+        self.observe_footprint();
+    }
+
+    /// Forgets what missing events may have undone, so that every later figure is a lower bound.
+    pub fn forget(&mut self, rows: &mut [Row], loss: Loss) {
+        for id in Vec::from_iter(self.members.keys().copied()) {
+            self.change(rows, id, |space, books| match loss {
+                Loss::Heap => space.forget_heap(books),
+                Loss::Levels => space.forget_levels(books),
+                Loss::Mappings => space.forget_mappings(books),
+                Loss::Processes => {
+                    space.forget_heap(books);
+                    space.forget_mappings(books);
+                }
+            });
+        }
+    }
+
+    pub fn change(&mut self, rows: &mut [Row], id: SpaceId, change: impl FnOnce(&mut Space, &mut Books)) {
+        let Some(member) = self.members.get_mut(&id) else { return };
+        let before = member.space.usage;
+        change(&mut member.space, &mut self.books);
+        let (after, peaks) = (member.space.usage, &mut rows[member.row as usize].window.peaks);
+        self.whole.usage.replace(&before, &after);
+        self.footprint.space_changed(id, &after);
+        peaks[Metric::PeakFootprint].observe(after.level(Metric::PeakFootprint), self.whole.now_ns);
+        for metric in RESIDENT_PEAKS.into_iter().chain(VIRTUAL_PEAKS) {
+            peaks[metric].observe(after.level(metric), self.whole.now_ns);
+            self.whole.observe(metric, &mut self.books.sites.epochs);
+        }
+        self.update_share(rows, id);
+        self.observe_footprint();
+    }
+
+    fn update_share(&self, rows: &mut [Row], id: SpaceId) {
+        let member = &self.members[&id];
+        let (usage, row) = (&member.space.usage, &mut rows[member.row as usize]);
+        row.share_at_peak.preserve(self.books.sites.epochs[Metric::PeakFootprint], row.share);
+        row.share = Share {
+            anon: self.footprint.own_anon(id, usage[Gauge::Anon], member.charged_bytes),
+            shmem: usage[Gauge::Shmem] + usage[Gauge::Hugetlb],
+            other: usage[Gauge::Swap] + usage[Gauge::PageTables],
+        };
+    }
+
+    fn observe_footprint(&mut self) {
+        let parts = self.footprint.parts(&self.whole.usage, self.members.len());
+        self.whole.observe_footprint(parts, &mut self.books.sites.epochs);
+    }
+}

@@ -1,0 +1,89 @@
+//! Looking at the sites a few times a second, to keep the history of those that are large enough to matter.
+
+use rustc_hash::FxHashMap;
+
+use super::history::{History, STRETCH_NS};
+use super::{Label, Origin, Site, SiteId, Sites};
+use crate::profile::{Blame, Trend};
+
+const LOOKS_IN_A_STRETCH: u64 = 3;
+const SLOT_NS: u64 = STRETCH_NS / LOOKS_IN_A_STRETCH;
+const MOST_HISTORIES: usize = 4096;
+const SMALLEST_BYTES: u64 = 32 << 10;
+
+pub struct Growth {
+    looks: u64,
+    pub next_look_ns: u64,
+    /// A site gets a history once it has this much. It doubles whenever there are too many.
+    admission_bytes: u64,
+    histories: FxHashMap<(SiteId, Blame), History>,
+}
+
+impl Default for Growth {
+    fn default() -> Self {
+        Self { looks: 0, next_look_ns: 0, admission_bytes: SMALLEST_BYTES, histories: FxHashMap::default() }
+    }
+}
+
+/// A heap block counts whole, touched or not.
+fn live_bytes(site: &Site, blame: Blame) -> u64 {
+    let now = site.now();
+    match blame {
+        Blame::Allocation => now.held.max(now.heap).max(0) as u64,
+        Blame::Touch => now.touched.max(0) as u64,
+    }
+}
+
+impl Growth {
+    /// The sites have been as they are since the last call.
+    #[cold]
+    pub fn pass_time(&mut self, until_ns: u64, sites: &Sites) {
+        if until_ns >= self.next_look_ns {
+            self.admit(sites);
+        }
+        while until_ns >= self.next_look_ns {
+            self.looks += 1;
+            for (&(id, blame), history) in &mut self.histories {
+                history.look(live_bytes(sites.get(id), blame));
+                if self.looks.is_multiple_of(LOOKS_IN_A_STRETCH) {
+                    history.end_stretch();
+                }
+            }
+            // Regular looks at a regular sawtooth would show a slow ramp. Multiples of the golden ratio fit no period.
+            let offset = (self.looks as f64 * 0.618_033_988_749_895).fract();
+            self.next_look_ns = self.looks * SLOT_NS + (offset * SLOT_NS as f64) as u64;
+        }
+    }
+
+    fn admit(&mut self, sites: &Sites) {
+        for (site, id) in sites.iter().zip((0..).map(SiteId)) {
+            for blame in Blame::ALL {
+                let is_large = live_bytes(site, blame) >= self.admission_bytes;
+                if is_large && site.key.origin != Origin::Label(Label::LazilyFreed) {
+                    self.histories.entry((id, blame)).or_default();
+                }
+            }
+            while self.histories.len() > MOST_HISTORIES {
+                self.admission_bytes *= 2;
+                self.histories.retain(|&(id, blame), history| {
+                    history.highest_floor().max(live_bytes(sites.get(id), blame)) >= self.admission_bytes
+                });
+            }
+        }
+    }
+
+    /// Of the sites that are growing. Each `site` is a [`SiteId`].
+    pub fn trends(&self, sites: &Sites) -> Vec<Trend> {
+        let trend = |(&(id, blame), history): (&(SiteId, Blame), &History)| {
+            let live_bytes = live_bytes(sites.get(id), blame);
+            let (recent_rate, sustained) = (history.recent_rate(), history.sustained(live_bytes));
+            Trend { site: id.0 as usize, blame, live_bytes, recent_rate, sustained }
+        };
+        self.histories.iter().map(trend).filter(|trend| trend.live_bytes > 0 && trend.rate() > 0).collect()
+    }
+
+    #[cfg(test)]
+    pub fn histories(&self) -> usize {
+        self.histories.len()
+    }
+}

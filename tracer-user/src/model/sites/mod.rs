@@ -1,0 +1,200 @@
+//! The bytes of each call site: now, and at each peak that has stacks.
+
+pub mod books;
+pub mod earlier;
+pub mod growth;
+mod history;
+
+use rustc_hash::FxHashMap;
+
+use self::earlier::Earlier;
+use super::window::{AtPeak, Epoch, HeapCounts, PerPeak};
+use crate::event::{FileId, StackId};
+use crate::metric::Metric;
+use crate::profile::{Frame, FrameKind};
+
+/// A name for memory that has no call stack.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Label {
+    AllocatorSlack,
+    ThreadStacks,
+    ProgramData,
+    Inherited,
+    BeforeAttach,
+    LazilyFreed,
+    LostEvents,
+    /// The kernel's count less everything that has a site. The one site that can be negative.
+    Unattributed,
+}
+
+impl Label {
+    pub fn frame(self) -> Frame {
+        let name = match self {
+            Self::AllocatorSlack => "[allocator slack]",
+            Self::ThreadStacks => "[thread stacks]",
+            Self::ProgramData => "[program data]",
+            Self::Inherited => "[inherited]",
+            Self::BeforeAttach => "[before attach]",
+            Self::LazilyFreed => "[lazily freed]",
+            Self::LostEvents => "[lost events]",
+            Self::Unattributed => "[unattributed]",
+        };
+        Frame::bare(FrameKind::Label, name)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Origin {
+    Stack(StackId),
+    Label(Label),
+    /// [`Label::BeforeAttach`], in this mapping.
+    Before(Earlier),
+}
+
+impl From<Option<StackId>> for Origin {
+    fn from(stack: Option<StackId>) -> Self {
+        stack.map_or(Self::Label(Label::LostEvents), Self::Stack)
+    }
+}
+
+/// What kind of pages a site has. Only `Anon` sites count in `peak_anon`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Content {
+    Anon,
+    Shared,
+    Disk(FileId),
+    Memory(FileId),
+    /// File-backed or shared, with no known file.
+    Backed,
+}
+
+impl Content {
+    pub fn is_file_backed(self) -> bool {
+        matches!(self, Self::Disk(_) | Self::Backed)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct OwnerId(pub u32);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct SiteKey {
+    pub owner: OwnerId,
+    pub origin: Origin,
+    pub content: Content,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct SiteId(pub u32);
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Bytes {
+    /// Resident, by allocation.
+    pub held: i64,
+    /// Resident, by first touch.
+    pub touched: i64,
+    /// In live heap blocks.
+    pub heap: i64,
+    /// In accessible mappings that the site made for itself, and not for the allocator.
+    pub own_mapped: i64,
+}
+
+pub struct Site {
+    pub key: SiteKey,
+    pub counts: HeapCounts,
+    now: Bytes,
+    mapped: i64,
+    at_anon: AtPeak<Bytes>,
+    at_rss: AtPeak<Bytes>,
+    at_heap: AtPeak<i64>,
+    at_virtual: AtPeak<i64>,
+}
+
+impl Site {
+    pub fn virtual_metric(&self) -> Metric {
+        match self.key.content {
+            Content::Anon | Content::Shared => Metric::PeakVirtualAnon,
+            Content::Disk(_) | Content::Memory(_) | Content::Backed => Metric::PeakVirtualFile,
+        }
+    }
+
+    pub fn now(&self) -> Bytes {
+        self.now
+    }
+
+    pub fn at_peak_anon(&self, epochs: &PerPeak<Epoch>) -> Bytes {
+        let anon = self.key.content == Content::Anon;
+        if anon { self.at_anon.get(epochs[Metric::PeakAnon], self.now) } else { Bytes::default() }
+    }
+
+    pub fn at_peak_rss(&self, epochs: &PerPeak<Epoch>) -> Bytes {
+        self.at_rss.get(epochs[Metric::PeakRss], self.now)
+    }
+
+    pub fn at_peak_heap(&self, epochs: &PerPeak<Epoch>) -> i64 {
+        self.at_heap.get(epochs[Metric::PeakHeap], self.now.heap)
+    }
+
+    pub fn at_peak_virtual(&self, epochs: &PerPeak<Epoch>) -> i64 {
+        self.at_virtual.get(epochs[self.virtual_metric()], self.mapped)
+    }
+}
+
+#[derive(Default)]
+pub struct Sites {
+    pub epochs: PerPeak<Epoch>,
+    ids: FxHashMap<SiteKey, SiteId>,
+    sites: Vec<Site>,
+}
+
+impl Sites {
+    #[inline]
+    pub fn id(&mut self, owner: OwnerId, origin: Origin, content: Content) -> SiteId {
+        *self.ids.entry(SiteKey { owner, origin, content }).or_insert_with_key(|&key| {
+            self.sites.push(Site {
+                key,
+                counts: HeapCounts::default(),
+                now: Bytes::default(),
+                mapped: 0,
+                at_anon: AtPeak::default(),
+                at_rss: AtPeak::default(),
+                at_heap: AtPeak::default(),
+                at_virtual: AtPeak::default(),
+            });
+            SiteId(self.sites.len() as u32 - 1)
+        })
+    }
+
+    pub fn get(&self, id: SiteId) -> &Site {
+        &self.sites[id.0 as usize]
+    }
+
+    pub fn key(&self, id: SiteId) -> SiteKey {
+        self.sites[id.0 as usize].key
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &Site> {
+        self.sites.iter()
+    }
+
+    /// The site's present bytes, for changing.
+    #[inline]
+    pub fn bytes(&mut self, id: SiteId) -> &mut Bytes {
+        let site = &mut self.sites[id.0 as usize];
+        site.at_anon.preserve(self.epochs[Metric::PeakAnon], site.now);
+        site.at_rss.preserve(self.epochs[Metric::PeakRss], site.now);
+        site.at_heap.preserve(self.epochs[Metric::PeakHeap], site.now.heap);
+        &mut site.now
+    }
+
+    pub fn add_mapped(&mut self, id: SiteId, bytes: i64) {
+        let site = &mut self.sites[id.0 as usize];
+        site.at_virtual.preserve(self.epochs[site.virtual_metric()], site.mapped);
+        site.mapped += bytes;
+    }
+
+    #[inline]
+    pub fn counts(&mut self, id: SiteId) -> &mut HeapCounts {
+        &mut self.sites[id.0 as usize].counts
+    }
+}

@@ -1,0 +1,111 @@
+//! Which pages of an address space are resident, and who touched each: a little over four bytes a page.
+
+use rustc_hash::FxHashMap;
+
+use crate::arch::PAGE;
+use crate::event::{Address, Span};
+use crate::model::sites::SiteId;
+
+pub const CHUNK_PAGES: u64 = 64;
+pub const CHUNK_BYTES: u64 = CHUNK_PAGES * PAGE;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Page {
+    /// Otherwise it belongs to a file or to shared memory.
+    pub anon: bool,
+    pub toucher: SiteId,
+}
+
+struct Chunk {
+    resident: u64,
+    anon: u64,
+    touchers: [u32; CHUNK_PAGES as usize],
+}
+
+#[derive(Default)]
+pub struct Pages {
+    chunks: FxHashMap<u64, Box<Chunk>>,
+}
+
+fn place(address: Address) -> (u64, u64) {
+    (address / CHUNK_BYTES, address / PAGE % CHUNK_PAGES)
+}
+
+/// The pages of chunk `index` that `span` reaches into.
+fn mask(index: u64, span: &Span) -> u64 {
+    let base = index * CHUNK_BYTES;
+    let first = span.start.saturating_sub(base) / PAGE;
+    let last = (span.end - 1 - base).min(CHUNK_BYTES - 1) / PAGE;
+    (u64::MAX << first) & (u64::MAX >> (63 - last))
+}
+
+/// The chunks that may be in `span`, each with its pages there. A reservation can span far more chunks than exist.
+pub fn chunks_in<T>(chunks: &FxHashMap<u64, T>, span: &Span) -> impl Iterator<Item = (u64, u64)> + use<T> {
+    let mut all = if span.is_empty() { 0..0 } else { span.start / CHUNK_BYTES..(span.end - 1) / CHUNK_BYTES + 1 };
+    let mut present = Vec::new();
+    if all.end - all.start > chunks.len() as u64 + 8 {
+        present.extend(chunks.keys().copied().filter(|index| all.contains(index)));
+        all = 0..0;
+    }
+    let span = span.clone();
+    all.chain(present).map(move |index| (index, mask(index, &span)))
+}
+
+impl Chunk {
+    fn page(&self, bit: u64) -> Page {
+        Page { anon: self.anon >> bit & 1 != 0, toucher: SiteId(self.touchers[bit as usize]) }
+    }
+}
+
+impl Pages {
+    pub fn get(&self, address: Address) -> Option<Page> {
+        let (index, bit) = place(address);
+        self.chunks.get(&index).filter(|chunk| chunk.resident >> bit & 1 != 0).map(|chunk| chunk.page(bit))
+    }
+
+    pub fn insert(&mut self, address: Address, page: Page) {
+        let (index, bit) = place(address);
+        let chunk =
+            self.chunks.entry(index).or_insert_with(|| Box::new(Chunk { resident: 0, anon: 0, touchers: [0; _] }));
+        chunk.resident |= 1 << bit;
+        chunk.anon = chunk.anon & !(1 << bit) | u64::from(page.anon) << bit;
+        chunk.touchers[bit as usize] = page.toucher.0;
+    }
+
+    /// Removes the pages in `span`, and shows each to `each`.
+    pub fn remove(&mut self, span: &Span, mut each: impl FnMut(Address, Page)) {
+        for (index, pages) in chunks_in(&self.chunks, span) {
+            let Some(chunk) = self.chunks.get_mut(&index) else { continue };
+            let mut bits = chunk.resident & pages;
+            let kept = !bits;
+            while bits != 0 {
+                let bit = bits.trailing_zeros().into();
+                each(index * CHUNK_BYTES + bit * PAGE, chunk.page(bit));
+                bits &= bits - 1;
+            }
+            chunk.resident &= kept;
+            chunk.anon &= kept;
+            if chunk.resident == 0 {
+                self.chunks.remove(&index);
+            }
+        }
+    }
+
+    /// How many bytes of `span`, which need not be aligned, lie in resident anonymous pages.
+    #[inline]
+    pub fn anon_bytes(&self, span: &Span) -> u64 {
+        if span.is_empty() {
+            return 0;
+        }
+        let is_anon = |address| self.get(address).is_some_and(|page| page.anon);
+        if span.start / PAGE == (span.end - 1) / PAGE {
+            return if is_anon(span.start) { span.end - span.start } else { 0 };
+        }
+        let in_chunk =
+            |(index, pages): (u64, u64)| self.chunks.get(&index).map_or(0, |chunk| (chunk.anon & pages).count_ones());
+        let pages: u64 = chunks_in(&self.chunks, span).map(|chunk| u64::from(in_chunk(chunk))).sum();
+        let head = if is_anon(span.start) { span.start % PAGE } else { 0 };
+        let tail = if is_anon(span.end - 1) { span.end.wrapping_neg() % PAGE } else { 0 };
+        pages * PAGE - head - tail
+    }
+}

@@ -1,0 +1,69 @@
+//! The window of the whole trace, with its clock, its present levels and its timeline.
+
+use super::window::{Epoch, Gauge, PerPeak, Timeline, Usage, Window};
+use crate::metric::Metric;
+use crate::profile::{Composition, Sample};
+
+#[derive(Default)]
+pub struct Whole {
+    /// `CLOCK_MONOTONIC` at the start of the first process.
+    origin_ns: Option<u64>,
+    /// From then.
+    pub now_ns: u64,
+    /// Its doubts hold for every process.
+    pub window: Window,
+    /// Summed over the address spaces.
+    pub usage: Usage,
+    /// Each page counted once.
+    pub parts: Composition,
+    pub at_peak: PerPeak<Composition>,
+    pub timeline: Timeline,
+}
+
+impl Whole {
+    pub fn start(&mut self, time_ns: u64) {
+        self.origin_ns.get_or_insert(time_ns);
+    }
+
+    /// A time of `CLOCK_MONOTONIC` as one from the start. `None` until there has been a start.
+    #[inline]
+    pub fn since_start(&self, time_ns: u64) -> Option<u64> {
+        self.origin_ns.map(|origin_ns| time_ns.saturating_sub(origin_ns))
+    }
+
+    /// Threads stamp their events just before they queue them, so times can be slightly out of order.
+    #[inline]
+    pub fn pass_time(&mut self, time_ns: u64) {
+        self.now_ns = self.now_ns.max(self.since_start(time_ns).unwrap_or(0));
+    }
+
+    #[inline]
+    pub fn is_at_peak(&self, metric: Metric) -> bool {
+        self.usage.level(metric) == self.window.peaks[metric].bytes
+    }
+
+    /// Looks for a new peak. One advances its epoch, by which everything else remembers that moment.
+    #[inline(always)]
+    pub fn observe(&mut self, metric: Metric, epochs: &mut PerPeak<Epoch>) {
+        if self.window.peaks[metric].observe(self.usage.level(metric), self.now_ns) {
+            self.at_peak[metric] = self.usage.composition();
+            epochs[metric].advance();
+        }
+    }
+
+    pub fn observe_footprint(&mut self, parts: Composition, epochs: &mut PerPeak<Epoch>) {
+        self.parts = parts;
+        if self.window.peaks[Metric::PeakFootprint].observe(parts.footprint_bytes(), self.now_ns) {
+            self.at_peak[Metric::PeakFootprint] = parts;
+            epochs[Metric::PeakFootprint].advance();
+        }
+        self.timeline.record(Sample {
+            at_ns: self.now_ns,
+            footprint_bytes: parts.footprint_bytes(),
+            anon_bytes: self.usage[Gauge::Anon],
+            shmem_bytes: self.usage[Gauge::Shmem],
+            file_bytes: self.usage[Gauge::File],
+            heap_bytes: self.usage[Gauge::Heap],
+        });
+    }
+}

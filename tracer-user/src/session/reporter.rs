@@ -1,0 +1,126 @@
+//! Finishing profiles on another thread than the collector's, since names can take seconds.
+//!
+//! The observer goes back and forth with the work. While it is away, the collector drafts nothing.
+
+use std::sync::Arc;
+use std::sync::mpsc::{Receiver, Sender, channel};
+use std::time::Instant;
+
+use anyhow::{Context, Result};
+
+use super::observer::Observer;
+use super::pace::Pace;
+use crate::model::Draft;
+use crate::profile::{Detail, Mode, Profile};
+use crate::symbolize::{Namer, Stacks};
+
+pub enum Purpose {
+    /// With the time at which work on it began.
+    Checkpoint(Detail, Instant),
+    Report,
+    Result,
+}
+
+pub struct Job {
+    pub purpose: Purpose,
+    pub draft: Draft,
+    pub stacks: Stacks,
+}
+
+/// The observer, and how much time its checkpoints have taken.
+pub struct Audience<'a> {
+    pub observer: &'a mut dyn Observer,
+    /// By [`Detail`].
+    paces: [Pace; 2],
+}
+
+impl Audience<'_> {
+    pub fn wants(&mut self, detail: Detail) -> bool {
+        self.paces[detail as usize].allows() && self.observer.wants(detail)
+    }
+}
+
+/// The collector's side.
+pub struct Reporter<'a> {
+    audience: Option<Audience<'a>>,
+    jobs: Sender<(Audience<'a>, Job)>,
+    returns: Receiver<Audience<'a>>,
+}
+
+impl<'a> Reporter<'a> {
+    /// `None` while a job is under way.
+    pub fn audience(&mut self) -> Option<&mut Audience<'a>> {
+        self.audience = self.audience.take().or_else(|| self.returns.try_recv().ok());
+        self.audience.as_mut()
+    }
+
+    pub fn wait(&mut self) -> Result<&mut Audience<'a>> {
+        let audience = self.audience.take().map_or_else(|| self.returns.recv(), Ok);
+        Ok(self.audience.insert(audience.context("the thread that makes reports has failed")?))
+    }
+
+    pub fn hand_over(&mut self, job: Job) -> Result<()> {
+        self.wait()?;
+        let _ = self.audience.take().map(|audience| self.jobs.send((audience, job)));
+        Ok(())
+    }
+}
+
+/// Runs `collect` on a thread of its own, whose priority can change, and finishes its jobs on this one.
+pub fn report_for<'a>(
+    mode: Mode,
+    observer: &'a mut dyn Observer,
+    collect: impl AsyncFnOnce(Reporter<'a>) -> Result<()> + Send,
+) -> Result<Profile> {
+    let ((jobs, queue), (give_back, returns)) = (channel(), channel());
+    let reporter = Reporter { audience: Some(Audience { observer, paces: Default::default() }), jobs, returns };
+    let run = || tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(collect(reporter));
+    std::thread::scope(move |scope| {
+        let collector =
+            std::thread::Builder::new().name("collector".into()).stack_size(16 << 20).spawn_scoped(scope, run)?;
+        let (mut namer, mut result) = (Namer::default(), None);
+        for (mut audience, job) in queue {
+            result = finish(job, mode, &mut namer, &mut audience);
+            let _ = give_back.send(audience);
+            if result.is_some() {
+                break;
+            }
+        }
+        drop(namer);
+        collector.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
+        result.context("the trace has no result")
+    })
+}
+
+/// Returns the profile if it is the trace's result.
+fn finish(
+    Job { purpose, draft, stacks }: Job,
+    mode: Mode,
+    namer: &mut Namer,
+    audience: &mut Audience,
+) -> Option<Profile> {
+    let mut named = |draft: Draft| {
+        let name = namer.prepare(&stacks, &Vec::from_iter(draft.stacks()));
+        draft.finish(name)
+    };
+    let unfinished = |mut profile: Profile| {
+        profile.mark_running();
+        // An attach may end at any time, but a command's figures are those of its whole run.
+        if mode == Mode::Run {
+            profile.mark_unfinished();
+        }
+        Arc::new(profile)
+    };
+    match purpose {
+        Purpose::Checkpoint(detail, started) => {
+            audience.observer.checkpoint(detail, &unfinished(named(draft)));
+            audience.paces[detail as usize].spent(started);
+        }
+        Purpose::Report => audience.observer.report(&unfinished(named(draft))),
+        Purpose::Result => {
+            audience.observer.naming();
+            return Some(named(draft));
+        }
+    }
+    None
+}

@@ -1,0 +1,181 @@
+//! Turning stacks into named frames.
+
+use std::collections::BTreeMap;
+
+use rustc_hash::FxHashMap;
+
+use super::client::{Client, Subject, note_left_out};
+use super::perf_map::PerfMap;
+use super::protocol::{Described, Kind, Part, Question};
+use super::stack_table::{Source, Stacks, Step};
+use crate::binary::elf::hex;
+use crate::binary::{Code, Location};
+use crate::event::StackId;
+use crate::profile::{CallTreeBuilder, Cut, Frame, FrameKind, NodeId, base_name};
+
+/// A function that only passes a request on to the allocator is trimmed from the leaf.
+const SYSTEM_CALLS: &[&str] = &["mmap", "mmap64", "mremap", "brk", "sbrk", "shmat", "syscall"];
+const PLUMBING: &[&str] = &[
+    "operator new",
+    "std::__new_allocator<",
+    "__gnu_cxx::new_allocator<",
+    "std::allocator<",
+    "std::allocator_traits<",
+    "std::__1::allocator<",
+    "std::__1::allocator_traits<",
+    "std::__1::__libcpp_",
+    "__rust_alloc",
+    "__rust_realloc",
+    "__rdl_",
+    "__rustc::",
+    "alloc::alloc::",
+    "<alloc::alloc::",
+    "alloc::raw_vec::",
+    "<alloc::raw_vec::",
+    "std::sys::alloc::",
+    "<std::alloc::System",
+];
+
+fn is_plumbing(name: &str) -> bool {
+    SYSTEM_CALLS.contains(&name.trim_start_matches('_')) || PLUMBING.iter().any(|prefix| name.starts_with(prefix))
+}
+
+#[derive(Default)]
+pub struct Namer {
+    client: Client,
+    /// What each file that has passed a limit is read without from then on.
+    given_up: FxHashMap<u32, Part>,
+}
+
+impl Namer {
+    /// A function that adds any of the `wanted` stacks to one call tree.
+    pub fn prepare<'a>(
+        &mut self,
+        stacks: &'a Stacks,
+        wanted: &[StackId],
+    ) -> impl FnMut(StackId, &mut CallTreeBuilder) -> (NodeId, Option<Cut>) + use<'a> {
+        let mut frames = self.frames_of_steps(stacks, wanted);
+        let mut frame_ids: Vec<Vec<u32>> = vec![Vec::new(); frames.len()];
+        let mut nodes: Vec<Option<(NodeId, Option<Cut>)>> = vec![None; stacks.node_count()];
+        move |stack, calls| {
+            let new = Vec::from_iter(stacks.walk(stack).take_while(|&(node, _)| nodes[node].is_none()));
+            let mut named = stacks.walk(stack).nth(new.len()).and_then(|(node, _)| nodes[node]);
+            for (index, step) in new.into_iter().rev() {
+                frame_ids[step].extend(std::mem::take(&mut frames[step]).into_iter().map(|frame| calls.intern(frame)));
+                let (caller, cut) =
+                    (named.map(|(node, _)| node), named.map_or(stacks.step(step).cut(), |(_, cut)| cut));
+                let node = frame_ids[step].iter().fold(caller, |caller, &frame| Some(calls.push_index(caller, frame)));
+                named = node.map(|node| (node, cut));
+                nodes[index] = named;
+            }
+            let ((mut node, cut), tree) = (named.expect("every step has a frame"), calls.tree());
+            while let Some(caller) = tree.caller(node).filter(|_| is_plumbing(&tree.frame(node).name)) {
+                node = caller;
+            }
+            (node, cut)
+        }
+    }
+
+    /// Outermost first, and more than one where functions were inlined. Steps of other stacks get none.
+    fn frames_of_steps(&mut self, stacks: &Stacks, wanted: &[StackId]) -> Vec<Vec<Frame>> {
+        let (mut seen, mut is_wanted) = (vec![false; stacks.node_count()], vec![false; stacks.step_count()]);
+        for &stack in wanted {
+            let new = stacks.walk(stack).take_while(|&(node, _)| !std::mem::replace(&mut seen[node], true));
+            new.for_each(|(_, step)| is_wanted[step] = true);
+        }
+        let (mut frames, mut by_source) = (vec![Vec::new(); is_wanted.len()], BTreeMap::<u32, (Vec<_>, Vec<_>)>::new());
+        for step in (0..is_wanted.len()).filter(|&step| is_wanted[step]) {
+            match stacks.step(step) {
+                Step::Cut(cut) => frames[step].push(cut.frame()),
+                Step::Call(Location { code: None, .. }) => frames[step].push(Frame::generated()),
+                Step::Call(Location { code: Some(key), offset }) => {
+                    by_source.entry(key).or_default().extend([(step, offset)])
+                }
+            }
+        }
+        for (key, (steps, offsets)) in by_source {
+            let found = match stacks.source(key) {
+                Source::Named(named) => offsets.iter().map(|&index| vec![named[index as usize].clone()]).collect(),
+                Source::Generated(map) => self.in_perf_map(key, map, offsets),
+                Source::File(code) => self.in_file(key, code, &offsets),
+            };
+            steps.into_iter().zip(found).for_each(|(step, found)| frames[step] = found);
+        }
+        frames
+    }
+
+    fn in_perf_map(&mut self, key: u32, map: &PerfMap, addresses: Vec<u64>) -> Vec<Vec<Frame>> {
+        let (path, file, count) = (map.path(), map.open(), addresses.len());
+        let subject = Subject { path: &path, file: file.as_ref(), root: None };
+        let found = self.ask(&Question { key, kind: Kind::PerfMap, addresses }, &subject, Part::Rest);
+        let mut names = found.into_iter().flatten().map(|found| found.into_iter().next()?.name);
+        let frame = |name| Frame::bare(FrameKind::Function, name);
+        (0..count).map(|_| vec![names.next().flatten().map_or_else(Frame::generated, frame)]).collect()
+    }
+
+    fn in_file(&mut self, key: u32, code: &Code, offsets: &[u64]) -> Vec<Vec<Frame>> {
+        let addresses = Vec::from_iter(offsets.iter().map(|&offset| code.module.as_ref()?.elf_address(offset)));
+        let found = code.module.as_ref().and_then(|module| {
+            let (root, file) = (module.root(code.path.as_ref().as_ref()), module.is_intact().then_some(&module.file));
+            let subject = Subject { path: &code.path, file, root: root.as_deref() };
+            let is_glibc = module.survey.is_glibc_loader || code.path.ends_with("/libc.so.6");
+            [(true, Part::Dwarf), (false, Part::Symbols)].into_iter().find_map(|(with_dwarf, at_stake)| {
+                let kind = Kind::Binary { path: code.path.clone(), is_glibc, with_dwarf };
+                self.ask(
+                    &Question { key, kind, addresses: addresses.iter().flatten().copied().collect() },
+                    &subject,
+                    at_stake,
+                )
+            })
+        });
+        let mut found = found.into_iter().flatten();
+        let frames = |(address, &offset): (Option<u64>, _)| {
+            frames(code, address.unwrap_or(offset), address.and_then(|_| found.next()).unwrap_or_default())
+        };
+        addresses.into_iter().zip(offsets).map(frames).collect()
+    }
+
+    /// `None` if the part at stake has been given up, now or before.
+    fn ask(&mut self, question: &Question, subject: &Subject, at_stake: Part) -> Option<Vec<Vec<Described>>> {
+        if self.given_up.get(&question.key).is_some_and(|&part| part != Part::Dwarf || at_stake == Part::Dwarf) {
+            return None;
+        }
+        let give_up = |cause: &anyhow::Error| {
+            note_left_out(at_stake, subject.path, &format!("{cause:#}"));
+            self.given_up.insert(question.key, at_stake);
+        };
+        self.client.ask(question, subject).inspect_err(give_up).ok()
+    }
+}
+
+/// Outermost first, and at least one.
+fn frames(code: &Code, address: u64, found: Vec<Described>) -> Vec<Frame> {
+    let frame = |kind, name, source| Frame { kind, name, source, module: Some(code.path.clone()) };
+    let mut found = found.into_iter();
+    let outermost = match found.next().unwrap_or_default() {
+        Described { name: Some(name), source } => frame(FrameKind::Function, name, source),
+        Described { name: None, source } => frame(FrameKind::Unnamed, unnamed(code, address).into(), source),
+    };
+    let inlined = found.filter_map(|Described { name, source }| Some(frame(FrameKind::Inlined, name?, source)));
+    [outermost].into_iter().chain(inlined).collect()
+}
+
+/// `libfoo.so+0x1234 [build id]`, which is what `addr2line` and a symbol server need.
+fn unnamed(code: &Code, address: u64) -> String {
+    let name = base_name(&code.path);
+    match code.module.as_ref().map(|module| &module.survey.build_id).filter(|id| !id.is_empty()) {
+        Some(id) => format!("{name}+{address:#x} [{}]", hex(id)),
+        None => format!("{name}+{address:#x}"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_allocators_own_layers_are_plumbing() {
+        assert!(["operator new[]", "__mmap64", "alloc::raw_vec::finish_grow"].into_iter().all(is_plumbing));
+        assert!(!["mmap_file", "xmalloc", "std::vector<int>::reserve"].into_iter().any(is_plumbing));
+    }
+}
