@@ -140,9 +140,9 @@ fn mini_debug_info_gives_names(bench: &Bench) {
 }
 
 fn endless_stacks_are_folded(bench: &Bench) {
-    let run = bench.run(&["--buffer-size", "64MiB"], &[&bench.build("random_stacks"), "30000"]);
-    assert!(run.exactly("heap_allocations", 30_000).warns("more distinct stacks than tracer keeps"), "{}", run.stderr);
-    // A million frames hold some 21,000 of these stacks.
+    let run = bench.run(&["--buffer-size", "64MiB"], &[&bench.build("random_stacks"), "60000"]);
+    assert!(run.exactly("heap_allocations", 60_000).warns("more distinct stacks than tracer keeps"), "{}", run.stderr);
+    // The frames that are kept hold some 54,000 of these stacks.
     let folded = run.report["unwinding"]["cut"]["too many stacks"].as_u64().unwrap();
-    assert!((5000..12_000).contains(&folded), "{}", run.report["unwinding"]);
+    assert!((3000..9000).contains(&folded), "{}", run.report["unwinding"]);
 }

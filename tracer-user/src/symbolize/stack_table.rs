@@ -10,7 +10,7 @@ use crate::profile::{Cut, Frame, Index};
 
 /// Stacks that start alike share their nodes. Past either limit, a new stack is folded.
 const MAX_STACKS: usize = 250_000;
-const MAX_NODES: usize = 1_000_000;
+const MAX_NODES: usize = 2_500_000;
 /// A folded stack keeps this many of its innermost frames, for as long as the spare nodes last.
 const FOLDED_FRAMES: usize = 3;
 const SPARE_NODES: usize = 20_000;
@@ -184,7 +184,7 @@ mod tests {
     fn past_the_limit_new_stacks_are_folded_and_known_ones_stay_whole() {
         let mut table = StackTable::default();
         let first = table.intern(&stack(0, 2), End::Complete);
-        (1..120_000).for_each(|path| _ = table.intern(&stack(path, path), End::Complete));
+        (1..130_000).for_each(|path| _ = table.intern(&stack(path, path), End::Complete));
         assert!((MAX_NODES + SPARE_NODES..MAX_NODES + SPARE_NODES + 50).contains(&table.all.nodes.len()));
         assert_eq!(table.intern(&stack(0, 2), End::Complete), first);
         let bare = table.intern(&stack(1 << 40, 1 << 40), End::Complete);
