@@ -13,7 +13,7 @@ pub fn tests() -> Vec<Test> {
         [Need::AnyBackend, ATTACH_ALLOWED] each_signal_saves_a_new_report, a_threshold_that_is_passed_already_saves_at_once;
         [Need::Root] a_report_shows_what_is_held_now_and_not_the_peak, a_threshold_catches_a_short_spike,
             reports_belong_to_the_caller_of_sudo, an_oom_kill_of_a_child_saves_a_report_and_the_trace_goes_on,
-            an_oom_kill_of_the_target_saves_a_report;
+            an_oom_kill_of_the_target_saves_a_report, every_threshold_of_a_quick_rise_saves_its_own_moment;
     ]
 }
 
@@ -87,6 +87,20 @@ fn a_threshold_catches_a_short_spike(bench: &Bench) {
     assert!(stem.starts_with("new/folder/") && run.quality("peak_anon") == "incomplete");
     Flame::parse(&bench.read("stacks")).mib(&["main", "hold"], 29.0..=30.0);
     assert!(!tracer.finish().stderr.contains("saved"));
+}
+
+fn every_threshold_of_a_quick_rise_saves_its_own_moment(bench: &Bench) {
+    let thresholds = [4, 8, 12, 16, 20, 24, 28, 32];
+    let flags = thresholds.map(|mebibytes| format!("--report-above={mebibytes}MiB"));
+    let run = bench.run(&flags.each_ref().map(String::as_str), &[&bench.build("hold"), "40"]);
+    let footprint = |line| {
+        let report: serde_json::Value = serde_json::from_str(&bench.read(&(stem(line) + ".json"))).unwrap();
+        report["metrics"]["end_footprint"]["value"].as_u64().unwrap() / MIB
+    };
+    let mut footprints =
+        Vec::from_iter(run.stderr.lines().filter(|line| line.contains("tracer: saved")).map(footprint));
+    footprints.sort_unstable();
+    assert_eq!(footprints, thresholds);
 }
 
 fn reports_belong_to_the_caller_of_sudo(bench: &Bench) {

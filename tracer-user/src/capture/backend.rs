@@ -49,9 +49,10 @@ pub trait Backend<S: Sink> {
     /// Reports the losses that no event has shown yet.
     fn report_losses(&mut self, _sink: &mut S) {}
 
-    /// Runs `work`, which may take long, so that no event is lost meanwhile.
-    fn without_loss(&mut self, work: &mut dyn FnMut()) {
+    /// Runs `work`, which may take long, and then copies the stacks. No event is lost meanwhile.
+    fn stacks_after(&mut self, work: &mut dyn FnMut()) -> Stacks {
         work();
+        self.stacks()
     }
 
     /// Ends the trace, and takes the last events.

@@ -1,7 +1,7 @@
 //! Giving up every right, in a helper that reads the target's files.
 
 use anyhow::Result;
-use libc::{BPF_JEQ, EPERM, SECCOMP_RET_ALLOW, SECCOMP_RET_ERRNO};
+use libc::{BPF_JEQ, BPF_JSET, ENOSYS, EPERM, SECCOMP_RET_ALLOW, SECCOMP_RET_ERRNO};
 use rustix::process::{self, DumpableBehavior, Gid, Resource, Rlimit, Signal, Uid};
 use rustix::thread::{self, CapabilitySet, CapabilitySets};
 
@@ -12,13 +12,13 @@ const NOBODY: u32 = 65534;
 
 /// Enough to use the descriptors that it is given, memory and threads.
 #[rustfmt::skip]
-const ALLOWED_CALLS: [libc::c_long; 36] = {
+const ALLOWED_CALLS: [libc::c_long; 34] = {
     use libc::*;
     [
         SYS_read, SYS_pread64, SYS_write, SYS_lseek, SYS_close, SYS_fstat, SYS_statx, SYS_fcntl, SYS_memfd_create,
         SYS_recvmsg, SYS_sendmsg, SYS_recvfrom, SYS_sendto,
         SYS_brk, SYS_mmap, SYS_munmap, SYS_mremap, SYS_mprotect, SYS_madvise,
-        SYS_clone, SYS_clone3, SYS_futex, SYS_rseq, SYS_set_robust_list, SYS_sched_yield, SYS_sched_setscheduler,
+        SYS_futex, SYS_rseq, SYS_set_robust_list, SYS_sched_yield, SYS_sched_setscheduler,
         SYS_rt_sigaction, SYS_rt_sigprocmask, SYS_rt_sigreturn, SYS_sigaltstack, SYS_getpid, SYS_gettid,
         SYS_clock_gettime, SYS_getrandom, SYS_exit, SYS_exit_group,
     ]
@@ -42,9 +42,20 @@ pub fn confine(most_memory_bytes: u64) -> Result<()> {
     let (allow, refuse) = (answer(SECCOMP_RET_ALLOW), answer(SECCOMP_RET_ERRNO | EPERM as u32));
     let mut calls = vec![load(NUMBER)];
     calls.extend(ALLOWED_CALLS.into_iter().flat_map(|call| [unless(BPF_JEQ, call as u32, 1), allow]));
-    // `abort` signals the process itself.
-    let own = unless(BPF_JEQ, std::process::id(), 1);
-    calls.extend([unless(BPF_JEQ, libc::SYS_tgkill as u32, 3), load(seccomp::ARGUMENTS), own, allow]);
+    // `clone3` hides its flags, and the C library falls back on `clone`.
+    calls.extend([unless(BPF_JEQ, libc::SYS_clone3 as u32, 1), answer(SECCOMP_RET_ERRNO | ENOSYS as u32)]);
+    // It may start threads but no processes, and `abort` may signal the process itself.
+    let by_first_argument =
+        [(libc::SYS_clone, BPF_JSET, libc::CLONE_THREAD as u32), (libc::SYS_tgkill, BPF_JEQ, std::process::id())];
+    for (call, test, value) in by_first_argument {
+        calls.extend([
+            unless(BPF_JEQ, call as u32, 4),
+            load(seccomp::ARGUMENTS),
+            unless(test, value, 1),
+            allow,
+            refuse,
+        ]);
+    }
     // A sandbox around tracer may refuse another filter.
     let _ = seccomp::install(
         &[&[load(ARCHITECTURE), unless(BPF_JEQ, AUDIT_ARCH, calls.len())], &calls[..], &[refuse]].concat(),

@@ -46,9 +46,12 @@ pub fn start(name: &str) -> Result<Helper> {
     command.arg0(name).arg(name).current_dir("/").process_group(0);
     // Whoever reads tracer's output waits for every copy of the pipe to close.
     command.stdin(OwnedFd::from(theirs)).stdout(Stdio::null()).stderr(Stdio::null());
+    // With the lock, nobody finds the new process before it is listed.
+    let mut listed = running();
     let mut helper = command.spawn().with_context(|| format!("cannot start tracer's {name}"))?;
     let pid = helper.id();
-    running().push(pid);
+    listed.push(pid);
+    drop(listed);
     let reaper = spawn_background("reaper", move || {
         let _ = helper.wait();
         running().retain(|&other| other != pid);

@@ -8,7 +8,7 @@ use super::sites::growth::Growth;
 use super::window::{Gauge, Usage};
 use crate::profile::{Composition, Trend, Trigger};
 
-/// Nobody may be taking the marked moments, or not as fast as they come.
+/// The OOM killer can strike faster than moments are taken. Thresholds and requests are bounded by themselves.
 const MOST_MARKS: usize = 4;
 
 #[derive(Clone)]
@@ -63,7 +63,7 @@ pub(super) struct Marks {
 
 impl Marks {
     pub fn keep(&mut self, trigger: Trigger, moment: impl FnOnce() -> Moment) {
-        if self.waiting.len() < MOST_MARKS {
+        if trigger != Trigger::OomKill || self.waiting.len() < MOST_MARKS {
             self.waiting.push_back(Moment { trigger: Some(trigger), ..moment() });
         }
     }

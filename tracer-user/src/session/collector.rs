@@ -118,33 +118,22 @@ impl<'a> Collector<'a> {
             self.catch_up();
             self.model.mark(Trigger::Request);
         }
-        while self.reporter.audience().is_some() && self.report_next_mark()? {}
-        Ok(())
-    }
-
-    /// Returns whether there was one.
-    fn report_next_mark(&mut self) -> Result<bool> {
-        let Some(moment) = self.model.take_mark() else { return Ok(false) };
-        let observer = &self.reporter.wait()?.observer;
-        if moment.trigger.is_some_and(|trigger| observer.wants_report(trigger)) {
-            self.hand_over(Purpose::Report, &moment, Detail::Whole)?;
+        while let Some(moment) = self.model.take_mark() {
+            if let Some(trigger) = moment.trigger.filter(|&trigger| self.reporter.may_want_report(trigger)) {
+                self.hand_over(Purpose::Report(trigger), &moment, Detail::Whole)?;
+            }
         }
-        Ok(true)
+        Ok(())
     }
 
     /// Drafts a profile while the trace goes on.
     fn hand_over(&mut self, purpose: Purpose, moment: &Moment, detail: Detail) -> Result<()> {
         self.backend.report_losses(&mut self.model);
         let (around, mut draft) = (self.circumstances(None, now_ns())?, None);
-        self.backend.without_loss(&mut || {
-            let _priority = Priority::ordinary();
-            draft = Some(self.model.draft(moment, detail, &around));
-        });
-        self.reporter.hand_over(Job {
-            purpose,
-            draft: draft.expect("a backend runs the work"),
-            stacks: self.backend.stacks(),
-        })
+        let _priority = Priority::ordinary();
+        let stacks = self.backend.stacks_after(&mut || draft = Some(self.model.draft(moment, detail, &around)));
+        self.reporter.hand_over(Job { purpose, draft: draft.expect("a backend runs the work"), stacks });
+        Ok(())
     }
 
     /// Removes the probes, and takes the last events.
@@ -158,13 +147,13 @@ impl<'a> Collector<'a> {
     /// To be called after [`Self::stop`].
     pub fn finish(mut self, exit: Option<Exit>, end_ns: u64) -> Result<()> {
         let around = self.circumstances(exit, end_ns)?;
-        if self.reporter.wait()?.observer.takes_request() {
-            self.model.mark(Trigger::Request);
-        }
-        while self.report_next_mark()? {}
+        self.reporter.wait()?;
+        self.make_reports()?;
         let end = self.model.take_ending();
         let draft = self.model.draft(&end, Detail::Whole, &around);
-        self.reporter.hand_over(Job { purpose: Purpose::Result, draft, stacks: self.backend.stacks() })
+        self.reporter.wait()?;
+        self.reporter.hand_over(Job { purpose: Purpose::Result, draft, stacks: self.backend.stacks() });
+        Ok(())
     }
 
     fn circumstances(&self, exit: Option<Exit>, end_ns: u64) -> Result<Circumstances> {

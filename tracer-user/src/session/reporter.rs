@@ -1,7 +1,8 @@
 //! Finishing profiles on another thread than the collector's, since names can take seconds.
 //!
-//! The observer goes back and forth with the work. While it is away, the collector drafts nothing.
+//! The observer goes back and forth with the work. While it is away, no checkpoint is drafted, and reports queue up.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, Sender, channel};
 use std::time::Instant;
@@ -11,13 +12,16 @@ use anyhow::{Context, Result};
 use super::observer::Observer;
 use super::pace::Pace;
 use crate::model::Draft;
-use crate::profile::{Detail, Mode, Profile};
+use crate::profile::{Detail, Mode, Profile, Trigger};
 use crate::symbolize::{Namer, Stacks};
+
+/// Beyond this many waiting jobs, an OOM kill gets no report.
+const MOST_WAITING: usize = 4;
 
 pub enum Purpose {
     /// With the time at which work on it began.
     Checkpoint(Detail, Instant),
-    Report,
+    Report(Trigger),
     Result,
 }
 
@@ -43,26 +47,39 @@ impl Audience<'_> {
 /// The collector's side.
 pub struct Reporter<'a> {
     audience: Option<Audience<'a>>,
+    waiting: VecDeque<Job>,
     jobs: Sender<(Audience<'a>, Job)>,
     returns: Receiver<Audience<'a>>,
 }
 
 impl<'a> Reporter<'a> {
-    /// `None` while a job is under way.
+    /// `None` while a job is under way. It starts the next one, if it can.
     pub fn audience(&mut self) -> Option<&mut Audience<'a>> {
-        self.audience = self.audience.take().or_else(|| self.returns.try_recv().ok());
+        let audience = self.audience.take().or_else(|| self.returns.try_recv().ok())?;
+        match self.waiting.pop_front() {
+            Some(job) => drop(self.jobs.send((audience, job))),
+            None => self.audience = Some(audience),
+        }
         self.audience.as_mut()
     }
 
+    /// Returns once every job is done.
     pub fn wait(&mut self) -> Result<&mut Audience<'a>> {
-        let audience = self.audience.take().map_or_else(|| self.returns.recv(), Ok);
-        Ok(self.audience.insert(audience.context("the thread that makes reports has failed")?))
+        while self.audience().is_none() {
+            self.audience = Some(self.returns.recv().context("the thread that makes reports has failed")?);
+        }
+        Ok(self.audience.as_mut().expect("it is back"))
     }
 
-    pub fn hand_over(&mut self, job: Job) -> Result<()> {
-        self.wait()?;
-        let _ = self.audience.take().map(|audience| self.jobs.send((audience, job)));
-        Ok(())
+    /// A report is drafted at once, since the peaks go on. An observer that is away is asked later.
+    pub fn may_want_report(&mut self, trigger: Trigger) -> bool {
+        let wish = self.audience().map(|audience| audience.observer.wants_report(trigger));
+        wish.unwrap_or(trigger != Trigger::OomKill || self.waiting.len() < MOST_WAITING)
+    }
+
+    pub fn hand_over(&mut self, job: Job) {
+        self.waiting.push_back(job);
+        self.audience();
     }
 }
 
@@ -73,7 +90,12 @@ pub fn report_for<'a>(
     collect: impl AsyncFnOnce(Reporter<'a>) -> Result<()> + Send,
 ) -> Result<Profile> {
     let ((jobs, queue), (give_back, returns)) = (channel(), channel());
-    let reporter = Reporter { audience: Some(Audience { observer, paces: Default::default() }), jobs, returns };
+    let reporter = Reporter {
+        audience: Some(Audience { observer, paces: Default::default() }),
+        waiting: VecDeque::new(),
+        jobs,
+        returns,
+    };
     let run = || tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(collect(reporter));
     std::thread::scope(move |scope| {
         let collector =
@@ -116,7 +138,10 @@ fn finish(
             audience.observer.checkpoint(detail, &unfinished(named(draft)));
             audience.paces[detail as usize].spent(started);
         }
-        Purpose::Report => audience.observer.report(&unfinished(named(draft))),
+        Purpose::Report(trigger) if audience.observer.wants_report(trigger) => {
+            audience.observer.report(&unfinished(named(draft)))
+        }
+        Purpose::Report(_) => {}
         Purpose::Result => {
             audience.observer.naming();
             return Some(named(draft));

@@ -8,7 +8,7 @@ use std::path::{Component, Path};
 use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
-use rustc_hash::FxHashMap;
+use rustix::io::Errno;
 use rustix::net::{RecvFlags, recv};
 
 use super::protocol::{self, DEBUG_FOLDER, Described, MAX_MEMORY_BYTES, Part, Question, Reply};
@@ -18,9 +18,9 @@ use crate::host::helper::{self, Helper};
 use crate::host::root::Root;
 use crate::metric::size;
 
-/// For one file, over all questions.
+/// For one question, and so for one file in one profile.
 const MAX_CPU_TIME: Duration = Duration::from_secs(30);
-/// For one question. A file system can stall.
+/// A file system can stall.
 const MAX_WAIT: Duration = Duration::from_secs(120);
 const CHECK_PERIOD: Duration = Duration::from_millis(100);
 
@@ -28,8 +28,6 @@ const CHECK_PERIOD: Duration = Duration::from_millis(100);
 #[derive(Default)]
 pub struct Client {
     helper: Option<Helper>,
-    /// The helper's CPU time for each key.
-    spent: FxHashMap<u32, Duration>,
 }
 
 /// Where the answer comes from.
@@ -41,21 +39,21 @@ pub struct Subject<'a> {
 }
 
 impl Client {
-    /// It fails if the file has passed a limit, or no helper can be started.
-    pub fn ask(&mut self, question: &Question, subject: &Subject) -> Result<Vec<Vec<Described>>> {
-        let helper = self.helper.take().map_or_else(|| helper::start("namer"), Ok)?;
-        let (spent, before) = (self.spent.remove(&question.key).unwrap_or_default(), cpu_time(helper.pid));
-        let used = || {
-            spent + cpu_time(helper.pid).zip(before).map_or(Duration::ZERO, |(now, before)| now.saturating_sub(before))
+    /// The outer error says that no helper can be started now, and the inner one that the file has passed a limit.
+    pub fn ask(&mut self, question: &Question, subject: &Subject) -> Result<Result<Vec<Vec<Described>>>> {
+        // One that is waiting for a question has nothing to say, unless someone has killed it.
+        let has_ended = |helper: &mut Helper| {
+            recv(&helper.line, &mut [0], RecvFlags::PEEK | RecvFlags::DONTWAIT) != Err(Errno::AGAIN)
         };
-        let answer = converse(&helper, question, subject, used);
+        self.helper.take_if(has_ended).into_iter().for_each(Helper::kill);
+        let helper = self.helper.take().map_or_else(|| helper::start("namer"), Ok)?;
+        let answer = converse(&helper, question, subject);
         if answer.is_ok() {
-            self.spent.insert(question.key, used());
             self.helper = Some(helper);
         } else {
             helper.kill();
         }
-        answer
+        Ok(answer)
     }
 }
 
@@ -65,16 +63,13 @@ impl Drop for Client {
     }
 }
 
-fn converse(
-    helper: &Helper,
-    question: &Question,
-    subject: &Subject,
-    used: impl Fn() -> Duration,
-) -> Result<Vec<Vec<Described>>> {
+fn converse(helper: &Helper, question: &Question, subject: &Subject) -> Result<Vec<Vec<Described>>> {
     let (socket, mut waited) = (&helper.line, Duration::ZERO);
+    let used = || cpu_time(helper.pid).unwrap_or_default();
+    let deadline = used() + MAX_CPU_TIME;
     protocol::send(socket, question, subject.file.map(File::as_fd).as_slice())?;
     loop {
-        ensure!(used() <= MAX_CPU_TIME, "reading it takes more than {MAX_CPU_TIME:?}");
+        ensure!(used() <= deadline, "reading it takes more than {MAX_CPU_TIME:?}");
         ensure!(waited <= MAX_WAIT, "reading it has stalled for {MAX_WAIT:?}");
         socket.set_read_timeout(Some(CHECK_PERIOD))?;
         match recv(socket, &mut [0], RecvFlags::PEEK).map_err(|error| error.kind()) {

@@ -135,16 +135,16 @@ impl Namer {
         addresses.into_iter().zip(offsets).map(frames).collect()
     }
 
-    /// `None` if the part at stake has been given up, now or before.
+    /// `None` if the part at stake cannot be had now, or has been given up.
     fn ask(&mut self, question: &Question, subject: &Subject, at_stake: Part) -> Option<Vec<Vec<Described>>> {
         if self.given_up.get(&question.key).is_some_and(|&part| part != Part::Dwarf || at_stake == Part::Dwarf) {
             return None;
         }
-        let give_up = |cause: &anyhow::Error| {
-            note_left_out(at_stake, subject.path, &format!("{cause:#}"));
+        let answer = self.client.ask(question, subject);
+        if let Ok(Err(_)) = answer {
             self.given_up.insert(question.key, at_stake);
-        };
-        self.client.ask(question, subject).inspect_err(give_up).ok()
+        }
+        answer.flatten().inspect_err(|cause| note_left_out(at_stake, subject.path, &format!("{cause:#}"))).ok()
     }
 }
 

@@ -264,8 +264,11 @@ impl<S: Sink> Backend<S> for Ebpf {
         })
     }
 
-    fn without_loss(&mut self, work: &mut dyn FnMut()) {
-        self.ring.spool_during(work);
+    fn stacks_after(&mut self, work: &mut dyn FnMut()) -> Stacks {
+        self.ring.spool_during(|| {
+            work();
+            self.tracker.stacks.unwinder.table.copy()
+        })
     }
 
     fn stacks(&self) -> Stacks {

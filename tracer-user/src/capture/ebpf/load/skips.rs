@@ -13,7 +13,9 @@ const LONGEST_GAP: Duration = Duration::from_secs(1);
 #[derive(Clone, Copy, Default)]
 struct Count {
     skips: u64,
+    /// The look at which they were last seen to have risen.
     rose: Option<Instant>,
+    looked: Option<Instant>,
 }
 
 /// The programs on one tracepoint.
@@ -50,12 +52,16 @@ impl Skips {
     }
 }
 
+/// A new skip may be as old as the previous look, however long ago that was.
 fn were_all_skipped(counts: &mut [Count], skips: impl Iterator<Item = u64>, now: Instant) -> bool {
-    for (count, skips) in counts.iter_mut().zip(skips).filter(|(count, skips)| count.skips != *skips) {
-        *count = Count { skips, rose: Some(now) };
+    let earliest = counts.first().and_then(|count| count.looked).unwrap_or(now);
+    for (count, skips) in counts.iter_mut().zip(skips) {
+        *count = Count { skips, rose: if count.skips == skips { count.rose } else { Some(now) }, looked: Some(now) };
     }
     counts.iter().any(|count| count.rose == Some(now))
-        && counts.iter().all(|count| count.rose.is_some_and(|rose| now - rose <= LONGEST_GAP))
+        && counts
+            .iter()
+            .all(|count| count.rose.is_some_and(|rose| earliest.saturating_duration_since(rose) <= LONGEST_GAP))
 }
 
 #[cfg(test)]
@@ -78,7 +84,12 @@ mod tests {
 
     #[test]
     fn twins_lose_events_only_when_both_are_skipped_at_about_one_time() {
-        let looks = [(0, [900, 0]), (10, [1800, 0]), (5000, [1800, 1]), (5300, [1801, 1]), (5310, [1801, 1])];
+        let looks = [(10, [1800, 0]), (4980, [1800, 0]), (5000, [1800, 1]), (5300, [1801, 1]), (5310, [1801, 1])];
         assert_eq!(verdicts(&looks), [false, false, false, true, false]);
+    }
+
+    #[test]
+    fn a_late_look_does_not_part_two_skips() {
+        assert_eq!(verdicts(&[(0, [1, 0]), (9000, [1, 1])]), [false, true]);
     }
 }

@@ -144,6 +144,7 @@ impl<P: Probing> Holder<P> {
         let status = procfs::process::Process::new(thread as i32).and_then(|task| task.status());
         let (process, parent) = status.map_or((thread, 0), |status| (status.tgid as u32, status.ppid as u32));
         self.early.insert(thread);
+        self.guard.early_fork(|other| self.threads.get(&other) == Some(&parent), Tracee(thread));
         self.add(thread, process, parent);
     }
 

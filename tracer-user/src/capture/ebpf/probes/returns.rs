@@ -83,6 +83,16 @@ impl ReturnGuard {
         }
     }
 
+    /// Likewise for one whose creator is only known to be one of some threads. It runs on that one's signal stack.
+    pub fn early_fork(&mut self, may_be_creator: impl Fn(u32) -> bool, child: Tracee) {
+        let is_its = |exposed: &Exposed| child.registers().is_ok_and(|user| exposed.signal_stack.contains(&user.sp()));
+        if let Some((&creator, _)) =
+            self.exposed.iter().find(|&(&thread, exposed)| may_be_creator(thread) && is_its(exposed))
+        {
+            self.fork(creator, child.0);
+        }
+    }
+
     pub fn forget(&mut self, thread: u32) {
         self.exposed.remove(&thread);
     }
