@@ -184,7 +184,7 @@ mod tests {
     fn past_the_limit_new_stacks_are_folded_and_known_ones_stay_whole() {
         let mut table = StackTable::default();
         let first = table.intern(&stack(0, 2), End::Complete);
-        (1..130_000).for_each(|path| _ = table.intern(&stack(path, path), End::Complete));
+        (1..160_000).for_each(|path| _ = table.intern(&stack(path, path), End::Complete));
         assert!((MAX_NODES + SPARE_NODES..MAX_NODES + SPARE_NODES + 50).contains(&table.all.nodes.len()));
         assert_eq!(table.intern(&stack(0, 2), End::Complete), first);
         let bare = table.intern(&stack(1 << 40, 1 << 40), End::Complete);

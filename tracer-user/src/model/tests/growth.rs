@@ -49,8 +49,9 @@ impl Service {
         self.leaks()
     }
 
-    fn leaks(&self) -> Vec<Leak> {
-        named(&self.model, &self.model.present(), Detail::Whole, &self.around).report.leaks
+    fn leaks(&mut self) -> Vec<Leak> {
+        let end = self.model.take_ending();
+        named(&self.model, &end, Detail::Whole, &self.around).report.leaks
     }
 }
 
