@@ -65,11 +65,20 @@ fn only_draining_is_favoured(bench: &Bench) {
     bench.report(tracer, 0);
 }
 
+/// Alone, a twin can be skipped too, wherever the kernel preempts. All else must then still be seen.
 fn the_twins_alone_see_everything(bench: &Bench) {
+    let was_skipped = |run: &Run, metric: &str| {
+        let reason = run.report["metrics"][metric]["reason"].as_str().unwrap_or_default();
+        run.quality(metric) == "incomplete" && reason.contains("the kernel skipped")
+    };
     let features = "fixed-preemption,first-twins";
-    assert_whole_brood(&trace_without(bench, features, &[], &[&bench.build("brood")]));
+    let run = trace_without(bench, features, &[], &[&bench.build("brood")]);
+    assert_eq!(run.processes().len(), 105);
+    if !was_skipped(&run, "peak_anon") && !was_skipped(&run, "peak_virtual_anon") {
+        assert_whole_brood(&run);
+    }
     let run = trace_without(bench, features, &[], &["env", &bench.build("heap_calls")]);
-    assert_eq!(run.quality("heap_allocated"), "exact");
+    assert!(run.quality("heap_allocated") == "exact" || was_skipped(&run, "heap_allocated"));
     assert_eq!(run.processes()[1]["metrics"]["heap_allocated"]["value"], 51_100);
     assert!(run.processes().iter().all(|process| !process["end_ns"].is_null()));
 }

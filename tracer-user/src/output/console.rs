@@ -45,12 +45,7 @@ pub fn complain(error: &anyhow::Error) {
     say(&format!("tracer: error: {}\n", lines.join("\n")));
 }
 
+/// Any step can fail so, and libraries hide the error in types of their own, so its text is all that they share.
 fn is_out_of_descriptors(cause: &(dyn std::error::Error + 'static)) -> bool {
-    let code = (cause.downcast_ref().and_then(std::io::Error::raw_os_error))
-        .or(cause.downcast_ref().map(|&errno: &nix::Error| errno as i32))
-        .or(cause.downcast_ref().map(|errno: &rustix::io::Errno| errno.raw_os_error()));
-    match cause.downcast_ref() {
-        Some(procfs::ProcError::Io(inner, _)) => is_out_of_descriptors(inner),
-        _ => code == Some(libc::EMFILE),
-    }
+    cause.to_string().contains(nix::errno::Errno::EMFILE.desc())
 }
