@@ -33,9 +33,9 @@ const SHORT: [&str; 10] = [
 const SAME_EVERYWHERE: [&str; 5] = ["examples::", "gate::", "hostile::", "live::", "reports::"];
 
 /// They find overruns, and uses of freed memory. Checking the caches of large objects too would leave the guest time for
-/// little but the verifier, so those are only sampled.
+/// little but the verifier, so those are only sampled. Warnings show as they come, between the rounds that caused them.
 const KERNEL_CHECKS: &str = "slub_debug=FZP;-,kmalloc-1k,kmalloc-2k,kmalloc-4k,kmalloc-8k,kmalloc-cg-1k,kmalloc-cg-2k,\
-    kmalloc-cg-4k,kmalloc-cg-8k kfence.sample_interval=100";
+    kmalloc-cg-4k,kmalloc-cg-8k kfence.sample_interval=100 loglevel=5";
 
 #[derive(clap::Args)]
 struct Machine {
