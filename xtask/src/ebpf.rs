@@ -65,6 +65,8 @@ fn for_bpf(action: &str) -> Result<Command> {
     ]);
     command.args(["--target", TARGET, "--target-dir"]).arg(shell::target_folder().join("ebpf"));
     command.env("RUSTC_BOOTSTRAP", "1").env("CARGO_ENCODED_RUSTFLAGS", flags.join("\x1f"));
+    // An incremental build inlines differently, so its object would match no other.
+    command.env("CARGO_INCREMENTAL", "0");
     Ok(command)
 }
 
