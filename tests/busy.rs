@@ -7,7 +7,8 @@ use crate::support::*;
 
 pub fn tests() -> Vec<Test> {
     tests![
-        [Need::Root] no_process_is_lost, a_report_on_request_has_every_mapping, only_draining_is_favoured;
+        [Need::Root] no_process_is_lost, a_report_on_request_has_every_mapping, only_draining_is_favoured,
+            a_preempted_probe_hides_no_mapping;
         [Need::Root, Need::Machine("Linux 7.0", needs_twins)] the_twins_alone_see_everything,
             without_twins_a_figure_is_right_or_incomplete;
     ]
@@ -50,6 +51,13 @@ fn a_report_on_request_has_every_mapping(bench: &Bench) {
     tracer.signal(Signal::SIGUSR1);
     let (_, run) = saved(bench, &mut tracer, "request");
     assert_eq!(run.mib("peak_virtual_anon", 1000.0..=1001.0).quality("peak_virtual_anon"), "exact");
+}
+
+/// Before Linux 6.2 it can, and the figure then says so.
+fn a_preempted_probe_hides_no_mapping(bench: &Bench) {
+    let run = bench.run(&["--no-stacks"], &[&bench.build("preempting_maps")]);
+    let is_short = !has_exact_counters() && run.quality("peak_virtual_anon") == "incomplete";
+    run.mib("peak_virtual_anon", if is_short { 0.0 } else { 2008.0 }..=2010.0);
 }
 
 fn only_draining_is_favoured(bench: &Bench) {

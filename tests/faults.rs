@@ -65,6 +65,8 @@ fn full_maps_are_labelled(bench: &Bench) {
         assert_eq!(run.mib(metric, 0.0..=most).quality(metric), "incomplete", "{metric}");
     }
     assert_eq!(Flame::parse(&bench.read("stacks")).under(&[]), run.value("peak_anon"));
+    let verbose = cramped(&["run", "--verbose", "--", &program]).finish().stderr;
+    assert!(verbose.contains("there was no room for an address space"), "{verbose}");
     assert_eq!(cramped(&["gate", "--max", "peak_footprint=1GiB", "--", &program]).finish().status, 4);
     // With no room for unwind rules, the collector walks every stack.
     let deep = ["run", "--json", "report.json", "--", &bench.build("deep"), "20"];

@@ -17,8 +17,10 @@ fn interrupted(bench: &Bench) -> String {
 
 fn a_handler_may_allocate_on_a_signal_stack(bench: &Bench) {
     let program = interrupted(bench);
-    let run = bench.run(&[], &[&program, "stack"]);
-    assert_eq!((run.stdout.as_str(), run.quality("heap_allocations")), ("ready\ndone\n", "incomplete"));
+    for case in ["stack", "low", "ignored"] {
+        let run = bench.run(&[], &[&program, case]);
+        assert_eq!((run.stdout.as_str(), run.quality("heap_allocations")), ("ready\ndone\n", "incomplete"), "{case}");
+    }
     bench.run(&[], &[&program, "quiet"]).exactly("heap_allocations", 10);
 }
 

@@ -44,6 +44,7 @@ plain! {
     /// Field offsets and constants of the running kernel, from its BTF. 0 marks an optional field as absent.
     pub struct Layout {
         pub task_mm: u32,
+        pub task_flags: u32,
         pub task_pid: u32,
         pub task_tgid: u32,
         pub task_leader: u32,

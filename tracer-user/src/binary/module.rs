@@ -2,7 +2,7 @@
 
 use std::fs::{File, Metadata};
 use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::{Arc, Mutex, OnceLock};
 
 use anyhow::{Result, ensure};
@@ -14,7 +14,7 @@ use super::elf::{Segment, segments, with_elf};
 use super::survey::Survey;
 use super::unwind::UnwindTable;
 use crate::arch::PAGE;
-use crate::host::file::{Identity, descriptor_path};
+use crate::host::file::Identity;
 use crate::host::root::Root;
 
 /// One version of one file.
@@ -41,11 +41,6 @@ pub struct Module {
 }
 
 impl Module {
-    /// A path by which the kernel finds this very file.
-    pub fn probe_path(&self) -> PathBuf {
-        descriptor_path(&self.file)
-    }
-
     /// Notes the root of a process that has mapped it, where its debug files will be looked for. The first one counts.
     pub fn was_mapped_in(&self, root: Arc<Root>) {
         let _ = self.root.set(root);

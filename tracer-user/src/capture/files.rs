@@ -13,7 +13,7 @@ use super::syscall::Source;
 use crate::binary::{Code, Library, Module};
 use crate::event::{Backing, Doubt, Event, FileId, FileKind, NewMapping, ProcessEvent, Runtime, Sink, Span};
 use crate::host::description::{Description, without_deletion_mark};
-use crate::host::file::{NotCode, open_regular};
+use crate::host::file::{NotCode, descriptor_path, open_regular};
 use crate::host::root::Root;
 use crate::host::snapshot::Region;
 use crate::symbolize::StackTable;
@@ -121,7 +121,7 @@ impl Files {
     /// A file that is out of reach by now may have been opened for its probes, while its process was held.
     fn opened_earlier(&self, known: &Known) -> Option<Arc<Module>> {
         let has_the_path = |module: &Arc<Module>| {
-            module.probe_path().read_link().is_ok_and(|path| without_deletion_mark(&path) == known.path)
+            descriptor_path(&module.file).read_link().is_ok_and(|path| without_deletion_mark(&path) == known.path)
         };
         self.library.with_inode(known.inode).into_iter().find(has_the_path)
     }

@@ -29,7 +29,7 @@ impl Display for Doubt {
             Self::LateAllocator => "an allocator was loaded while its program ran",
             Self::LeaderExited => "a process's probes may have ended with its first thread",
             Self::CallInterrupted => {
-                "a signal handler called the allocator during another call, whose end was not seen"
+                "a signal handler called the allocator during another call, and one of the two was not seen"
             }
             Self::ProbesRemoved => "the heap probes were removed when they passed --max-overhead",
             Self::LaggingCounters => "before Linux 6.2 a thread's latest pages are counted late",

@@ -1,7 +1,7 @@
 //! Running tracer's own program again, for a job that needs a process of its own.
 
 use std::ffi::CStr;
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::process::{Command, Stdio};
@@ -59,12 +59,12 @@ pub fn start(name: &str) -> Result<Helper> {
     Ok(Helper { line, pid, reaper })
 }
 
-/// The helper's first step.
-pub fn enter(name: &CStr) -> Result<()> {
+/// The helper's first step. Returns its end of the line.
+pub fn enter(name: &CStr) -> Result<UnixStream> {
     rustix::thread::set_name(name)?;
     // SAFETY: it has opened nothing yet, so these are descriptors that tracer was started with.
     unsafe { libc::syscall(libc::SYS_close_range, 3, u32::MAX, 0) };
-    Ok(())
+    Ok(std::io::stdin().as_fd().try_clone_to_owned()?.into())
 }
 
 /// Whether the process is tracer or one of its helpers.

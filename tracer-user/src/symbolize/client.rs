@@ -11,10 +11,11 @@ use anyhow::{Result, bail, ensure};
 use rustix::io::Errno;
 use rustix::net::{RecvFlags, recv};
 
-use super::protocol::{self, DEBUG_FOLDER, Described, MAX_MEMORY_BYTES, Part, Question, Reply};
+use super::protocol::{DEBUG_FOLDER, Described, MAX_MEMORY_BYTES, Part, Question, Reply};
 use crate::host::clock::cpu_time;
 use crate::host::file::open_regular;
 use crate::host::helper::{self, Helper};
+use crate::host::line;
 use crate::host::root::Root;
 use crate::metric::size;
 
@@ -67,7 +68,7 @@ fn converse(helper: &Helper, question: &Question, subject: &Subject) -> Result<V
     let (socket, mut waited) = (&helper.line, Duration::ZERO);
     let used = || cpu_time(helper.pid).unwrap_or_default();
     let deadline = used() + MAX_CPU_TIME;
-    protocol::send(socket, question, subject.file.map(File::as_fd).as_slice())?;
+    line::send(socket, question, subject.file.map(File::as_fd).as_slice())?;
     loop {
         ensure!(used() <= deadline, "reading it takes more than {MAX_CPU_TIME:?}");
         ensure!(waited <= MAX_WAIT, "reading it has stalled for {MAX_WAIT:?}");
@@ -80,10 +81,10 @@ fn converse(helper: &Helper, question: &Question, subject: &Subject) -> Result<V
             }
             _ => bail!("it is nested too deeply, or reading it takes more than {}", size(MAX_MEMORY_BYTES)),
         }
-        match protocol::receive(socket)?.0 {
+        match line::receive(socket)?.0 {
             Reply::Open(path) => {
                 let files = candidates(subject.root, std::ffi::OsStr::from_bytes(&path).as_ref());
-                protocol::send(socket, &(), &Vec::from_iter(files.iter().map(File::as_fd)))?;
+                line::send(socket, &(), &Vec::from_iter(files.iter().map(File::as_fd)))?;
             }
             Reply::LeftOut(part, cause) => note_left_out(part, subject.path, &cause),
             Reply::Found(found) => return Ok(found),

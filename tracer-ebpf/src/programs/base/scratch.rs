@@ -81,7 +81,9 @@ pub fn with<R>(work: impl FnOnce(&mut Scratch) -> R) -> Option<R> {
     let slot = claim()?;
     // SAFETY: this run has set `busy`, and the borrow ends before that is cleared.
     let result = work(unsafe { &mut *slot.scratch.get() });
-    // Pairs with the `swap` in `claim`. The next user is on this CPU, so a plain store is in order.
+    // Pairs with the `swap` in `claim`. The next user is on this CPU, so only the compiler could reorder the store.
+    // SAFETY: it is no instruction.
+    unsafe { core::arch::asm!("", options(nostack)) };
     slot.busy.set(0);
     Some(result)
 }

@@ -15,6 +15,7 @@ use crate::tree::thread::{self, role};
 use crate::tree::{level, space, task};
 
 const NO_WISH: u32 = u32::MAX;
+const PF_EXITING: u32 = 4;
 
 /// Processes by their pid in tracer's namespace: running ones, or else tracer's child, to be traced from its `exec`.
 /// The value is 1 until a thread of the process has been found.
@@ -59,7 +60,8 @@ pub extern "C" fn recover(visit: &Visit) -> i32 {
 #[inline(always)]
 fn consider(task: u64, finds: bool, after_loss: bool) -> Option<()> {
     let mm = field!(task, task_mm);
-    if mm == 0 {
+    // A task can still have its memory once its exit has been reported.
+    if mm == 0 || field!(task, task_flags, u32) & PF_EXITING != 0 {
         return None;
     }
     // The first thread that is found stands for its process, since the leader may have exited.

@@ -68,12 +68,12 @@ fn keep_kernel_stack(context: *mut UserRegisters) {
 #[inline(always)]
 fn start_call(thread: &Thread, user: &UserRegisters, signature: u64) {
     let (call, sp) = (&thread.call, user.sp());
-    if is_nested(call, sp) {
-        return;
-    }
     if call.sp.get() != 0 && is_on_signal_stack(sp) && !is_on_signal_stack(call.sp.get()) {
         thread.trampoline.set(returns::trampoline(thread.mm.get()));
         task::send(change::CALL_INTERRUPTED, current(), thread, 0, 0);
+    }
+    if is_nested(call, sp) {
+        return;
     }
     let [first, second, third, fourth] = user.function_arguments();
     let is = |wanted: Signature| signature == wanted as u64;

@@ -2,7 +2,7 @@
 
 use aya_ebpf::macros::{btf_tracepoint, tracepoint};
 use aya_ebpf::programs::{BtfTracePointContext, TracePointContext};
-use tracer_ebpf::record::{MAX_COMMAND_BYTES, cause, change, counter};
+use tracer_ebpf::record::{MAX_COMMAND_BYTES, cause, change, class, counter};
 
 use crate::base::kernel::{PASS_ON, current, field, record_word, setting, unpreempted};
 use crate::base::{file, ring, scratch};
@@ -12,8 +12,9 @@ use crate::tree::{cgroup, charge, level, regions, returns, space, task};
 
 #[btf_tracepoint(function = "task_newtask")]
 pub fn task_newtask(context: BtfTracePointContext) {
-    if let Some(parent) = thread::member() {
-        unpreempted(|| created(parent, context.arg(0)));
+    match thread::member() {
+        Some(parent) => unpreempted(|| created(parent, context.arg(0))),
+        None => thread::note_if_hidden(class::PROCESSES, space::is_current_traced),
     }
 }
 
@@ -58,7 +59,9 @@ pub fn process_exec_twin(_: TracePointContext) -> u32 {
 fn executed() {
     let task = current();
     let known = thread::of(task).filter(|thread| matches!(thread.role.get(), role::LAUNCHER | role::MEMBER));
-    let Some(thread) = known.or_else(|| newcomer(task)) else { return };
+    let Some(thread) = known.or_else(|| newcomer(task)) else {
+        return thread::note_if_hidden(class::PROCESSES, || true);
+    };
     let mm = field!(task, task_mm);
     // The other twin has been here, or `adopt` has found it halfway through this call.
     if thread.is_member() && thread.mm.get() == mm {
@@ -96,8 +99,9 @@ fn newcomer(task: u64) -> Option<&'static Thread> {
 
 #[btf_tracepoint(function = "sched_process_exit")]
 pub fn process_exit(_: BtfTracePointContext) {
-    if let Some(thread) = thread::member() {
-        unpreempted(|| task::send_exit(thread));
+    match thread::member() {
+        Some(thread) => unpreempted(|| task::send_exit(thread)),
+        None => thread::note_if_hidden(class::PROCESSES, || true),
     }
 }
 
@@ -124,9 +128,6 @@ pub fn exit_mmap_twin(context: TracePointContext) -> u32 {
 #[inline(always)]
 fn torn_down(mm: u64) {
     let Some(space) = space::of(mm) else { return };
-    if let Some(outsider) = thread::of(current()).filter(|thread| thread.role.get() == role::UNDERTAKER) {
-        outsider.role.set(role::OUTSIDER);
-    }
     charge::send(counter::ANON, 0, 0);
     space.remove(field!(space.mm.get(), mm_total_vm));
 }

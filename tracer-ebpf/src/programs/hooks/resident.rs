@@ -109,6 +109,7 @@ fn meet_outsider(space: &Space) -> Origin {
         return Origin::of(cause::OUTSIDE);
     }
     if let Some(outsider) = thread::enrol(current()) {
+        outsider.mm.set(space.mm.get());
         outsider.role.set(role::UNDERTAKER);
     }
     Origin::OTHER

@@ -22,7 +22,7 @@ use crate::base::{file, ring};
 use crate::stack::capture::capture;
 use crate::stack::rules;
 use crate::tree::thread::{self, Thread};
-use crate::tree::{level, returns, task};
+use crate::tree::{level, returns, space, task};
 
 const PROT_EXEC: u64 = 4;
 const MAP_ANONYMOUS: u64 = 0x20;
@@ -49,11 +49,15 @@ pub fn sys_exit_twin(context: TracePointContext) -> u32 {
 #[inline(always)]
 fn concerned(number: u32) -> Option<&'static Thread> {
     let call = call(number);
-    if call.written_descriptor().is_some() || call.changes_mappings() || call.populates() {
-        thread::member()
-    } else {
-        None
+    if call.written_descriptor().is_none() && !call.changes_mappings() && !call.populates() {
+        return None;
     }
+    let thread = thread::member();
+    // What the other calls tell is approximate on such a kernel anyway.
+    if thread.is_none() && call.changes_mappings() {
+        thread::note_if_hidden(class::MAPPINGS, space::is_current_traced);
+    }
+    thread
 }
 
 /// `twin` is 0 or 1. Either can come first, since perf's place in the order is set by whichever tool used it first.

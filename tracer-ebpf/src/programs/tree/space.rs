@@ -8,7 +8,7 @@ use aya_ebpf::maps::HashMap;
 use tracer_ebpf::record::{SpaceGone, class, kind};
 
 use crate::base::failure::{self, Failure};
-use crate::base::kernel::{field, now};
+use crate::base::kernel::{current, field, now};
 use crate::base::ring;
 use crate::base::shared::{MapValue, Word, find};
 use crate::base::totals::lose;
@@ -83,6 +83,11 @@ pub static LIVE: Word = Word::new(0);
 #[inline(always)]
 pub fn of(mm: u64) -> Option<&'static Space> {
     find(&SPACES, mm).filter(|space| space.serial.get() == field!(mm, mm_serial))
+}
+
+#[inline(always)]
+pub fn is_current_traced() -> bool {
+    of(field!(current(), task_mm)).is_some()
 }
 
 /// Starts to follow an address space under an id that is never used again.

@@ -5,7 +5,7 @@ use core::ptr::null_mut;
 
 use aya_ebpf::bindings::bpf_map_type::BPF_MAP_TYPE_TASK_STORAGE;
 use aya_ebpf::bindings::{BPF_F_NO_PREALLOC, BPF_LOCAL_STORAGE_GET_F_CREATE};
-use aya_ebpf::helpers::generated::bpf_task_storage_get;
+use aya_ebpf::helpers::generated::{bpf_task_storage_delete, bpf_task_storage_get};
 use tracer_ebpf::record::class;
 
 use crate::base::failure::Failure;
@@ -19,7 +19,7 @@ pub mod role {
     /// tracer's child, before its `exec`.
     pub const LAUNCHER: u32 = 1;
     pub const MEMBER: u32 = 2;
-    /// An outsider that dropped the last reference to a traced address space, and is tearing it down.
+    /// An outsider that takes pages from a traced address space which has no user left.
     pub const UNDERTAKER: u32 = 3;
 }
 
@@ -125,6 +125,12 @@ struct TaskStorage {
 // SAFETY: only the type matters, and null pointers are valid.
 static mut THREADS: TaskStorage = unsafe { zeroed() };
 
+/// It stays empty.
+#[unsafe(link_section = ".maps")]
+#[unsafe(no_mangle)]
+// SAFETY: likewise.
+static mut NO_THREADS: TaskStorage = unsafe { zeroed() };
+
 #[inline(always)]
 fn storage(task: u64, flags: u32) -> Option<&'static Thread> {
     // SAFETY: the verifier checks that `task` is a task. The storage outlives the program's run, which is as long as any
@@ -155,4 +161,16 @@ pub fn enrol(task: u64) -> Option<&'static Thread> {
 #[inline(always)]
 pub fn member() -> Option<&'static Thread> {
     of(current()).filter(|thread| thread.is_member())
+}
+
+/// Before Linux 6.2 no thread is found on a CPU while a task there is preempted in a lookup, as a heap probe can be.
+/// A tracepoint that has found none calls this, which counts a loss if the event may have been the tree's.
+#[inline(always)]
+pub fn note_if_hidden(class: usize, may_be_traced: impl FnOnce() -> bool) {
+    const BUSY: i64 = -16;
+    // SAFETY: the verifier checks the map and the task.
+    let is_locked = || unsafe { bpf_task_storage_delete((&raw mut NO_THREADS).cast(), current() as *mut _) } == BUSY;
+    if setting!(layout.task_own_counts) != 0 && is_locked() && may_be_traced() {
+        lose(class, Failure::ThreadsLocked);
+    }
 }

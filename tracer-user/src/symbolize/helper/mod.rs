@@ -13,9 +13,7 @@ mod patience;
 mod perf_entries;
 
 use std::fs::File;
-use std::os::fd::AsFd;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::net::UnixStream;
 use std::path::Path;
 
 use anyhow::Result;
@@ -23,23 +21,21 @@ use rustc_hash::FxHashMap;
 
 use self::names::Names;
 use self::perf_entries::Entries;
-use super::protocol::{self, Described, Kind, MAX_MEMORY_BYTES, Part, Question, Reply};
-use crate::host::{confinement, helper};
+use super::protocol::{Described, Kind, MAX_MEMORY_BYTES, Part, Question, Reply};
+use crate::host::{confinement, helper, line};
 
 /// Answers questions until tracer is gone.
 pub fn serve() -> Result<()> {
-    helper::enter(c"namer")?;
+    let socket = helper::enter(c"namer")?;
     confinement::confine(MAX_MEMORY_BYTES)?;
-    let socket = UnixStream::from(std::io::stdin().as_fd().try_clone_to_owned()?);
     let open = |path: &Path| {
-        let asked = protocol::send(&socket, &Reply::Open(path.as_os_str().as_bytes().into()), &[]);
-        asked.and_then(|()| protocol::receive::<()>(&socket)).map(|((), files)| files).unwrap_or_default()
+        let asked = line::send(&socket, &Reply::Open(path.as_os_str().as_bytes().into()), &[]);
+        asked.and_then(|()| line::receive::<()>(&socket)).map(|((), files)| files).unwrap_or_default()
     };
-    let leave_out =
-        |part, cause: anyhow::Error| protocol::send(&socket, &Reply::LeftOut(part, format!("{cause:#}")), &[]);
+    let leave_out = |part, cause: anyhow::Error| line::send(&socket, &Reply::LeftOut(part, format!("{cause:#}")), &[]);
     let (mut binaries, mut perf_maps) =
         (FxHashMap::<u32, Names>::default(), FxHashMap::<u32, (u64, Entries)>::default());
-    while let Ok((Question { key, kind, addresses }, mut files)) = protocol::receive(&socket) {
+    while let Ok((Question { key, kind, addresses }, mut files)) = line::receive(&socket) {
         let file: Option<File> = files.pop();
         let found = match kind {
             Kind::Binary { path, is_glibc, with_dwarf } => {
@@ -62,7 +58,7 @@ pub fn serve() -> Result<()> {
                 addresses.into_iter().map(describe).collect()
             }
         };
-        protocol::send(&socket, &Reply::Found(found), &[])?;
+        line::send(&socket, &Reply::Found(found), &[])?;
     }
     Ok(())
 }

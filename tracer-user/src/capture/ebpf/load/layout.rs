@@ -19,6 +19,7 @@ pub fn read(types: &KernelTypes) -> Result<Layout> {
     let modified = ["inode.i_mtime_nsec", "inode.__i_mtime.tv_nsec"].into_iter().find_map(|path| types.offset(path));
     Ok(Layout {
         task_mm: at("task_struct.mm")?,
+        task_flags: at("task_struct.flags")?,
         task_pid: at("task_struct.pid")?,
         task_tgid: at("task_struct.tgid")?,
         task_leader: at("task_struct.group_leader")?,

@@ -5,11 +5,12 @@
 use std::collections::HashMap;
 use std::ffi::CStr;
 use std::io;
-use std::os::fd::{AsFd, AsRawFd, OwnedFd, RawFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd, RawFd};
 
 use anyhow::{Context, Result};
 use aya_obj::Object;
 use aya_obj::generated::{BPF_F_UPROBE_MULTI_RETURN, bpf_attach_type, bpf_cmd, bpf_prog_type};
+use serde::{Deserialize, Serialize};
 
 use super::object;
 use crate::capture::ebpf::sys;
@@ -20,7 +21,7 @@ const MULTI: bpf_attach_type = bpf_attach_type::BPF_TRACE_UPROBE_MULTI;
 /// A probe's offset in its file, and its cookie.
 pub type Place = (u64, u64);
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub enum Kind {
     Plain,
     Return,
@@ -37,7 +38,7 @@ impl Kind {
     }
 }
 
-pub struct MultiProgram(OwnedFd);
+pub struct MultiProgram(pub OwnedFd);
 
 impl MultiProgram {
     /// `None` on a kernel with the first version of such links, which missed all threads but one.
@@ -70,25 +71,23 @@ impl MultiProgram {
         });
         let loaded = Self(program.context("the kernel refused the program for heap probes")?);
         // A directory takes no probe. A kernel with these links says so, and a mended one refuses a negative pid first.
-        let refusal = |pid| loaded.link(pid, c"/", &[(0, 0)], 0).err().and_then(|error| error.raw_os_error());
+        let refusal = |pid| {
+            link(loaded.0.as_fd(), pid, c"/", &[(0, 0)], Kind::Plain).err().and_then(|error| error.raw_os_error())
+        };
         let works = refusal(std::process::id()) == Some(libc::EBADF) && refusal(u32::MAX) == Some(libc::EINVAL);
         Ok(works.then_some(loaded))
     }
+}
 
-    pub fn attach(&self, pid: u32, path: &CStr, places: &[Place], kind: Kind) -> io::Result<OwnedFd> {
-        let flags = if kind == Kind::Return { BPF_F_UPROBE_MULTI_RETURN } else { 0 };
-        self.link(pid, path, places, flags)
-    }
-
-    fn link(&self, pid: u32, path: &CStr, places: &[Place], flags: u32) -> io::Result<OwnedFd> {
-        assert_ne!(pid, 0, "pid 0 would probe every process");
-        let (offsets, cookies): (Vec<u64>, Vec<u64>) = places.iter().copied().unzip();
-        sys::link(self.0.as_fd(), MULTI, |attributes| {
-            // SAFETY: every member of the union is plain integers.
-            let link = unsafe { &mut attributes.link_create.__bindgen_anon_3.uprobe_multi };
-            (link.path, link.pid, link.flags) = (path.as_ptr() as u64, pid, flags);
-            (link.offsets, link.cookies, link.cnt) =
-                (offsets.as_ptr() as u64, cookies.as_ptr() as u64, offsets.len() as u32);
-        })
-    }
+pub fn link(program: BorrowedFd, pid: u32, path: &CStr, places: &[Place], kind: Kind) -> io::Result<OwnedFd> {
+    assert_ne!(pid, 0, "pid 0 would probe every process");
+    let flags = if kind == Kind::Return { BPF_F_UPROBE_MULTI_RETURN } else { 0 };
+    let (offsets, cookies): (Vec<u64>, Vec<u64>) = places.iter().copied().unzip();
+    sys::link(program, MULTI, |attributes| {
+        // SAFETY: every member of the union is plain integers.
+        let link = unsafe { &mut attributes.link_create.__bindgen_anon_3.uprobe_multi };
+        (link.path, link.pid, link.flags) = (path.as_ptr() as u64, pid, flags);
+        (link.offsets, link.cookies, link.cnt) =
+            (offsets.as_ptr() as u64, cookies.as_ptr() as u64, offsets.len() as u32);
+    })
 }

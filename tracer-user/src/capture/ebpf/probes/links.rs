@@ -1,20 +1,23 @@
 //! Attaching uprobes to one process, with the best kind of link that the kernel has.
 
 use std::ffi::CString;
+use std::fs::File;
+use std::io;
 use std::num::NonZeroU32;
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
 
 use anyhow::{Context, Result};
 use aya::Ebpf;
 use aya::programs::UProbe;
+use serde::{Deserialize, Serialize};
 use tracer_ebpf::state::cookie;
 
 use crate::binary::{ProbePoint, Probes};
-use crate::capture::ebpf::load::multi_link::{Kind, MultiProgram, Place};
+use crate::capture::ebpf::load::multi_link::{self, Kind, MultiProgram, Place};
 use crate::capture::ebpf::load::programs::{descriptor, program, refusal};
 use crate::capture::ebpf::sys::{self, Extent};
+use crate::host::file::descriptor_path;
 
 const EVENT_TYPE_PATH: &str = "/sys/bus/event_source/devices/uprobe/type";
 
@@ -44,26 +47,50 @@ impl Attacher {
         Ok(Self::Single { event_type: event_type.trim().parse()?, plain, returning })
     }
 
-    /// Hands over the links as they are made, so that a failure leaves none behind unowned.
-    pub fn attach(&self, pid: u32, path: &Path, probes: &Probes, mut keep: impl FnMut(OwnedFd)) -> Result<()> {
-        let process = NonZeroU32::new(pid).context("the process has no pid here")?;
-        let path = CString::new(path.as_os_str().as_bytes())?;
+    /// The links that place these probes, each with its program.
+    pub fn orders(&self, pid: u32, probes: &Probes) -> Result<Vec<(Order, BorrowedFd<'_>)>> {
+        let (process, mut orders) = (NonZeroU32::new(pid).context("the process has no pid here")?, Vec::new());
         for (kind, places) in places(probes).into_iter().filter(|(_, places)| !places.is_empty()) {
+            let order = |places| Order { process, kind, places };
             match self {
-                Self::Multi(program) => keep(program.attach(pid, &path, &places, kind)?),
-                Self::Single { event_type, plain, returning } => {
-                    let program = if kind == Kind::Return { returning } else { plain };
-                    for (offset, cookie) in places {
-                        keep(sys::link_to_event(program.as_fd(), cookie, Extent::Process(process), |event| {
-                            (event.type_, event.config) = (*event_type, (kind == Kind::Return).into());
-                            event.__bindgen_anon_3.uprobe_path = path.as_ptr() as u64;
-                            event.__bindgen_anon_4.probe_offset = offset;
-                        })?);
-                    }
+                Self::Multi(program) => orders.push((order(Places::Many(places)), program.0.as_fd())),
+                &Self::Single { event_type, ref plain, ref returning } => {
+                    let program = if kind == Kind::Return { returning } else { plain }.as_fd();
+                    orders.extend(places.into_iter().map(|place| (order(Places::One { place, event_type }), program)));
                 }
             }
         }
-        Ok(())
+        Ok(orders)
+    }
+}
+
+/// One link, which any process can make that has the program and the file.
+#[derive(Serialize, Deserialize)]
+pub struct Order {
+    process: NonZeroU32,
+    kind: Kind,
+    places: Places,
+}
+
+#[derive(Serialize, Deserialize)]
+enum Places {
+    Many(Vec<Place>),
+    One { place: Place, event_type: u32 },
+}
+
+impl Order {
+    pub fn make(&self, program: BorrowedFd, file: &File) -> io::Result<OwnedFd> {
+        let path = CString::new(descriptor_path(file).as_os_str().as_bytes())?;
+        match self.places {
+            Places::Many(ref places) => multi_link::link(program, self.process.get(), &path, places, self.kind),
+            Places::One { place: (offset, cookie), event_type } => {
+                sys::link_to_event(program, cookie, Extent::Process(self.process), |event| {
+                    (event.type_, event.config) = (event_type, (self.kind == Kind::Return).into());
+                    event.__bindgen_anon_3.uprobe_path = path.as_ptr() as u64;
+                    event.__bindgen_anon_4.probe_offset = offset;
+                })
+            }
+        }
     }
 }
 

@@ -1,5 +1,6 @@
 //! Which allocators are probed in which process.
 
+use std::fs::File;
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use anyhow::{Context, Result, bail};
@@ -84,18 +85,15 @@ pub fn contains(modules: &[Arc<Module>], module: &Arc<Module>) -> bool {
 impl Prober {
     /// Probes an allocator in a process, unless it is probed there already.
     pub fn cover(&mut self, pid: u32, module: &Arc<Module>) -> Result<()> {
-        let Some(attacher) = &self.attacher else { return Ok(()) };
-        let probed = self.processes.entry(pid).or_default();
-        if contains(&probed.modules, module) {
+        if self.attacher.is_none() || contains(&self.processes.entry(pid).or_default().modules, module) {
             return Ok(());
         }
         if self.returns_break_seccomp && has_seccomp(pid)? {
             bail!("on this kernel they can kill a process that has a seccomp filter; Linux 6.12.14 mends that");
         }
-        let keep = |link| probed.links.push(self.keeper.keep(link));
-        attacher.attach(pid, &module.probe_path(), &module.survey.probes, keep)?;
+        self.place(pid, &module.file, &module.survey.probes)?;
         log::debug!("probed {} functions in process {pid}", module.survey.probes.entries.len());
-        probed.modules.push(module.clone());
+        self.processes.entry(pid).or_default().modules.push(module.clone());
         if !contains(&self.ever_probed, module) {
             self.ever_probed.push(module.clone());
         }
@@ -104,9 +102,16 @@ impl Prober {
 
     /// Probes functions of tracer's own program, in its own process.
     pub fn cover_self(&mut self, probes: &Probes) -> Result<()> {
-        let (attacher, pid) = (self.attacher.as_ref().context("the probes have been removed")?, std::process::id());
+        self.place(std::process::id(), &File::open("/proc/self/exe")?, probes)
+    }
+
+    fn place(&mut self, pid: u32, file: &File, probes: &Probes) -> Result<()> {
+        let attacher = self.attacher.as_ref().context("the probes have been removed")?;
         let links = &mut self.processes.entry(pid).or_default().links;
-        attacher.attach(pid, "/proc/self/exe".as_ref(), probes, |link| links.push(self.keeper.keep(link)))
+        for (order, program) in attacher.orders(pid, probes)? {
+            links.push(self.keeper.make(&order, program, file)?);
+        }
+        Ok(())
     }
 
     pub fn probed_pids(&self) -> Vec<u32> {

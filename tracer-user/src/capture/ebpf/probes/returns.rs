@@ -46,6 +46,10 @@ impl ReturnGuard {
         {
             let _ = tracee.set_registers(left);
         }
+        // An earlier signal that was ignored has run no handler, and so no system call has ended its entry.
+        if self.exposed.get(&tracee.0).is_some_and(|exposed| !exposed.signal_stack.contains(&user.sp())) {
+            self.forget(tracee.0);
+        }
         let signal_stack = returns.signal_stack..returns.signal_stack.saturating_add(returns.signal_stack_bytes);
         let below = Vec::from_iter(returns.pending.into_iter().filter(|it| (1..signal_stack.start).contains(&it.slot)));
         if !signal_stack.is_empty() && !below.is_empty() {
