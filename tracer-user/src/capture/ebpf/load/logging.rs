@@ -27,7 +27,10 @@ impl KernelLog {
     }
 
     pub fn flush(&mut self) {
-        let _ = sys::run(self.program.as_fd(), &[]);
+        // The kernel refuses an empty list of arguments.
+        if let Err(error) = sys::run(self.program.as_fd(), &[0]) {
+            log::debug!("cannot run {PROGRAM}: {error}");
+        }
         self.logger.flush();
     }
 }

@@ -142,7 +142,13 @@ impl<P: Probing> Holder<P> {
     /// Its creator is still stopped, so it is still the parent.
     fn meet_early(&mut self, thread: u32) {
         let status = procfs::process::Process::new(thread as i32).and_then(|task| task.status());
-        let (process, parent) = status.map_or((thread, 0), |status| (status.tgid as u32, status.ppid as u32));
+        let (process, parent) = match status {
+            Ok(status) => (status.tgid as u32, status.ppid as u32),
+            Err(error) => {
+                self.notes.doubt(thread, Doubt::not_probed(&error.into()));
+                (thread, 0)
+            }
+        };
         self.early.insert(thread);
         self.guard.early_fork(|other| self.threads.get(&other) == Some(&parent), Tracee(thread));
         self.add(thread, process, parent);
