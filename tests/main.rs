@@ -6,6 +6,7 @@ mod containers;
 mod doctor;
 mod examples;
 mod faults;
+mod footprint;
 mod gate;
 mod generated;
 mod hard_cases;
@@ -40,6 +41,7 @@ fn main() -> std::process::ExitCode {
         limits::tests(),
         stacks::tests(),
         reports::tests(),
+        footprint::tests(),
         gate::tests(),
         rootless::tests(),
         runtimes::tests(),

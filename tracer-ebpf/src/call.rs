@@ -33,10 +33,16 @@ pub enum Call {
     Brk,
     Shmat,
     Shmdt,
-    /// These three can make pages resident without a fault.
-    Read,
     Mlock,
     Mlockall,
+    Munlock,
+    Munlockall,
+    /// It can make pages resident without a fault.
+    Read,
+    /// It can fill a socket or a pipe, and no file.
+    Send,
+    /// It makes a folder, a link or another name that holds no data.
+    MakeNode,
     /// It can add pages to a memory file.
     Write {
         descriptor: u8,
@@ -68,18 +74,36 @@ impl Call {
     #[inline(always)]
     pub const fn changes_mappings(self) -> bool {
         use Call::*;
-        matches!(self, Mmap | Munmap | Mremap | Mprotect | Madvise | Brk | Shmat | Shmdt)
-    }
-
-    /// Whether it can make a mapping, which then has the call's stack.
-    #[inline(always)]
-    pub const fn maps(self) -> bool {
-        matches!(self, Self::Mmap | Self::Mremap | Self::Brk | Self::Shmat)
+        matches!(self, Mmap | Munmap | Mremap | Mprotect | Madvise | Brk | Shmat | Shmdt) || self.changes_locks()
     }
 
     #[inline(always)]
-    pub const fn populates(self) -> bool {
-        matches!(self, Self::Read | Self::Mlock | Self::Mlockall)
+    const fn changes_locks(self) -> bool {
+        matches!(self, Self::Mlock | Self::Mlockall | Self::Munlock | Self::Munlockall)
+    }
+
+    /// Whether it can make memory that then has the call's stack.
+    #[inline(always)]
+    pub const fn needs_stack(self) -> bool {
+        use Call::*;
+        matches!(self, Mmap | Mremap | Brk | Shmat | Mlock | Mlockall | Write { .. } | Fallocate)
+    }
+
+    /// Whether its result is a number of bytes that may have passed through a pipe or a socket.
+    #[inline(always)]
+    pub const fn moves_data(self) -> bool {
+        matches!(self, Self::Read | Self::Send | Self::Write { .. })
+    }
+
+    /// Whether it may make an inode, given its second and third arguments.
+    #[inline(always)]
+    pub const fn makes_inode(self, second: u64, third: u64) -> bool {
+        const O_CREAT: u64 = 0o100;
+        match self {
+            Self::Open(OpenFlags::Argument(index)) => (if index == 1 { second } else { third }) & O_CREAT != 0,
+            Self::Open(OpenFlags::Behind(_) | OpenFlags::Creating) | Self::MakeNode => true,
+            _ => false,
+        }
     }
 
     /// The argument with the descriptor of a file that it can add pages to.

@@ -20,6 +20,8 @@ pub mod kind {
     pub const STACK: u8 = 11;
     pub const PYTHON_FRAMES: u8 = 12;
     pub const PYTHON_CODE: u8 = 13;
+    pub const WRITE_FAULT: u8 = 14;
+    pub const BUFFER: u8 = 15;
 }
 
 /// Lost records are counted by class, because each class spoils different metrics.
@@ -92,6 +94,8 @@ pub mod call_flag {
     pub const BY_ALLOCATOR: u8 = 1;
     /// The thread has mapped code, and waits for tracer to probe it.
     pub const PAUSED: u8 = 2;
+    /// The file lives in memory, and its shrinking will be reported.
+    pub const FOLLOWS_FILE: u8 = 4;
 }
 
 pub const TMPFS_MAGIC: u32 = 0x0102_1994;
@@ -147,7 +151,24 @@ plain! {
         pub total_pages: i64,
     }
 
-    /// The size of a memory file that the tree has written to.
+    /// A thread writes to a page that is present, in an address space that has been through a fork.
+    pub struct WriteFault {
+        pub header: Header,
+        pub time: u64,
+        pub address: u64,
+        pub stack: u64,
+    }
+
+    /// A pipe or a socket that holds data. One with an id of 0 ends the list that `counter`, a thread, is sending.
+    pub struct Buffer {
+        pub header: Header,
+        pub counter: u64,
+        pub time: u64,
+        pub id: u64,
+        pub bytes: u64,
+    }
+
+    /// A memory file that the tree has written to or mapped is shrinking.
     pub struct SharedFile {
         pub header: Header,
         pub time: u64,
@@ -165,6 +186,8 @@ plain! {
         pub file: u64,
         /// The size of the segment, for `shmat`.
         pub length: u64,
+        /// With [`call_flag::FOLLOWS_FILE`].
+        pub file_pages: u64,
         pub stack: u64,
         /// Pages that became resident during the call without a fault.
         pub populated_anon: u32,

@@ -116,6 +116,17 @@ plain! {
         pub file_path: u32,
         pub file_inode: u32,
         pub file_user_path: u32,
+        pub file_private: u32,
+        pub pipe_head: u32,
+        pub pipe_tail: u32,
+        pub socket_sock: u32,
+        pub sock_socket: u32,
+        pub sock_family: u32,
+        pub sock_received: u32,
+        pub sock_sent: u32,
+        pub sock_queued: u32,
+        pub unix_peer: u32,
+        pub inode_mode: u32,
         pub dentry_parent: u32,
         pub dentry_name: u32,
         pub dentry_inode: u32,
@@ -163,6 +174,8 @@ plain! {
         pub guessed_stacks: u64,
         /// The memory controller reports charges; it does not when it is switched off at boot.
         pub charges_seen: u64,
+        /// Calls that may have made an inode, on any file system.
+        pub inodes_made: u64,
     }
 
     /// What the heap probes have cost on one CPU.

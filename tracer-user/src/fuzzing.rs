@@ -47,10 +47,12 @@ pub fn stored(input: &[u8]) {
 /// Whatever passes the readers' checks must be safe for every output.
 fn show(found: Findings) -> std::io::Result<()> {
     let view = View { metric: Metric::PeakAnon, blame: found.report.settings.blame };
-    summary::render(found, Some(100));
+    for details in [false, true] {
+        summary::render(found, Some(100), details);
+    }
     csv::write(found.report, &mut sink())?;
     page::write(found, view, &mut sink())?;
-    diff::render(&Diff::of(found, found, view));
+    diff::render(&Diff::of(found, found, None, view.blame));
     let budget = Budget::parse("budget.toml", "[limits]\npeak_footprint = 1\npeak_heap = 1").unwrap();
     gate::terminal::render(&Verdict::of(&budget, None, &[found]));
     let Some(profile) = found.profile else { return Ok(()) };

@@ -1,4 +1,8 @@
-//! Judgements about profiles: what changed, and limits with their verdicts.
+//! Judgements about profiles: whose code is the user's own, what changed, and limits with their verdicts.
 
 pub mod diff;
 pub mod gate;
+pub mod own;
+mod pattern;
+
+pub use self::pattern::Pattern;

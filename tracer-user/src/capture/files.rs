@@ -11,7 +11,9 @@ use tracer_ebpf::record::{HUGETLBFS_MAGIC, TMPFS_MAGIC};
 
 use super::syscall::Source;
 use crate::binary::{Code, Library, Module};
-use crate::event::{Backing, Doubt, Event, FileId, FileKind, NewMapping, ProcessEvent, Runtime, Sink, Span};
+use crate::event::{
+    Backing, Contents, Doubt, Event, FileId, FileKind, Inode, NewMapping, ProcessEvent, Runtime, Sink, Span,
+};
 use crate::host::description::{Description, without_deletion_mark};
 use crate::host::file::{NotCode, descriptor_path, open_regular};
 use crate::host::root::Root;
@@ -21,7 +23,6 @@ use crate::symbolize::StackTable;
 pub struct Known {
     path: PathBuf,
     inode: u64,
-    pub id: FileId,
     pub source: Source,
     code: Option<u32>,
     /// Why its code could not be read.
@@ -55,6 +56,7 @@ impl Files {
         });
         let backing = match (file.device, file.file_system) {
             (Some(DEV_ZERO), _) => Backing::Private,
+            _ if file.is_ring() => Backing::File(id, FileKind::Ring),
             (None, TMPFS_MAGIC | HUGETLBFS_MAGIC) => Backing::File(id, FileKind::Memory),
             _ => Backing::File(id, FileKind::Disk),
         };
@@ -62,8 +64,7 @@ impl Files {
         Known {
             path: file.path,
             inode: file.inode,
-            id,
-            source: Source { backing, huge_page },
+            source: Source { backing, huge_page, inode: Inode { file: id, number: file.inode } },
             code: None,
             failure: None,
         }
@@ -74,6 +75,7 @@ impl Files {
         let (mut mapping, known) = (region.mapping, region.file.map(|file| self.introduce(file, sink)));
         if let Some(known) = &known {
             (mapping.backing, mapping.huge_page) = (known.source.backing, known.source.huge_page);
+            mapping.contents = Some(Contents { inode: known.source.inode, offset: region.offset });
         }
         (mapping, known)
     }

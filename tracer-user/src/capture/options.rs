@@ -26,6 +26,8 @@ pub struct Options {
     pub stacks: bool,
     pub blame: Blame,
     pub interpreter_frames: bool,
+    /// The patterns of `--own`.
+    pub own_code: Vec<String>,
     pub own_functions: Vec<OwnFunction>,
     pub buffer_bytes: Option<u64>,
     pub memory_limit_bytes: Option<u64>,
@@ -44,6 +46,7 @@ impl Options {
         stacks: false,
         blame: Blame::Touch,
         interpreter_frames: false,
+        own_code: Vec::new(),
         own_functions: Vec::new(),
         buffer_bytes: None,
         memory_limit_bytes: None,

@@ -3,7 +3,7 @@
 use tracer_ebpf::call::Call;
 
 use crate::arch::{ADDRESS_SPACE_BYTES, HUGE_PAGE, PAGE};
-use crate::event::{Address, Backing, MapEvent, NewMapping, Purpose, Span, StackId};
+use crate::event::{Address, Backing, Contents, Inode, MapEvent, NewMapping, Purpose, Span, StackId};
 
 const MADV_DONTNEED_LOCKED: i32 = 24;
 const MADV_GUARD_INSTALL: i32 = 102;
@@ -14,6 +14,7 @@ pub struct Source {
     /// `Private` stands for `/dev/zero`, which gives anonymous memory.
     pub backing: Backing,
     pub huge_page: Option<u64>,
+    pub inode: Inode,
 }
 
 pub struct Syscall {
@@ -68,16 +69,24 @@ impl Syscall {
             },
             Call::Shmat => MapEvent::Map {
                 mapping: NewMapping {
-                    span,
                     backing: Backing::SharedAnonymous,
-                    accessible: true,
-                    purpose: Purpose::Segment(self.result),
                     huge_page: self.source.and_then(|source| source.huge_page),
+                    contents: self.source.map(|source| Contents { inode: source.inode, offset: 0 }),
                     stack: self.stack,
+                    ..NewMapping::private(span, Purpose::Segment(self.result))
                 },
                 fixed: has(third, libc::SHM_REMAP),
             },
             Call::Shmdt => MapEvent::Detach(first),
+            Call::Mlock => MapEvent::Lock { span, is_locked: true, later: None, stack: self.stack },
+            Call::Munlock => MapEvent::Lock { span, is_locked: false, later: None, stack: None },
+            Call::Mlockall => MapEvent::Lock {
+                span: if has(first, libc::MCL_CURRENT) { span } else { 0..0 },
+                is_locked: true,
+                later: Some(has(first, libc::MCL_FUTURE)),
+                stack: self.stack,
+            },
+            Call::Munlockall => MapEvent::Lock { span, is_locked: false, later: Some(false), stack: None },
             _ => return None,
         })
     }
@@ -88,7 +97,9 @@ impl Syscall {
         match &self.event() {
             Some(MapEvent::Map { mapping, fixed: true }) if self.call == Call::Mmap => length(&mapping.span),
             Some(MapEvent::Map { fixed: true, .. } | MapEvent::Detach(_)) => mapped_bytes,
-            Some(MapEvent::Unmap(span) | MapEvent::Discard(span)) => length(span),
+            Some(MapEvent::Unmap(span) | MapEvent::Discard(span) | MapEvent::Lock { span, is_locked: false, .. }) => {
+                length(span)
+            }
             Some(MapEvent::Remap { from, to, fixed, .. }) => {
                 length(from).saturating_sub(length(to)) + if *fixed { length(to) } else { 0 }
             }
@@ -106,9 +117,16 @@ impl Syscall {
             Call::Shmat => pages(self.result, self.segment_bytes, PAGE),
             Call::Read => pages(second, self.result, PAGE),
             Call::Brk => pages(0, self.result, PAGE),
-            Call::Mlockall => pages(0, ADDRESS_SPACE_BYTES, PAGE),
+            Call::Mlockall | Call::Munlockall => pages(0, ADDRESS_SPACE_BYTES, PAGE),
             _ => pages(first, second, PAGE),
         }
+    }
+
+    /// The most that the call can have added to a file, if it writes to one.
+    pub fn most_written(&self) -> Option<u64> {
+        let bytes = if self.call == Call::Fallocate { self.arguments[3] } else { self.result };
+        // It can start and end in the middle of a page.
+        self.call.written_descriptor().map(|_| (bytes / PAGE).saturating_add(2).saturating_mul(PAGE))
     }
 
     /// The span and file offset of the code that the call has mapped.
@@ -131,7 +149,8 @@ impl Syscall {
     }
 
     fn mapping(&self) -> NewMapping {
-        let [_, _, protection, flags, ..] = self.arguments;
+        let [_, _, protection, flags, _, offset] = self.arguments;
+        let file = self.source.filter(|source| source.backing != Backing::Private);
         let backing = match self.source.map_or(Backing::Private, |source| source.backing) {
             Backing::Private if has(flags, libc::MAP_SHARED) => Backing::SharedAnonymous,
             backing => backing,
@@ -154,6 +173,8 @@ impl Syscall {
             accessible: is_accessible(protection),
             purpose,
             huge_page: self.huge_page(),
+            contents: file.map(|source| Contents { inode: source.inode, offset }),
+            is_locked: has(flags, libc::MAP_LOCKED),
             stack: self.stack,
         }
     }

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 
 use super::output_flags::parse_stack_metric;
+use super::own::OwnFlag;
 use super::read_stored;
 use crate::analysis::diff::Diff;
 use crate::host::caller::Caller;
@@ -12,7 +13,7 @@ use crate::metric::Metric;
 use crate::output::console::print;
 use crate::output::destination::Destination;
 use crate::output::{diff, page};
-use crate::profile::{Blame, View};
+use crate::profile::Blame;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -20,9 +21,11 @@ pub struct Arguments {
     before: PathBuf,
     /// The later one
     after: PathBuf,
-    /// The metric whose sites are compared
-    #[arg(long, value_name = "NAME", default_value = "peak_anon", value_parser = parse_stack_metric)]
-    metric: Metric,
+    /// The metric whose sites are compared [default: peak_footprint, and peak_anon for the `sites` of --json]
+    #[arg(long, value_name = "NAME", value_parser = parse_stack_metric)]
+    metric: Option<Metric>,
+    #[command(flatten)]
+    own: OwnFlag,
     /// Whose stack resident memory is compared under [default: as the later run was recorded]
     #[arg(long, value_enum, ignore_case = true)]
     blame: Option<Blame>,
@@ -39,15 +42,16 @@ pub struct Arguments {
 
 pub fn execute(arguments: Arguments) -> Result<i32> {
     let caller = Caller::detect(arguments.as_root)?;
-    let (before, after) = (read_stored(&arguments.before, &caller)?, read_stored(&arguments.after, &caller)?);
+    let (mut before, mut after) = (read_stored(&arguments.before, &caller)?, read_stored(&arguments.after, &caller)?);
+    [&mut before, &mut after].into_iter().try_for_each(|stored| arguments.own.apply(stored))?;
     let open = |path: &Option<PathBuf>| path.as_ref().map(|path| Destination::open(path, &caller)).transpose();
     let (json, html) = (open(&arguments.json)?, open(&arguments.html)?);
     for file in json.iter().chain(&html) {
         file.spare(&arguments.before).and(file.spare(&arguments.after))?;
     }
     json.iter().zip(&html).try_for_each(|(json, html)| json.keep_apart(html))?;
-    let view = View { metric: arguments.metric, blame: arguments.blame.unwrap_or(after.report().settings.blame) };
-    let changes = Diff::of((&before).into(), (&after).into(), view);
+    let blame = arguments.blame.unwrap_or(after.report().settings.blame);
+    let changes = Diff::of((&before).into(), (&after).into(), arguments.metric, blame);
     let shown =
         if json.iter().chain(&html).any(Destination::is_stdout) { Ok(()) } else { print(&diff::render(&changes)) };
     let json = json.map_or(Ok(()), |file| file.write(|out| diff::write_json(&changes, out)));

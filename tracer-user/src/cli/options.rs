@@ -5,6 +5,7 @@ use std::ffi::OsString;
 use anyhow::{Result, ensure};
 use clap::Args;
 
+use super::own::OwnFlag;
 use crate::binary::OwnFunction;
 use crate::capture::{BackendChoice, Options};
 use crate::host::caller::Caller;
@@ -28,6 +29,8 @@ pub struct Tracing {
     /// Whose stack resident memory is shown under [default: allocation, or touch with --no-heap]
     #[arg(long, value_enum, ignore_case = true)]
     blame: Option<Blame>,
+    #[command(flatten)]
+    pub own: OwnFlag,
     /// Show the interpreter's own C frames among Python's
     #[arg(long)]
     interpreter_frames: bool,
@@ -86,6 +89,7 @@ impl Tracing {
             stacks: !self.no_stacks,
             blame: self.blame.unwrap_or(if self.no_heap { Blame::Touch } else { Blame::Allocation }),
             interpreter_frames: self.interpreter_frames,
+            own_code: self.own.globs(),
             own_functions: [self.alloc_fn.as_slice(), &self.free_fn].concat(),
             buffer_bytes: self.buffer_size,
             ..Options::TOTALS

@@ -7,7 +7,7 @@ use clap::Args;
 
 use crate::capture::Options;
 use crate::host::caller::Caller;
-use crate::live::outputs::Outputs;
+use crate::live::outputs::{Choices, Outputs};
 use crate::metric::Metric;
 use crate::output::console::BadUsage;
 use crate::output::destination::Destination;
@@ -42,9 +42,12 @@ pub struct OutputFlags {
     /// Write the process table as CSV
     #[arg(long, value_name = "FILE")]
     csv: Option<PathBuf>,
-    /// The metric whose stacks are written, or shown first [default: peak_anon, or end_anon for a report that was saved during a trace]
+    /// The metric whose stacks are written, or shown first [default: peak_footprint on the page, and peak_anon elsewhere; their end_ forms for a report that was saved during a trace]
     #[arg(long, value_name = "NAME", value_parser = parse_stack_metric)]
     metric: Option<Metric>,
+    /// Print every total and table in the summary, however long it gets
+    #[arg(long)]
+    details: bool,
 }
 
 pub fn parse_stack_metric(text: &str) -> Result<Metric> {
@@ -102,6 +105,6 @@ impl OutputFlags {
             files.iter().try_for_each(|(earlier, _)| earlier.keep_apart(&file))?;
             files.push((file, format));
         }
-        Ok(Outputs::new(metric, files))
+        Ok(Outputs::new(Choices { exported: metric, shown: self.metric, details: self.details }, files))
     }
 }

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 
 use super::output_flags::OutputFlags;
+use super::own::OwnFlag;
 use super::{bad_usage, read_stored};
 use crate::host::caller::Caller;
 use crate::profile::Blame;
@@ -16,6 +17,8 @@ pub struct Arguments {
     /// Whose stack resident memory is shown under [default: as recorded]
     #[arg(long, value_enum, ignore_case = true)]
     blame: Option<Blame>,
+    #[command(flatten)]
+    own: OwnFlag,
     /// Under sudo, stay root instead of acting as the caller
     #[arg(long)]
     as_root: bool,
@@ -23,12 +26,13 @@ pub struct Arguments {
     outputs: OutputFlags,
 }
 
-pub fn execute(Arguments { recording, blame, as_root, outputs }: Arguments) -> Result<i32> {
+pub fn execute(Arguments { recording, blame, own, as_root, outputs }: Arguments) -> Result<i32> {
     let caller = Caller::detect(as_root)?;
     let mut stored = read_stored(&recording, &caller)?;
     if let Some(blame) = blame {
         stored.set_blame(blame).map_err(bad_usage)?;
     }
+    own.apply(&mut stored)?;
     let outputs = outputs.open_for(&caller, &stored)?;
     outputs.spare(&recording)?;
     outputs.summary_to_stdout().write(&stored).map(|()| 0)

@@ -11,17 +11,20 @@ pub enum Scope {
     /// The kernel's counters, and the footprint that is made of them.
     Resident,
     Footprint,
+    /// `suggested_limit`, and the kernel's part that it rests on.
+    Limit,
     Virtual,
     Everything,
 }
 
 impl Scope {
     pub fn covers(self, metric: Metric) -> bool {
-        let footprint = matches!(metric, Metric::PeakFootprint | Metric::EndFootprint | Metric::SuggestedLimit);
+        let footprint = metric.is_footprint() || metric == Metric::SuggestedLimit;
         match self {
             Self::Heap => metric.is_heap(),
             Self::Resident => metric.is_resident() || footprint,
             Self::Footprint => footprint,
+            Self::Limit => matches!(metric, Metric::SuggestedLimit | Metric::PeakKernel),
             Self::Virtual => metric.is_virtual(),
             Self::Everything => metric != Metric::WallTime,
         }
@@ -79,6 +82,12 @@ pub enum Doubt {
         bytes: u64,
     },
 
+    SharingInferred,
+    KernelSampled,
+    BuffersHidden,
+    LocksPlaced {
+        bytes: u64,
+    },
     ForksSampled,
     SharedSampled,
     SampledAtAttach,
@@ -121,6 +130,8 @@ impl Doubt {
             KilledUnread => (Scope::Resident, Incomplete),
             MappingsUnreadable(_) | MappingsHidden => (Scope::Virtual, Incomplete),
             MappedFileHidden | StackGrowth | UntracedMappings { .. } => (Scope::Virtual, Approximate),
+            SharingInferred | KernelSampled | LocksPlaced { .. } => (Scope::Footprint, Approximate),
+            BuffersHidden => (Scope::Limit, Incomplete),
             SharedUnseen | UnmappedFiles { are_large: true } => (Scope::Footprint, Incomplete),
             ForksSampled | SharedSampled | SampledAtAttach | ForeignShared | SharedSwap => {
                 (Scope::Footprint, Approximate)
@@ -136,9 +147,10 @@ impl Doubt {
 
     pub fn error_bound(&self) -> Option<u64> {
         match *self {
-            Self::UntracedMappings { bytes } | Self::SharedHugetlb { bytes } | Self::OutsideReleases { bytes } => {
-                Some(bytes)
-            }
+            Self::UntracedMappings { bytes }
+            | Self::SharedHugetlb { bytes }
+            | Self::OutsideReleases { bytes }
+            | Self::LocksPlaced { bytes } => Some(bytes),
             _ => None,
         }
     }

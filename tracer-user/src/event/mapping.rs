@@ -1,6 +1,6 @@
 //! Changes to the mappings of an address space.
 
-use super::{Address, FileId, Span, StackId};
+use super::{Address, FileId, Inode, Span, StackId};
 
 /// Where a file's pages live.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -8,6 +8,8 @@ pub enum FileKind {
     Disk,
     /// On tmpfs, or a memfd.
     Memory,
+    /// A buffer of the kernel's, such as a packet ring or io_uring's queues.
+    Ring,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -33,6 +35,13 @@ pub enum Purpose {
     Segment(Address),
 }
 
+/// The part of a file that a mapping starts with.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Contents {
+    pub inode: Inode,
+    pub offset: u64,
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct NewMapping {
     pub span: Span,
@@ -41,7 +50,26 @@ pub struct NewMapping {
     pub purpose: Purpose,
     /// The size of its pages, if they come from hugetlb.
     pub huge_page: Option<u64>,
+    pub contents: Option<Contents>,
+    pub is_locked: bool,
     pub stack: Option<StackId>,
+}
+
+impl NewMapping {
+    /// Accessible anonymous memory, with no stack.
+    pub fn private(span: Span, purpose: Purpose) -> Self {
+        let backing = Backing::Private;
+        Self {
+            span,
+            backing,
+            accessible: true,
+            purpose,
+            huge_page: None,
+            contents: None,
+            is_locked: false,
+            stack: None,
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -57,6 +85,13 @@ pub enum MapEvent {
     Protect {
         span: Span,
         accessible: bool,
+    },
+    /// `later` says whether mappings are born locked from now on, if the call decides that.
+    Lock {
+        span: Span,
+        is_locked: bool,
+        later: Option<bool>,
+        stack: Option<StackId>,
     },
     Remap {
         from: Span,

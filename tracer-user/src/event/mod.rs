@@ -9,9 +9,9 @@ mod wording;
 
 pub use doubt::{Doubt, Loss, ProbeGap, Scope, Untraced};
 pub use heap::HeapEvent;
-pub use mapping::{Backing, FileKind, MapEvent, NewMapping, Purpose};
+pub use mapping::{Backing, Contents, FileKind, MapEvent, NewMapping, Purpose};
 pub use process::{Birth, Death, ProcessEvent, Program, Runtime};
-pub use resident::{Cause, Counter, Sharing, SharingEvent};
+pub use resident::{Cause, Counter, KernelEvent, Resize, Sharing, SharingEvent};
 
 /// An address in a target's address space.
 pub type Address = u64;
@@ -32,6 +32,13 @@ pub struct ThreadKey(pub u32);
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct FileId(pub u32);
 
+/// One file. Several can have the same path, as memfds of one name do.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Inode {
+    pub file: FileId,
+    pub number: u64,
+}
+
 /// A call stack, to be named when a profile is made.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct StackId(pub u32);
@@ -51,7 +58,14 @@ pub enum Event {
         page_table_bytes: u64,
         cause: Cause,
     },
+    /// A write to a page that is present, which the kernel copies if a fork has left it shared.
+    WriteFault {
+        space: SpaceId,
+        address: Address,
+        stack: Option<StackId>,
+    },
     Sharing(SharingEvent),
+    Kernel(KernelEvent),
     Map(SpaceId, MapEvent),
     Heap(SpaceId, ThreadKey, HeapEvent),
     /// Events of this kind are missing between the previous one and the next.

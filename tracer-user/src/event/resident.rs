@@ -1,6 +1,6 @@
 //! The kernel's counts of pages in memory.
 
-use super::{Address, FileId, SpaceId, StackId};
+use super::{Address, Inode, SpaceId, StackId};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Counter {
@@ -31,6 +31,8 @@ pub enum Cause {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Sharing {
     Charged,
+    /// From forks and write faults, by the model's own ledger.
+    Inferred,
     #[default]
     Sampled,
 }
@@ -43,6 +45,26 @@ pub enum SharingEvent {
     /// A sample from `/proc`: how much of the summed anonymous memory is counted more than once, and how much shared
     /// memory is mapped.
     Sampled { duplicate_anon_bytes: u64, shmem_bytes: u64 },
-    /// The size of a memory file. `writer` is the address space that has just written to it.
-    MemoryFile { file: FileId, bytes: u64, writer: Option<SpaceId> },
+    /// The size of a memory file.
+    MemoryFile { inode: Inode, bytes: u64, cause: Resize },
+}
+
+/// Why the size of a memory file is reported.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Resize {
+    /// It is about to be mapped, and its end will be reported.
+    Found,
+    /// The call can have added `most_bytes`. If the file is new to the model, the rest is older.
+    Written { space: SpaceId, most_bytes: u64, stack: Option<StackId> },
+    /// A size of 0 is the last report.
+    Shrunk,
+}
+
+/// Kernel memory that holds the tree's data.
+#[derive(Clone, Debug, PartialEq)]
+pub enum KernelEvent {
+    /// Every pipe and socket of a space that holds data: a number that names it in all spaces, and its bytes.
+    Buffers(SpaceId, Vec<(u64, u64)>),
+    /// How many inodes the tree has on tmpfs.
+    Inodes(u64),
 }

@@ -35,6 +35,16 @@ impl Description {
         Self::of(&link.read_link().unwrap_or_else(|_| link.into()), link)
     }
 
+    /// Whether a mapping of it is a buffer of the kernel's. The kernel calls such a file `anon_inode:[NAME]` or `[NAME]`.
+    pub fn is_ring(&self) -> bool {
+        const SOCKFS_MAGIC: u32 = 0x534f_434b;
+        let name = self.path.as_os_str().as_bytes();
+        let name = name.strip_prefix(b"anon_inode:").or(name.strip_prefix(b"/")).unwrap_or(name);
+        self.file_system == SOCKFS_MAGIC
+            || name.starts_with(b"socket:[")
+            || matches!(name, b"[io_uring]" | b"[perf_event]")
+    }
+
     /// A file that tracer cannot reach, so that only its name says where it lives.
     pub fn guess(path: &Path, inode: u64) -> Self {
         let in_memory = path.starts_with("/dev/shm") || path.as_os_str().as_bytes().starts_with(b"/memfd:");

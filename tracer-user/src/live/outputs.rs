@@ -21,8 +21,17 @@ use crate::session::Observer;
 const CHECKPOINT_PERIOD: Duration = Duration::from_secs(2);
 const ERASE_LINE: &str = "\r\x1b[K";
 
+#[derive(Clone, Copy)]
+pub struct Choices {
+    /// The metric whose stacks are written for programs.
+    pub exported: Metric,
+    /// The one that the page opens with, if the user has picked one.
+    pub shown: Option<Metric>,
+    pub details: bool,
+}
+
 pub struct Outputs {
-    metric: Metric,
+    choices: Choices,
     files: Vec<(Destination, Format)>,
     summary_to_stdout: bool,
     last_checkpoint: Instant,
@@ -44,6 +53,7 @@ impl Drop for Progress {
 pub struct Written<'a> {
     found: Findings<'a>,
     summary_to_stdout: bool,
+    details: bool,
     failures: Vec<Error>,
 }
 
@@ -80,9 +90,9 @@ impl Observer for Outputs {
 }
 
 impl Outputs {
-    pub fn new(metric: Metric, files: Vec<(Destination, Format)>) -> Self {
+    pub fn new(choices: Choices, files: Vec<(Destination, Format)>) -> Self {
         let last_checkpoint = Instant::now();
-        Self { metric, files, summary_to_stdout: false, last_checkpoint, checkpoint_failed: false, progress: None }
+        Self { choices, files, summary_to_stdout: false, last_checkpoint, checkpoint_failed: false, progress: None }
     }
 
     /// If it can take checkpoints.
@@ -119,26 +129,30 @@ impl Outputs {
     /// One that fails does not cost the others.
     pub fn write_files<'a>(self, found: impl Into<Findings<'a>>) -> Written<'a> {
         let found: Findings = found.into();
-        let view = View { metric: self.metric, blame: found.report.settings.blame };
+        let Choices { exported, shown, details } = self.choices;
         drop(self.progress);
-        let write = |(mut file, format): (Destination, Format)| match format {
-            Format::Record if file.is_replaceable() => file.replace(|out| format.write(found, view, out)).err(),
-            _ => file.write(|out| format.write(found, view, out)).err(),
+        let write = |(mut file, format): (Destination, Format)| {
+            let metric = if format == Format::Html { shown.unwrap_or(found.report.shown_metric()) } else { exported };
+            let view = View { metric, blame: found.report.settings.blame };
+            match format {
+                Format::Record if file.is_replaceable() => file.replace(|out| format.write(found, view, out)).err(),
+                _ => file.write(|out| format.write(found, view, out)).err(),
+            }
         };
         let failures = self.files.into_iter().filter_map(write).collect();
-        Written { found, summary_to_stdout: self.summary_to_stdout, failures }
+        Written { found, summary_to_stdout: self.summary_to_stdout, details, failures }
     }
 }
 
 impl Written<'_> {
     /// Prints the summary, and then what could not be written.
     pub fn summarize(self) -> Result<()> {
-        let Self { found, summary_to_stdout, mut failures } = self;
+        let Self { found, summary_to_stdout, details, mut failures } = self;
         if summary_to_stdout {
-            failures.extend(print(&summary::render(found, Terminal::of(std::io::stdout()).columns)).err());
+            failures.extend(print(&summary::render(found, Terminal::of(std::io::stdout()).columns, details)).err());
         } else {
             let terminal = Terminal::of(std::io::stderr());
-            say(&terminal.show(&summary::render(found, terminal.columns)));
+            say(&terminal.show(&summary::render(found, terminal.columns, details)));
         }
         let last = failures.pop();
         failures.iter().for_each(complain);

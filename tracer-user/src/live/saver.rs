@@ -123,7 +123,7 @@ fn save(profile: &Profile, folder: &Path, time: SystemTime) -> io::Result<PathBu
         Some(Trigger::Request) | None => "request",
     };
     let stem = folder.join(format!("tracer-{time}-{}-{cause}", std::process::id()));
-    let view = View { metric: profile.report.main_metric(), blame: profile.report.settings.blame };
+    let view = View { metric: profile.report.shown_metric(), blame: profile.report.settings.blame };
     for (ending, format) in FILES {
         let path = stem.with_added_extension(ending);
         let mut out = BufWriter::new(File::create_new(&path)?);

@@ -53,10 +53,11 @@ const OUTSIDE_HEAP: &str = "Memory that bypasses the allocator: direct mmap, a g
 metrics! {
     PeakFootprint "peak_footprint" Bytes {
         counts: "What the kernel cannot take back without swap, each page counted once: anonymous, swapped, shared \
-            (mapped or not) and hugetlb memory, and page tables.",
-        leaves_out: "Mapped files and the page cache, untouched reservations, and other kernel memory such as socket buffers.",
+            (mapped or not) and hugetlb memory, page tables, and what peak_locked and peak_kernel count.",
+        leaves_out: "Mapped files that are not locked, the page cache, untouched reservations, and the kernel's fixed cost \
+            for each task and descriptor.",
         method: "The kernel reports each page that the tree's tasks add or release. Where it cannot, pages shared by \
-            forked processes are sampled, and the result is approximate.",
+            forked processes are inferred from page faults or sampled, and the result is approximate.",
     }
     SuggestedLimit "suggested_limit" Bytes {
         counts: "A no-swap container limit that this run survives, as tight as is safe.",
@@ -91,6 +92,17 @@ metrics! {
         counts: "Private memory that is swapped out, summed over address spaces.",
         leaves_out: "Shared memory that is swapped out.",
         method: FROM_COUNTERS,
+    }
+    PeakLocked "peak_locked" Bytes {
+        counts: "Resident file pages that the tree has locked with mlock, mlockall or MAP_LOCKED, each counted once.",
+        leaves_out: "Locked anonymous and shared memory, which the footprint has anyway.",
+        method: "The calls that lock and unlock are traced. attach reads earlier locks from /proc.",
+    }
+    PeakKernel "peak_kernel" Bytes {
+        counts: "Kernel memory that holds the tree's data: pipe and socket buffers, mapped rings (packet, io_uring, perf) \
+            and inodes on tmpfs. It is 0 while they add up to less than 1 MiB.",
+        leaves_out: "The fixed cost of a task or a descriptor, caches, and connections that are not yet accepted or already closed.",
+        method: "The tree's descriptors are sampled as data flows through them, and on a timer. An inode counts as 1 KiB.",
     }
     PeakVirtual "peak_virtual" Bytes {
         counts: "Address space, reservations included, summed over processes. It costs almost nothing until it is touched.",
@@ -193,10 +205,17 @@ impl Metric {
         self.name().starts_with("peak_")
     }
 
+    pub fn is_footprint(self) -> bool {
+        matches!(self, Self::PeakFootprint | Self::EndFootprint)
+    }
+
     pub fn is_resident(self) -> bool {
         matches!(
             self,
-            Self::PeakRss
+            Self::PeakFootprint
+                | Self::EndFootprint
+                | Self::PeakLocked
+                | Self::PeakRss
                 | Self::PeakAnon
                 | Self::PeakFile
                 | Self::PeakShmem
@@ -212,7 +231,7 @@ impl Metric {
 
     /// Whether each process has it, as well as the tree.
     pub fn is_per_process(self) -> bool {
-        self != Self::SuggestedLimit
+        !matches!(self, Self::SuggestedLimit | Self::PeakKernel)
     }
 
     /// For an error message.
@@ -222,6 +241,7 @@ impl Metric {
 
     pub fn has_stacks(self) -> bool {
         self.is_heap()
+            || self.is_footprint()
             || matches!(
                 self,
                 Self::PeakAnon

@@ -1,13 +1,18 @@
 //! The tree's memory with each page counted once.
 //!
 //! Summed counters are too high where processes share pages and blind to shared memory that nobody maps. The
-//! kernel's charges correct both; samples from `/proc` stand in where there are none.
+//! kernel's charges correct both. Where there are none the ledger does, or samples from `/proc`.
 
 use rustc_hash::FxHashMap;
 
-use super::window::{AtPeak, Epoch, Gauge, Usage, scale_to};
-use crate::event::{Counter, Doubt, FileId, Sharing, SpaceId};
+use super::books::Books;
+use super::buffers::Buffers;
+use super::window::{Gauge, Usage, scale_to};
+use crate::event::{Counter, Doubt, Sharing, SpaceId};
 use crate::profile::Composition;
+
+/// Any job has a little in pipes and sockets. That is no part of its footprint, and `suggested_limit` leaves room for it.
+const LEAST_KERNEL_BYTES: u64 = 1 << 20;
 
 /// A running sum from the kernel, and what it does not know of.
 #[derive(Default)]
@@ -44,12 +49,6 @@ struct Fork {
     sampled: u64,
 }
 
-pub struct MemoryFile {
-    pub writer: Option<u32>,
-    pub bytes: u64,
-    pub at_peak: AtPeak<u64>,
-}
-
 #[derive(Default)]
 pub struct Footprint {
     sharing: Sharing,
@@ -61,9 +60,9 @@ pub struct Footprint {
     shmem_sampled: u64,
     /// Anonymous, shared and hugetlb.
     largest: [Largest; 3],
-    pub files: FxHashMap<FileId, MemoryFile>,
-    file_bytes: u64,
-    shmem_at_last_write: u64,
+    pub buffers: Buffers,
+    has_kernel_part: bool,
+    most_doubtful_locked: u64,
     /// The most that the anonymous part was in doubt at any time, apart from the charges.
     most_duplicates: u64,
     most_hugetlb_duplicates: u64,
@@ -110,12 +109,17 @@ impl Footprint {
         }
     }
 
+    pub fn doubt_locked(&mut self, bytes: u64) {
+        self.most_doubtful_locked = self.most_doubtful_locked.max(bytes);
+    }
+
     /// To be called once the space is empty.
     pub fn remove_space(&mut self, space: SpaceId) {
+        self.buffers.remove_space(space);
         self.forks.remove(&space);
     }
 
-    pub fn charge(&mut self, counter: Counter, total: i64) {
+    pub fn charge(&mut self, counter: Counter, total: i64, books: &Books) {
         if counter == Counter::Anon {
             self.anon.total = total;
             return;
@@ -123,7 +127,7 @@ impl Footprint {
         self.shmem.total = total;
         if total + self.shmem.offset < 0 {
             // The tree has released shared memory that it did not make, which may have hidden some that it did.
-            self.guessed_shmem |= self.file_bytes > 0 || self.largest[1].bytes > 0;
+            self.guessed_shmem |= books.objects.reported_bytes > 0 || self.largest[1].bytes > 0;
             self.shmem.offset = -total;
         }
     }
@@ -143,32 +147,27 @@ impl Footprint {
         scale_to(self.forks.values_mut().map(|fork| &mut fork.sampled), self.duplicates_sampled);
     }
 
-    /// `epoch` and `peak_shmem` describe the footprint's peak so far.
-    pub fn set_file(&mut self, file: FileId, bytes: u64, writer: Option<u32>, epoch: Epoch, peak_shmem: u64) {
-        let known = self.files.entry(file).or_insert(MemoryFile { writer, bytes: 0, at_peak: AtPeak::default() });
-        // A write is reported when it returns, and its pages may have made the peak before that.
-        let before_peak = peak_shmem.saturating_sub(self.shmem_at_last_write).min(bytes.saturating_sub(known.bytes));
-        known.at_peak.preserve(epoch, known.bytes + before_peak);
-        self.shmem_at_last_write = self.shmem.bytes();
-        self.file_bytes = self.file_bytes + bytes - std::mem::replace(&mut known.bytes, bytes);
-    }
-
-    /// The anonymous memory of a space that no other space accounts for, given the net of its charges.
+    /// The anonymous memory of a space that no other space accounts for, given the net of its charges, or its copies.
     pub fn own_anon(&self, space: SpaceId, anon: u64, charged: i64) -> u64 {
         match (self.forks.get(&space), self.sharing) {
             (None, _) => anon,
             (Some(fork), Sharing::Charged) => anon.saturating_sub(fork.at_most).max(charged.max(0) as u64).min(anon),
+            (Some(fork), Sharing::Inferred) => (anon.saturating_sub(fork.at_most) + charged as u64).min(anon),
             (Some(fork), Sharing::Sampled) => anon.saturating_sub(fork.sampled),
         }
     }
 
     /// The parts of the footprint now, given the sums over the tree's `spaces`.
-    pub fn parts(&mut self, sum: &Usage, spaces: usize) -> Composition {
-        let mut parts = sum.composition();
+    pub fn parts(&mut self, sum: &Usage, spaces: usize, books: &Books) -> Composition {
+        let kernel = self.buffers.bytes() + books.objects.ring_bytes;
+        let kernel_bytes = if kernel >= LEAST_KERNEL_BYTES { kernel } else { 0 };
+        self.has_kernel_part |= kernel_bytes > 0;
+        let mut parts = Composition { locked_bytes: books.locks.bytes, kernel_bytes, ..sum.composition() };
         let [anon, shmem, hugetlb] = self.largest.each_ref().map(|largest| largest.bytes);
         if spaces > 1 {
             let estimate = match self.sharing {
                 Sharing::Charged => self.anon.bytes(),
+                Sharing::Inferred => parts.anon_bytes - sum[Gauge::Borrowed] + books.ledger.bytes(),
                 Sharing::Sampled => parts.anon_bytes.saturating_sub(self.duplicates_sampled),
             };
             let least = parts.anon_bytes.saturating_sub(self.duplicates_at_most).max(anon);
@@ -182,9 +181,14 @@ impl Footprint {
         let mapped = if spaces > 1 { shmem } else { parts.shmem_bytes };
         parts.shmem_bytes = match self.sharing {
             Sharing::Charged => self.shmem.bytes().max(mapped),
+            Sharing::Inferred => {
+                self.guessed_shmem |= books.objects.shared_bytes > mapped;
+                books.objects.shared_bytes.max(mapped)
+            }
             Sharing::Sampled => {
-                self.guessed_shmem |= parts.shmem_bytes > mapped || self.file_bytes > 0;
-                self.shmem_sampled.min(parts.shmem_bytes).max(mapped).max(self.file_bytes)
+                let in_files = books.objects.reported_bytes;
+                self.guessed_shmem |= parts.shmem_bytes > mapped || in_files > 0;
+                self.shmem_sampled.min(parts.shmem_bytes).max(mapped).max(in_files)
             }
         };
         parts
@@ -192,12 +196,19 @@ impl Footprint {
 
     /// Why the peak is not exact. `all_gone` says that no address space is left, so every charge should be undone.
     pub fn doubts(&self, all_gone: bool) -> Vec<Doubt> {
-        let sampled = self.sharing == Sharing::Sampled;
-        let drift = if all_gone && !sampled { (self.anon.total + self.anon.offset).unsigned_abs() } else { 0 };
+        let is_charged = self.sharing == Sharing::Charged;
+        let drift = if all_gone && is_charged { (self.anon.total + self.anon.offset).unsigned_abs() } else { 0 };
         let drift = drift.min(self.most_duplicates);
+        let [forks, shared] = match self.sharing {
+            Sharing::Charged => [Doubt::ForksSampled, Doubt::ForeignShared],
+            Sharing::Inferred => [Doubt::SharingInferred, Doubt::SharingInferred],
+            Sharing::Sampled => [Doubt::ForksSampled, Doubt::SharedSampled],
+        };
         let doubts = [
-            (sampled && self.most_duplicates > 0, Doubt::ForksSampled),
-            (self.guessed_shmem, if sampled { Doubt::SharedSampled } else { Doubt::ForeignShared }),
+            (!is_charged && self.most_duplicates > 0, forks),
+            (self.guessed_shmem, shared),
+            (self.has_kernel_part, Doubt::KernelSampled),
+            (self.most_doubtful_locked > 0, Doubt::LocksPlaced { bytes: self.most_doubtful_locked }),
             (self.found_spaces > 1, Doubt::SampledAtAttach),
             (self.swapped_while_shared, Doubt::SharedSwap),
             (drift > 0, Doubt::OutsideReleases { bytes: drift }),

@@ -2,22 +2,23 @@
 
 use rustc_hash::FxHashMap;
 
+use super::books::Books;
 use super::footprint::Footprint;
 use super::processes::{Row, Share};
-use super::sites::books::Books;
-use super::sites::{Label, OwnerId};
+use super::sites::{Content, Label, Origin, OwnerId};
 use super::space::Space;
 use super::whole::Whole;
 use super::window::{Gauge, PerPeak, RESIDENT_PEAKS, Usage, VIRTUAL_PEAKS};
 use crate::arch::PAGE;
 use crate::event::{
-    Birth, Cause, Counter, Doubt, HeapEvent, Loss, MapEvent, Sharing, SharingEvent, SpaceId, ThreadKey,
+    Address, Backing, Birth, Cause, Counter, Doubt, FileKind, HeapEvent, Inode, KernelEvent, Loss, MapEvent,
+    NewMapping, Resize, Sharing, SharingEvent, SpaceId, StackId, ThreadKey,
 };
 use crate::metric::Metric;
 use crate::profile::StartedBy;
 
 /// The peaks that stacks of resident memory belong to.
-const STACKED_PEAKS: [Metric; 2] = [Metric::PeakAnon, Metric::PeakRss];
+const STACKED_PEAKS: [Metric; 3] = [Metric::PeakAnon, Metric::PeakRss, Metric::PeakFootprint];
 /// The kernel maps a page for probes without a system call, and it is not the target's own.
 const PROBE_MAPPINGS_BYTES: u64 = PAGE;
 
@@ -28,7 +29,8 @@ struct Member {
     row: u32,
     /// The live processes that use it.
     users: u32,
-    /// The net of the anonymous pages that its threads have added and released.
+    owner: OwnerId,
+    /// The net of the anonymous pages that its threads have added and released. Without charges, its copies.
     charged_bytes: i64,
 }
 
@@ -40,6 +42,8 @@ pub struct Memory {
     pub whole: Whole,
     /// The peaks that rose inside an allocation call that has not returned yet.
     raised_by_allocator: PerPeak<bool>,
+    /// A charge has raised the footprint's peak, and the fault behind it is still to come.
+    raised_by_charge: bool,
 }
 
 impl Memory {
@@ -57,30 +61,34 @@ impl Memory {
     }
 
     pub fn row_references(&mut self) -> impl Iterator<Item = &mut u32> {
-        let writers = self.footprint.files.values_mut().filter_map(|file| file.writer.as_mut());
+        let writers = self.books.objects.files.values_mut().filter_map(|file| file.writer.as_mut());
         self.members.values_mut().map(|member| &mut member.row).chain(writers)
     }
 
     /// Adds the space that the last of the rows is born with. That of a fork is a copy of `parent`.
     pub fn add(&mut self, rows: &mut [Row], id: SpaceId, owner: OwnerId, birth: &Birth, parent: Option<SpaceId>) {
         let books = &mut self.books;
-        let space = match (birth, parent.and_then(|id| self.members.get(&id))) {
+        let space = match (birth, parent.and_then(|id| self.members.get_mut(&id))) {
             (Birth::Exec(program), _) => Space::new(books, owner, Label::ProgramData, program.program_break),
             (Birth::Found { program, .. }, _) => Space::new(books, owner, Label::BeforeAttach, program.program_break),
             (Birth::Fork { .. }, Some(parent)) => parent.space.fork(books, owner),
             (Birth::Fork { .. }, None) => Space::new(books, owner, Label::Inherited, 0),
         };
         self.whole.usage.replace(&Usage::default(), &space.usage);
-        self.members.insert(id, Box::new(Member { space, row: rows.len() as u32 - 1, users: 1, charged_bytes: 0 }));
+        self.members
+            .insert(id, Box::new(Member { space, row: rows.len() as u32 - 1, users: 1, owner, charged_bytes: 0 }));
         self.change(rows, id, |_, _| {});
     }
 
-    /// A process starts or stops to use it. Its heap ends with the last.
+    /// A process starts or stops to use it. Its heap, and its hold on shared pages, end with the last.
     pub fn count_users(&mut self, rows: &mut [Row], id: SpaceId, change: i32) {
         let Some(member) = self.members.get_mut(&id) else { return };
         member.users = member.users.strict_add_signed(change);
         if member.users == 0 {
-            self.change(rows, id, Space::end_heap);
+            self.footprint.buffers.remove_space(id);
+            self.change(rows, id, Space::end);
+            let lenders = self.members.iter().filter(|(_, member)| member.space.has_loans()).map(|(&id, _)| id);
+            Vec::from_iter(lenders).into_iter().for_each(|id| self.change(rows, id, Space::take_back_loans));
         }
     }
 
@@ -104,12 +112,17 @@ impl Memory {
         // Pages that `calloc` clears or `realloc` copies to become resident before there is a block to hold them.
         let retake = STACKED_PEAKS
             .map(|metric| std::mem::take(&mut self.raised_by_allocator[metric]) && whole.is_at_peak(metric));
+        self.raised_by_charge = false;
         member.space.heap_call(&mut self.books, thread, event, |books| {
             for (metric, _) in STACKED_PEAKS.into_iter().zip(retake).filter(|&(_, retake)| retake) {
-                books.sites.epochs[metric].advance();
+                whole.retake(metric, &mut books.sites.epochs);
             }
         });
         let after = member.space.usage[Gauge::Heap];
+        if member.space.has_loans() {
+            whole.usage[Gauge::Borrowed] -= member.space.usage[Gauge::Borrowed];
+            whole.usage[Gauge::Borrowed] += member.space.count_borrowed();
+        }
         whole.usage[Gauge::Heap] = whole.usage[Gauge::Heap] + after - before;
         rows[member.row as usize].window.peaks[Metric::PeakHeap].observe(after, whole.now_ns);
         whole.observe(Metric::PeakHeap, &mut self.books.sites.epochs);
@@ -142,31 +155,84 @@ impl Memory {
             space.usage[Gauge::PageTables] = tables;
             space.set_level(books, counter, bytes, cause);
         });
+        let is_charged_fault = std::mem::take(&mut self.raised_by_charge) && matches!(cause, Cause::Fault { .. });
         for (metric, before) in STACKED_PEAKS.into_iter().zip(before) {
-            if self.whole.window.peaks[metric].bytes > before {
+            let has_risen = self.whole.window.peaks[metric].bytes > before;
+            if has_risen || (is_charged_fault && metric.is_footprint() && self.retake(metric)) {
                 self.raised_by_allocator[metric] = matches!(cause, Cause::Fault { in_allocator: true, .. });
             }
         }
     }
 
+    /// Memory has come before it was known where. If that was a peak, it is this moment too. Returns whether it is.
+    fn retake(&mut self, metric: Metric) -> bool {
+        let is_at_peak = self.whole.is_at_peak(metric);
+        if is_at_peak {
+            self.whole.retake(metric, &mut self.books.sites.epochs);
+        }
+        is_at_peak
+    }
+
+    pub fn write_fault(&mut self, rows: &mut [Row], id: SpaceId, address: Address, stack: Option<StackId>) {
+        let mut is_copy = false;
+        self.change(rows, id, |space, books| is_copy = space.write_fault(books, address, stack.into()));
+        if is_copy && self.footprint.sharing() == Sharing::Inferred {
+            self.members.entry(id).and_modify(|member| member.charged_bytes += PAGE as i64);
+            self.update_share(rows, id);
+        }
+    }
+
     pub fn change_mappings(&mut self, rows: &mut [Row], id: SpaceId, event: MapEvent) {
         let Some(member) = self.members.get(&id) else { return };
-        let found = rows[member.row as usize].started_by == StartedBy::Attach;
-        let populates = matches!(event, MapEvent::Populate { .. });
+        let (found, shared) =
+            (rows[member.row as usize].started_by == StartedBy::Attach, self.books.objects.shared_bytes);
+        if let MapEvent::Map { mapping: NewMapping { backing: Backing::File(file, FileKind::Memory), .. }, .. } = event
+        {
+            self.books.objects.files.entry(file).or_default().writer.get_or_insert(member.row);
+        }
+        let populated = if let MapEvent::Populate { anon_pages, .. } = event { Some(anon_pages) } else { None };
         self.change(rows, id, |space, books| {
             space.change_mappings(books, event, if found { Label::BeforeAttach } else { Label::ProgramData });
         });
-        // The counters rose during the call, before it was known where. If that was a peak, it is this moment too.
-        for metric in STACKED_PEAKS.into_iter().filter(|&metric| populates && self.whole.is_at_peak(metric)) {
-            self.books.sites.epochs[metric].advance();
-            self.raised_by_allocator[metric] = true;
+        let Some(anon_pages) = populated else { return };
+        self.footprint.doubt_locked(self.members[&id].space.doubtful_locked_bytes());
+        let is_needed = anon_pages > 0 || self.books.objects.shared_bytes > shared;
+        for metric in STACKED_PEAKS.into_iter().filter(|metric| is_needed || !metric.is_footprint()) {
+            self.raised_by_allocator[metric] |= self.retake(metric);
+        }
+    }
+
+    pub fn count_kernel(&mut self, event: KernelEvent) {
+        // A count can be overtaken by its process's end.
+        if !matches!(event, KernelEvent::Buffers(id, _) if self.members.get(&id).is_none_or(|member| member.users == 0))
+        {
+            self.footprint.buffers.apply(event);
+            self.observe_footprint();
+        }
+    }
+
+    fn resize_file(&mut self, inode: Inode, bytes: u64, cause: Resize) {
+        let Books { sites, objects, .. } = &mut self.books;
+        let (before, mut site) = (objects.shared_bytes, None);
+        if let Resize::Written { space, stack, .. } = cause
+            && let Some(member) = self.members.get(&space)
+        {
+            objects.files.entry(inode.file).or_default().writer.get_or_insert(member.row);
+            site =
+                Some(sites.id(member.owner, stack.map_or(Origin::Unknown, Origin::Stack), Content::Memory(inode.file)));
+        }
+        objects.resize(sites, inode, bytes, cause, site);
+        self.observe_footprint();
+        if self.books.objects.shared_bytes > before {
+            self.retake(Metric::PeakFootprint);
         }
     }
 
     pub fn share(&mut self, rows: &mut [Row], event: SharingEvent) {
+        let before = self.whole.window.peaks[Metric::PeakFootprint].bytes;
         match event {
             SharingEvent::Charged { counter, total_bytes, space, delta_bytes } => {
-                self.footprint.charge(counter, total_bytes);
+                self.footprint.charge(counter, total_bytes, &self.books);
                 if let Some(member) = self.members.get_mut(&space).filter(|_| counter == Counter::Anon) {
                     member.charged_bytes += delta_bytes;
                     self.update_share(rows, space);
@@ -176,23 +242,18 @@ impl Memory {
                 self.footprint.sample(duplicate_anon_bytes, shmem_bytes);
                 self.members.keys().for_each(|&id| self.update_share(rows, id));
             }
-            SharingEvent::MemoryFile { file, bytes, writer } => {
-                let writer = writer.and_then(|space| self.members.get(&space)).map(|member| member.row);
-                let epoch = self.books.sites.epochs[Metric::PeakFootprint];
-                self.footprint.set_file(
-                    file,
-                    bytes,
-                    writer,
-                    epoch,
-                    self.whole.at_peak[Metric::PeakFootprint].shmem_bytes,
-                );
-            }
+            SharingEvent::MemoryFile { inode, bytes, cause } => return self.resize_file(inode, bytes, cause),
         }
         self.observe_footprint();
+        let has_risen = self.whole.window.peaks[Metric::PeakFootprint].bytes > before;
+        self.raised_by_charge = has_risen && matches!(event, SharingEvent::Charged { .. });
     }
 
     /// Forgets what missing events may have undone, so that every later figure is a lower bound.
     pub fn forget(&mut self, rows: &mut [Row], loss: Loss) {
+        if loss == Loss::Levels {
+            self.books.objects.forget_sizes(&mut self.books.sites);
+        }
         for id in Vec::from_iter(self.members.keys().copied()) {
             self.change(rows, id, |space, books| match loss {
                 Loss::Heap => space.forget_heap(books),
@@ -213,7 +274,9 @@ impl Memory {
         let (after, peaks) = (member.space.usage, &mut rows[member.row as usize].window.peaks);
         self.whole.usage.replace(&before, &after);
         self.footprint.space_changed(id, &after);
-        peaks[Metric::PeakFootprint].observe(after.level(Metric::PeakFootprint), self.whole.now_ns);
+        for metric in [Metric::PeakFootprint, Metric::PeakLocked] {
+            peaks[metric].observe(after.level(metric), self.whole.now_ns);
+        }
         for metric in RESIDENT_PEAKS.into_iter().chain(VIRTUAL_PEAKS) {
             peaks[metric].observe(after.level(metric), self.whole.now_ns);
             self.whole.observe(metric, &mut self.books.sites.epochs);
@@ -228,13 +291,14 @@ impl Memory {
         row.share_at_peak.preserve(self.books.sites.epochs[Metric::PeakFootprint], row.share);
         row.share = Share {
             anon: self.footprint.own_anon(id, usage[Gauge::Anon], member.charged_bytes),
-            shmem: usage[Gauge::Shmem] + usage[Gauge::Hugetlb],
+            shmem: usage[Gauge::Shmem] + usage[Gauge::Hugetlb] + usage[Gauge::Locked],
             other: usage[Gauge::Swap] + usage[Gauge::PageTables],
         };
     }
 
     fn observe_footprint(&mut self) {
-        let parts = self.footprint.parts(&self.whole.usage, self.members.len());
+        self.books.objects.sweep(&mut self.books.sites);
+        let parts = self.footprint.parts(&self.whole.usage, self.members.len(), &self.books);
         self.whole.observe_footprint(parts, &mut self.books.sites.epochs);
     }
 }

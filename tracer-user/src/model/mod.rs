@@ -2,8 +2,11 @@
 //!
 //! Its memory follows live blocks, resident pages, distinct stacks and processes, never the number of events.
 
+mod books;
+mod buffers;
 mod export;
 mod footprint;
+mod ledger;
 mod memory;
 mod moment;
 mod processes;
@@ -51,6 +54,8 @@ impl Sink for Model {
                 memory.set_level(rows, space, counter, bytes, page_table_bytes, cause);
             }
             Event::Map(space, event) => memory.change_mappings(rows, space, event),
+            Event::WriteFault { space, address, stack } => memory.write_fault(rows, space, address, stack),
+            Event::Kernel(event) => memory.count_kernel(event),
             Event::Sharing(event) => memory.share(rows, event),
             Event::Process(event) => self.process_event(time_ns, event),
             Event::File { path } => memory.books.paths.push(path),

@@ -25,6 +25,8 @@ pub struct Moment {
     pub(super) rows: Vec<(u32, Usage)>,
     /// By site. Later sites had nothing.
     pub(super) sites: Vec<Bytes>,
+    /// Likewise, their parts of the footprint.
+    pub(super) footprints: Vec<Bytes>,
     pub(super) trends: Vec<Trend>,
 }
 
@@ -41,6 +43,7 @@ impl Moment {
             usage: whole.usage,
             rows,
             sites: sites.iter().map(|site| site.now()).collect(),
+            footprints: sites.iter().map(|site| site.footprint()).collect(),
             trends: growth.trends(sites),
         }
     }

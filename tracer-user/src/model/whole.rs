@@ -39,7 +39,8 @@ impl Whole {
 
     #[inline]
     pub fn is_at_peak(&self, metric: Metric) -> bool {
-        self.usage.level(metric) == self.window.peaks[metric].bytes
+        let level = if metric.is_footprint() { self.parts.footprint_bytes() } else { self.usage.level(metric) };
+        level == self.window.peaks[metric].bytes
     }
 
     /// Looks for a new peak. One advances its epoch, by which everything else remembers that moment.
@@ -51,12 +52,21 @@ impl Whole {
         }
     }
 
+    /// Makes the present the moment of a peak that it equals, since more is known of its pages now.
+    pub fn retake(&mut self, metric: Metric, epochs: &mut PerPeak<Epoch>) {
+        epochs[metric].advance();
+        if metric.is_footprint() {
+            self.at_peak[metric] = Composition { heap_bytes: Some(self.usage[Gauge::Heap]), ..self.parts };
+        }
+    }
+
     pub fn observe_footprint(&mut self, parts: Composition, epochs: &mut PerPeak<Epoch>) {
         self.parts = parts;
         if self.window.peaks[Metric::PeakFootprint].observe(parts.footprint_bytes(), self.now_ns) {
-            self.at_peak[Metric::PeakFootprint] = parts;
-            epochs[Metric::PeakFootprint].advance();
+            self.retake(Metric::PeakFootprint, epochs);
         }
+        self.window.peaks[Metric::PeakLocked].observe(parts.locked_bytes, self.now_ns);
+        self.window.peaks[Metric::PeakKernel].observe(parts.kernel_bytes, self.now_ns);
         self.timeline.record(Sample {
             at_ns: self.now_ns,
             footprint_bytes: parts.footprint_bytes(),

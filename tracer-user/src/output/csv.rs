@@ -48,7 +48,10 @@ fn cells(process: &Process) -> [String; COLUMNS.len()] {
 }
 
 pub fn write(report: &Report, out: &mut dyn Write) -> Result<()> {
-    let metrics = || Metric::ALL.iter().copied().filter(|metric| metric.is_per_process());
+    // A new column goes last, since scripts pick them by number.
+    let first =
+        || Metric::ALL.iter().copied().filter(|&metric| metric.is_per_process() && metric != Metric::PeakLocked);
+    let metrics = || first().chain([Metric::PeakLocked]);
     let mut table = csv::Writer::from_writer(out);
     table.write_record(COLUMNS.into_iter().chain(metrics().map(Metric::name)))?;
     for process in &report.processes {

@@ -4,6 +4,7 @@ use std::io::{Result, Write};
 
 use serde_json::json;
 
+use super::site_name::SiteName;
 use super::text::{command_line, printable, shorten, table};
 use crate::analysis::diff::{Change, Diff};
 use crate::metric::{Metric, Unit};
@@ -61,13 +62,13 @@ fn metrics(diff: &Diff) -> String {
 
 fn sites(diff: &Diff) -> String {
     let (metric, mut rows) = (diff.view.metric, Vec::new());
-    let noticeable = diff.sites.first().map_or(0, |site| site.change.distance() / 200);
-    for site in diff.sites.iter().take(TOP).filter(|site| site.change.distance() >= noticeable) {
-        let frames: Vec<_> = site.frames.iter().take(3).map(|frame| shorten(frame, 60)).collect();
-        rows.push(row(site.change, metric.unit(), format!("{}: {}", site.program, frames.join(" ← "))));
+    let noticeable = diff.own_sites.first().map_or(0, |site| site.change.distance() / 200);
+    for site in diff.own_sites.iter().take(TOP).filter(|site| site.change.distance() >= noticeable) {
+        let name = SiteName::of(&site.frames, site.own.as_ref()).line(3, 60);
+        rows.push(row(site.change, metric.unit(), format!("{}: {name}", site.program)));
     }
     let title = format!("The sites that changed most in {metric}");
-    section(&title, ">>><", ["change", "before", "after", "site, innermost call first"], rows)
+    section(&title, ">>><", ["change", "before", "after", "site ← its callers"], rows)
 }
 
 fn processes(diff: &Diff) -> String {
@@ -105,8 +106,10 @@ pub fn write_json(diff: &Diff, out: &mut dyn Write) -> Result<()> {
         "commands": {"before": diff.before.report.command, "after": diff.after.report.command},
         "metrics": diff.metrics,
         "kinds": diff.kinds.iter().copied().collect::<std::collections::BTreeMap<_, _>>(),
-        "site_metric": diff.view.metric,
+        "site_metric": diff.site_metric,
         "sites": diff.sites,
+        "own_site_metric": diff.view.metric,
+        "own_sites": diff.own_sites,
         "processes": diff.processes,
         "warnings": diff.warnings,
     });

@@ -3,7 +3,7 @@
 use std::io::{Result, Write};
 
 use crate::output::{csv, folded, json, massif, page, pprof, svg};
-use crate::profile::{Findings, View, recording};
+use crate::profile::{Findings, Report, View, recording};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Format {
@@ -42,6 +42,8 @@ impl Format {
             Some(format!("{flag} needs a recording, and this is a JSON report; trace with --record"))
         } else if self.needs_stacks() && !found.report.settings.stacks {
             Some(format!("{flag} needs stacks; trace again without --no-stacks"))
+        } else if (self.needs_stacks() || self == Self::Html) && found.report.explaining(view.metric) != view.metric {
+            Some(format!("{}; trace again, or choose --metric peak_anon", Report::NO_FOOTPRINT_STACKS))
         } else if self.needs_stacks() && measured.value.is_none() {
             let reason = measured.reason.as_deref().unwrap_or_default();
             Some(format!("{flag} needs {}, which was not measured ({reason}); choose another --metric", view.metric))

@@ -8,12 +8,13 @@ use crate::metric::Metric;
 use crate::profile::{Profile, Sample, View};
 
 /// The metrics that have both stacks and a timeline.
-pub const METRICS: [Metric; 3] = [Metric::PeakAnon, Metric::PeakRss, Metric::PeakHeap];
+pub const METRICS: [Metric; 4] = [Metric::PeakFootprint, Metric::PeakAnon, Metric::PeakRss, Metric::PeakHeap];
 /// Branches of less than one part in this many are joined.
 const SMALLEST_SHARE: u64 = 1000;
 
 fn level(sample: &Sample, metric: Metric) -> u64 {
     match metric {
+        Metric::PeakFootprint => sample.footprint_bytes,
         Metric::PeakHeap => sample.heap_bytes,
         Metric::PeakAnon => sample.anon_bytes,
         _ => sample.anon_bytes.saturating_add(sample.shmem_bytes).saturating_add(sample.file_bytes),

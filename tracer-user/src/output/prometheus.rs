@@ -9,7 +9,8 @@ use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::registry::Registry;
 
-use super::text::{call_chain, printable, shorten};
+use super::site_name::SiteName;
+use super::text::{printable, shorten};
 use crate::metric::{Metric, Quality};
 use crate::profile::{Leak, Report};
 
@@ -61,6 +62,8 @@ impl Exposition {
             ("shmem", now.shmem_bytes),
             ("hugetlb", now.hugetlb_bytes),
             ("page_tables", now.page_table_bytes),
+            ("locked", now.locked_bytes),
+            ("kernel", now.kernel_bytes),
             ("file", now.file_bytes),
         ];
         self.gauge(
@@ -107,7 +110,9 @@ impl Exposition {
 
     fn leaks(&mut self, report: &Report) {
         let series = |value: fn(&Leak) -> u64| {
-            let labels = |leak: &Leak| vec![label("program", &leak.program), label("site", &call_chain(&leak.frames))];
+            let labels = |leak: &Leak| {
+                vec![label("program", &leak.program), label("site", &SiteName::of(&leak.frames, None).whole())]
+            };
             report.leaks.iter().take(MOST_LEAKS).map(move |leak| (labels(leak), value(leak)))
         };
         self.gauge("leaks", "Sites that keep growing", report.settings.stacks.then_some(report.leaks.len() as u64));

@@ -43,11 +43,6 @@ pub fn without_build_id(frame: &str) -> &str {
     frame.split_once(" [").filter(|(place, _)| place.contains("+0x")).map_or(frame, |(place, _)| place)
 }
 
-/// `inner ← outer`
-pub fn call_chain(frames: &[String]) -> String {
-    frames.iter().map(|frame| without_build_id(frame)).collect::<Vec<_>>().join(" ← ")
-}
-
 /// `+1.5 MiB/s`
 pub fn rate(bytes_per_second: u64) -> String {
     format!("+{}/s", size(bytes_per_second))

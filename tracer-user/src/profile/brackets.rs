@@ -30,18 +30,29 @@ impl Cut {
     }
 }
 
-/// What a site's pages belong to, unless they are anonymous.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// What a site's pages are, unless they are plain anonymous ones.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Leaf {
     SharedMemory,
     File,
+    LockedFile,
+    Copy,
+    HugePages,
+    KernelBuffers,
 }
 
 impl Leaf {
+    const ALL: [Self; 6] =
+        [Self::SharedMemory, Self::File, Self::LockedFile, Self::Copy, Self::HugePages, Self::KernelBuffers];
+
     fn opening(self) -> &'static str {
         match self {
             Self::SharedMemory => "[shared memory",
             Self::File => "[file",
+            Self::LockedFile => "[locked file",
+            Self::Copy => "[copy on write",
+            Self::HugePages => "[huge pages",
+            Self::KernelBuffers => "[kernel buffers",
         }
     }
 
@@ -53,6 +64,6 @@ impl Leaf {
     /// Reads it back from a frame's name, which is all that a stored report has.
     pub fn parse(name: &str) -> Option<Self> {
         let opens = |leaf: &Self| name.strip_prefix(leaf.opening()).is_some_and(|rest| rest.starts_with([' ', ']']));
-        [Self::SharedMemory, Self::File].into_iter().find(opens)
+        Self::ALL.into_iter().find(opens)
     }
 }

@@ -20,7 +20,7 @@ pub enum FrameKind {
     Label,
     /// The root of a stack that could not be unwound further. The name gives the cause.
     Cut,
-    /// The mapped file, below the call that mapped it.
+    /// What the memory is, below the call behind it: a mapped file, or a copy on write.
     File,
 }
 

@@ -33,7 +33,7 @@ pub fn report(report: &mut Report) -> Result<()> {
         metrics(&mut process.metrics, Metric::ALL.iter().copied().filter(|metric| metric.is_per_process()))?;
     }
     let parents = report.processes.iter().filter_map(|process| process.parent_id);
-    let writers = report.shared_files.iter().filter_map(|file| file.writer_id);
+    let writers = report.shared_files.iter().chain(&report.left_behind).filter_map(|file| file.writer_id);
     let victims = report.oom_kills.iter().map(|kill| kill.process_id);
     let holders = report.oom_kills.iter().flat_map(|kill| &kill.holders).map(|&(id, _)| id);
     for id in parents.chain(writers).chain(victims).chain(holders) {
@@ -42,9 +42,12 @@ pub fn report(report: &mut Report) -> Result<()> {
     for at in report.at_peak.values().chain([&report.at_end]) {
         let kinds =
             [at.anon_bytes, at.swap_bytes, at.shmem_bytes, at.hugetlb_bytes, at.page_table_bytes, at.file_bytes];
-        ensure!(can_be_summed(kinds), "the parts of a peak are too large");
+        ensure!(
+            can_be_summed(kinds.into_iter().chain([at.locked_bytes, at.kernel_bytes])),
+            "the parts of a peak are too large"
+        );
     }
-    for (metric, sites) in &report.top_sites {
+    for (metric, sites) in report.top_sites.iter().chain(&report.own_sites) {
         ensure!(can_be_summed(sites.iter().map(|site| site.value)), "the top sites of {metric} are too large");
     }
     Ok(())

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::Blame;
+use super::{Blame, OwnCode};
 
 /// Growth that has gone on without a break, up to the moment of the profile.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -47,4 +47,6 @@ pub struct Leak {
     pub program: String,
     /// Up to six frames, innermost first, as in `top_sites`.
     pub frames: Vec<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub own: Option<OwnCode>,
 }

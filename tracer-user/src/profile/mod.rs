@@ -29,7 +29,7 @@ pub use report::{
 };
 pub use site::{Blame, Owner, Resident, Site, View};
 pub use stored::Stored;
-pub use top::TopSite;
+pub use top::{FRAMES, LISTED, OwnCode, Place, TopSite};
 
 use crate::metric::{Metric, Quality};
 
@@ -95,11 +95,15 @@ impl Profile {
         self.report.processes[self.owners[site.owner as usize].process_id as usize].name()
     }
 
-    /// Every view that has stacks in this profile.
+    /// Every view that has stacks in this profile. The footprint's come last, since scripts pick pprof's types by number.
     pub fn views(&self) -> Vec<View> {
         let blames = |metric: Metric| if metric.is_resident() { &Blame::ALL[..] } else { &Blame::ALL[..1] };
-        let metrics = self.report.top_sites.keys();
-        metrics.flat_map(|&metric| blames(metric).iter().map(move |&blame| View { metric, blame })).collect()
+        let mut metrics = Vec::from_iter(self.report.top_sites.keys());
+        metrics.sort_by_key(|metric| metric.is_footprint());
+        metrics
+            .into_iter()
+            .flat_map(|&metric| blames(metric).iter().map(move |&blame| View { metric, blame }))
+            .collect()
     }
 
     /// For a checkpoint: the job went on, so its peaks and totals are lower bounds.
@@ -127,7 +131,7 @@ impl Profile {
         for process in &mut report.processes {
             process.parent_id = process.parent_id.and_then(new);
         }
-        for file in &mut report.shared_files {
+        for file in report.shared_files.iter_mut().chain(&mut report.left_behind) {
             file.writer_id = file.writer_id.and_then(new);
         }
         let in_kills = report.oom_kills.iter_mut().flat_map(OomKill::process_ids);

@@ -40,10 +40,19 @@ pub struct Report {
     pub oom_kills: Vec<OomKill>,
     /// The largest mappings, grouped by path or kind.
     pub mappings: Vec<MappingUse>,
-    /// Memory files that the tree wrote to, with their size at `peak_footprint`.
+    /// Memory files that the tree wrote to or mapped, with their part of `peak_footprint`.
     pub shared_files: Vec<SharedFile>,
+    /// The memory files that the command filled, and that were still there when it had ended.
+    #[serde(default)]
+    pub left_behind: Vec<SharedFile>,
     /// The largest call sites of each metric that has stacks.
     pub top_sites: BTreeMap<Metric, Vec<TopSite>>,
+    /// The footprint's largest sites, with all stacks that have the same innermost frame of own code as one.
+    #[serde(default)]
+    pub own_sites: BTreeMap<Metric, Vec<TopSite>>,
+    /// What `--own` has named as own code. If it is empty, tracer has guessed.
+    #[serde(default)]
+    pub own_code: Vec<String>,
     /// The sites whose live bytes were still growing at the end, fastest first.
     #[serde(default)]
     pub leaks: Vec<Leak>,
@@ -82,7 +91,7 @@ impl Report {
     }
 
     /// The parts of the footprint: at the end for `end_footprint`, and else at its peak.
-    pub fn footprint_parts(&self, metric: Metric) -> [(&'static str, u64); 5] {
+    pub fn footprint_parts(&self, metric: Metric) -> [(&'static str, u64); 7] {
         let at_peak = || self.at_peak.get(&Metric::PeakFootprint).copied().unwrap_or_default();
         let at = if metric == Metric::EndFootprint { self.at_end } else { at_peak() };
         [
@@ -91,13 +100,35 @@ impl Report {
             ("shared", at.shmem_bytes),
             ("hugetlb", at.hugetlb_bytes),
             ("page tables", at.page_table_bytes),
+            ("locked files", at.locked_bytes),
+            ("kernel buffers", at.kernel_bytes),
         ]
     }
 
-    /// The metric whose stacks are shown unless another is asked for. A report during a trace is about its moment.
+    /// The metric whose stacks are exported unless another is asked for. A report during a trace is about its moment.
     pub fn main_metric(&self) -> Metric {
         if self.trigger.is_some() { Metric::EndAnon } else { Metric::PeakAnon }
     }
+
+    /// Likewise for what people read.
+    pub fn shown_metric(&self) -> Metric {
+        self.explaining(if self.trigger.is_some() { Metric::EndFootprint } else { Metric::PeakFootprint })
+    }
+
+    /// The metric itself, unless the report is from before the footprint had stacks.
+    pub fn explaining(&self, metric: Metric) -> Metric {
+        match metric {
+            Metric::PeakFootprint if self.lacks_footprint_stacks() => Metric::PeakAnon,
+            Metric::EndFootprint if self.lacks_footprint_stacks() => Metric::EndAnon,
+            _ => metric,
+        }
+    }
+
+    pub fn lacks_footprint_stacks(&self) -> bool {
+        self.top_sites.contains_key(&Metric::PeakAnon) && !self.top_sites.contains_key(&Metric::PeakFootprint)
+    }
+
+    pub const NO_FOOTPRINT_STACKS: &str = "an earlier tracer wrote this file, which has no stacks for the footprint";
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -155,7 +186,13 @@ pub struct Composition {
     pub shmem_bytes: u64,
     pub hugetlb_bytes: u64,
     pub page_table_bytes: u64,
-    /// Not part of the footprint.
+    /// The part of `file_bytes` that is locked.
+    #[serde(default)]
+    pub locked_bytes: u64,
+    /// What `peak_kernel` counts.
+    #[serde(default)]
+    pub kernel_bytes: u64,
+    /// Mapped file pages. Only those that are locked or in a ring are part of the footprint.
     pub file_bytes: u64,
     /// The part of the anonymous memory that the program gave back with `MADV_FREE`, and may since have reused.
     pub lazily_freed_bytes: u64,
@@ -167,7 +204,8 @@ pub struct Composition {
 
 impl Composition {
     pub fn footprint_bytes(&self) -> u64 {
-        self.anon_bytes + self.swap_bytes + self.shmem_bytes + self.hugetlb_bytes + self.page_table_bytes
+        let pages = self.anon_bytes + self.swap_bytes + self.shmem_bytes + self.hugetlb_bytes + self.locked_bytes;
+        pages + self.page_table_bytes + self.kernel_bytes
     }
 }
 
@@ -186,7 +224,7 @@ pub struct MappingUse {
 pub struct SharedFile {
     pub path: String,
     pub bytes: u64,
-    /// The id of the process that wrote to it first.
+    /// The id of the process that first wrote to it or mapped it.
     pub writer_id: Option<u32>,
 }
 

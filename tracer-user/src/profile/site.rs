@@ -87,6 +87,10 @@ pub struct Site {
     pub at_end_rss: Resident,
     #[serde(default, skip_serializing_if = "is_default")]
     pub end_heap: u64,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub at_peak_footprint: Resident,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub at_end_footprint: Resident,
 }
 
 /// Most figures of most sites are zero, and a recording leaves those out.
@@ -119,6 +123,8 @@ impl Site {
 
     fn resident(&self, metric: Metric) -> Option<Resident> {
         match metric {
+            Metric::PeakFootprint => Some(self.at_peak_footprint),
+            Metric::EndFootprint => Some(self.at_end_footprint),
             Metric::PeakAnon => Some(self.at_peak_anon),
             Metric::PeakRss => Some(self.at_peak_rss),
             Metric::EndAnon => Some(self.at_end_anon),

@@ -10,9 +10,9 @@ use super::{Frame, FrameKind, Profile, Site, View};
 use crate::metric::Metric;
 
 /// Stacks that agree in this many innermost frames count as one site.
-const FRAMES: usize = 6;
+pub const FRAMES: usize = 6;
 /// How many sites a report lists for each metric.
-const LISTED: usize = 20;
+pub const LISTED: usize = 20;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct TopSite {
@@ -25,6 +25,20 @@ pub struct TopSite {
     pub program: String,
     /// Up to six frames, innermost first. A stack with Python frames starts at the innermost of them.
     pub frames: Vec<String>,
+    /// Only in `own_sites`, where `frames` are those of the largest stack that the site stands for.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub own: Option<OwnCode>,
+}
+
+/// Where stacks leave the user's own code.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct OwnCode {
+    /// The innermost frame of own code, and then the callers that all the stacks share.
+    pub frames: Vec<String>,
+    /// The next caller, of at least half of the bytes.
+    pub main_caller: Option<String>,
+    /// The library function that the first frame calls, or `import NAME`.
+    pub call: Option<String>,
 }
 
 /// What the stacks that count as one site have in common.
@@ -66,6 +80,7 @@ impl Profile {
                 requested_bytes: (requested > 0).then_some(requested),
                 program: place.program.to_owned(),
                 frames: self.frame_names(place),
+                own: None,
             })
             .collect()
     }

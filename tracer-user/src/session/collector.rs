@@ -162,6 +162,7 @@ impl<'a> Collector<'a> {
         let tally = self.backend.tally()?;
         Ok(Circumstances {
             command: self.command.clone(),
+            own_code: self.options.own_code.clone(),
             backend: self.backend.name(),
             settings: Settings {
                 mode,

@@ -2,7 +2,6 @@
 
 mod collector;
 mod observer;
-mod pace;
 mod reporter;
 
 use std::time::Duration;

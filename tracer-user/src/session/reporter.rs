@@ -10,7 +10,8 @@ use std::time::Instant;
 use anyhow::{Context, Result};
 
 use super::observer::Observer;
-use super::pace::Pace;
+use crate::analysis::own;
+use crate::host::pace::Pace;
 use crate::model::Draft;
 use crate::profile::{Detail, Mode, Profile, Trigger};
 use crate::symbolize::{Namer, Stacks};
@@ -91,7 +92,7 @@ pub fn report_for<'a>(
 ) -> Result<Profile> {
     let ((jobs, queue), (give_back, returns)) = (channel(), channel());
     let reporter = Reporter {
-        audience: Some(Audience { observer, paces: Default::default() }),
+        audience: Some(Audience { observer, paces: [const { Pace::one_part_in(20) }; _] }),
         waiting: VecDeque::new(),
         jobs,
         returns,
@@ -123,7 +124,9 @@ fn finish(
 ) -> Option<Profile> {
     let mut named = |draft: Draft| {
         let name = namer.prepare(&stacks, &Vec::from_iter(draft.stacks()));
-        draft.finish(name)
+        let mut profile = draft.finish(name);
+        own::list(&mut profile);
+        profile
     };
     let unfinished = |mut profile: Profile| {
         profile.mark_running();

@@ -25,6 +25,12 @@ pub const fn call(number: u32) -> Call {
         // mlock, mlock2
         149 | 325 => Call::Mlock,
         151 => Call::Mlockall,
+        150 => Call::Munlock,
+        152 => Call::Munlockall,
+        // sendto, sendmsg, vmsplice, sendmmsg
+        44 | 46 | 278 | 307 => Call::Send,
+        // mkdir, link, symlink, mknod, and the same with `at`
+        83 | 86 | 88 | 133 | 258 | 265 | 266 | 259 => Call::MakeNode,
         // write, pwrite, writev, sendfile, pwritev, pwritev2
         1 | 18 | 20 | 40 | 296 | 328 => Call::Write { descriptor: 0 },
         // splice, copy_file_range

@@ -162,16 +162,23 @@ pub fn pass_plain_frames(
 }
 
 /// What the tracepoints for page faults pass.
+#[derive(Clone, Copy)]
 pub struct Fault {
     pub address: u64,
     pub in_kernel: bool,
     pub was_present: bool,
+    pub is_write: bool,
 }
 
 impl Fault {
     #[inline(always)]
     pub fn of(context: &aya_ebpf::programs::RawTracePointContext) -> Self {
         let error: u64 = context.arg(2);
-        Self { address: context.arg(0), in_kernel: error & 4 == 0, was_present: error & 1 != 0 }
+        Self {
+            address: context.arg(0),
+            in_kernel: error & 4 == 0,
+            was_present: error & 1 != 0,
+            is_write: error & 2 != 0,
+        }
     }
 }

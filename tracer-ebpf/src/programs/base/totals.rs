@@ -9,6 +9,7 @@ use super::shared::Word;
 pub static LOST: [Word; class::COUNT] = [const { Word::new(0) }; _];
 pub static HIGHEST_PAGES: [Word; 4] = [const { Word::new(0) }; _];
 pub static CHARGES_SEEN: Word = Word::new(0);
+pub static INODES_MADE: Word = Word::new(0);
 pub static HUGETLB_SEEN: Word = Word::new(0);
 /// The heap probes are on their way out, so a call that was seen to start may not be seen to end.
 pub static HEAP_OFF: Word = Word::new(0);
@@ -27,5 +28,6 @@ pub fn read() -> Totals {
         highest_pages: HIGHEST_PAGES.each_ref().map(Word::get),
         guessed_stacks: failure::count(Failure::StackGuessed),
         charges_seen: CHARGES_SEEN.get(),
+        inodes_made: INODES_MADE.get(),
     }
 }

@@ -37,15 +37,17 @@ fn set_latest_fault(thread: &Thread, origin: Origin) {
     stack.set(origin.stack);
 }
 
-/// Counts the previous fault's pages, and then has the new fault noted.
+/// Counts the previous fault's pages, and then has the new fault noted, whose origin it returns.
 #[inline(always)]
-pub fn at_fault(thread: &Thread, note: impl FnOnce()) {
+pub fn at_fault(thread: &Thread, note: impl FnOnce()) -> Option<Origin> {
     thread.lag.handed.iter().for_each(|count| count.set(0));
-    if catch_up(thread) {
-        note();
-        set_latest_fault(thread, touch::origin::<true>(thread));
-        thread.pages_to_sample.set(thread.pages_to_sample.get().saturating_sub(1));
+    if !catch_up(thread) {
+        return None;
     }
+    note();
+    set_latest_fault(thread, touch::origin::<true>(thread));
+    thread.pages_to_sample.set(thread.pages_to_sample.get().saturating_sub(1));
+    Some(latest_fault(thread))
 }
 
 /// Otherwise a crowd of waiting threads would keep a page each, and add it when the peak is long over.

@@ -38,6 +38,8 @@ fn created(parent: &Thread, task: u64) {
     }
     let Some(space) = space::add(field!(task, task_mm)) else { return };
     thread.join(task, space.id());
+    space.has_forked.set(1);
+    space::of(mm).iter().for_each(|own| own.has_forked.set(1));
     python::inherit(parent.space.get(), space.id());
     charge::send(counter::ANON, 0, 0);
     task::send(change::FORK, task, thread, creator, 0);

@@ -1,4 +1,4 @@
-//! The sizes of the memory files that the tree writes.
+//! The sizes of the memory files that the tree writes or maps.
 
 use aya_ebpf::bindings::BPF_F_NO_PREALLOC;
 use aya_ebpf::macros::{btf_tracepoint, map};
@@ -11,47 +11,53 @@ use crate::base::kernel::{field, now};
 use crate::base::shared::{Word, find};
 use crate::base::{file, ring};
 
-/// File ids, by the address of each file's `address_space`.
+/// Each file's id and its pages as last reported, by the address of its `address_space`.
 #[map]
-static SHARED_FILES: HashMap<u64, Word> = HashMap::with_max_entries(16384, BPF_F_NO_PREALLOC);
+static SHARED_FILES: HashMap<u64, [Word; 2]> = HashMap::with_max_entries(16384, BPF_F_NO_PREALLOC);
 
-/// Reports the size of a file that the current thread has written to, if the file lives in memory.
+/// The `address_space` of a file that lives in memory. Device nodes live on a tmpfs too.
 #[inline(always)]
-pub fn note_write(descriptor: u64, space: u32) {
-    let file = file::of_descriptor(descriptor);
+fn pages_of(file: u64) -> Option<u64> {
     let inode = field!(file, file_inode);
-    if field!(field!(inode, inode_sb), sb_magic, u32) != TMPFS_MAGIC {
-        return;
-    }
-    let mapping = field!(inode, inode_mapping);
-    // Device nodes live on a tmpfs too, and have no pages.
+    let is_in_memory = field!(field!(inode, inode_sb), sb_magic, u32) == TMPFS_MAGIC;
+    (is_in_memory && field!(inode, inode_rdev, u32) == 0).then(|| field!(inode, inode_mapping))
+}
+
+/// Whether the current task's descriptor is of a memory file whose size is news.
+#[inline(never)]
+pub fn has_changed(descriptor: u64) -> bool {
+    pages_of(file::of_descriptor(descriptor)).is_some_and(|mapping| {
+        field!(mapping, mapping_pages) != find(&SHARED_FILES, mapping).map_or(0, |[_, pages]| pages.get())
+    })
+}
+
+/// If the file lives in memory, this returns its pages, and reports under `id` when it shrinks.
+#[inline(always)]
+pub fn follow(file: u64, id: u64) -> Option<u64> {
+    let mapping = pages_of(file)?;
     let pages = field!(mapping, mapping_pages);
-    if pages == 0 {
-        return;
+    match find(&SHARED_FILES, mapping) {
+        Some(known) => known.iter().zip([id, pages]).for_each(|(word, value)| word.set(value)),
+        None => {
+            failure::unless(SHARED_FILES.insert(mapping, [id, pages].map(Word::new), 0).is_ok(), Failure::FilesFull)
+                .then_some(())?
+        }
     }
-    let id = file::announce(file, false);
-    if find(&SHARED_FILES, mapping).is_some_and(|known| known.get() == id)
-        || failure::unless(SHARED_FILES.insert(mapping, Word::new(id), 0).is_ok(), Failure::FilesFull)
-    {
-        send_size(id, space, pages);
-    }
+    Some(pages)
 }
 
 #[btf_tracepoint(function = "mm_filemap_delete_from_page_cache")]
 pub fn page_cache_delete(context: BtfTracePointContext) {
     let mapping = field!(context.arg::<u64>(0), folio_mapping);
-    let Some(id) = find(&SHARED_FILES, mapping).map(Word::get) else { return };
+    let Some([id, reported]) = find(&SHARED_FILES, mapping) else { return };
     // The count falls only after the batch that this page is part of, and a batch holds up to 31 folios.
     // A remainder that small counts as gone; the next write brings the file back.
-    let mut pages = field!(mapping, mapping_pages);
+    let (file, mut pages) = (id.get(), field!(mapping, mapping_pages));
     if pages <= 32 {
         pages = 0;
         let _ = SHARED_FILES.remove(mapping);
+    } else if reported.replace(pages) == pages {
+        return;
     }
-    send_size(id, 0, pages);
-}
-
-#[inline(always)]
-fn send_size(file: u64, space: u32, pages: u64) {
-    ring::send(class::LEVELS, kind::SHARED_FILE, 0, space, |header| SharedFile { header, time: now(), file, pages });
+    ring::send(class::LEVELS, kind::SHARED_FILE, 0, 0, |header| SharedFile { header, time: now(), file, pages });
 }

@@ -1,6 +1,7 @@
 //! The programs themselves.
 
 mod adopt;
+mod buffers;
 mod charges;
 mod errand;
 mod heap;

@@ -5,11 +5,12 @@ use aya_ebpf::maps::PerCpuArray;
 use aya_ebpf::programs::{BtfTracePointContext, RawTracePointContext};
 use tracer_ebpf::arch::call;
 use tracer_ebpf::call::Call;
-use tracer_ebpf::record::{cause, counter};
+use tracer_ebpf::record::{WriteFault, cause, class, counter, kind};
 
 use super::lag;
 use crate::arch::{Fault, UserRegisters};
-use crate::base::kernel::{current, current_address, field, setting, unpreempted};
+use crate::base::kernel::{current, current_address, field, now, setting, unpreempted};
+use crate::base::ring;
 use crate::base::shared::Word;
 use crate::stack::touch;
 use crate::tree::level::{self, Origin};
@@ -25,7 +26,14 @@ static CHANGE_SENT: PerCpuArray<Word> = PerCpuArray::with_max_entries(1, 0);
 #[raw_tracepoint]
 pub fn page_fault(context: RawTracePointContext) {
     if let Some(thread) = thread::member() {
-        note_fault(thread, Fault::of(&context));
+        let fault = Fault::of(&context);
+        note_fault(thread, fault);
+        if may_copy(thread, fault) {
+            send_write(thread, touch::origin::<true>(thread));
+            thread.pages_to_sample.set(thread.pages_to_sample.get().saturating_sub(1));
+            // The walk can fault too.
+            note_fault(thread, fault);
+        }
     }
 }
 
@@ -33,8 +41,30 @@ pub fn page_fault(context: RawTracePointContext) {
 #[raw_tracepoint]
 pub fn lagging_page_fault(context: RawTracePointContext) {
     if let Some(thread) = thread::member() {
-        lag::at_fault(thread, || note_fault(thread, Fault::of(&context)));
+        let fault = Fault::of(&context);
+        let origin = lag::at_fault(thread, || note_fault(thread, fault));
+        if let Some(origin) = origin.filter(|_| may_copy(thread, fault)) {
+            send_write(thread, origin);
+        }
     }
+}
+
+/// No counter changes when the kernel copies an anonymous page. The collector knows whether the page is shared.
+#[inline(always)]
+fn may_copy(thread: &Thread, fault: Fault) -> bool {
+    let has_forked = || space::of(thread.mm.get()).is_some_and(|space| space.has_forked.get() != 0);
+    fault.was_present && fault.is_write && space::LIVE.get() > 1 && has_forked()
+}
+
+#[inline(always)]
+fn send_write(thread: &Thread, Origin { address, stack, .. }: Origin) {
+    let time = now();
+    ring::send(class::LEVELS, kind::WRITE_FAULT, 0, thread.space.get(), |header| WriteFault {
+        header,
+        time,
+        address,
+        stack,
+    });
 }
 
 #[inline(always)]

@@ -1,4 +1,4 @@
-//! The system calls that change mappings, or write to memory files.
+//! The system calls that change mappings, write to memory files, or fill the kernel's buffers.
 //!
 //! Only their exit is traced. The arguments are still in the registers then, and a second tracepoint would double
 //! what every process on the machine pays for each call.
@@ -10,14 +10,14 @@ use tracer_ebpf::call::Call;
 use tracer_ebpf::record::{self, call_flag, class, kind};
 use tracer_ebpf::state::PAUSE_SIGNALS;
 
-use super::memory_files;
+use super::{buffers, memory_files};
 use crate::arch::UserRegisters;
 use crate::base::failure::{self, Failure};
 use crate::base::kernel::{
     Found, PASS_ON, at, current, field, find_vma, mix, now, read, record_word, setting, signal_current_thread,
     unpreempted,
 };
-use crate::base::totals::{HUGETLB_SEEN, lose};
+use crate::base::totals::{HUGETLB_SEEN, INODES_MADE, lose};
 use crate::base::{file, ring};
 use crate::stack::capture::capture;
 use crate::stack::rules;
@@ -49,7 +49,10 @@ pub fn sys_exit_twin(context: TracePointContext) -> u32 {
 #[inline(always)]
 fn concerned(number: u32) -> Option<&'static Thread> {
     let call = call(number);
-    if call.written_descriptor().is_none() && !call.changes_mappings() && !call.populates() {
+    if !call.moves_data()
+        && !call.changes_mappings()
+        && !matches!(call, Call::Fallocate | Call::Open(_) | Call::MakeNode)
+    {
         return None;
     }
     let thread = thread::member();
@@ -75,18 +78,36 @@ fn returned(thread: &Thread, user: &UserRegisters, result: u64, twin: u64) {
     if setting!(twins) != 0 && !is_first_twin(thread, user, result, twin) {
         return;
     }
-    let call = call(user.syscall() as u32);
     let failed = result > -4096i64 as u64;
-    if failed || user.is_compat() {
-    } else if let Some(index) = call.written_descriptor() {
-        let (first, third) = (user.syscall_argument::<0>(), user.syscall_argument::<2>());
-        memory_files::note_write(if index == 0 { first } else { third }, thread.space.get());
-    } else if call.changes_mappings() || has_populated(thread) {
-        send_call(thread, user, result);
+    if !failed && !user.is_compat() {
+        succeeded(thread, user, result);
     }
     thread.fault.set(0);
     thread.populated_anon.set(0);
     thread.populated_backed.set(0);
+}
+
+#[inline(always)]
+fn succeeded(thread: &Thread, user: &UserRegisters, result: u64) {
+    let is_news = match written_descriptor(user) {
+        Some(descriptor) => memory_files::has_changed(descriptor),
+        None => call(user.syscall() as u32).changes_mappings() || has_populated(thread),
+    };
+    if is_news {
+        send_call(thread, user, result);
+    }
+    let call = call(user.syscall() as u32);
+    if call.moves_data() {
+        buffers::note_traffic(thread, result);
+    } else if call.makes_inode(user.syscall_argument::<1>(), user.syscall_argument::<2>()) {
+        INODES_MADE.add(1);
+    }
+}
+
+#[inline(always)]
+fn written_descriptor(user: &UserRegisters) -> Option<u64> {
+    let (first, third) = (user.syscall_argument::<0>(), user.syscall_argument::<2>());
+    call(user.syscall() as u32).written_descriptor().map(|index| if index == 0 { first } else { third })
 }
 
 #[inline(always)]
@@ -100,7 +121,7 @@ fn send_call(thread: &Thread, user: &UserRegisters, result: u64) {
     if thread.is_in_allocator() {
         returns::return_address(thread);
     }
-    let stack = if has_populated(thread) || call(user.syscall() as u32).maps() { capture(thread) } else { 0 };
+    let stack = if has_populated(thread) || call(user.syscall() as u32).needs_stack() { capture(thread) } else { 0 };
     let (mut file, mut length, mut code) = (0, 0, false);
     match call(user.syscall() as u32) {
         Call::Mmap => {
@@ -118,12 +139,13 @@ fn send_call(thread: &Thread, user: &UserRegisters, result: u64) {
             }
             [file, length] = segment;
         }
-        _ => {}
+        _ => file = written_descriptor(user).map_or(0, file::of_descriptor),
     }
-    let file = file::announce(file, code);
-    let time = now();
+    let (open, file) = (file, file::announce(file, code));
+    let (time, file_pages) = (now(), if file == 0 { None } else { memory_files::follow(open, file) });
     let new_code = code && file != 0;
     let flags = (u8::from(thread.is_in_allocator()) * call_flag::BY_ALLOCATOR)
+        | (u8::from(file_pages.is_some()) * call_flag::FOLLOWS_FILE)
         | (u8::from(new_code && task::is_held() && pause()) * call_flag::PAUSED);
     ring::send(class::MAPPINGS, kind::CALL, flags, thread.space.get(), |header| record::Call {
         header,
@@ -133,6 +155,7 @@ fn send_call(thread: &Thread, user: &UserRegisters, result: u64) {
         result,
         file,
         length,
+        file_pages: file_pages.unwrap_or(0),
         stack,
         populated_anon: thread.populated_anon.get(),
         populated_backed: thread.populated_backed.get(),

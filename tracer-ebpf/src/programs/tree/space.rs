@@ -40,6 +40,10 @@ pub struct Space {
     pub mm: Word,
     /// Tells it from a later address space at the same address, should its end have been missed. 0 until it is set up.
     serial: Word,
+    /// It is a fork, or has one.
+    pub has_forked: Word,
+    /// Its latest list of buffers was not empty.
+    pub had_buffers: Word,
     counters: [CounterCache; 4],
 }
 

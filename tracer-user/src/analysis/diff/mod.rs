@@ -1,5 +1,6 @@
 //! What changed between two runs. Sites and processes are matched by name, so a rebuild alone changes nothing.
 
+mod lines;
 mod names;
 mod processes;
 mod sites;
@@ -7,9 +8,9 @@ mod whole;
 
 use serde::Serialize;
 
-use names::{Programs, stable_name};
+use names::{Programs, split_source, stable_name};
 pub use processes::{ProcessChange, processes};
-pub use sites::{SiteChange, sites};
+pub use sites::{Grouping, SiteChange, sites};
 pub use whole::{Diff, Merged};
 
 use crate::metric::{Measurement, Metric};

@@ -18,7 +18,7 @@ pub fn stable_name(frame: &str) -> Cow<'_, str> {
     if let Some((module, _)) = frame.split_once("+0x") {
         return module.into();
     }
-    let (name, file) = split_source(frame).map_or((frame, None), |(name, file)| (name, Some(file)));
+    let (name, file) = split_source(frame).map_or((frame, None), |(name, file, _)| (name, Some(file)));
     let name = &name[..CLONE_MARKS.iter().filter_map(|mark| name.find(mark)).min().unwrap_or(name.len())];
     match file {
         // Python has a `<module>` and a `<lambda>` in every file.
@@ -27,10 +27,11 @@ pub fn stable_name(frame: &str) -> Cow<'_, str> {
     }
 }
 
-/// The name and the file of `name (file:line)`.
-fn split_source(frame: &str) -> Option<(&str, &str)> {
+/// The parts of `name (file:line)`.
+pub fn split_source(frame: &str) -> Option<(&str, &str, u32)> {
     let (rest, line) = frame.strip_suffix(')')?.rsplit_once(':')?;
-    line.parse::<u32>().ok().and(rest.rsplit_once(" ("))
+    let (name, file) = rest.rsplit_once(" (")?;
+    Some((name, file, line.parse().ok()?))
 }
 
 /// Gives the programs of the earlier run their later names, so that `./old` can be compared with `./new`.

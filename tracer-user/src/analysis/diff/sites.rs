@@ -1,22 +1,34 @@
 //! The call sites that changed.
 
+use std::borrow::Cow;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use super::{Change, Programs, stable_name};
-use crate::profile::{Findings, TopSite, View};
+use super::{Change, Programs, lines, split_source, stable_name};
+use crate::analysis::own::Own;
+use crate::profile::{Findings, Leaf, OwnCode, TopSite, View};
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct SiteChange {
     pub program: String,
     /// Innermost first, with the lines of the later run where it has the site.
     pub frames: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub own: Option<OwnCode>,
     #[serde(flatten)]
     pub change: Change,
     /// False if a JSON report left smaller sites out, which may belong here. They count as 0.
     pub exact: bool,
+}
+
+/// Which stacks count as one site.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Grouping {
+    InnerFrames,
+    /// Where both runs allow it.
+    OwnLine,
 }
 
 /// One run's sites.
@@ -27,46 +39,80 @@ struct Listing {
 }
 
 impl Listing {
-    fn of(run: Findings, view: View, most: usize) -> Option<Self> {
+    fn of(run: Findings, view: View, grouping: Grouping, most: usize) -> Option<Self> {
         let (total, listed) = (run.report.value(view.metric)?, run.report.top_sites.get(&view.metric)?);
-        let sites = run.profile.map_or_else(|| listed.clone(), |profile| profile.top_sites(view, most));
+        let sites = match (run.profile, grouping) {
+            (Some(profile), Grouping::InnerFrames) => profile.top_sites(view, most),
+            (Some(profile), Grouping::OwnLine) => Own::of(profile).sites(view, most),
+            (None, Grouping::InnerFrames) => listed.clone(),
+            (None, Grouping::OwnLine) => run.report.own_sites.get(&view.metric)?.clone(),
+        };
         let rest = total.saturating_sub(sites.iter().map(|site| site.value).sum());
         Some(Self { floor: sites.last().map_or(0, |site| site.value).min(rest), sites })
     }
 }
 
+/// What names a site in any version of its program, and its line if that tells it from others with those names.
+fn identify(site: &TopSite) -> (Vec<Cow<'_, str>>, u32) {
+    let Some(frame) = site.own.as_ref().and_then(|own| own.frames.first()) else {
+        return (site.frames.iter().map(|frame| stable_name(frame)).collect(), 0);
+    };
+    let (_, file, line) = split_source(frame).unwrap_or_default();
+    let leaf = site.frames.first().and_then(|frame| Leaf::parse(frame)).map(|leaf| leaf.frame(None).name.to_string());
+    (vec![stable_name(frame), file.into(), leaf.unwrap_or_default().into()], line)
+}
+
+/// The sites of one name in one run, by line: the largest, and their sum.
+type Lines<'a> = BTreeMap<u32, (&'a TopSite, u64)>;
+
+fn changes_of<'a>([old, new]: &[Lines<'a>; 2]) -> Vec<(&'a TopSite, Change)> {
+    let [before, after] =
+        [old, new].map(|lines| Vec::from_iter(lines.iter().map(|(&line, &(_, value))| (line, value))));
+    let mut changes = Vec::from_iter(new.values().map(|&(site, after)| (site, Change { before: 0, after })));
+    for (&(site, before), later) in old.values().zip(lines::align(&before, &after)) {
+        match later {
+            Some(index) => changes[index].1.before = before,
+            None => changes.push((site, Change { before, after: 0 })),
+        }
+    }
+    changes
+}
+
 /// The sites whose part of a view changed, largest change first. Empty unless both runs have stacks for it.
 ///
 /// A JSON report has only its top sites, under the blame that it was made with.
-pub fn sites<'a>(before: impl Into<Findings<'a>>, after: impl Into<Findings<'a>>, view: View) -> Vec<SiteChange> {
-    let (before, after) = (before.into(), after.into());
+pub fn sites(before: Findings, after: Findings, view: View, grouping: Grouping) -> Vec<SiteChange> {
+    let has_own = |run: Findings| run.profile.is_some() || run.report.own_sites.contains_key(&view.metric);
+    let grouping = if has_own(before) && has_own(after) { grouping } else { Grouping::InnerFrames };
     // Many small sites can share one name. Were they summed on one side only, they would look like a change.
     let cut_at = |run: Findings| {
-        let listing = Listing::of(run.profile.is_none().then_some(run)?, view, usize::MAX)?;
+        let listing = Listing::of(run.profile.is_none().then_some(run)?, view, grouping, usize::MAX)?;
         (listing.floor > 0).then_some(listing.sites.len())
     };
     let most = cut_at(before).or(cut_at(after)).unwrap_or(usize::MAX);
-    let (Some(old), Some(new)) = (Listing::of(before, view, most), Listing::of(after, view, most)) else {
+    let [Some(old), Some(new)] = [before, after].map(|run| Listing::of(run, view, grouping, most)) else {
         return Vec::new();
     };
     let programs = Programs::of(before.report, after.report);
-    let mut matched = BTreeMap::<_, (&TopSite, Change)>::new();
-    for (listing, is_later) in [(&new, true), (&old, false)] {
+    let mut named = BTreeMap::<_, [Lines; 2]>::new();
+    for (side, listing) in [&old, &new].into_iter().enumerate() {
         for site in &listing.sites {
-            let names: Vec<_> = site.frames.iter().map(|frame| stable_name(frame)).collect();
-            let (_, change) =
-                matched.entry((programs.later_name(&site.program), names)).or_insert((site, Change::default()));
-            *(if is_later { &mut change.after } else { &mut change.before }) += site.value;
+            let (names, line) = identify(site);
+            named.entry((programs.later_name(&site.program), names)).or_default()[side]
+                .entry(line)
+                .or_insert((site, 0))
+                .1 += site.value;
         }
     }
     let may_be_unchanged = |Change { before, after }| {
         before == after || (before == 0 && after <= old.floor) || (after == 0 && before <= new.floor)
     };
-    let mut changes: Vec<_> = (matched.into_iter())
-        .filter(|(_, (_, change))| !may_be_unchanged(*change))
-        .map(|((program, _), (site, change))| SiteChange {
-            program: program.to_owned(),
+    let mut changes: Vec<_> = (named.values().flat_map(changes_of))
+        .filter(|&(_, change)| !may_be_unchanged(change))
+        .map(|(site, change)| SiteChange {
+            program: programs.later_name(&site.program).to_owned(),
             frames: site.frames.clone(),
+            own: site.own.clone(),
             change,
             exact: old.floor == 0 && new.floor == 0,
         })

@@ -2,15 +2,18 @@
 
 use rustc_hash::FxHashMap;
 
-use super::{Change, MetricChange, ProcessChange, Programs, SiteChange, stable_name};
+use super::{Change, Grouping, MetricChange, ProcessChange, Programs, SiteChange, stable_name};
 use crate::metric::Metric;
-use crate::profile::{CallTree, CallTreeBuilder, Findings, Frame, NodeId, Profile, View};
+use crate::profile::{Blame, CallTree, CallTreeBuilder, Findings, Frame, NodeId, Profile, View};
 
 pub struct Diff<'a> {
     pub before: Findings<'a>,
     pub after: Findings<'a>,
-    /// The view that `sites` compares.
+    /// The view that people are shown, and that `own_sites` compares.
     pub view: View,
+    pub own_sites: Vec<SiteChange>,
+    /// For scripts: the metric that `sites` compares.
+    pub site_metric: Metric,
     pub metrics: Vec<MetricChange>,
     pub kinds: Vec<(&'static str, Change)>,
     pub sites: Vec<SiteChange>,
@@ -21,14 +24,21 @@ pub struct Diff<'a> {
 }
 
 impl<'a> Diff<'a> {
-    pub fn of(before: Findings<'a>, after: Findings<'a>, view: View) -> Self {
+    pub fn of(before: Findings<'a>, after: Findings<'a>, metric: Option<Metric>, blame: Blame) -> Self {
         let (old, new) = (before.report, after.report);
-        let sites = super::sites(before, after, view);
+        let view = View { metric: metric.unwrap_or(old.explaining(new.explaining(Metric::PeakFootprint))), blame };
+        let site_metric = metric.unwrap_or(Metric::PeakAnon);
+        let sites = super::sites(before, after, View { metric: site_metric, blame }, Grouping::InnerFrames);
+        let own_sites = super::sites(before, after, view, Grouping::OwnLine);
         let other_blame = |run: &Findings| run.profile.is_none() && run.report.settings.blame != view.blame;
         let doubts = [
             (old.backend != new.backend, "the runs were traced with different backends"),
             (old.settings.heap != new.settings.heap, "only one run traced the heap, so their sites differ in kind"),
             (old.exit != new.exit, "the runs ended differently"),
+            (
+                metric.is_none() && !view.metric.is_footprint(),
+                "an earlier tracer wrote one of the files, which has no stacks for the footprint",
+            ),
             (
                 [old, new].iter().any(|report| !report.top_sites.contains_key(&view.metric)),
                 "sites were not compared, because a run has no stacks for that metric",
@@ -38,7 +48,7 @@ impl<'a> Diff<'a> {
                 "a JSON report has its sites under another --blame; compare recordings instead",
             ),
             (
-                sites.iter().any(|site| !site.exact),
+                sites.iter().chain(&own_sites).any(|site| !site.exact),
                 "a JSON report lists only its largest sites, and the others count as 0; recordings have them all",
             ),
         ];
@@ -46,6 +56,8 @@ impl<'a> Diff<'a> {
             before,
             after,
             view,
+            own_sites,
+            site_metric,
             metrics: super::metrics(old, new),
             kinds: super::kinds(old, new, Metric::PeakFootprint),
             sites,

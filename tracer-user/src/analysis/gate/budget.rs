@@ -3,7 +3,8 @@
 use anyhow::{Result, bail, ensure};
 
 use super::entry::{Entry, Source, Table};
-use super::{Limit, Pattern, Subject, Suppression};
+use super::{Limit, Subject, Suppression};
+use crate::analysis::Pattern;
 use crate::metric::Metric;
 
 #[derive(Debug, Default, PartialEq)]

@@ -6,9 +6,10 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use super::{Limit, Subject, Suppression, reading};
-use crate::analysis::diff::{self, Change};
+use crate::analysis::diff::{self, Change, Grouping};
+use crate::analysis::own::Own;
 use crate::metric::{Metric, Unit};
-use crate::profile::{Findings, Leaf, Profile, Report, TopSite, View};
+use crate::profile::{Findings, Leaf, OwnCode, Profile, Report, TopSite, View};
 
 const MOST_OF_A_KIND: usize = 5;
 /// A cause is worth a line if it has at least one part in this many of the whole.
@@ -31,6 +32,8 @@ pub struct Cause {
     /// Of a site, innermost first.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub frames: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub own: Option<OwnCode>,
     /// Null without a baseline.
     pub before: Option<u64>,
     pub value: u64,
@@ -38,7 +41,7 @@ pub struct Cause {
 
 impl Cause {
     fn new(kind: CauseKind, name: impl Into<String>, value: u64) -> Self {
-        Self { kind, name: name.into(), frames: Vec::new(), before: None, value }
+        Self { kind, name: name.into(), frames: Vec::new(), own: None, before: None, value }
     }
 
     fn changed(kind: CauseKind, name: impl Into<String>, change: Change) -> Self {
@@ -52,11 +55,17 @@ impl Cause {
 }
 
 /// The metrics whose stacks explain this one, each with the kind of site that counts, unless all do.
-fn explained_by(metric: Metric) -> Vec<(Metric, Option<Leaf>)> {
+fn explained_by(metric: Metric, reports: &[&Report]) -> Vec<(Metric, Option<Leaf>)> {
+    let is_old = reports.iter().any(|report| report.lacks_footprint_stacks());
     match metric {
+        _ if is_old && is_peak_footprint(metric) => {
+            vec![(Metric::PeakAnon, None), (Metric::PeakRss, Some(Leaf::SharedMemory))]
+        }
+        Metric::EndFootprint if is_old => vec![(Metric::EndAnon, None), (Metric::EndRss, Some(Leaf::SharedMemory))],
         _ if metric.has_stacks() => vec![(metric, None)],
-        _ if is_peak_footprint(metric) => vec![(Metric::PeakAnon, None), (Metric::PeakRss, Some(Leaf::SharedMemory))],
-        Metric::EndFootprint => vec![(Metric::EndAnon, None), (Metric::EndRss, Some(Leaf::SharedMemory))],
+        Metric::SuggestedLimit => vec![(Metric::PeakFootprint, None)],
+        Metric::PeakLocked => vec![(Metric::PeakFootprint, Some(Leaf::LockedFile))],
+        Metric::PeakKernel => vec![(Metric::PeakFootprint, Some(Leaf::KernelBuffers))],
         Metric::PeakShmem => vec![(Metric::PeakRss, Some(Leaf::SharedMemory))],
         Metric::PeakFile => vec![(Metric::PeakRss, Some(Leaf::File))],
         _ if metric.is_virtual() => vec![(Metric::PeakVirtualAnon, None), (Metric::PeakVirtualFile, None)],
@@ -109,14 +118,13 @@ pub fn grown(metric: Metric, before: Findings, after: Findings, whole: u64) -> V
             }
         }
     }
-    for (metric, leaf) in explained_by(metric) {
-        let sites = diff::sites(before, after, View { metric, blame: after.report.settings.blame }).into_iter();
-        causes.extend(
-            (sites.filter(|site| ends_in(&site.frames, leaf))).map(|site| Cause {
-                frames: site.frames,
-                ..Cause::changed(CauseKind::Site, site.program, site.change)
-            }),
-        );
+    for (metric, leaf) in explained_by(metric, &[before.report, after.report]) {
+        let sites = diff::sites(before, after, View { metric, blame: after.report.settings.blame }, Grouping::OwnLine);
+        causes.extend((sites.into_iter().filter(|site| ends_in(&site.frames, leaf))).map(|site| Cause {
+            frames: site.frames,
+            own: site.own,
+            ..Cause::changed(CauseKind::Site, site.program, site.change)
+        }));
     }
     notable(causes, whole)
 }
@@ -144,16 +152,19 @@ pub fn largest(limit: &Limit, suppressions: &[Suppression], run: Findings, whole
         let sites = reading::sites(&limit.subject, suppressions, profile).into_iter();
         Profile { sites: sites.filter(|site| is_theirs(site.owner)).cloned().collect(), ..profile.clone() }
     });
-    for (metric, leaf) in explained_by(limit.metric) {
+    for (metric, leaf) in explained_by(limit.metric, &[report]) {
         let sites = match &counted {
-            Some(profile) => profile.top_sites(View { metric, blame: report.settings.blame }, 4 * MOST_OF_A_KIND),
-            None => report.top_sites.get(&metric).cloned().unwrap_or_default(),
+            Some(profile) => Own::of(profile).sites(View { metric, blame: report.settings.blame }, 4 * MOST_OF_A_KIND),
+            None => report.own_sites.get(&metric).or(report.top_sites.get(&metric)).cloned().unwrap_or_default(),
         };
         let counts = |site: &TopSite| {
             ends_in(&site.frames, leaf) && processes.iter().any(|process| process.name() == site.program)
         };
-        let cause =
-            |site: TopSite| Cause { frames: site.frames, ..Cause::new(CauseKind::Site, site.program, site.value) };
+        let cause = |site: TopSite| Cause {
+            frames: site.frames,
+            own: site.own,
+            ..Cause::new(CauseKind::Site, site.program, site.value)
+        };
         causes.extend(sites.into_iter().filter(counts).map(cause));
     }
     notable(causes, whole)

@@ -6,8 +6,8 @@ use std::str::FromStr;
 use anyhow::{Context, Result, ensure};
 use serde::Serialize;
 
-use super::Pattern;
 use super::entry::Place;
+use crate::analysis::Pattern;
 use crate::metric::Metric;
 
 #[derive(Clone, Debug, PartialEq, Serialize)]

@@ -3,7 +3,8 @@
 use rustc_hash::FxHashMap;
 
 use super::suppression::Marked;
-use super::{Limit, Pattern, Subject, Suppression};
+use super::{Limit, Subject, Suppression};
+use crate::analysis::Pattern;
 use crate::metric::{Measurement, Metric, Quality, size};
 use crate::profile::{Blame, Findings, FrameKind, Mode, Process, Profile, Report, Site, View};
 
@@ -141,6 +142,9 @@ fn of_function(limit: &Limit, name: &Pattern, suppressions: &[Suppression], run:
     let Some(profile) = stacks(run) else {
         return Reading::unavailable(metric, "it needs whole stacks: a run without --no-stacks, or its recording");
     };
+    if report.explaining(metric) != metric {
+        return Reading::unavailable(metric, Report::NO_FOOTPRINT_STACKS);
+    }
     let frames = &profile.calls.frames;
     if !frames.iter().any(|frame| name.matches_function(frame)) {
         let hint = name.hint(frames.iter().filter_map(|frame| frame.name.rsplit("::").next()));

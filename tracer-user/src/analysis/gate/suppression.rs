@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::Pattern;
+use crate::analysis::Pattern;
 use crate::profile::{Frame, Profile, Site};
 
 #[derive(Clone, Debug, PartialEq)]

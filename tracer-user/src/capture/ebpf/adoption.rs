@@ -10,6 +10,7 @@ use crate::event::{Doubt, Event, Loss, ProcessEvent, Sink};
 use crate::host::cgroup::members::{Members, POLL_PERIOD};
 use crate::host::priority::Priority;
 use crate::host::snapshot;
+use crate::host::tmpfs::Inodes;
 
 /// A cgroup that processes can enter at any time.
 pub struct Watched {
@@ -36,6 +37,7 @@ impl Ebpf {
     /// A process can fork between being listed and being adopted, so this goes on until nothing new is found.
     fn adopt_all(&mut self, list: impl Fn() -> Result<Vec<u32>>, sink: &mut impl Sink) -> Result<()> {
         while self.adopt(&list()?, sink)? {}
+        self.tracker.buffers.inodes = Inodes::start(self.tracker.any_pid());
         sink.accept(0, Event::Sharing(snapshot::sharing(&self.tracker.pids())));
         Ok(())
     }

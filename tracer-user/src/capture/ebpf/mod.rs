@@ -26,11 +26,13 @@ pub use self::probes::keeper::keep_links;
 use self::probes::meter::Meter;
 use self::probes::prober::Kernel;
 use self::probes::returns::ReturnGuard;
+use self::records::buffers::Buffers;
 use self::records::losses::Losses;
 use self::records::ring::Ring;
 use self::records::sampler::Sampler;
 use self::records::stack_reader::StackReader;
 use self::records::{Tracker, decode};
+use self::sys::Visitor;
 use super::backend::{Backend, Tally};
 use super::files::Files;
 use super::{Notes, Options};
@@ -91,7 +93,13 @@ impl Ebpf {
         let mut programs = Programs::load(mode, options)?;
         programs.hooked.twin_failure.iter().for_each(|error| log::debug!("{error:#}"));
         let (skips, errands) = (std::mem::take(&mut programs.hooked.skips), programs.errands.clone());
-        let sharing = if programs.sees_charges()? { Sharing::Charged } else { Sharing::Sampled };
+        let sharing = match (programs.sees_charges()?, mode) {
+            (true, _) => Sharing::Charged,
+            (false, Mode::Run) => Sharing::Inferred,
+            // The ledger does not know which pages earlier forks share.
+            (false, Mode::Attach) => Sharing::Sampled,
+        };
+        let counter = Visitor::of_all(programs::descriptor(&programs.ebpf, "count_buffers")?.as_fd())?;
         if !programs.exact_levels {
             notes.send(0, Doubt::LaggingCounters.for_all());
         }
@@ -106,7 +114,8 @@ impl Ebpf {
         let tracker = Tracker::new(
             kernel.clone(),
             stacks,
-            Losses::new(errands),
+            Losses::new(errands.clone()),
+            Buffers::new(counter, errands),
             Files::new(library.clone()),
             options.heap,
             sampler,
@@ -225,6 +234,9 @@ impl<S: Sink> Backend<S> for Ebpf {
         if let Err(error) = self.adopt_newcomers(sink) {
             sink.accept(0, Doubt::NotAdopted(format!("{error:#}").into()).for_all());
         }
+        if !more {
+            self.tracker.buffers.count_if_due(self.tracker.any_pid(), sink);
+        }
         if !more && let Some(sample) = self.tracker.sampler.as_ref().and_then(Sampler::take) {
             sink.accept(0, Event::Sharing(sample));
         }
@@ -243,7 +255,9 @@ impl<S: Sink> Backend<S> for Ebpf {
         }
         self.kernel.lock().programs.adopt(&[])?;
         self.kernel.lock().release_all();
+        self.tracker.buffers.count_buffers();
         self.catch_up(sink);
+        self.tracker.buffers.count_inodes(self.tracker.any_pid(), sink);
         self.report_losses(sink);
         for own in options.own_functions.iter().filter(|own| !self.library.has_function(&own.name)) {
             sink.accept(0, Doubt::NoSuchFunction(own.name.as_str().into()).for_all());

@@ -53,10 +53,15 @@ pub fn skipped_runs(program: BorrowedFd) -> io::Result<u64> {
     Ok(details.recursion_misses)
 }
 
-/// A task iterator that visits one thread.
+/// A task iterator.
 pub struct Visitor(OwnedFd);
 
 impl Visitor {
+    pub fn of_all(program: BorrowedFd) -> io::Result<Self> {
+        link(program, bpf_attach_type::BPF_TRACE_ITER, |_| {}).map(Self)
+    }
+
+    /// It visits one thread.
     pub fn new(program: BorrowedFd, thread: u32) -> io::Result<Self> {
         assert_ne!(thread, 0, "thread 0 would visit every task");
         // `bpf_iter_link_info`, whose member for tasks starts with the thread.
@@ -69,12 +74,20 @@ impl Visitor {
         link.map(Self)
     }
 
+    fn open(&self) -> io::Result<File> {
+        let link = self.0.as_raw_fd() as u32;
+        create(bpf_cmd::BPF_ITER_CREATE, |attributes| attributes.iter_create.link_fd = link).map(File::from)
+    }
+
+    /// Runs a program that writes nothing.
+    pub fn run(&self) -> io::Result<()> {
+        self.open()?.read(&mut [0]).map(drop)
+    }
+
     /// Runs the program, and returns what it has written.
     pub fn read<T: FromBytes + IntoBytes>(&self) -> io::Result<T> {
-        let run =
-            create(bpf_cmd::BPF_ITER_CREATE, |attributes| attributes.iter_create.link_fd = self.0.as_raw_fd() as u32)?;
         let mut answer = T::new_zeroed();
-        File::from(run).read_exact(answer.as_mut_bytes())?;
+        self.open()?.read_exact(answer.as_mut_bytes())?;
         Ok(answer)
     }
 }

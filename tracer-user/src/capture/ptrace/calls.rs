@@ -35,6 +35,7 @@ pub enum Pending {
 pub fn enter(tree: &mut Tree, pid: u32, tracee: Tracee, call: Call, arguments: [u64; 6]) -> Option<Pending> {
     let argument = |index: u8| arguments[usize::from(index)];
     let path = |at: PathArguments| tracee.path(at.folder.map_or(HERE, argument), argument(at.name));
+    tree.readings.inodes_made += u64::from(call.makes_inode(arguments[1], arguments[2]));
     match call {
         Call::Exec(program) => enter_exec(tree, pid, path(program)?),
         call if call.changes_mappings() => enter_mapping(tree, pid, Syscall::entered(call, arguments)),

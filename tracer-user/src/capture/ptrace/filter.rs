@@ -14,10 +14,15 @@ pub fn filter() -> Vec<sock_filter> {
     for number in 0..CALL_NUMBERS {
         let verdict = match call(number) {
             Call::Open(OpenFlags::Argument(flags)) => {
-                vec![load(ARGUMENTS + 8 * u32::from(flags)), unless(BPF_JSET, WRITING as u32, 1), stop, allow]
+                vec![
+                    load(ARGUMENTS + 8 * u32::from(flags)),
+                    unless(BPF_JSET, WRITING as u32 | libc::O_CREAT as u32, 1),
+                    stop,
+                    allow,
+                ]
             }
             // What these add is found at the next reading, and new tasks stop by themselves.
-            Call::Read | Call::Mlock | Call::Mlockall | Call::Write { .. } => continue,
+            Call::Read | Call::Send | Call::Write { .. } => continue,
             Call::Vfork | Call::Clone | Call::Clone3 | Call::ExitThread | Call::Other => continue,
             _ => vec![stop],
         };

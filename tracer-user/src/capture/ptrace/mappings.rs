@@ -39,7 +39,7 @@ impl Mappings {
         let program = std::fs::read_link(format!("/proc/{}/exe", all.reader(pid))).ok();
         for region in regions {
             let (is_program, code_offset) =
-                (region.file.as_ref().map(|file| &file.path) == program.as_ref(), region.code_offset);
+                (region.file.as_ref().map(|file| &file.path) == program.as_ref(), region.code_offset());
             let (mut mapping, mut known) = self.files.existing(region, &mut all.events);
             match mapping.purpose {
                 Purpose::MainStack => _ = all.space_of(pid).map(|space| space.main_stack = Some(mapping.span.clone())),
@@ -54,6 +54,9 @@ impl Mappings {
                 untraced = untraced.or(self.map_code(all, pid, Some(known), span, offset, is_program));
             }
         }
+        if !fresh {
+            snapshot::locks(all.reader(pid)).into_iter().for_each(|lock| all.change_mappings(id, lock));
+        }
         untraced
     }
 
@@ -67,7 +70,7 @@ impl Mappings {
         mut call: Syscall,
     ) -> Option<Untraced> {
         let space = all.spaces.get(&id)?;
-        if matches!(call.call, Call::Mmap | Call::Shmat)
+        if matches!(call.call, Call::Mmap | Call::Shmat | Call::Mlock | Call::Mlockall)
             || (call.call == Call::Brk && call.result > space.program_break)
         {
             call.stack = self.stacks.take(tracee, &space.code);
@@ -82,7 +85,7 @@ impl Mappings {
             }
         } else if let Some(segment) = (call.call == Call::Shmat).then(|| Segment::find(first)).flatten() {
             call.segment_bytes = segment.size;
-            self.memory_files.note_segment(first, &segment, id, &mut self.files, &mut all.events);
+            call.source = Some(self.memory_files.note_segment(first, &segment, id, &mut self.files, &mut all.events));
         }
         all.change_mappings(id, call.event()?);
         let (span, offset) = call.code()?;

@@ -12,7 +12,8 @@ use tracer_ebpf::record::TMPFS_MAGIC;
 use super::queue::Queue;
 use super::space::NOTABLE_BYTES;
 use crate::capture::files::Files;
-use crate::event::{Event, FileId, SharingEvent, SpaceId};
+use crate::capture::syscall::Source;
+use crate::event::{Event, Inode, Resize, SharingEvent, SpaceId};
 use crate::host::description::Description;
 use crate::host::file::Identity;
 use crate::host::snapshot;
@@ -46,7 +47,7 @@ impl Segment {
 }
 
 struct MemoryFile {
-    id: FileId,
+    inode: Inode,
     writer: SpaceId,
     /// Where it was last found.
     link: Option<PathBuf>,
@@ -66,13 +67,11 @@ pub struct MemoryFiles {
     sums: Sums,
 }
 
-/// Files with one path, such as memfds of one name, are one file to the model.
 #[derive(Default)]
 struct Sums {
     all: u64,
-    by_path: FxHashMap<FileId, u64>,
-    /// With the sum as it was last reported.
-    changed: FxHashMap<FileId, (u64, SpaceId)>,
+    /// Each with its size as it was last reported and as it is, and its writer.
+    changed: FxHashMap<Inode, (u64, u64, SpaceId)>,
 }
 
 impl Sums {
@@ -80,9 +79,7 @@ impl Sums {
         file.older_bytes = file.older_bytes.min(used_bytes);
         let before = std::mem::replace(&mut file.bytes, used_bytes - file.older_bytes);
         if before != file.bytes {
-            let sum = self.by_path.entry(file.id).or_default();
-            self.changed.entry(file.id).or_insert((*sum, file.writer));
-            *sum = *sum + file.bytes - before;
+            self.changed.entry(file.inode).or_insert((before, 0, file.writer)).1 = file.bytes;
             self.all = self.all + file.bytes - before;
         }
     }
@@ -110,19 +107,26 @@ impl MemoryFiles {
             return;
         };
         let Some(found) = std::fs::metadata(&link).ok().filter(Metadata::is_file) else { return };
-        let (id, older_bytes) = (files.introduce(description, events).id, used_bytes(&found));
-        let new = MemoryFile { id, writer, link: None, has_name: found.nlink() > 0, older_bytes, bytes: 0 };
+        let (inode, older_bytes) = (files.introduce(description, events).source.inode, used_bytes(&found));
+        let new = MemoryFile { inode, writer, link: None, has_name: found.nlink() > 0, older_bytes, bytes: 0 };
         let key = Key::of(&found);
         self.open.entry(key).or_insert_with(|| self.closed.remove(&key).unwrap_or(new)).link = Some(link);
     }
 
-    pub fn note_segment(&mut self, id: u64, segment: &Segment, writer: SpaceId, files: &mut Files, events: &mut Queue) {
+    pub fn note_segment(
+        &mut self,
+        id: u64,
+        segment: &Segment,
+        writer: SpaceId,
+        files: &mut Files,
+        events: &mut Queue,
+    ) -> Source {
         let path = format!("[System V segment {id}]").into();
         let description = Description { path, inode: id, file_system: TMPFS_MAGIC, block_size: 0, device: None };
-        self.open.entry(Key::Segment(id)).or_insert_with(|| {
-            let id = files.introduce(description, events).id;
-            MemoryFile { id, writer, link: None, has_name: true, older_bytes: segment.used_bytes, bytes: 0 }
-        });
+        let (source, older_bytes) = (files.introduce(description, events).source, segment.used_bytes);
+        let new = MemoryFile { inode: source.inode, writer, link: None, has_name: true, older_bytes, bytes: 0 };
+        self.open.entry(Key::Segment(id)).or_insert(new);
+        source
     }
 
     /// The followed file that has this name and no other.
@@ -174,10 +178,10 @@ impl MemoryFiles {
     /// Reports the files that have shrunk, and then those that have grown.
     pub fn report(&mut self, events: &mut Queue) {
         let mut changed: Vec<_> = self.sums.changed.drain().collect();
-        changed.sort_by_key(|(file, (before, _))| self.sums.by_path[file] > *before);
-        for (file, (_, writer)) in changed {
-            let bytes = self.sums.by_path[&file];
-            events.send(Event::Sharing(SharingEvent::MemoryFile { file, bytes, writer: Some(writer) }));
+        changed.sort_by_key(|&(_, (before, now, _))| now > before);
+        for (inode, (_, bytes, space)) in changed {
+            let cause = Resize::Written { space, most_bytes: bytes, stack: None };
+            events.send(Event::Sharing(SharingEvent::MemoryFile { inode, bytes, cause }));
         }
     }
 }

@@ -3,6 +3,7 @@
 //! Memory falls only at a few system calls and at exit, so a reading just before those catches each peak. Readings on
 //! a timer fill the timeline, and are all that there is for a process that cannot be traced.
 
+mod buffers;
 mod calls;
 mod counters;
 mod filter;

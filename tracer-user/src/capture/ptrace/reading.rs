@@ -3,24 +3,41 @@
 //! The model looks for a peak after every event. A reading sends all that has fallen before anything that has risen,
 //! so no state on the way is above both the last reading and this one.
 
+use std::time::Instant;
+
 use super::counters::Counters;
 use super::memory_files::MemoryFiles;
 use super::processes::{Processes, Sight};
+use super::queue::Queue;
 use super::sharing::{Occasion, Shares};
+use crate::event::{Event, KernelEvent};
 use crate::host::clock::now_ns;
+use crate::host::pace::Pace;
+use crate::host::tmpfs::Inodes;
 
-#[derive(Default)]
 pub struct Readings {
     wants_stacks: bool,
     pub shares: Shares,
     /// The highest sums so far. Stacks matter only at a reading that passes one.
     highest_anon: u64,
     highest_resident: u64,
+    pub inodes: Inodes,
+    /// The calls that may have made one.
+    pub inodes_made: u64,
+    inode_pace: Pace,
 }
 
 impl Readings {
     pub fn new(wants_stacks: bool) -> Self {
-        Self { wants_stacks, ..Self::default() }
+        Self {
+            wants_stacks,
+            shares: Shares::default(),
+            highest_anon: 0,
+            highest_resident: 0,
+            inodes: Inodes::start(None),
+            inodes_made: 0,
+            inode_pace: Pace::one_part_in(25),
+        }
     }
 
     /// Reports the memory that a new process comes with.
@@ -32,6 +49,7 @@ impl Readings {
 
     pub fn take(&mut self, all: &mut Processes, memory_files: &mut MemoryFiles, occasion: Occasion) {
         let (now_ns, mut anon, mut resident) = (now_ns(), 0, 0);
+        let (mut needed, mut kernel) = (memory_files.bytes(), Queue::default());
         for space in all.spaces.values_mut() {
             let mut cpu_ns = 0;
             for &pid in &space.users {
@@ -43,10 +61,20 @@ impl Readings {
                 space.read(user.threads[0], cpu_ns > 0, now_ns);
             }
             space.extend_stack(&mut all.events);
+            if user.sight != Sight::Launching && !matches!(occasion, Occasion::Fork(_)) {
+                space.buffers.count_if_due(
+                    space.id,
+                    space.users[0],
+                    cpu_ns > 0,
+                    occasion == Occasion::End,
+                    &mut kernel,
+                );
+            }
             anon += space.counters.anon;
             resident += space.counters.resident();
+            needed += space.counters.private() + space.counters.shmem;
         }
-        let is_peak = anon > self.highest_anon || resident > self.highest_resident;
+        let is_peak = anon > self.highest_anon || resident > self.highest_resident || self.shares.may_be_peak(needed);
         (self.highest_anon, self.highest_resident) = (anon.max(self.highest_anon), resident.max(self.highest_resident));
         for space in all.spaces.values_mut() {
             let user = &all.by_pid[&space.users[0]];
@@ -56,10 +84,22 @@ impl Readings {
             }
             space.report(false, &mut all.events);
         }
+        all.events.0.extend(kernel.0.into_iter().map(|(_, event)| (0, event)));
+        self.count_inodes(all, occasion);
         memory_files.refresh(all.readers());
         memory_files.report(&mut all.events);
         let spaces: Vec<_> = all.spaces.values().map(|space| (space, all.reader(space.users[0]))).collect();
         self.shares.report(occasion, &spaces, memory_files.bytes(), &mut all.events);
         all.spaces.values_mut().for_each(|space| space.report(true, &mut all.events));
+    }
+
+    fn count_inodes(&mut self, all: &mut Processes, occasion: Occasion) {
+        if occasion == Occasion::End || self.inode_pace.allows() {
+            let (started, pid) = (Instant::now(), all.readers().next());
+            if let Some(count) = self.inodes.recount(self.inodes_made, pid) {
+                all.events.send(Event::Kernel(KernelEvent::Inodes(count)));
+            }
+            self.inode_pace.spent(started);
+        }
     }
 }

@@ -52,7 +52,7 @@ impl Shares {
         let sharers = sharers(spaces);
         if sharers.is_empty() {
             (self.duplicate_anon_bytes, self.shmem_bytes) = (0, shmem);
-        } else if self.is_due(occasion, private + shmem.max(file_bytes) > self.highest_footprint) {
+        } else if self.is_due(occasion, self.may_be_peak(private + shmem.max(file_bytes))) {
             self.sample(sharers, shmem);
         }
         self.shmem_bytes = self.shmem_bytes.min(shmem);
@@ -65,6 +65,11 @@ impl Shares {
         let anonymous =
             all().map(|space| space.shared_anonymous_bytes.min(space.counters.shmem + space.shmem_left_by_others));
         self.highest_possible = self.highest_possible.max(private + anonymous.max().unwrap_or(0) + file_bytes);
+    }
+
+    /// Given the sum over the spaces, in which shared pages count several times.
+    pub fn may_be_peak(&self, summed_bytes: u64) -> bool {
+        summed_bytes > self.highest_footprint
     }
 
     fn is_due(&self, occasion: Occasion, may_be_peak: bool) -> bool {

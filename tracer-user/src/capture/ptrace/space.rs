@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::buffers::Buffers;
 use super::counters::Counters;
 use super::queue::Queue;
 use super::residency::Residency;
@@ -37,6 +38,7 @@ pub struct Space {
     pub program_break: Address,
     pub main_stack: Option<Span>,
     pub counters: Counters,
+    pub buffers: Buffers,
     /// Calls under way that take pages from it.
     pub releases_under_way: u32,
     /// The size of all the shared anonymous mappings that it has had.
@@ -143,9 +145,7 @@ impl Space {
         }
         stack.start = span.start;
         self.residency.open(&span);
-        let (backing, purpose) = (Backing::Private, Purpose::MainStack);
-        let mapping = NewMapping { span, backing, accessible: true, purpose, huge_page: None, stack: None };
-        events.send(Event::Map(self.id, MapEvent::Existing(mapping)));
+        events.send(Event::Map(self.id, MapEvent::Existing(NewMapping::private(span, Purpose::MainStack))));
         events.doubt(self.users[0], Doubt::StackGrowth);
     }
 

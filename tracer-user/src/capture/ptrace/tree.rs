@@ -14,12 +14,13 @@ use crate::binary::Library;
 use crate::capture::options::Options;
 use crate::event::{Doubt, Scope, Untraced};
 use crate::host::snapshot;
+use crate::host::tmpfs::Inodes;
 use crate::launch::tracee::Tracee;
 
 pub struct Tree {
     pub processes: Processes,
     pub mappings: Mappings,
-    readings: Readings,
+    pub readings: Readings,
     polling: Polling,
     /// A seccomp filter picks the stops, so no process can be let go.
     pub filtered: bool,
@@ -77,6 +78,9 @@ impl Tree {
         let Some(counters) = Counters::read(threads[0]) else { return };
         let mut program = snapshot::program(threads[0]);
         program.program_break = snapshot::heap_end(threads[0]).unwrap_or(program.program_break);
+        if !self.processes.has_had_any() {
+            self.readings.inodes = Inodes::start(Some(pid));
+        }
         self.processes.adopt(pid, parent, threads, program);
         self.readings.shares.assume_all_shared(&mut self.processes.events);
         self.readings.carry(&mut self.processes, pid, counters);

@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, ensure};
 
-use crate::analysis::gate::{Baseline, Budget, Comparison, Limit, Pattern, Suppression, Tolerance};
+use crate::analysis::Pattern;
+use crate::analysis::gate::{Baseline, Budget, Comparison, Limit, Suppression, Tolerance};
 use crate::cli::read_stored;
 use crate::host::caller::Caller;
 use crate::metric::{Metric, size};

@@ -63,7 +63,8 @@ pub fn execute(arguments: Arguments) -> Result<i32> {
     let (command, options) = launching.prepare(&tracing)?;
     let caller = &command.caller;
     let limits = limits.read(caller).map_err(bad_usage)?;
-    let stored = from.iter().map(|path| read_stored(path, caller)).collect::<Result<Vec<_>>>()?;
+    let mut stored = from.iter().map(|path| read_stored(path, caller)).collect::<Result<Vec<_>>>()?;
+    stored.iter_mut().try_for_each(|run| tracing.own.apply(run))?;
     let options = probes::needed(options, heap, &limits, &given);
     let mut outputs = match stored.iter().min_by_key(|run| run.profile().is_some()) {
         Some(barest) => outputs.open_for(caller, barest)?,

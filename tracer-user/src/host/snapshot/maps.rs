@@ -10,18 +10,23 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, ensure};
 use tracer_ebpf::record::HUGETLBFS_MAGIC;
 
-use crate::event::{Backing, NewMapping, Purpose, Span};
+use crate::event::{Backing, MapEvent, NewMapping, Purpose, Span};
 use crate::host::description::Description;
 
 pub struct Region {
     /// With `file`, the backing is still to be filled in.
     pub mapping: NewMapping,
     pub file: Option<Description>,
-    /// The file offset, if it is code.
-    pub code_offset: Option<u64>,
+    pub offset: u64,
+    pub is_code: bool,
 }
 
 impl Region {
+    /// The file offset, if it is code.
+    pub fn code_offset(&self) -> Option<u64> {
+        self.is_code.then_some(self.offset)
+    }
+
     /// Whether its pages can count in the kernel's resident counters. Those of hugetlb and of devices do not.
     pub fn may_be_resident(&self) -> bool {
         let is_counted = |file: &Description| file.file_system != HUGETLBFS_MAGIC && file.device.is_none();
@@ -41,6 +46,27 @@ pub fn regions(pid: u32) -> Result<Vec<Region>> {
         }
     }
     Ok(Vec::new())
+}
+
+/// The locks of a thread's address space. A locked stack is the sign of `mlockall`, which is taken to cover later mappings.
+pub fn locks(thread: u32) -> Vec<MapEvent> {
+    // Reading `smaps` walks all page tables.
+    let status = std::fs::read(format!("/proc/{thread}/status")).unwrap_or_default();
+    let is_zero = |line: &[u8]| line.strip_prefix(b"VmLck:").is_some_and(|size| size.trim_ascii() == b"0 kB");
+    if status.split(|&letter| letter == b'\n').any(is_zero) {
+        return Vec::new();
+    }
+    let text = std::fs::read(format!("/proc/{thread}/smaps")).unwrap_or_default();
+    let (mut locks, mut latest) = (Vec::new(), None);
+    for line in text.split(|&letter| letter == b'\n') {
+        let flags = line.strip_prefix(b"VmFlags:").unwrap_or_default();
+        latest = Line::parse(line).or(latest);
+        if let Some(mapping) = latest.take_if(|_| flags.split(u8::is_ascii_whitespace).any(|flag| flag == b"lo")) {
+            let later = (mapping.name == b"[stack]").then_some(true);
+            locks.push(MapEvent::Lock { span: mapping.span, is_locked: true, later, stack: None });
+        }
+    }
+    locks
 }
 
 /// The program break, rounded up to a page, once it has moved.
@@ -104,8 +130,8 @@ impl<'a> Line<'a> {
             }
         };
         let (span, accessible) = (self.span.clone(), self.permissions.contains(['r', 'w', 'x']));
-        let mapping = NewMapping { span, backing, accessible, purpose, huge_page: None, stack: None };
-        Some(Region { mapping, file, code_offset: self.permissions.contains('x').then_some(self.offset) })
+        let mapping = NewMapping { backing, accessible, ..NewMapping::private(span, purpose) };
+        Some(Region { mapping, file, offset: self.offset, is_code: self.permissions.contains('x') })
     }
 
     fn file(&self, thread: u32) -> Description {
@@ -138,9 +164,9 @@ mod tests {
     #[test]
     fn any_path_is_a_file() {
         for name in [&b"/SYSV"[..], b"/SYSVinit.data", b"/caf\xe9 [1]"] {
-            let Region { mapping, file, code_offset } = region("r-xp", name).unwrap();
+            let Region { mapping, file, offset, is_code } = region("r-xp", name).unwrap();
             assert_eq!(file.unwrap().path.as_os_str().as_bytes(), name);
-            assert_eq!((mapping.span, code_offset), (0x5000..0x7000, Some(0x1000)));
+            assert_eq!((mapping.span, offset, is_code), (0x5000..0x7000, 0x1000, true));
         }
     }
 

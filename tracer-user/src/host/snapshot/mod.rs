@@ -9,7 +9,7 @@ use anyhow::Result;
 use procfs::process::Process;
 use rustc_hash::FxHashMap;
 
-pub use self::maps::{Region, heap_end, maps_inode, regions};
+pub use self::maps::{Region, heap_end, locks, maps_inode, regions};
 pub use self::proportions::{sharing, summed_proportions};
 use super::clock::suspended_ns;
 use crate::event::Program;

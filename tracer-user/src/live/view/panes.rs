@@ -3,8 +3,10 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
+use crate::analysis::own::Own;
 use crate::metric::{Metric, count, size};
-use crate::output::text::{age, call_chain, command_line, printable, rate, without_build_id};
+use crate::output::site_name::SiteName;
+use crate::output::text::{age, command_line, printable, rate, without_build_id};
 use crate::profile::{Blame, Frame, NodeId, Process, Profile, Site, View};
 
 const MOST_ROWS: usize = 100;
@@ -39,12 +41,12 @@ fn key<'a>(profile: &'a Profile, site: &Site) -> (&'a str, NodeId) {
     (profile.program(site), site.stack)
 }
 
-fn site_row(profile: &Profile, site: &Site, mut cells: Vec<String>) -> Row {
+fn site_row(profile: &Profile, site: &Site, name: &SiteName, mut cells: Vec<String>) -> Row {
     let frame = |frame: &Frame| match &frame.source {
         Some((file, line)) => format!("  {}  {file}:{line}", frame.name),
         None => format!("  {}  {}", without_build_id(&frame.name), frame.module.as_deref().unwrap_or_default()),
     };
-    let (program, chain) = (profile.program(site), call_chain(&profile.inner_frames(site)));
+    let (program, chain) = (profile.program(site), name.whole());
     cells.push(printable(&if profile.report.has_several_programs() { format!("{program}: {chain}") } else { chain }));
     let stack = profile.calls.stack(site.stack).map(frame);
     let details = [format!("Stack in {program}, innermost call first")].into_iter().chain(stack);
@@ -83,13 +85,15 @@ pub fn growing(profile: &Profile, Choice { blame, files }: Choice) -> Pane {
     }
     let mut stacks = Vec::from_iter(stacks.into_values());
     stacks.sort_by_key(|growth| Reverse(growth.bytes_per_second));
+    let own = Own::of(profile);
     let rows = stacks.into_iter().take(MOST_ROWS).map(|Growth { site, bytes_per_second, live_bytes, age_ns }| {
         let (program, frames) = (profile.program(site), profile.inner_frames(site));
         let is_listed = profile.report.leaks.iter().any(|leak| leak.program == program && leak.frames == frames);
         let age = age_ns.filter(|_| is_listed).map(age);
+        let name = SiteName::of(&frames, own.code(&[(site, live_bytes)]).as_ref());
         Row {
             is_leak: age.is_some(),
-            ..site_row(profile, site, vec![rate(bytes_per_second), age.unwrap_or_default(), size(live_bytes)])
+            ..site_row(profile, site, &name, vec![rate(bytes_per_second), age.unwrap_or_default(), size(live_bytes)])
         }
     });
     Pane {
@@ -100,17 +104,12 @@ pub fn growing(profile: &Profile, Choice { blame, files }: Choice) -> Pane {
 }
 
 pub fn largest(profile: &Profile, Choice { blame, files }: Choice) -> Pane {
-    let mut stacks = BTreeMap::<_, (&Site, u64)>::new();
-    for (site, bytes) in
-        profile.parts(View { metric: Metric::EndRss, blame }).filter(|(site, _)| files || !site.file_backed)
-    {
-        stacks.entry(key(profile, site)).or_insert((site, 0)).1 += bytes;
-    }
-    let mut stacks = Vec::from_iter(stacks.into_values());
-    stacks.sort_by_key(|&(_, bytes)| Reverse(bytes));
-    let rows = stacks.into_iter().take(MOST_ROWS).map(|(site, bytes)| site_row(profile, site, vec![size(bytes)]));
+    let metric = if files { Metric::EndRss } else { Metric::EndFootprint };
+    let rows = Own::of(profile).rows(View { metric, blame }, MOST_ROWS).into_iter().map(|(row, largest)| {
+        site_row(profile, largest, &SiteName::of(&row.frames, row.own.as_ref()), vec![size(row.value)])
+    });
     Pane {
-        columns: &["resident", "site"],
+        columns: if files { &["resident", "site"] } else { &["footprint", "site"] },
         rows: rows.collect(),
         ..site_pane(profile, "Largest", blame, "Nothing is resident.")
     }

@@ -5,6 +5,7 @@ use crate::profile::{Backend, Exit, ProbeCost, Settings, System};
 
 pub struct Circumstances {
     pub command: Vec<String>,
+    pub own_code: Vec<String>,
     pub backend: Backend,
     pub settings: Settings,
     pub system: System,

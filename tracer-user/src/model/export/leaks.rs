@@ -59,6 +59,7 @@ fn leaks_by(profile: &Profile, blame: Blame) -> Vec<Leak> {
         blame,
         program: place.program.to_owned(),
         frames: profile.frame_names(place),
+        own: None,
     });
     leaks.collect()
 }

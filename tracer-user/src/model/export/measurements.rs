@@ -3,12 +3,12 @@
 use super::circumstances::Circumstances;
 use crate::event::{Counter, Doubt, FileKind, Loss, Sharing};
 use crate::metric::{Measurement, Metric, Metrics, Quality};
+use crate::model::books::Group;
 use crate::model::footprint::suggested_limit;
 use crate::model::memory::Memory;
 use crate::model::moment::Moment;
 use crate::model::processes::{Processes, Row};
 use crate::model::remarks::Remarks;
-use crate::model::sites::books::Group;
 use crate::model::space::Space;
 use crate::model::window::{Gauge, HeapCounts, Peak, PerPeak, RESIDENT_PEAKS, Usage, VIRTUAL_PEAKS, Window};
 use crate::profile::{AT_END, OomKill};
@@ -73,6 +73,9 @@ impl<'a> Totals<'a> {
             limit.doubt(Quality::Incomplete, &OomKill::DOUBT.into(), None);
         }
         metrics.insert(Metric::SuggestedLimit, limit);
+        let mut kernel = peak(&self.whole, Metric::PeakKernel);
+        kernel.doubt(Quality::Approximate, &Doubt::KernelSampled.to_string().into(), None);
+        metrics.insert(Metric::PeakKernel, kernel);
 
         self.doubt_end(&mut metrics);
         self.whole.doubts.iter().for_each(|doubt| apply(&mut metrics, doubt, Quality::Unavailable));
@@ -88,12 +91,9 @@ impl<'a> Totals<'a> {
     }
 
     fn of_window(&self, window: &Window, end: &Usage, heap: HeapCounts, cpu_ns: u64) -> Metrics {
-        let peak_metrics =
-            [Metric::PeakFootprint, Metric::PeakHeap].into_iter().chain(RESIDENT_PEAKS).chain(VIRTUAL_PEAKS);
-        let peaks = peak_metrics.map(|metric| {
-            let Peak { bytes, at_ns } = window.peaks[metric];
-            (metric, Measurement { at_ns: (bytes > 0).then_some(at_ns), ..Measurement::exact(metric, bytes) })
-        });
+        let others = [Metric::PeakFootprint, Metric::PeakLocked, Metric::PeakHeap];
+        let peak_metrics = others.into_iter().chain(RESIDENT_PEAKS).chain(VIRTUAL_PEAKS);
+        let peaks = peak_metrics.map(|metric| (metric, peak(window, metric)));
         let totals = [
             (Metric::HeapAllocations, heap.allocations),
             (Metric::HeapAllocated, heap.allocated),
@@ -119,6 +119,11 @@ impl<'a> Totals<'a> {
             );
         }
     }
+}
+
+fn peak(window: &Window, metric: Metric) -> Measurement {
+    let Peak { bytes, at_ns } = window.peaks[metric];
+    Measurement { at_ns: (bytes > 0).then_some(at_ns), ..Measurement::exact(metric, bytes) }
 }
 
 /// One address space has had this much of a counter, so the tree has too.

@@ -1,6 +1,7 @@
 //! Making a profile, in two steps. The draft is a quick copy, after which the model can go on. Names come later.
 
 mod circumstances;
+mod footprint;
 mod leaks;
 mod measurements;
 mod runtimes;
@@ -20,8 +21,8 @@ use super::sites::{Label, Origin};
 use crate::event::{Scope, StackId};
 use crate::metric::{Metric, Quality};
 use crate::profile::{
-    CallTree, CallTreeBuilder, Composition, Cut, Detail, Exit, FORMAT, NodeId, ProbeCost, Profile, Report, Unwinding,
-    VERSION,
+    CallTree, CallTreeBuilder, Composition, Cut, Detail, Exit, FORMAT, Mode, NodeId, ProbeCost, Profile, Report,
+    Unwinding, VERSION,
 };
 
 const PEAKS_WITH_PARTS: [Metric; 6] =
@@ -74,7 +75,14 @@ impl Draft {
             oom_kills: processes.oom_kills.clone(),
             mappings: tables::mappings(&memory.books),
             shared_files: tables::shared_files(memory),
+            left_behind: if around.exit.is_some() && around.settings.mode == Mode::Run {
+                tables::left_behind(memory)
+            } else {
+                Vec::new()
+            },
             top_sites: Default::default(),
+            own_sites: Default::default(),
+            own_code: around.own_code.clone(),
             leaks: Vec::new(),
             allocation_sizes: tables::size_classes(&memory.books),
             unwinding: Unwinding::default(),
@@ -106,9 +114,13 @@ impl Draft {
         let mut unwinding = Unwinding { guessed: guessed_stacks, ..Unwinding::default() };
         for (site, key) in profile.sites.iter_mut().zip(keys) {
             let (node, cut) = match key.origin {
-                Origin::Stack(stack) => name(stack, &mut calls),
-                Origin::Label(label) => (calls.push(None, label.frame()), None),
-                Origin::Before(_) => (calls.push(None, Label::BeforeAttach.frame()), None),
+                Origin::Stack(stack) => {
+                    let (node, cut) = name(stack, &mut calls);
+                    (Some(node), cut)
+                }
+                Origin::Label(label) => (Some(calls.push(None, label.frame())), None),
+                Origin::Before(_) => (Some(calls.push(None, Label::BeforeAttach.frame())), None),
+                Origin::Unknown => (None, None),
             };
             facts.note(site, key.origin, cut);
             match cut.map(Cut::cause).or(matches!(key.origin, Origin::Label(_)).then_some("lost")) {
@@ -116,7 +128,8 @@ impl Draft {
                 Some(cause) => *unwinding.cut.entry(cause.to_owned()).or_default() += site.heap_allocations,
                 None => unwinding.complete += site.heap_allocations,
             }
-            site.stack = key.leaves.into_iter().fold(node, |caller, leaf| calls.push(Some(caller), leaf));
+            let stack = key.leaves.into_iter().fold(node, |caller, leaf| Some(calls.push(caller, leaf)));
+            site.stack = stack.expect("a site without an origin has a leaf");
         }
         profile.calls = calls.finish();
         if detail == Detail::Glance {

@@ -3,10 +3,11 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::footprint::balance;
 use crate::metric::Metric;
 use crate::model::memory::Memory;
 use crate::model::moment::Moment;
-use crate::model::sites::{self, Bytes, Content, Label, Origin, SiteKey};
+use crate::model::sites::{self, Bytes, Content, Label, Origin};
 use crate::model::window::{Peak, PerPeak, scale_to};
 use crate::profile::{Detail, Frame, FrameKind, Leaf, Resident, Site, Trend};
 
@@ -57,6 +58,27 @@ pub fn draft(memory: &Memory, peaks: &PerPeak<Peak>, end: &Moment, detail: Detai
         (Metric::EndAnon, reconcile(&all, anon_then, sites.iter_mut().map(|site| &mut site.at_end_anon))),
         (Metric::EndRss, reconcile(&all, then, sites.iter_mut().map(|site| &mut site.at_end_rss))),
     ];
+    let mut scaled_down = BTreeMap::from(excess);
+    let mut missing = Vec::new();
+    let (at_peak, at_end) = (memory.whole.at_peak[Metric::PeakFootprint], end.parts);
+    type Field = fn(&mut Site) -> &mut Resident;
+    let footprints: [(_, _, &dyn Fn(usize) -> Bytes, Field); 2] = [
+        (Metric::PeakFootprint, at_peak, &|index| all[index].at_peak_footprint(epochs), |it| &mut it.at_peak_footprint),
+        (Metric::EndFootprint, at_end, &|index| end.footprints.get(index).copied().unwrap_or_default(), |it| {
+            &mut it.at_end_footprint
+        }),
+    ];
+    for (metric, totals, bytes_of, field) in footprints {
+        let taken = reconcile(&all, bytes_of, sites.iter_mut().map(field));
+        let keyed = all.iter().map(|site| site.key).zip(sites.iter_mut().map(field));
+        let balance = balance(keyed, &totals, memory.footprint.sharing());
+        scaled_down.insert(metric, taken + balance.scaled_down);
+        for (origin, content, bytes) in balance.missing {
+            let mut site = Site::default();
+            *field(&mut site) = Resident { held: bytes, touched: bytes, requested: 0 };
+            missing.push((site, key_of(origin, content, &memory.books.paths)));
+        }
+    }
     let mut kept = if detail == Detail::Whole { (0..all.len()).collect() } else { foremost(&all, end) };
     kept.retain(|&index| sites[index] != Site::default());
     // In place, since the sites are much of a profile.
@@ -67,27 +89,37 @@ pub fn draft(memory: &Memory, peaks: &PerPeak<Peak>, end: &Moment, detail: Detai
     }
     sites.truncate(kept.len());
     sites.shrink_to_fit();
-    let mut keys: Vec<_> = kept.iter().map(|&index| key_of(all[index].key, &memory.books.paths)).collect();
-    let [at_peak_anon, at_peak_rss] = [Metric::PeakAnon, Metric::PeakRss].map(|metric| {
-        let raised = peaks[metric].bytes - memory.whole.window.peaks[metric].bytes;
-        Resident { held: raised, touched: raised, requested: 0 }
-    });
-    if at_peak_anon.held + at_peak_rss.held > 0 {
-        sites.push(Site { at_peak_anon, at_peak_rss, ..Site::default() });
+    let mut keys: Vec<_> =
+        kept.iter().map(|&index| key_of(all[index].key.origin, all[index].key.content, &memory.books.paths)).collect();
+    for (site, key) in missing {
+        sites.push(site);
+        keys.push(key);
+    }
+    let [at_peak_anon, at_peak_rss, at_peak_footprint] = [Metric::PeakAnon, Metric::PeakRss, Metric::PeakFootprint]
+        .map(|metric| {
+            let raised = peaks[metric].bytes - memory.whole.window.peaks[metric].bytes;
+            Resident { held: raised, touched: raised, requested: 0 }
+        });
+    if at_peak_anon.held + at_peak_rss.held + at_peak_footprint.held > 0 {
+        sites.push(Site { at_peak_anon, at_peak_rss, at_peak_footprint, ..Site::default() });
         keys.push(Key { origin: Origin::Label(Label::LostEvents), leaves: Vec::new() });
     }
     let follow = |trend: &Trend| Some(Trend { site: kept.binary_search(&trend.site).ok()?, ..*trend });
-    let scaled_down = excess.into_iter().filter(|&(_, bytes)| bytes > 0).collect();
+    scaled_down.retain(|_, bytes| *bytes > 0);
     Unnamed { sites, keys, trends: end.trends.iter().filter_map(follow).collect(), scaled_down }
 }
 
-fn key_of(SiteKey { origin, content, .. }: SiteKey, paths: &[String]) -> Key {
+fn key_of(origin: Origin, content: Content, paths: &[String]) -> Key {
     let mapping = match origin {
         Origin::Before(mapping) => Some(Frame::bare(FrameKind::File, mapping.name(paths))),
-        Origin::Stack(_) | Origin::Label(_) => None,
+        Origin::Stack(_) | Origin::Label(_) | Origin::Unknown => None,
     };
     let backing = match content {
-        Content::Anon | Content::Backed => None,
+        Content::Anon | Content::Backed | Content::PageTables => None,
+        Content::Copy => Some(Leaf::Copy.frame(None)),
+        Content::Huge => Some(Leaf::HugePages.frame(None)),
+        Content::Kernel => Some(Leaf::KernelBuffers.frame(None)),
+        Content::Locked(file) => Some(Leaf::LockedFile.frame(Some(&paths[file.0 as usize]))),
         Content::Shared => Some(Leaf::SharedMemory.frame(None)),
         Content::Disk(file) => Some(Leaf::File.frame(Some(&paths[file.0 as usize]))),
         Content::Memory(file) => Some(Leaf::SharedMemory.frame(Some(&paths[file.0 as usize]))),
@@ -108,7 +140,7 @@ fn foremost(sites: &[&sites::Site], end: &Moment) -> Vec<usize> {
     };
     let weights: [fn(&Bytes) -> i64; 2] = [|bytes| bytes.held, |bytes| bytes.touched];
     for (weight, files) in weights.into_iter().flat_map(|weight| [(weight, false), (weight, true)]) {
-        let weighed = end.sites.iter().map(weight).map(Reverse).zip(0..);
+        let weighed = if files { &end.sites } else { &end.footprints }.iter().map(weight).map(Reverse).zip(0..);
         take_top(
             weighed
                 .filter(|&(bytes, index)| bytes.0 > 0 && sites[index].key.content.is_file_backed() == files)
@@ -144,7 +176,8 @@ fn reconcile<'a>(
     }
     let mut scaled_down = 0;
     for (excess, mut members) in excesses.into_values() {
-        let total = members.iter().map(|part| part.held).sum::<u64>() - excess;
+        let booked: u64 = members.iter().map(|part| part.held).sum();
+        let (total, excess) = (booked.saturating_sub(excess), excess.min(booked));
         scale_to(members.iter_mut().map(|part| &mut part.held), total);
         scale_to(members.iter_mut().map(|part| &mut part.touched), total);
         scaled_down += excess;

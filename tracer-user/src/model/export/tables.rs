@@ -7,9 +7,10 @@ use rustc_hash::FxHashSet;
 use super::measurements::Totals;
 use crate::event::FileKind;
 use crate::metric::Metric;
+use crate::model::books::{Books, Group};
+use crate::model::ledger::NamedFile;
 use crate::model::memory::Memory;
 use crate::model::processes::{Processes, shares_at_peak};
-use crate::model::sites::books::{Books, Group};
 use crate::profile::{Detail, MappingUse, Process, SharedFile, SizeClass, label_processes};
 
 const TOP_MAPPINGS: usize = 100;
@@ -60,17 +61,23 @@ pub fn mappings(books: &Books) -> Vec<MappingUse> {
 
 pub fn shared_files(memory: &Memory) -> Vec<SharedFile> {
     let epoch = memory.books.sites.epochs[Metric::PeakFootprint];
-    let mut files: Vec<_> = (memory.footprint.files.iter())
-        .map(|(id, file)| SharedFile {
-            path: memory.books.paths[id.0 as usize].clone(),
-            bytes: file.at_peak.get(epoch, file.bytes),
-            writer_id: file.writer,
-        })
-        .filter(|file| file.bytes > 0)
+    memory_files(&memory.books, |_, file| file.at_peak.get(epoch, file.bytes))
+}
+
+/// A memfd has no name to keep it.
+pub fn left_behind(memory: &Memory) -> Vec<SharedFile> {
+    memory_files(&memory.books, |path, file| if path.starts_with("/memfd:") { 0 } else { file.bytes })
+}
+
+fn memory_files(books: &Books, bytes_of: impl Fn(&str, &NamedFile) -> u64) -> Vec<SharedFile> {
+    let mut files: Vec<_> = (books.objects.files.iter())
+        .map(|(id, file)| (&books.paths[id.0 as usize], file))
+        .map(|(path, file)| (Reverse(bytes_of(path, file)), path, file.writer))
+        .filter(|&(Reverse(bytes), ..)| bytes > 0)
         .collect();
-    files.sort_by(|first, second| (second.bytes, &first.path).cmp(&(first.bytes, &second.path)));
-    files.truncate(TOP_MAPPINGS);
-    files
+    files.sort_unstable();
+    let largest = files.into_iter().take(TOP_MAPPINGS);
+    largest.map(|(Reverse(bytes), path, writer_id)| SharedFile { path: path.clone(), bytes, writer_id }).collect()
 }
 
 pub fn size_classes(books: &Books) -> Vec<SizeClass> {

@@ -6,7 +6,7 @@ use super::runtimes::{self, Advice};
 use crate::metric::{Metric, count, duration, size};
 use crate::model::remarks::Remarks;
 use crate::model::sites::{Label, Origin};
-use crate::profile::{Cut, Mode, OomKill, ProbeCost, Process, Profile, Report, Site, Unwinding};
+use crate::profile::{Cut, Mode, OomKill, ProbeCost, Process, Profile, Report, SharedFile, Site, Unwinding};
 
 /// Smaller amounts are not worth a reader's attention.
 const NOTABLE_BYTES: u64 = 16 << 20;
@@ -20,6 +20,7 @@ pub enum Warning<'a> {
     ProbesRemoved { at_ns: u64 },
     DearProbes { cost_ns: u64, run_ns: u64 },
     Survivors(Vec<&'a Process>),
+    LeftBehind(&'a [SharedFile]),
     BlindHeap { explained: u64, anon: u64 },
     LazilyFreed(u64),
     ScaledDown(Metric, u64),
@@ -60,6 +61,7 @@ pub fn find<'a>(profile: &'a Profile, remarks: &'a Remarks, facts: &SiteFacts) -
         (report.lost_events > 0).then_some(Warning::LostEvents(report.lost_events)),
         dear_probes(report.probes, report.value(Metric::WallTime).max(report.value(Metric::CpuTime)).unwrap_or(0)),
         survivors(report),
+        left_behind(report),
         blind_heap(report, facts),
         (lazily_freed >= NOTABLE_BYTES).then_some(Warning::LazilyFreed(lazily_freed)),
         scaled_down(report),
@@ -82,6 +84,11 @@ fn survivors(report: &Report) -> Option<Warning<'_>> {
     let alive: Vec<_> = report.processes.iter().filter(|process| process.end_ns.is_none()).collect();
     let ended = report.settings.mode == Mode::Run && report.exit.shell_status().is_some();
     (ended && !alive.is_empty()).then_some(Warning::Survivors(alive))
+}
+
+fn left_behind(report: &Report) -> Option<Warning<'_>> {
+    let bytes: u64 = report.left_behind.iter().map(|file| file.bytes).sum();
+    (bytes >= 1 << 20).then_some(Warning::LeftBehind(&report.left_behind))
 }
 
 fn blind_heap(report: &Report, facts: &SiteFacts) -> Option<Warning<'static>> {
@@ -157,6 +164,12 @@ impl fmt::Display for Warning<'_> {
                 let more = (alive.len() > MOST_NAMED).then(|| format!("{} more", alive.len() - MOST_NAMED));
                 let names = Vec::from_iter(alive.iter().copied().take(MOST_NAMED).map(with_pid).chain(more));
                 write!(out, "Still running when the command ended, and left running: {}.", names.join(", "))
+            }
+            Self::LeftBehind(files) => {
+                let more = (files.len() > MOST_NAMED).then(|| "more".to_owned());
+                let named = files.iter().take(MOST_NAMED).map(|file| format!("{} ({})", file.path, size(file.bytes)));
+                let names = Vec::from_iter(named.chain(more)).join(", ");
+                write!(out, "Left behind in memory, which stays in use until they are deleted: {names}.")
             }
             Self::BlindHeap { explained, anon } => write!(
                 out,

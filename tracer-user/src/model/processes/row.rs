@@ -11,6 +11,7 @@ use crate::profile::{Exit, StartedBy};
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Share {
     pub anon: u64,
+    /// With huge pages and locked files.
     pub shmem: u64,
     /// Swap and page tables.
     pub other: u64,
@@ -34,7 +35,11 @@ pub fn shares_at_peak(rows: &[Row], whole: &Whole, epochs: &PerPeak<Epoch>) -> V
     let (epoch, parts) = (epochs[Metric::PeakFootprint], whole.at_peak[Metric::PeakFootprint]);
     let mut shares: Vec<Share> = rows.iter().map(|row| row.share_at_peak.get(epoch, row.share)).collect();
     scale_to(shares.iter_mut().map(|share| &mut share.anon), parts.anon_bytes);
-    let mapped = shares.iter().map(|share| share.shmem).sum::<u64>().min(parts.shmem_bytes + parts.hugetlb_bytes);
+    let mapped = shares
+        .iter()
+        .map(|share| share.shmem)
+        .sum::<u64>()
+        .min(parts.shmem_bytes + parts.hugetlb_bytes + parts.locked_bytes);
     scale_to(shares.iter_mut().map(|share| &mut share.shmem), mapped);
     let at_ns = whole.window.peaks[Metric::PeakFootprint].at_ns;
     let share = |(row, share): (&Row, Share)| {

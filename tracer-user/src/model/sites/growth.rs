@@ -3,7 +3,7 @@
 use rustc_hash::FxHashMap;
 
 use super::history::{History, STRETCH_NS};
-use super::{Label, Origin, Site, SiteId, Sites};
+use super::{Content, Label, Origin, Site, SiteId, Sites};
 use crate::profile::{Blame, Trend};
 
 const LOOKS_IN_A_STRETCH: u64 = 3;
@@ -27,7 +27,8 @@ impl Default for Growth {
 
 /// A heap block counts whole, touched or not.
 fn live_bytes(site: &Site, blame: Blame) -> u64 {
-    let now = site.now();
+    let now =
+        if matches!(site.key.content, Content::Copy | Content::Memory(_)) { site.footprint() } else { site.now() };
     match blame {
         Blame::Allocation => now.held.max(now.heap).max(0) as u64,
         Blame::Touch => now.touched.max(0) as u64,

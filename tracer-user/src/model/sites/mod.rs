@@ -1,6 +1,5 @@
 //! The bytes of each call site: now, and at each peak that has stacks.
 
-pub mod books;
 pub mod earlier;
 pub mod growth;
 mod history;
@@ -23,6 +22,7 @@ pub enum Label {
     BeforeAttach,
     LazilyFreed,
     LostEvents,
+    PageTables,
     /// The kernel's count less everything that has a site. The one site that can be negative.
     Unattributed,
 }
@@ -37,6 +37,7 @@ impl Label {
             Self::BeforeAttach => "[before attach]",
             Self::LazilyFreed => "[lazily freed]",
             Self::LostEvents => "[lost events]",
+            Self::PageTables => "[page tables]",
             Self::Unattributed => "[unattributed]",
         };
         Frame::bare(FrameKind::Label, name)
@@ -49,6 +50,8 @@ pub enum Origin {
     Label(Label),
     /// [`Label::BeforeAttach`], in this mapping.
     Before(Earlier),
+    /// The kind of its pages is all that names it.
+    Unknown,
 }
 
 impl From<Option<StackId>> for Origin {
@@ -66,6 +69,12 @@ pub enum Content {
     Memory(FileId),
     /// File-backed or shared, with no known file.
     Backed,
+    /// These are only in the footprint.
+    Copy,
+    Locked(FileId),
+    Huge,
+    Kernel,
+    PageTables,
 }
 
 impl Content {
@@ -84,7 +93,7 @@ pub struct SiteKey {
     pub content: Content,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct SiteId(pub u32);
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -103,7 +112,11 @@ pub struct Site {
     pub key: SiteKey,
     pub counts: HeapCounts,
     now: Bytes,
+    /// What it has of the footprint beyond its anonymous pages, by allocation and by touch. Pages that the ledger has
+    /// taken over count against it.
+    beyond_anon: [i64; 2],
     mapped: i64,
+    at_footprint: AtPeak<Bytes>,
     at_anon: AtPeak<Bytes>,
     at_rss: AtPeak<Bytes>,
     at_heap: AtPeak<i64>,
@@ -114,12 +127,33 @@ impl Site {
     pub fn virtual_metric(&self) -> Metric {
         match self.key.content {
             Content::Anon | Content::Shared => Metric::PeakVirtualAnon,
-            Content::Disk(_) | Content::Memory(_) | Content::Backed => Metric::PeakVirtualFile,
+            _ => Metric::PeakVirtualFile,
         }
     }
 
     pub fn now(&self) -> Bytes {
         self.now
+    }
+
+    /// Its part of the footprint, in which each page counts once.
+    #[inline]
+    pub fn footprint(&self) -> Bytes {
+        let is_counted = self.key.content == Content::Anon && self.key.origin != Origin::Label(Label::Inherited);
+        let (own, [held, touched]) = (if is_counted { self.now } else { Bytes::default() }, self.beyond_anon);
+        let whole = Bytes { held: own.held + held, touched: own.touched + touched, ..own };
+        // A fork has its parent's mappings, and has not asked for them.
+        if whole.held == 0 { Bytes { heap: 0, own_mapped: 0, ..whole } } else { whole }
+    }
+
+    pub fn at_peak_footprint(&self, epochs: &PerPeak<Epoch>) -> Bytes {
+        self.at_footprint.get(epochs[Metric::PeakFootprint], self.footprint())
+    }
+
+    #[inline]
+    fn preserve_footprint(&mut self, epochs: &PerPeak<Epoch>) {
+        if self.at_footprint.is_behind(epochs[Metric::PeakFootprint]) {
+            self.at_footprint.preserve(epochs[Metric::PeakFootprint], self.footprint());
+        }
     }
 
     pub fn at_peak_anon(&self, epochs: &PerPeak<Epoch>) -> Bytes {
@@ -155,7 +189,9 @@ impl Sites {
                 key,
                 counts: HeapCounts::default(),
                 now: Bytes::default(),
+                beyond_anon: [0; 2],
                 mapped: 0,
+                at_footprint: AtPeak::default(),
                 at_anon: AtPeak::default(),
                 at_rss: AtPeak::default(),
                 at_heap: AtPeak::default(),
@@ -181,10 +217,24 @@ impl Sites {
     #[inline]
     pub fn bytes(&mut self, id: SiteId) -> &mut Bytes {
         let site = &mut self.sites[id.0 as usize];
+        site.preserve_footprint(&self.epochs);
         site.at_anon.preserve(self.epochs[Metric::PeakAnon], site.now);
         site.at_rss.preserve(self.epochs[Metric::PeakRss], site.now);
         site.at_heap.preserve(self.epochs[Metric::PeakHeap], site.now.heap);
         &mut site.now
+    }
+
+    /// Changes the site's part of the footprint, and of nothing else.
+    pub fn add_footprint(&mut self, id: SiteId, held: i64, touched: i64) {
+        let site = &mut self.sites[id.0 as usize];
+        site.preserve_footprint(&self.epochs);
+        site.beyond_anon = [site.beyond_anon[0] + held, site.beyond_anon[1] + touched];
+    }
+
+    /// The site with the same owner and origin, for another kind of page.
+    pub fn with_content(&mut self, id: SiteId, content: Content) -> SiteId {
+        let key = self.key(id);
+        self.id(key.owner, key.origin, content)
     }
 
     pub fn add_mapped(&mut self, id: SiteId, bytes: i64) {

@@ -1,10 +1,10 @@
 //! The heap: live blocks, their totals, and the resident bytes that they hold.
 
 use super::blocks::Block;
-use super::{Space, overlap};
+use super::{EVERYWHERE, Space, overlap};
 use crate::event::{Address, HeapEvent, StackId, ThreadKey};
+use crate::model::books::Books;
 use crate::model::sites::Content;
-use crate::model::sites::books::Books;
 use crate::model::window::Gauge;
 
 /// An open `realloc`. Its block counts as allocated until the call returns.
@@ -59,12 +59,13 @@ impl Space {
     }
 
     /// The program is over, and what is still allocated is unfreed.
-    pub fn end_heap(&mut self, books: &mut Books) {
+    pub(super) fn end_heap(&mut self, books: &mut Books) {
         self.clear_heap(books, true);
     }
 
     /// Any block may have been freed unseen. Without them, the heap's figures stay lower bounds.
     pub fn forget_heap(&mut self, books: &mut Books) {
+        self.lend_shared(books, &EVERYWHERE);
         self.clear_heap(books, false);
     }
 
@@ -86,6 +87,7 @@ impl Space {
     #[inline]
     fn allocate(&mut self, books: &mut Books, address: Address, size: u64, stack: Option<StackId>) {
         let block = Block { size, site: books.sites.id(self.owner, stack.into(), Content::Anon) };
+        self.lend_shared(books, &block.span(address));
         // What is in the way has been moved by an open `realloc`, or was freed unseen.
         while let Err(in_way) = self.blocks.insert(address, block) {
             self.remove_block(books, in_way);
@@ -110,6 +112,9 @@ impl Space {
 
     #[inline]
     fn remove_block(&mut self, books: &mut Books, address: Address) -> Option<Block> {
+        if self.has_relatives() {
+            self.lend_shared(books, &self.blocks.get(address)?.span(address));
+        }
         let block = self.blocks.remove(address)?;
         self.book_residency(books, address, block, -1);
         match self.resizes.iter_mut().find(|resize| resize.address == Some(address)) {
@@ -140,6 +145,9 @@ impl Space {
     #[inline]
     fn book_residency(&mut self, books: &mut Books, address: Address, block: Block, sign: i64) {
         let span = block.span(address);
+        if self.has_loans() {
+            self.book_lent_part(books, address, block, sign);
+        }
         if self.latest_holder.as_ref().is_none_or(|(whole, _)| !whole.contains(&address)) {
             self.latest_holder =
                 self.mappings.get_key_value(&address).map(|(whole, mapping)| (whole.clone(), mapping.anon_site));

@@ -4,20 +4,23 @@
 //! address. The kernel never picks an address that is in use, so such an overlap shows that a removal is on its way:
 //! the old mapping is set aside, and the late event applies to it.
 
+use super::forks::Lifted;
 use super::pages::Page;
 use super::{EVERYWHERE, Mapping, Space, length, overlap};
 use crate::arch::PAGE;
 use crate::event::{Address, Backing, FileKind, MapEvent, NewMapping, Purpose, Span};
-use crate::model::sites::books::{Books, Group};
+use crate::model::books::{Books, Group};
+use crate::model::ledger::Key;
 use crate::model::sites::earlier::Earlier;
 use crate::model::sites::{Content, Label, Origin};
 use crate::model::window::Gauge;
 
 /// A stretch of one mapping with its resident pages, off the books.
-struct Piece {
-    span: Span,
-    mapping: Mapping,
-    pages: Vec<(Address, Page)>,
+pub(super) struct Piece {
+    pub span: Span,
+    pub mapping: Mapping,
+    pub pages: Vec<(Address, Page)>,
+    pub lifted: Vec<Lifted>,
 }
 
 impl Space {
@@ -45,18 +48,17 @@ impl Space {
                     self.insert_mapping(books, part, Mapping { accessible, ..mapping });
                 }
             }
+            MapEvent::Lock { span, is_locked, later, stack } => {
+                self.lock(books, &span, is_locked, stack);
+                self.locks_new_mappings = later.unwrap_or(self.locks_new_mappings);
+            }
             MapEvent::Remap { from, to, fixed, keep_source } => self.remap(books, from, to, fixed, keep_source),
             MapEvent::Break { address, by_allocator, stack } => {
                 let old = std::mem::replace(&mut self.program_break, address).next_multiple_of(PAGE);
                 let new = address.next_multiple_of(PAGE);
                 if new > old {
                     let purpose = if by_allocator { Purpose::Allocator } else { Purpose::General };
-                    let (span, backing) = (old..new, Backing::Private);
-                    self.map(
-                        books,
-                        NewMapping { span, backing, accessible: true, purpose, huge_page: None, stack },
-                        true,
-                    );
+                    self.map(books, NewMapping { stack, ..NewMapping::private(old..new, purpose) }, true);
                 }
                 self.remove(books, &(new..old));
             }
@@ -67,6 +69,7 @@ impl Space {
                 }
             }
             MapEvent::Discard(span) => {
+                self.give_up(books, &span);
                 for (part, mapping) in self.parts(&span) {
                     self.remove_pages(books, &part, &mapping, |_, _| {});
                 }
@@ -113,7 +116,10 @@ impl Space {
             new.purpose = Purpose::Image;
         }
         self.make_room(books, &new.span, fixed);
-        let mapping = self.describe(books, &new, new.stack.into());
+        let mut mapping = self.describe(books, &new, new.stack.into());
+        if new.is_locked || self.locks_new_mappings {
+            mapping.lock = self.lock_site(books, &mapping, None);
+        }
         self.insert_mapping(books, new.span, mapping);
     }
 
@@ -121,7 +127,7 @@ impl Space {
         let content = match new.backing {
             Backing::Private => Content::Anon,
             Backing::SharedAnonymous => Content::Shared,
-            Backing::File(file, FileKind::Disk) => Content::Disk(file),
+            Backing::File(file, FileKind::Disk | FileKind::Ring) => Content::Disk(file),
             Backing::File(file, FileKind::Memory) => Content::Memory(file),
             Backing::Kernel => Content::Backed,
         };
@@ -133,7 +139,20 @@ impl Space {
                 (Origin::Label(Label::ThreadStacks), Origin::Label(Label::ThreadStacks))
             }
         };
+        let site = books.sites.id(self.owner, maker, content);
+        let object = match (new.backing, new.contents) {
+            (Backing::Private | Backing::Kernel, _) => None,
+            _ if new.huge_page.is_some() => None,
+            (Backing::File(_, FileKind::Ring), _) => {
+                let holder = books.sites.with_content(site, Content::Kernel);
+                Some((books.objects.add_ring(&mut books.sites, holder, length(&new.span) as u64), new.span.start))
+            }
+            (_, Some(contents)) => Some((Key::File(contents.inode), new.span.start.wrapping_sub(contents.offset))),
+            (_, None) => Some((books.objects.unnamed(), new.span.start)),
+        };
         Mapping {
+            object,
+            lock: None,
             backing: new.backing,
             purpose: new.purpose,
             accessible: new.accessible,
@@ -141,7 +160,7 @@ impl Space {
             existing: false,
             lazily_freed: false,
             group: books.group_id(Group::of(new.backing, new.purpose, new.huge_page.is_some())),
-            site: books.sites.id(self.owner, maker, content),
+            site,
             anon_site: books.sites.id(self.owner, holder, Content::Anon),
         }
     }
@@ -150,6 +169,7 @@ impl Space {
         if fixed {
             return self.remove(books, span);
         }
+        self.give_up(books, span);
         for piece in self.take(books, span).into_iter().filter(|piece| !piece.mapping.existing) {
             self.displaced.insert(piece.span, piece.mapping);
             for (address, page) in piece.pages {
@@ -166,7 +186,7 @@ impl Space {
         let rest = self.displaced.gaps(span).collect();
         let mut pieces = Vec::new();
         for (whole, &mapping) in self.displaced.overlapping(span) {
-            let mut piece = Piece { span: overlap(whole, span), mapping, pages: Vec::new() };
+            let mut piece = Piece { span: overlap(whole, span), mapping, pages: Vec::new(), lifted: Vec::new() };
             self.displaced_pages.remove(&piece.span, |address, page| piece.pages.push((address, page)));
             pieces.push(piece);
         }
@@ -183,7 +203,8 @@ impl Space {
     fn remap(&mut self, books: &mut Books, from: Span, to: Span, fixed: bool, keep_source: bool) {
         let kept = from.start..from.start + length(&from).min(length(&to)) as u64;
         let last = kept.end.max(from.start + 1) - 1;
-        let source = self.displaced.get(&last).or(self.mappings.get(&last)).copied();
+        let distance = to.start.wrapping_sub(from.start);
+        let source = self.displaced.get(&last).or(self.mappings.get(&last)).map(|mapping| mapping.moved(distance));
         self.unmap(books, &(kept.end..from.end));
         let grown = to.start + length(&kept) as u64..to.end;
         if to.start == from.start {
@@ -195,12 +216,14 @@ impl Space {
             }
             self.make_room(books, &to, fixed);
             let moved = |address: Address| address - from.start + to.start;
-            for Piece { span, mapping, pages } in pieces {
+            for Piece { span, mapping, pages, mut lifted } in pieces {
                 if keep_source && !self.mappings.overlaps(&span) {
                     self.insert_mapping(books, span.clone(), mapping);
                 }
                 let pages = pages.into_iter().map(|(address, page)| (moved(address), page)).collect();
-                self.put(books, Piece { span: moved(span.start)..moved(span.end), mapping, pages });
+                lifted.iter_mut().for_each(|page| page.address = moved(page.address));
+                let (span, mapping) = (moved(span.start)..moved(span.end), mapping.moved(distance));
+                self.put(books, Piece { span, mapping, pages, lifted });
             }
         }
         if let Some(mapping) = source {
@@ -228,6 +251,13 @@ impl Space {
         let bytes = sign * length(span);
         self.latest_holder = None;
         self.usage.add(Gauge::Virtual, bytes);
+        if let Some((key, _)) = mapping.memory_object() {
+            books.objects.map(key, mapping.site, bytes);
+        } else if mapping.huge_page.is_some() {
+            // Nothing says which huge pages are there, so the footprint's are spread over what is mapped.
+            let site = books.sites.with_content(mapping.site, Content::Huge);
+            books.sites.add_footprint(site, bytes, bytes);
+        }
         let gauge = match mapping.backing {
             Backing::Private | Backing::SharedAnonymous if mapping.accessible => Gauge::VirtualAnon,
             Backing::File(..) if mapping.accessible => Gauge::VirtualFile,
@@ -242,17 +272,18 @@ impl Space {
     }
 
     fn remove(&mut self, books: &mut Books, span: &Span) {
+        self.give_up(books, span);
         for (part, mapping) in self.parts(span) {
             self.remove_part(books, part, &mapping, |_, _| {});
         }
     }
 
-    fn take(&mut self, books: &mut Books, span: &Span) -> Vec<Piece> {
+    pub(super) fn take(&mut self, books: &mut Books, span: &Span) -> Vec<Piece> {
         let mut pieces = Vec::new();
         for (span, mapping) in self.parts(span) {
-            let mut pages = Vec::new();
+            let (mut pages, lifted) = (Vec::new(), self.lift(books, &span));
             self.remove_part(books, span.clone(), &mapping, |address, page| pages.push((address, page)));
-            pieces.push(Piece { span, mapping, pages });
+            pieces.push(Piece { span, mapping, pages, lifted });
         }
         pieces
     }
@@ -263,10 +294,11 @@ impl Space {
         self.mappings.remove(part);
     }
 
-    fn put(&mut self, books: &mut Books, piece: Piece) {
+    pub(super) fn put(&mut self, books: &mut Books, piece: Piece) {
         self.insert_mapping(books, piece.span, piece.mapping);
         for (address, page) in piece.pages {
             self.insert_page(books, &piece.mapping, address, page);
         }
+        piece.lifted.into_iter().for_each(|page| self.lay(books, page));
     }
 }

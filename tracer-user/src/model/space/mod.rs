@@ -4,21 +4,27 @@
 //! counts beyond the known pages is booked to a label, so the sites always add up to the kernel's counters.
 
 mod blocks;
+mod forks;
 mod heap;
+mod locking;
 mod mappings;
 mod pages;
 mod resident;
+
+use std::collections::BTreeMap;
+use std::rc::Rc;
 
 use rangemap::RangeMap;
 use rustc_hash::FxHashMap;
 
 use self::blocks::Blocks;
 use self::pages::{Page, Pages};
-use super::sites::books::{Books, GroupId};
+use super::books::{Books, GroupId};
+use super::ledger::{Holdings, Key};
 use super::sites::{Content, Label, Origin, OwnerId, SiteId};
 use super::window::{Gauge, HeapCounts, Usage};
 use crate::arch::PAGE;
-use crate::event::{Address, Backing, Purpose, Span, ThreadKey};
+use crate::event::{Address, Backing, FileKind, Purpose, Span, ThreadKey};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 struct Mapping {
@@ -34,6 +40,21 @@ struct Mapping {
     site: SiteId,
     /// The holder of anonymous pages that are in no block.
     anon_site: SiteId,
+    /// What its file-backed or shared pages belong to, and the address that offset 0 would have.
+    object: Option<(Key, Address)>,
+    /// The call that has locked a file's pages.
+    lock: Option<SiteId>,
+}
+
+impl Mapping {
+    /// The object, if it lives in memory alone.
+    fn memory_object(&self) -> Option<(Key, Address)> {
+        self.object.filter(|_| !matches!(self.backing, Backing::File(_, FileKind::Disk)))
+    }
+
+    fn moved(self, distance: u64) -> Self {
+        Self { object: self.object.map(|(key, base)| (key, base.wrapping_add(distance))), ..self }
+    }
 }
 
 /// What the kernel counts of one kind of page, anonymous or backed, beyond the pages whose addresses are known.
@@ -65,6 +86,14 @@ pub struct Space {
     resizes: Vec<heap::Resize>,
     /// Backed, then anonymous.
     remainders: [Remainder; 2],
+    /// What is booked of its page tables and of its swapped pages, which only the footprint has.
+    unpaged: [(SiteId, i64); 2],
+    /// Each space that can share pages with it has a copy.
+    family: Rc<()>,
+    is_fork: bool,
+    holdings: Holdings,
+    loans: BTreeMap<Address, forks::Loan>,
+    locks_new_mappings: bool,
 }
 
 const EVERYWHERE: Span = 0..Address::MAX - (PAGE - 1);
@@ -87,7 +116,14 @@ impl Space {
             unattributed: (books.sites.id(owner, Origin::Label(Label::Unattributed), content), 0),
             unplaced_pages: 0,
         });
+        let page_tables = books.sites.id(owner, Origin::Label(Label::PageTables), Content::PageTables);
         Self {
+            unpaged: [(page_tables, 0), (remainders[1].unattributed.0, 0)],
+            family: Rc::default(),
+            is_fork: carried == Label::Inherited,
+            holdings: Holdings::default(),
+            loans: BTreeMap::new(),
+            locks_new_mappings: false,
             usage: Usage::default(),
             heap_counts: HeapCounts::default(),
             owner,
@@ -104,22 +140,31 @@ impl Space {
         }
     }
 
-    /// A child with the same mappings, an empty heap, and no pages of its own.
-    pub fn fork(&self, books: &mut Books, owner: OwnerId) -> Self {
-        let mut child = Self::new(books, owner, Label::Inherited, self.program_break);
+    /// A child with the same mappings, an empty heap, no locks, and no pages of its own.
+    pub fn fork(&mut self, books: &mut Books, owner: OwnerId) -> Self {
+        self.enter_new_pages(books);
+        let (family, holdings) = (self.family.clone(), self.holdings.clone());
+        let mut child = Self { family, holdings, ..Self::new(books, owner, Label::Inherited, self.program_break) };
         for (span, mapping) in self.mappings.iter() {
             let [site, anon_site] = [mapping.site, mapping.anon_site].map(|site| {
                 let key = books.sites.key(site);
                 books.sites.id(owner, key.origin, key.content)
             });
-            child.insert_mapping(books, span.clone(), Mapping { site, anon_site, ..*mapping });
+            child.insert_mapping(books, span.clone(), Mapping { site, anon_site, lock: None, ..*mapping });
         }
         child
     }
 
+    /// Its last process has ended or replaced it.
+    pub fn end(&mut self, books: &mut Books) {
+        self.leave_family(books);
+        self.end_heap(books);
+        self.settle(books);
+    }
+
     /// Takes everything off the books.
     pub fn dissolve(&mut self, books: &mut Books) {
-        self.end_heap(books);
+        self.end(books);
         self.forget_mappings(books);
         self.forget_levels(books);
     }
@@ -133,7 +178,7 @@ impl Space {
         books.group(mapping.group).resident.add(bytes);
         if !page.anon {
             books.sites.bytes(mapping.site).held += bytes;
-            return;
+            return self.book_backed_page(books, mapping, address, page, sign);
         }
         if mapping.lazily_freed {
             self.usage.add(Gauge::LazilyFreed, bytes);
@@ -146,6 +191,18 @@ impl Space {
             rest -= part;
         });
         books.sites.bytes(mapping.anon_site).held += rest;
+    }
+
+    /// The footprint's part of a page that is not anonymous. Shared memory keeps it when it leaves the mapping.
+    fn book_backed_page(&mut self, books: &mut Books, mapping: &Mapping, address: Address, page: Page, sign: i64) {
+        if let Some((site, (file, base))) = mapping.lock.zip(mapping.object) {
+            self.usage.add(Gauge::Locked, sign * PAGE as i64);
+            books.locks.change(&mut books.sites, file, address.wrapping_sub(base), site, sign);
+        } else if let Some((key @ (Key::File(_) | Key::Unnamed(_)), base)) =
+            mapping.memory_object().filter(|_| sign > 0)
+        {
+            books.objects.touch(&mut books.sites, key, address.wrapping_sub(base), mapping.site, page.toucher);
+        }
     }
 
     /// Books the difference between the kernel's counters and the known pages.
@@ -165,5 +222,19 @@ impl Space {
                 }
             }
         }
+        for ((site, booked), gauge) in self.unpaged.iter_mut().zip([Gauge::PageTables, Gauge::Swap]) {
+            let more = self.usage[gauge] as i64 - std::mem::replace(booked, self.usage[gauge] as i64);
+            if more != 0 {
+                books.sites.add_footprint(*site, more, more);
+            }
+        }
+        self.count_borrowed();
+    }
+
+    /// Brings that gauge up to date, and returns it.
+    pub fn count_borrowed(&mut self) -> u64 {
+        let inherited = if self.is_fork { self.remainders[1].carried.1 as u64 } else { 0 };
+        self.usage[Gauge::Borrowed] = self.usage[Gauge::Anon].min(inherited + self.loans.len() as u64 * PAGE);
+        self.usage[Gauge::Borrowed]
     }
 }

@@ -19,6 +19,8 @@ pub struct Page {
 struct Chunk {
     resident: u64,
     anon: u64,
+    /// They have come since the last fork.
+    new: u64,
     touchers: [u32; CHUNK_PAGES as usize],
 }
 
@@ -51,6 +53,16 @@ pub fn chunks_in<T>(chunks: &FxHashMap<u64, T>, span: &Span) -> impl Iterator<It
     all.chain(present).map(move |index| (index, mask(index, &span)))
 }
 
+/// Of the pages whose bits are set in each chunk.
+fn addresses(chunks: Vec<(u64, u64)>) -> impl Iterator<Item = Address> {
+    chunks.into_iter().flat_map(|(index, pages)| {
+        let rests = std::iter::successors(Some(pages), |bits| Some(bits & bits.wrapping_sub(1)));
+        rests
+            .take_while(|&bits| bits != 0)
+            .map(move |bits| index * CHUNK_BYTES + u64::from(bits.trailing_zeros()) * PAGE)
+    })
+}
+
 impl Chunk {
     fn page(&self, bit: u64) -> Page {
         Page { anon: self.anon >> bit & 1 != 0, toucher: SiteId(self.touchers[bit as usize]) }
@@ -65,9 +77,12 @@ impl Pages {
 
     pub fn insert(&mut self, address: Address, page: Page) {
         let (index, bit) = place(address);
-        let chunk =
-            self.chunks.entry(index).or_insert_with(|| Box::new(Chunk { resident: 0, anon: 0, touchers: [0; _] }));
+        let chunk = self
+            .chunks
+            .entry(index)
+            .or_insert_with(|| Box::new(Chunk { resident: 0, anon: 0, new: 0, touchers: [0; _] }));
         chunk.resident |= 1 << bit;
+        chunk.new |= 1 << bit;
         chunk.anon = chunk.anon & !(1 << bit) | u64::from(page.anon) << bit;
         chunk.touchers[bit as usize] = page.toucher.0;
     }
@@ -89,6 +104,18 @@ impl Pages {
                 self.chunks.remove(&index);
             }
         }
+    }
+
+    /// The anonymous pages that `span` reaches into.
+    pub fn anon_in(&self, span: &Span) -> impl Iterator<Item = Address> + use<> {
+        let anon = |(index, pages): (u64, u64)| Some((index, self.chunks.get(&index)?.anon & pages));
+        addresses(chunks_in(&self.chunks, span).filter_map(anon).collect())
+    }
+
+    /// The anonymous pages that have come since the last call.
+    pub fn take_new(&mut self) -> impl Iterator<Item = Address> + use<> {
+        let new = self.chunks.iter_mut().filter(|(_, chunk)| chunk.new != 0);
+        addresses(new.map(|(&index, chunk)| (index, std::mem::take(&mut chunk.new) & chunk.anon)).collect())
     }
 
     /// How many bytes of `span`, which need not be aligned, lie in resident anonymous pages.

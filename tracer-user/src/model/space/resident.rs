@@ -4,7 +4,7 @@ use super::pages::Page;
 use super::{Mapping, Space, overlap};
 use crate::arch::{HUGE_PAGE, PAGE};
 use crate::event::{Address, Backing, Cause, Counter, Purpose, Span};
-use crate::model::sites::books::Books;
+use crate::model::books::Books;
 use crate::model::sites::{Content, Origin, SiteId};
 use crate::model::window::Gauge;
 
@@ -118,7 +118,7 @@ impl Space {
                 if placed == most {
                     return placed;
                 }
-                if self.pages.get(address).is_none() {
+                if self.pages.get(address).is_none() && self.holdings.get(&books.ledger, address).is_none() {
                     self.insert_page(books, &mapping, address, page);
                     placed += 1;
                 }
@@ -138,7 +138,14 @@ impl Space {
             // A snapshot can be newer than the mapping, and private memory has no other pages than anonymous ones.
             _ if !page.anon && mapping.backing == Backing::Private => return,
             Some(old) if old.anon == page.anon => return,
-            Some(old) => self.book_page(books, mapping, address, old, -1),
+            Some(old) => {
+                self.give_up(books, &(address..address + PAGE));
+                self.book_page(books, mapping, address, old, -1);
+            }
+            // An inherited page has gone unseen.
+            None if self.holdings.get(&books.ledger, address).is_some() => {
+                self.give_up(books, &(address..address + PAGE))
+            }
             None => {}
         }
         self.pages.insert(address, page);

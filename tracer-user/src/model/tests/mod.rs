@@ -1,5 +1,6 @@
 //! The model on synthetic events: particular orders here, and any order against a naive model in `property`.
 
+mod forks;
 mod growth;
 mod naive;
 mod property;
@@ -22,7 +23,7 @@ fn exec() -> Birth {
 }
 
 fn map(span: Span, backing: Backing, purpose: Purpose, stack: u32, fixed: bool) -> MapEvent {
-    let mapping = NewMapping { span, backing, accessible: true, purpose, huge_page: None, stack: Some(StackId(stack)) };
+    let mapping = NewMapping { backing, stack: Some(StackId(stack)), ..NewMapping::private(span, purpose) };
     MapEvent::Map { mapping, fixed }
 }
 
@@ -60,6 +61,7 @@ fn named(model: &Model, moment: &Moment, detail: Detail, around: &Circumstances)
 fn circumstances() -> Circumstances {
     Circumstances {
         command: Vec::new(),
+        own_code: Vec::new(),
         backend: Backend::Ebpf,
         settings: Settings {
             mode: Mode::Run,

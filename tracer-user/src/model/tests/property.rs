@@ -31,22 +31,32 @@ fn action() -> impl Strategy<Value = Action> {
     ]
 }
 
+fn inode(number: u64) -> Inode {
+    Inode { file: FileId(0), number }
+}
+
 fn any_map_event() -> impl Strategy<Value = MapEvent> {
     let span = || pages().prop_map(|pages| pages.start * PAGE..pages.end * PAGE);
     let backing = select(&[
         Backing::Private,
         Backing::SharedAnonymous,
         Backing::File(FileId(0), FileKind::Disk),
+        Backing::File(FileId(0), FileKind::Memory),
+        Backing::File(FileId(0), FileKind::Ring),
         Backing::Kernel,
     ]);
     let purpose =
         select(&[Purpose::General, Purpose::Allocator, Purpose::MainStack, Purpose::Image, Purpose::Segment(0)]);
     prop_oneof![
-        4 => (span(), backing, purpose, 0..5u32, any::<bool>()).prop_map(|(span, backing, purpose, stack, fixed)| map(span, backing, purpose, stack, fixed)),
+        4 => (span(), backing, purpose, 0..5u32, any::<bool>(), 0..3u64).prop_map(|(span, backing, purpose, stack, fixed, number)| {
+            let (contents, stack) = ((number > 0).then_some(Contents { inode: inode(number), offset: 0 }), Some(StackId(stack)));
+            MapEvent::Map { mapping: NewMapping { backing, contents, stack, ..NewMapping::private(span, purpose) }, fixed }
+        }),
         1 => span().prop_map(MapEvent::Unmap),
         1 => span().prop_map(MapEvent::Discard),
         1 => span().prop_map(MapEvent::LazyFree),
         1 => Just(MapEvent::Detach(0)),
+        2 => (span(), any::<bool>(), any::<Option<bool>>()).prop_map(|(span, is_locked, later)| MapEvent::Lock { span, is_locked, later, stack: None }),
         1 => (span(), any::<bool>()).prop_map(|(span, anon)| MapEvent::Resident { span, anon }),
         1 => (span(), any::<bool>()).prop_map(|(span, accessible)| MapEvent::Protect { span, accessible }),
         2 => (span(), span(), any::<[bool; 2]>()).prop_map(|(from, to, [fixed, keep_source])| MapEvent::Remap { from, to, fixed, keep_source }),
@@ -71,11 +81,17 @@ fn any_event() -> impl Strategy<Value = Event> {
     ];
     let counter =
         select(&[Counter::Anon, Counter::Anon, Counter::File, Counter::Shmem, Counter::Swap, Counter::Hugetlb]);
+    let written =
+        (space(), 0..PAGES).prop_map(|(space, pages)| Resize::Written { space, most_bytes: pages * PAGE, stack: None });
+    let resize = prop_oneof![written, Just(Resize::Found), Just(Resize::Shrunk)];
     let death = Death { status: 9, oom_victim: true };
     prop_oneof![
         20 => (space(), counter, 0..PAGES, cause).prop_map(|(space, counter, pages, cause)| level(space, counter, pages, cause)),
         20 => (space(), any_map_event()).prop_map(|(space, event)| Event::Map(space, event)),
         20 => (space(), 0..2u32, call).prop_map(|(space, thread, call)| Event::Heap(space, ThreadKey(thread), call)),
+        8 => (space(), 0..PAGES).prop_map(|(space, page)| Event::WriteFault { space, address: page * PAGE, stack: None }),
+        3 => (1..3u64, 0..3u64, resize).prop_map(|(number, size, cause)| Event::Sharing(SharingEvent::MemoryFile { inode: inode(number), bytes: size * 20 * PAGE, cause })),
+        2 => (space(), vec((0..3u64, 1..2u64 << 20), 0..3)).prop_map(|(space, list)| Event::Kernel(KernelEvent::Buffers(space, list))),
         4 => (1..4u32, 1..4u32).prop_map(|(space, parent)| start(space, Birth::Fork { parent: ProcessKey(parent) })),
         1 => (1..4u32).prop_map(move |process| Event::Process(ProcessEvent::End { process: ProcessKey(process), death })),
         1 => space().prop_map(|space| Event::Process(ProcessEvent::SpaceGone { space, mapped_bytes: None })),
@@ -106,8 +122,8 @@ proptest! {
     }
 
     #[test]
-    fn stacks_add_up_to_their_metric_for_any_events(events in vec(any_event(), 0..200)) {
-        let profile = profile(events);
+    fn stacks_add_up_to_their_metric_for_any_events(events in vec(any_event(), 0..200), sharing in select(&[Sharing::Charged, Sharing::Inferred, Sharing::Sampled])) {
+        let profile = profile_with(sharing, events);
         for &metric in Metric::ALL.iter().filter(|metric| metric.has_stacks()) {
             for blame in [Blame::Allocation, Blame::Touch] {
                 prop_assert_eq!(Some(by_root(&profile, metric, blame).values().sum()), profile.report.value(metric), "{} by {:?}", metric, blame);

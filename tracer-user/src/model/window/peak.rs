@@ -63,10 +63,15 @@ pub struct AtPeak<T> {
 }
 
 impl<T: Copy> AtPeak<T> {
+    #[inline]
+    pub fn is_behind(&self, epoch: Epoch) -> bool {
+        self.epoch != epoch
+    }
+
     /// To be called before each change of the value.
     #[inline]
     pub fn preserve(&mut self, epoch: Epoch, now: T) {
-        if self.epoch != epoch {
+        if self.is_behind(epoch) {
             *self = Self { epoch, saved: now };
         }
     }

@@ -2,7 +2,8 @@
 
 use crate::analysis::gate::{Cause, CauseKind, Check, Finding, Outcome, Verdict};
 use crate::metric::{Unit, count};
-use crate::output::text::{ending, shorten, without_build_id};
+use crate::output::site_name::SiteName;
+use crate::output::text::{ending, shorten};
 
 const NAME_LETTERS: usize = 72;
 
@@ -107,8 +108,8 @@ pub fn cause(check: &Check, cause: &Cause) -> [String; 4] {
         CauseKind::Process => "process",
         CauseKind::Site => "site",
     };
-    let frames: Vec<_> = cause.frames.iter().map(|frame| shorten(without_build_id(frame), NAME_LETTERS)).collect();
     let name = shorten(&cause.name, 2 * NAME_LETTERS);
-    let name = if frames.is_empty() { name } else { format!("{name}: {}", frames.join(" ← ")) };
+    let site = SiteName::of(&cause.frames, cause.own.as_ref());
+    let name = if cause.frames.is_empty() { name } else { format!("{name}: {}", site.line(usize::MAX, NAME_LETTERS)) };
     [format!("{sign}{}", unit.format(cause.amount())), change, kind.to_owned(), name]
 }

@@ -14,6 +14,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use self::stacks::Stacks;
+use super::summary::warnings;
 use super::text::{command_line, ending, markup, printable, shorten};
 use crate::analysis::diff::{Diff, Merged};
 use crate::metric::{Measurement, Metric, duration};
@@ -96,7 +97,7 @@ pub fn write(Findings { report, profile }: Findings, view: View, out: &mut dyn W
     let page = Page {
         headline,
         lines: vec![command(report), course],
-        warnings: report.warnings.iter().map(|warning| printable(warning)).collect(),
+        warnings: warnings(report).map(|warning| printable(&warning)).collect(),
         metrics: metrics(report, None),
         timeline: profile.map_or(&[], |profile| &profile.timeline),
         spans: spans.collect(),

@@ -4,8 +4,9 @@ use serde_json::{Value, json};
 
 use crate::analysis::diff::{Change, Diff};
 use crate::metric::{Measurement, Metric};
+use crate::output::site_name::SiteName;
 use crate::output::summary::leaks_title;
-use crate::output::text::{age, call_chain, printable, rate};
+use crate::output::text::{age, printable, rate};
 use crate::profile::Report;
 
 const MOST_SITES: usize = 2000;
@@ -26,12 +27,13 @@ pub fn of_leaks(report: &Report) -> Option<Value> {
         ["rate", "bytes"],
         ["for", "nanoseconds"],
         ["holds", "bytes"],
-        ["site, innermost call first", "text"],
+        ["site ← its callers", "text"],
         ["program", "text"]
     ]);
     let rows = report.leaks.iter().map(|leak| {
         let (speed, age_ns) = (leak.growth.bytes_per_second, leak.growth.age_ns);
-        let [site, program] = [&call_chain(&leak.frames), &leak.program].map(|text| printable(text));
+        let [site, program] =
+            [&SiteName::of(&leak.frames, leak.own.as_ref()).whole(), &leak.program].map(|text| printable(text));
         json!([[speed, rate(speed)], [age_ns, age(age_ns)], leak.live_bytes, site, program])
     });
     Some(table(title, columns, rows))
@@ -58,7 +60,17 @@ pub fn of(report: &Report) -> Vec<Value> {
         json!([mapping.peak_resident_bytes, mapping.peak_mapped_bytes, kind, printable(&mapping.name)])
     });
     let files = report.shared_files.iter().map(|file| json!([file.bytes, printable(&file.path)]));
+    let metric = report.shown_metric();
+    let holders = report.own_sites.get(&metric).into_iter().flatten().map(|site| {
+        let name = SiteName::of(&site.frames, site.own.as_ref()).whole();
+        json!([site.value, printable(&name), printable(&site.program)])
+    });
     vec![
+        table(
+            &format!("What holds {metric}, by own code"),
+            json!([["size", "bytes"], ["site ← its callers", "text"], ["program", "text"]]),
+            holders,
+        ),
         table("Processes", columns.collect(), processes),
         table(
             "Mappings, each at its own peak",
@@ -75,8 +87,9 @@ pub fn of_diff(diff: &Diff) -> Vec<Value> {
     };
     let row =
         |change: Change, name: &str| json!([change.growth() as f64, change.before, change.after, printable(name)]);
-    let sites = (diff.sites.iter().take(MOST_SITES))
-        .map(|site| row(site.change, &format!("{}: {}", site.program, site.frames.join(" ← "))));
+    let sites = (diff.own_sites.iter().take(MOST_SITES)).map(|site| {
+        row(site.change, &format!("{}: {}", site.program, SiteName::of(&site.frames, site.own.as_ref()).whole()))
+    });
     let processes = diff.processes.iter().map(|process| row(process.change, &process.name));
     let kinds = diff.kinds.iter().map(|&(name, change)| row(change, name));
     vec![

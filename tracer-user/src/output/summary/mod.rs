@@ -1,5 +1,6 @@
 //! The summary for a terminal: what the job needs first, then what holds it.
 
+mod build;
 mod sites;
 mod totals;
 
@@ -8,6 +9,7 @@ use std::collections::BTreeMap;
 
 pub use self::sites::leaks_title;
 use super::chart;
+use super::terminal::wrap;
 use super::text::{command_line, ending, printable, shorten, table};
 use crate::metric::{Metric, Quality, count, duration, size};
 use crate::profile::{Findings, Process, Report, SharedFile};
@@ -15,13 +17,38 @@ use crate::profile::{Findings, Process, Report, SharedFile};
 const TOP: usize = 5;
 const NAME_LETTERS: usize = 72;
 
-pub fn render(Findings { report, profile }: Findings, columns: Option<usize>) -> String {
+/// A terminal's 40 lines, less two for the command and the prompt.
+const MOST_LINES: usize = 38;
+const MORE: &str = "--details prints every total and table.\n";
+
+pub fn render(Findings { report, profile }: Findings, columns: Option<usize>, details: bool) -> String {
     let chart = profile.map(|profile| chart::render(profile, columns)).unwrap_or_default();
-    let mut sections = vec![heading(report), totals::render(report), chart, sites::leaks(report)];
-    sections.extend(sites::holders(report));
-    sections.extend([processes(report), shared_files(report), mappings(report)]);
-    sections.push(remarks(report).into_iter().map(|line| line + "\n").collect());
-    sections.into_iter().filter(|section| !section.is_empty()).collect::<Vec<_>>().join("\n")
+    let remarks: String = remarks(report).into_iter().map(|line| line + "\n").collect();
+    let join = |rows: usize, extras: &[String]| {
+        let first = [
+            heading(report),
+            totals::render(report, details),
+            sites::holders(report, rows),
+            sites::leaks(report, rows),
+        ];
+        let last = remarks.clone() + if details { "" } else { MORE };
+        let sections = first.iter().chain(extras).chain([&last]).filter(|section| !section.is_empty());
+        Vec::from_iter(sections.map(String::as_str)).join("\n")
+    };
+    if details {
+        return join(2 * TOP, &[chart, processes(report, TOP), shared_files(report), mappings(report)]);
+    }
+    let height = |line: &str| columns.map_or(1, |columns| wrap(line, columns).lines().count().max(1));
+    let fits = |rows, extras: &[String]| join(rows, extras).lines().map(height).sum::<usize>() <= MOST_LINES;
+    // Warnings are never left out, so the tables give way.
+    let (rows, mut extras) = ((2..=TOP).rev().find(|&rows| fits(rows, &[])).unwrap_or(1), Vec::new());
+    for extra in [processes(report, 3), chart] {
+        extras.push(extra);
+        if !fits(rows, &extras) {
+            extras.pop();
+        }
+    }
+    join(rows, &extras)
 }
 
 fn heading(report: &Report) -> String {
@@ -35,7 +62,7 @@ fn heading(report: &Report) -> String {
     format!("tracer: {command} {} after {wall} ({cpu} of CPU){limit}\n", ending(report.exit))
 }
 
-fn processes(report: &Report) -> String {
+fn processes(report: &Report, most: usize) -> String {
     let mut ranked: Vec<&Process> = report.processes_with_memory().collect();
     if ranked.len() < 2 {
         return String::new();
@@ -44,7 +71,7 @@ fn processes(report: &Report) -> String {
     // Whatever made up much of the tree's peak is shown, however it ranks alone.
     let notable = report.value(Metric::PeakFootprint).unwrap_or(0) / 10;
     let shown =
-        ranked.iter().enumerate().filter(|(rank, process)| *rank < TOP || process.share_at_peak_bytes > Some(notable));
+        ranked.iter().enumerate().filter(|(rank, process)| *rank < most || process.share_at_peak_bytes > Some(notable));
     let mut rows = vec![["own peak", "at job's peak", "wall", "CPU", "pid", "program"].map(String::from)];
     for (_, process) in shown {
         let time = |metric| duration(process.value(metric).unwrap_or(0));
@@ -68,8 +95,7 @@ fn processes(report: &Report) -> String {
 fn shared_files(report: &Report) -> String {
     let row = |file: &SharedFile| {
         let writer = file.writer_id.map(|id| &report.processes[id as usize]);
-        let writer =
-            writer.map_or(String::new(), |process| format!("written by {} (pid {})", process.label, process.pid));
+        let writer = writer.map_or(String::new(), |process| format!("of {} (pid {})", process.label, process.pid));
         [size(file.bytes), shorten(&file.path, NAME_LETTERS), writer]
     };
     let rows: Vec<_> = report.shared_files.iter().take(TOP).map(row).collect();
@@ -92,11 +118,17 @@ fn mappings(report: &Report) -> String {
     }
 }
 
+/// The report's own, and one about its age.
+pub fn warnings(report: &Report) -> impl Iterator<Item = String> {
+    let old = || format!("The stacks are those of anonymous memory: {}.", Report::NO_FOOTPRINT_STACKS);
+    report.warnings.iter().cloned().chain(report.lacks_footprint_stacks().then(old))
+}
+
 /// Why figures are marked, and the warnings.
 pub fn remarks(report: &Report) -> Vec<String> {
     let mut doubts = BTreeMap::<_, Vec<&str>>::new();
     for (metric, measured) in &report.metrics {
-        let always_approximate = matches!(metric, Metric::SuggestedLimit | Metric::CpuTime);
+        let always_approximate = matches!(metric, Metric::SuggestedLimit | Metric::PeakKernel | Metric::CpuTime);
         if matches!(measured.quality, Quality::Approximate | Quality::Incomplete) && !always_approximate {
             doubts
                 .entry((measured.quality, measured.reason.as_deref().unwrap_or_default()))
@@ -107,8 +139,5 @@ pub fn remarks(report: &Report) -> Vec<String> {
     let doubts = doubts
         .into_iter()
         .map(|((quality, reason), metrics)| format!("{} ({}): {reason}.", quality.name(), metrics.join(", ")));
-    doubts
-        .chain(report.warnings.iter().map(|warning| format!("warning: {warning}")))
-        .map(|line| printable(&line))
-        .collect()
+    doubts.chain(warnings(report).map(|warning| format!("warning: {warning}"))).map(|line| printable(&line)).collect()
 }

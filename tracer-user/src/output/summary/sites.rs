@@ -1,9 +1,12 @@
 //! The summary's call sites: those that hold the memory, and those that keep growing.
 
-use super::{NAME_LETTERS, TOP};
+use super::NAME_LETTERS;
 use crate::metric::{Metric, size};
-use crate::output::text::{age, rate, shorten, table, without_build_id};
+use crate::output::site_name::SiteName;
+use crate::output::text::{age, rate, shorten, table};
 use crate::profile::{Blame, Mode, Report};
+
+const SITE: &str = "site ← its callers";
 
 /// `None` if there are no leaks.
 pub fn leaks_title(report: &Report) -> Option<&'static str> {
@@ -13,61 +16,61 @@ pub fn leaks_title(report: &Report) -> Option<&'static str> {
     })
 }
 
-pub fn leaks(report: &Report) -> String {
+pub fn leaks(report: &Report, most: usize) -> String {
     let Some(title) = leaks_title(report) else { return String::new() };
-    let mut rows = vec![["rate", "for", "holds", "site, innermost call first"].map(String::from)];
-    for leak in report.leaks.iter().take(TOP) {
+    let mut rows = vec![["rate", "for", "holds", SITE].map(String::from)];
+    for leak in report.leaks.iter().take(most) {
         let figures =
             [rate(leak.growth.bytes_per_second), age(leak.growth.age_ns), size(leak.live_bytes), String::new()];
-        rows.extend(site_rows(report, figures, &leak.program, &leak.frames));
+        rows.extend(site_rows(report, figures, &leak.program, &SiteName::of(&leak.frames, leak.own.as_ref())));
     }
     format!("{title}\n{}", table(">>><", &rows))
 }
 
 /// A service's present can be far from its peak, and then both matter.
-pub fn holders(report: &Report) -> Vec<String> {
-    let [peak, end] = [Metric::PeakAnon, Metric::EndAnon].map(|metric| report.value(metric).unwrap_or(0));
-    let at_peak = || holders_of(report, Metric::PeakAnon, "at its peak");
+pub fn holders(report: &Report, most: usize) -> String {
+    let [peak, end] = [Metric::PeakFootprint, Metric::EndFootprint].map(|metric| report.value(metric).unwrap_or(0));
+    let at_end = |moment| holders_of(report, Metric::EndFootprint, moment, most);
+    let at_peak = || holders_of(report, Metric::PeakFootprint, "at its peak", most);
     match report.settings.mode {
-        _ if report.trigger.is_some() => vec![holders_of(report, Metric::EndAnon, "at this moment")],
-        Mode::Attach if end < peak - peak / 10 => vec![holders_of(report, Metric::EndAnon, "at the end"), at_peak()],
-        Mode::Attach | Mode::Run => vec![at_peak()],
+        _ if report.trigger.is_some() => at_end("at this moment"),
+        Mode::Attach if end < peak - peak / 10 => [at_end("at the end"), at_peak()].join("\n").trim_start().to_owned(),
+        Mode::Attach | Mode::Run => at_peak(),
     }
 }
 
-fn holders_of(report: &Report, metric: Metric, moment: &str) -> String {
-    let Some((sites, total)) =
-        report.top_sites.get(&metric).filter(|sites| !sites.is_empty()).zip(report.value(metric))
-    else {
-        return String::new();
-    };
+fn holders_of(report: &Report, metric: Metric, moment: &str, most: usize) -> String {
+    let metric = report.explaining(metric);
+    let sites = report.own_sites.get(&metric).or(report.top_sites.get(&metric)).filter(|sites| !sites.is_empty());
+    let Some((sites, total)) = sites.zip(report.value(metric)) else { return String::new() };
+    let what = if metric.is_footprint() { "the footprint" } else { "the anonymous memory" };
     let (title, requested) = match report.settings.blame {
-        Blame::Allocation => (format!("What holds the anonymous memory {moment}"), "requested"),
-        Blame::Touch => {
-            (format!("What first touched the anonymous memory {moment} (sampled; not always what holds it)"), "")
-        }
+        Blame::Allocation => (format!("What holds {what} {moment}"), "requested"),
+        Blame::Touch => (format!("What first touched {what} {moment} (sampled; not always what holds it)"), ""),
     };
-    let mut rows = vec![["resident", requested, "site, innermost call first"].map(String::from)];
-    for site in sites.iter().take(TOP).filter(|site| site.value >= total / 200) {
+    let mut rows = vec![["resident", requested, SITE].map(String::from)];
+    for site in sites.iter().take(most).filter(|site| site.value >= total / 200) {
         let figures = [size(site.value), site.requested_bytes.map(size).unwrap_or_default(), String::new()];
-        rows.extend(site_rows(report, figures, &site.program, &site.frames));
+        rows.extend(site_rows(report, figures, &site.program, &SiteName::of(&site.frames, site.own.as_ref())));
     }
     format!("{title}\n{}", table(">><", &rows))
 }
 
-/// The row with the innermost frame in its last cell, and below it as many callers as fit on a line.
+/// The row with the first frame in its last cell. Below it comes what is beneath that frame, or else its callers.
 fn site_rows<const N: usize>(
     report: &Report,
     mut row: [String; N],
     program: &str,
-    frames: &[String],
+    name: &SiteName,
 ) -> Vec<[String; N]> {
-    let mut frames = frames.iter().map(|frame| shorten(without_build_id(frame), NAME_LETTERS));
+    let mut chain = name.chain.iter().map(|frame| shorten(frame, NAME_LETTERS));
     let program = if report.has_several_programs() { format!("{program}: ") } else { String::new() };
-    row[N - 1] = program + &frames.next().unwrap_or_default();
+    row[N - 1] = program + &chain.next().unwrap_or_default();
     let mut below: [String; N] = std::array::from_fn(|_| String::new());
-    let callers = &mut below[N - 1];
-    for frame in frames {
+    let letters = NAME_LETTERS / name.beneath.len().max(1);
+    below[N - 1] = name.beneath.iter().map(|frame| format!(" → {}", shorten(frame, letters))).collect();
+    let callers = if name.beneath.is_empty() { &mut below[N - 1] } else { &mut row[N - 1] };
+    for frame in chain {
         if !callers.is_empty() && callers.len() + frame.len() > NAME_LETTERS {
             break;
         }

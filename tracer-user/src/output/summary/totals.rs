@@ -1,5 +1,6 @@
 //! The summary's first table: what the job needs, and what that consists of.
 
+use super::build;
 use crate::metric::{Metric, count, duration, size};
 use crate::output::text::table;
 use crate::profile::{Composition, Mode, Report};
@@ -15,7 +16,10 @@ fn sum(parts: &[(&str, u64)]) -> String {
     present.map(|(name, bytes)| format!("{} {name}", size(*bytes))).collect::<Vec<_>>().join(" + ")
 }
 
-pub fn render(report: &Report) -> String {
+/// Mapped files are worth a line from this size on, since other tools count them as use.
+const NOTABLE_FILE_BYTES: u64 = 16 << 20;
+
+pub fn render(report: &Report, details: bool) -> String {
     let value = |metric| report.value(metric).unwrap_or(0);
     let text = |metric| report.metrics[&metric].text();
     let row = |title: &str, metric: Metric, note: String| [title.to_owned(), text(metric), metric.to_string(), note];
@@ -36,14 +40,32 @@ pub fn render(report: &Report) -> String {
             Some(reason) => ["Safe limit", "unknown", Metric::SuggestedLimit.name(), reason].map(String::from),
             None => row("Safe limit", Metric::SuggestedLimit, "for a container without swap".to_owned()),
         },
-        row("Anonymous", Metric::PeakAnon, "heaps, stacks, and private copies of file pages".to_owned()),
-        row("File-backed", Metric::PeakFile, "the kernel can reclaim it, so it is not needed".to_owned()),
     ];
+    if let Some(worst) = build::worst_case(report) {
+        let note = format!("if its {} largest steps ran at once", worst.jobs);
+        rows.push([format!("Worst at -j{}", worst.jobs), format!("~{}", size(worst.bytes)), String::new(), note]);
+    }
     if report.trigger.is_some() || report.settings.mode == Mode::Attach {
         let title = if report.trigger.is_some() { "At this moment" } else { "At the end" };
-        rows.insert(2, row(title, Metric::EndFootprint, sum(&report.footprint_parts(Metric::EndFootprint))));
+        rows.push(row(title, Metric::EndFootprint, sum(&report.footprint_parts(Metric::EndFootprint))));
     }
-    let rare = [("Shared", Metric::PeakShmem, "mapped, summed over processes"), ("Swapped", Metric::PeakSwap, "")];
+    if details || value(Metric::PeakFile) >= NOTABLE_FILE_BYTES {
+        let note = match value(Metric::PeakLocked).saturating_add(value(Metric::PeakKernel)) {
+            0 => "the kernel can reclaim it, so it is not needed",
+            _ => "needed only where it is locked, or is a ring of the kernel's",
+        };
+        rows.push(row("Anonymous", Metric::PeakAnon, "heaps, stacks, and private copies of file pages".to_owned()));
+        rows.push(row("File-backed", Metric::PeakFile, note.to_owned()));
+    }
+    if !details {
+        return table("<><<", &rows);
+    }
+    let rare = [
+        ("Shared", Metric::PeakShmem, "mapped, summed over processes"),
+        ("Swapped", Metric::PeakSwap, ""),
+        ("Locked", Metric::PeakLocked, "pages of files"),
+        ("Kernel", Metric::PeakKernel, "pipes, sockets, rings, and inodes on tmpfs"),
+    ];
     rows.extend(
         rare.iter()
             .filter(|(_, metric, _)| value(*metric) > 0)

@@ -224,9 +224,8 @@ impl<P: Probing> Holder<P> {
             // The handler of another signal has been entered first.
             _ => {
                 let regions = snapshot::regions(pid).unwrap_or_default().into_iter();
-                for span in regions
-                    .filter(|region| region.file.is_some() && region.code_offset.is_some())
-                    .map(|region| region.mapping.span)
+                for span in
+                    regions.filter(|region| region.file.is_some() && region.is_code).map(|region| region.mapping.span)
                 {
                     self.inspect_file(pid, &format!("map_files/{:x}-{:x}", span.start, span.end));
                 }

@@ -10,7 +10,7 @@ use zerocopy::FromBytes;
 use crate::arch::PAGE;
 use crate::capture::syscall::{Source, Syscall};
 use crate::event::{
-    Backing, Cause, Counter, Event, HeapEvent, NewMapping, Purpose, SharingEvent, SpaceId, StackId, ThreadKey,
+    Backing, Cause, Contents, Counter, Event, HeapEvent, NewMapping, Purpose, SharingEvent, SpaceId, StackId, ThreadKey,
 };
 use crate::host::description::Description;
 
@@ -29,6 +29,7 @@ pub enum Notice<'a> {
     /// With the id by which other records refer to it.
     File(u64, Description),
     SharedFile(record::SharedFile),
+    Buffer(record::Buffer),
     Bytes(record::Bytes, &'a [u8]),
     Stack(record::Stack, &'a [u8]),
     PythonFrames(record::PythonFrames, &'a [u8]),
@@ -47,7 +48,7 @@ pub fn loss_mark(bytes: &[u8]) -> Option<(usize, u16)> {
     let (header, _) = read::<Header>(bytes);
     let class = || match header.kind {
         kind::ALLOC | kind::FREE => class::HEAP,
-        kind::LEVEL | kind::CHARGE | kind::SHARED_FILE => class::LEVELS,
+        kind::LEVEL | kind::CHARGE | kind::SHARED_FILE | kind::WRITE_FAULT | kind::BUFFER => class::LEVELS,
         kind::CALL | kind::REGION => class::MAPPINGS,
         _ => class::PROCESSES,
     };
@@ -87,6 +88,10 @@ pub fn event(bytes: &[u8], stack_of: impl Fn(u64) -> Option<StackId>) -> Option<
             let (bytes, page_table_bytes) = (pages * PAGE, u64::from(page_table_pages) * PAGE);
             (time, Event::Level { space, counter: counter(header.detail), bytes, page_table_bytes, cause })
         }
+        kind::WRITE_FAULT => {
+            let (record::WriteFault { time, address, stack, .. }, _) = read(bytes);
+            (time, Event::WriteFault { space, address, stack: stack_of(stack) })
+        }
         kind::CHARGE => {
             let (record::Charge { time, delta_pages, total_pages, .. }, _) = read(bytes);
             let [total_bytes, delta_bytes] = [total_pages, delta_pages].map(|pages| pages * PAGE as i64);
@@ -116,6 +121,7 @@ pub fn notice(bytes: &[u8]) -> Notice<'_> {
         kind::SPACE_GONE => Notice::SpaceGone(read(bytes).0),
         kind::FILE => with_rest(bytes, file),
         kind::SHARED_FILE => Notice::SharedFile(read(bytes).0),
+        kind::BUFFER => Notice::Buffer(read(bytes).0),
         kind::BYTES => with_rest(bytes, Notice::Bytes),
         kind::STACK => with_rest(bytes, Notice::Stack),
         kind::PYTHON_FRAMES => with_rest(bytes, Notice::PythonFrames),
@@ -159,13 +165,12 @@ pub fn syscall(record: &record::Call, source: Option<Source>, stack: Option<Stac
 pub fn region(record: &record::Region, source: Option<Source>) -> (NewMapping, Option<u64>) {
     let has = |flag| record.vm_flags & flag != 0;
     let anonymous = if has(VM_DONTEXPAND) { Backing::Kernel } else { Backing::Private };
+    let purpose = if has(VM_GROWSDOWN) { Purpose::MainStack } else { Purpose::Image };
     let mapping = NewMapping {
-        span: record.start..record.end,
         backing: source.map_or(anonymous, |source| source.backing),
         accessible: has(VM_ACCESS),
-        purpose: if has(VM_GROWSDOWN) { Purpose::MainStack } else { Purpose::Image },
-        huge_page: None,
-        stack: None,
+        contents: source.map(|source| Contents { inode: source.inode, offset: record.page_offset * PAGE }),
+        ..NewMapping::private(record.start..record.end, purpose)
     };
     (mapping, has(VM_EXEC).then_some(record.page_offset * PAGE))
 }

@@ -5,8 +5,9 @@ use std::sync::Arc;
 use tracer_ebpf::record::{Call, Region, call_flag};
 
 use super::{Tracker, decode};
+use crate::arch::PAGE;
 use crate::binary::{Code, Python};
-use crate::event::{Doubt, Event, MapEvent, ProcessEvent, Runtime, Sink, SpaceId, Span};
+use crate::event::{Doubt, Event, MapEvent, ProcessEvent, Resize, Runtime, SharingEvent, Sink, SpaceId, Span};
 use crate::host::pagemap::Pagemap;
 use crate::host::snapshot;
 use crate::symbolize::PerfMap;
@@ -16,11 +17,16 @@ impl Tracker {
         let space = SpaceId(record.header.space);
         let source = self.known_files.get(&record.file).map(|known| known.source);
         let call = decode::syscall(&record, source, self.stacks.ids.get(record.stack));
+        if let Some(source) = source.filter(|_| record.header.detail & call_flag::FOLLOWS_FILE != 0) {
+            let written = |most_bytes| Resize::Written { space, most_bytes, stack: call.stack };
+            let (bytes, cause) = (record.file_pages * PAGE, call.most_written().map_or(Resize::Found, written));
+            sink.accept(record.time, Event::Sharing(SharingEvent::MemoryFile { inode: source.inode, bytes, cause }));
+        }
         if let Some(event) = call.event() {
             sink.accept(record.time, Event::Map(space, event));
         }
         let (anon_pages, backed_pages) = (record.populated_anon.into(), record.populated_backed.into());
-        if anon_pages + backed_pages > 0 {
+        if anon_pages + backed_pages > 0 && call.most_written().is_none() {
             sink.accept(
                 record.time,
                 Event::Map(
@@ -89,6 +95,7 @@ impl Tracker {
             for region in regions {
                 has_allocator |= self.add_found(id, pid, thread, region, sink);
             }
+            snapshot::locks(thread).into_iter().for_each(|lock| sink.accept(0, Event::Map(SpaceId(id), lock)));
             // Only now, since each page with a probe has become an anonymous one.
             if let Some(pagemap) = Pagemap::open(thread) {
                 counted.iter().for_each(|span| pagemap.find(span, &mut resident));
@@ -105,7 +112,7 @@ impl Tracker {
 
     /// Returns whether the region is an allocator's code.
     fn add_found(&mut self, id: u32, pid: u32, thread: u32, region: snapshot::Region, sink: &mut impl Sink) -> bool {
-        let code_offset = region.code_offset;
+        let code_offset = region.code_offset();
         let (mapping, mut known) = self.files.existing(region, sink);
         let span = mapping.span.clone();
         sink.accept(0, Event::Map(SpaceId(id), MapEvent::Existing(mapping)));

@@ -1,5 +1,6 @@
 //! Turning the records in the ring into events.
 
+pub mod buffers;
 mod copied;
 pub mod decode;
 pub mod losses;
@@ -16,6 +17,7 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
+use self::buffers::Buffers;
 use self::decode::Notice;
 use self::losses::Losses;
 use self::sampler::Sampler;
@@ -24,7 +26,7 @@ use super::probes::prober::Kernel;
 use crate::arch::PAGE;
 use crate::binary::CodeMap;
 use crate::capture::files::{Files, Known};
-use crate::event::{Event, SharingEvent, Sink, SpaceId};
+use crate::event::{Event, Resize, SharingEvent, Sink};
 
 #[derive(Default)]
 struct Space {
@@ -48,6 +50,7 @@ struct Process {
 pub struct Tracker {
     pub stacks: StackReader,
     pub losses: Losses,
+    pub buffers: Buffers,
     kernel: Kernel,
     /// Whether the allocator is probed.
     pub heap: bool,
@@ -66,12 +69,13 @@ impl Tracker {
         kernel: Kernel,
         stacks: StackReader,
         losses: Losses,
+        buffers: Buffers,
         files: Files,
         heap: bool,
         sampler: Option<Sampler>,
     ) -> Self {
         let (known_files, spaces, processes, found) = Default::default();
-        Self { stacks, losses, kernel, heap, sampler, files, known_files, spaces, processes, found }
+        Self { stacks, losses, buffers, kernel, heap, sampler, files, known_files, spaces, processes, found }
     }
 
     #[inline]
@@ -96,10 +100,11 @@ impl Tracker {
             Notice::File(id, description) => drop(self.known_files.insert(id, self.files.introduce(description, sink))),
             Notice::SharedFile(record) => {
                 let Some(known) = self.known_files.get(&record.file) else { return };
-                let writer = (record.header.space != 0).then_some(SpaceId(record.header.space));
-                let event = SharingEvent::MemoryFile { file: known.id, bytes: record.pages * PAGE, writer };
+                let (inode, bytes) = (known.source.inode, record.pages * PAGE);
+                let event = SharingEvent::MemoryFile { inode, bytes, cause: Resize::Shrunk };
                 sink.accept(record.time, Event::Sharing(event));
             }
+            Notice::Buffer(record) => self.buffers.take(record, sink),
             Notice::Bytes(record, bytes) => self.stacks.add_copy(&record, bytes),
             Notice::Stack(record, walked) => {
                 let space = self.spaces.entry(record.header.space).or_default();

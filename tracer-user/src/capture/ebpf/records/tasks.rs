@@ -139,6 +139,10 @@ impl Tracker {
         self.processes.values().map(|process| process.pid).collect()
     }
 
+    pub fn any_pid(&self) -> Option<u32> {
+        self.processes.values().next().map(|process| process.pid)
+    }
+
     /// A process for each live address space.
     pub fn pids(&self) -> Vec<u32> {
         self.spaces.values().map(|space| space.pid).collect()

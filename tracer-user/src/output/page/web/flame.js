@@ -138,8 +138,8 @@ function showFlame(stacks) {
     draw();
   };
   files.onchange = () => {
-    // Anonymous memory has no files to show. Resident memory is the same picture with them.
-    if (files.checked && /^(peak|end)_anon/.test(view.value)) view.value = view.value.replace("anon", "rss");
+    // These have no files to show. Resident memory is much the same picture with them.
+    if (files.checked) view.value = view.value.replace(/^(peak|end)_(anon|footprint)/, "$1_rss");
     rebuild();
   };
   owner.onchange = invert.onchange = rebuild;

@@ -2,7 +2,8 @@
 
 use rustc_hash::FxHashMap;
 
-use super::Sites;
+use super::ledger::{Ledger, Locks, Objects};
+use super::sites::Sites;
 use crate::event::{Backing, FileId, FileKind, Purpose};
 
 /// A row of the table of mappings.
@@ -57,6 +58,9 @@ pub struct GroupUse {
 #[derive(Default)]
 pub struct Books {
     pub sites: Sites,
+    pub ledger: Ledger,
+    pub objects: Objects,
+    pub locks: Locks,
     /// By [`FileId`].
     pub paths: Vec<String>,
     pub groups: Vec<GroupUse>,

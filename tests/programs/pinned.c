@@ -1,0 +1,70 @@
+// Memory that is in no anonymous page, and that the kernel cannot take back: `pinned KIND`. Then it waits for input.
+// The file `data` has 6 MiB, which any user may lock.
+#include "common.h"
+
+#include <linux/if_packet.h>
+#include <stdio.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+
+static char *data(int flags) { return mapping(6 * MIB, PROT_READ, MAP_PRIVATE | flags, open("data", O_RDONLY)); }
+
+FRAME void pin(void) { CHECK(mlock(data(0), 6 * MIB) == 0); }
+
+// The file counts once, however many lock it, and no longer once it is unlocked.
+static void locks(void) {
+    in_children(3, pin);
+    CHECK(munlock(data(MAP_LOCKED), 6 * MIB) == 0);
+    opaque(resident(4 * MIB));
+}
+
+static void stuff(int descriptor) {
+    static char bytes[32768];
+    CHECK(fcntl(descriptor, F_SETFL, O_NONBLOCK) == 0);
+    while (write(descriptor, bytes, sizeof bytes) > 0) {}
+}
+
+static void pipes(void) {
+    for (int made = 0, ends[2]; made < 30; made++) {
+        CHECK(pipe(ends) == 0 && fcntl(ends[1], F_SETPIPE_SZ, MIB) > 0);
+        stuff(ends[1]);
+    }
+}
+
+// Each holds about 230 KiB. Half of the senders are closed.
+static void sockets(void) {
+    for (int made = 0, ends[2], size = 100000; made < 150; made++) {
+        CHECK(socketpair(AF_UNIX, SOCK_STREAM, 0, ends) == 0);
+        CHECK(setsockopt(ends[0], SOL_SOCKET, SO_SNDBUF, &size, sizeof size) == 0);
+        stuff(ends[0]);
+        if (made % 2) close(ends[0]);
+    }
+}
+
+static void inodes(const char *folder) {
+    for (int made = 0; made < 30000; made++) {
+        char path[256];
+        snprintf(path, sizeof path, "%s/%d", folder, made);
+        CHECK((made % 2 ? mkdir(path, 0700) : close(creat(path, 0600))) == 0);
+    }
+}
+
+FRAME void ring(void) {
+    struct tpacket_req shape = {.tp_block_size = 65536, .tp_block_nr = 512, .tp_frame_size = 65536, .tp_frame_nr = 512};
+    int packets = socket(AF_PACKET, SOCK_RAW, 0);
+    CHECK(setsockopt(packets, SOL_PACKET, PACKET_RX_RING, &shape, sizeof shape) == 0);
+    opaque(mapping(32 * MIB, READ_WRITE, MAP_SHARED, packets));
+}
+
+int main(int count, char **arguments) {
+    CHECK(count >= 2);
+    if (strcmp(arguments[1], "file") == 0) pin();
+    else if (strcmp(arguments[1], "locks") == 0) locks();
+    else if (strcmp(arguments[1], "pipes") == 0) pipes();
+    else if (strcmp(arguments[1], "sockets") == 0) sockets();
+    else if (strcmp(arguments[1], "ring") == 0) ring();
+    else inodes(arguments[2]);
+    say("ready\n");
+    await_input();
+    return 0;
+}

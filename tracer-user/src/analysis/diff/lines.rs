@@ -1,0 +1,66 @@
+//! Matching the lines of one function between two versions of it, in which they may have moved.
+
+/// A line's number, and what it holds.
+pub type Line = (u32, u64);
+
+/// Beyond this many pairs, lines are matched by their numbers.
+const MOST_PAIRS: usize = 1 << 18;
+
+/// For each of the `old` lines, the index of the `new` one that it has become. Both are in the order of their numbers.
+///
+/// Edits keep the order of lines. Of the matchings that do, this is the one that needs the least change to explain it.
+pub fn align(old: &[Line], new: &[Line]) -> Vec<Option<usize>> {
+    let gaps = |lines: &[Line]| Vec::from_iter(lines.iter().map(|(number, _)| number - lines[0].0));
+    if gaps(old) == gaps(new) {
+        return (0..old.len()).map(Some).collect();
+    }
+    if old.len() * new.len() > MOST_PAIRS {
+        return old.iter().map(|line| new.binary_search_by_key(&line.0, |line| line.0).ok()).collect();
+    }
+    // The bytes that change come first, and then how far lines move.
+    let add =
+        |(bytes, moves): (u128, u64), more: u64, distance: u32| (bytes + u128::from(more), moves + u64::from(distance));
+    let mut costs = vec![vec![(0, 0); new.len() + 1]; old.len() + 1];
+    let steps = |costs: &[Vec<(u128, u64)>], from: usize, to: usize| {
+        let (before, after) = (old.get(from), new.get(to));
+        [
+            before
+                .zip(after)
+                .map(|(old, new)| add(costs[from + 1][to + 1], old.1.abs_diff(new.1), old.0.abs_diff(new.0))),
+            before.map(|old| add(costs[from + 1][to], old.1, 0)),
+            after.map(|new| add(costs[from][to + 1], new.1, 0)),
+        ]
+    };
+    for from in (0..=old.len()).rev() {
+        for to in (0..=new.len()).rev() {
+            costs[from][to] = steps(&costs, from, to).into_iter().flatten().min().unwrap_or_default();
+        }
+    }
+    let (mut matches, mut to) = (Vec::new(), 0);
+    while matches.len() < old.len() {
+        match steps(&costs, matches.len(), to).map(|cost| cost == Some(costs[matches.len()][to])) {
+            [true, ..] => {
+                matches.push(Some(to));
+                to += 1;
+            }
+            [_, true, _] => matches.push(None),
+            _ => to += 1,
+        }
+    }
+    matches
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn lines_keep_their_order_wherever_they_move() {
+        let old = [(3, 40), (4, 10)];
+        assert_eq!(align(&old, &[(3, 10), (4, 40)]), [Some(0), Some(1)]);
+        assert_eq!(align(&old, &[(4, 40), (9, 30)]), [Some(0), Some(1)]);
+        assert_eq!(align(&old, &[(3, 25), (4, 40), (5, 10)]), [Some(1), Some(2)]);
+        assert_eq!(align(&old, &[(3, 10)]), [None, Some(0)]);
+        assert_eq!(align(&old, &[]), [None, None]);
+    }
+}

@@ -1,0 +1,143 @@
+//! Sites as people look for them: under the innermost frame of their own code.
+
+mod guess;
+
+use std::cmp::Reverse;
+
+use rustc_hash::FxHashMap;
+
+use crate::metric::Metric;
+use crate::profile::{FRAMES, Frame, LISTED, Leaf, NodeId, OwnCode, Place, Profile, Site, TopSite, View};
+
+/// What the stacks of one row have in common. Each kind of memory has rows of its own.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+enum Heading<'a> {
+    Own { program: &'a str, frame: u32, leaf: Option<Leaf> },
+    Library(Place<'a>),
+}
+
+pub struct Own<'a> {
+    profile: &'a Profile,
+    /// For each stack, its part up to its innermost frame of own code.
+    heads: Vec<Option<NodeId>>,
+}
+
+impl<'a> Own<'a> {
+    pub fn of(profile: &'a Profile) -> Self {
+        let are_own = guess::are_own(&profile.calls.frames, &profile.report.own_code);
+        let mut heads: Vec<Option<NodeId>> = Vec::with_capacity(profile.calls.nodes.len());
+        for (node, id) in profile.calls.nodes.iter().zip((0..).map(NodeId)) {
+            heads.push(if are_own[node.1 as usize] {
+                Some(id)
+            } else {
+                node.0.and_then(|caller| heads[caller.0 as usize])
+            });
+        }
+        Self { profile, heads }
+    }
+
+    fn head(&self, site: &Site) -> Option<NodeId> {
+        self.heads[site.stack.0 as usize]
+    }
+
+    fn frame_index(&self, node: NodeId) -> u32 {
+        self.profile.calls.nodes[node.0 as usize].1
+    }
+
+    /// Largest first, each with the largest of its stacks.
+    pub fn rows(&self, view: View, most: usize) -> Vec<(TopSite, &'a Site)> {
+        let (profile, place_of) = (self.profile, self.profile.places());
+        let mut rows = FxHashMap::<Heading, Vec<(&Site, u64)>>::default();
+        for (site, value) in profile.parts(view) {
+            let leaf = Leaf::parse(&profile.calls.frame(site.stack).name);
+            let own = |head| Heading::Own { program: profile.program(site), frame: self.frame_index(head), leaf };
+            rows.entry(self.head(site).map_or_else(|| Heading::Library(place_of(site)), own))
+                .or_default()
+                .push((site, value));
+        }
+        let mut rows = Vec::from_iter(rows.into_iter().map(|(heading, sites)| (Reverse(sum(&sites)), heading, sites)));
+        rows.sort_unstable_by_key(|&(value, heading, _)| (value, heading));
+        let row = |(Reverse(value), _, mut sites): (Reverse<u64>, _, Vec<(&'a Site, u64)>)| {
+            sites.sort_by_key(|&(_, value)| Reverse(value));
+            let (largest, requested) = (sites[0].0, sites.iter().filter_map(|(site, _)| site.requested(view)).sum());
+            let (program, frames) = (profile.program(largest).to_owned(), profile.frame_names(place_of(largest)));
+            let requested_bytes = Some(requested).filter(|&bytes| bytes > 0);
+            (TopSite { value, requested_bytes, program, frames, own: self.code(&sites) }, largest)
+        };
+        rows.into_iter().take(most).map(row).collect()
+    }
+
+    pub fn sites(&self, view: View, most: usize) -> Vec<TopSite> {
+        self.rows(view, most).into_iter().map(|(row, _)| row).collect()
+    }
+
+    /// Of weighted sites with the same innermost own frame. The first stands for all in its call.
+    pub fn code(&self, sites: &[(&Site, u64)]) -> Option<OwnCode> {
+        let (calls, &(first, _)) = (&self.profile.calls, sites.first()?);
+        let mut code = OwnCode { frames: Vec::new(), main_caller: None, call: self.call(first, self.head(first)?) };
+        let mut nodes = Vec::from_iter(sites.iter().map(|&(site, value)| (self.head(site), value)));
+        while code.frames.len() < FRAMES {
+            let mut shares = FxHashMap::<_, u64>::default();
+            for &(node, value) in &nodes {
+                *shares.entry(node.map(|node| self.frame_index(node))).or_default() += value;
+            }
+            let Some((&Some(frame), &share)) = shares.iter().max_by_key(|&(frame, share)| (share, frame)) else {
+                break;
+            };
+            let name = calls.frames[frame as usize].to_string();
+            if shares.len() > 1 {
+                code.main_caller = (share >= sum(sites).div_ceil(2)).then_some(name);
+                break;
+            }
+            code.frames.push(name);
+            nodes.iter_mut().for_each(|(node, _)| *node = node.and_then(|node| calls.caller(node)));
+        }
+        Some(code)
+    }
+
+    fn call(&self, site: &Site, head: NodeId) -> Option<String> {
+        let calls = &self.profile.calls;
+        let inner =
+            std::iter::successors(Some(site.stack), |&node| calls.caller(node)).take_while(|&node| node != head);
+        let mut beneath =
+            Vec::from_iter(inner.map(|node| calls.frame(node)).filter(|it| Leaf::parse(&it.name).is_none()));
+        beneath.reverse();
+        // The interpreter's own helpers, such as the one that runs an import, say less than the function that they reach.
+        let first = beneath.iter().find(|frame| frame.is_interpreted()).or(beneath.first())?;
+        let is_import = first.source.as_ref().is_some_and(|(path, _)| path.contains("importlib"));
+        Some(if is_import {
+            imported(&beneath).map_or("import".to_owned(), |name| format!("import {name}"))
+        } else {
+            first.to_string()
+        })
+    }
+}
+
+fn sum(sites: &[(&Site, u64)]) -> u64 {
+    sites.iter().map(|&(_, value)| value).sum()
+}
+
+/// The first module whose code these frames run.
+fn imported<'a>(frames: &[&'a Frame]) -> Option<&'a str> {
+    let (path, _) = frames.iter().find(|frame| &*frame.name == "<module>")?.source.as_ref()?;
+    path.strip_suffix("/__init__.py").or(path.strip_suffix(".py"))?.rsplit('/').next()
+}
+
+/// Puts the footprint's rows into the report, and own code into its leaks.
+pub fn list(profile: &mut Profile) {
+    let (own, report, place_of) = (Own::of(profile), &profile.report, profile.places());
+    let metrics = report.top_sites.keys().copied().filter(|metric: &Metric| metric.is_footprint());
+    let rows =
+        metrics.map(|metric| (metric, own.sites(View { metric, blame: report.settings.blame }, LISTED))).collect();
+    let codes = Vec::from_iter(report.leaks.iter().map(|leak| {
+        let trends = profile.trends.iter().filter(|trend| trend.blame == leak.blame && trend.sustained.is_some());
+        let is_its =
+            |site: &Site| profile.program(site) == leak.program && profile.frame_names(place_of(site)) == leak.frames;
+        let fastest = trends.filter(|trend| is_its(&profile.sites[trend.site])).max_by_key(|trend| trend.rate());
+        // A recording has no trends.
+        fastest.map_or(leak.own.clone(), |trend| own.code(&[(&profile.sites[trend.site], 1)]))
+    }));
+    drop(place_of);
+    profile.report.own_sites = rows;
+    profile.report.leaks.iter_mut().zip(codes).for_each(|(leak, code)| leak.own = code);
+}

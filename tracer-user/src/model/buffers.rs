@@ -1,0 +1,49 @@
+//! Kernel memory that holds the tree's data: pipes, sockets and inodes.
+
+use rustc_hash::FxHashMap;
+
+use crate::event::{KernelEvent, SpaceId};
+
+/// What the kernel itself reckons for an inode on tmpfs, with its name.
+const INODE_BYTES: u64 = 1 << 10;
+
+#[derive(Default)]
+pub struct Buffers {
+    /// Each one's latest size, and how many spaces list it.
+    all: FxHashMap<u64, (u64, u32)>,
+    listed: FxHashMap<SpaceId, Vec<u64>>,
+    buffer_bytes: u64,
+    inodes: u64,
+}
+
+impl Buffers {
+    pub fn bytes(&self) -> u64 {
+        self.buffer_bytes + self.inodes * INODE_BYTES
+    }
+
+    pub fn apply(&mut self, event: KernelEvent) {
+        match event {
+            KernelEvent::Inodes(count) => self.inodes = count,
+            KernelEvent::Buffers(space, buffers) => {
+                self.remove_space(space);
+                for &(id, bytes) in &buffers {
+                    let (size, spaces) = self.all.entry(id).or_default();
+                    self.buffer_bytes = self.buffer_bytes + bytes - std::mem::replace(size, bytes);
+                    *spaces += 1;
+                }
+                self.listed.insert(space, buffers.into_iter().map(|(id, _)| id).collect());
+            }
+        }
+    }
+
+    pub fn remove_space(&mut self, space: SpaceId) {
+        for id in self.listed.remove(&space).into_iter().flatten() {
+            let (bytes, spaces) = self.all.get_mut(&id).expect("a buffer stays for as long as it is listed");
+            *spaces -= 1;
+            if *spaces == 0 {
+                self.buffer_bytes -= *bytes;
+                self.all.remove(&id);
+            }
+        }
+    }
+}
