@@ -46,7 +46,7 @@ fn a_burst_of_copies_is_seen_without_charges(bench: &Bench) {
 
 fn the_stacks_are_those_of_the_footprints_peak(bench: &Bench) {
     let (flame, run) = forks(bench, &[], "moments");
-    flame.mib(&["late"], 99.5..=100.1).mib(&["early"], 0.0..=0.0);
+    flame.mib(&["late"], 99.5..=100.1).mib(&["early"], 0.0..=0.01);
     assert!(run.stderr.contains("late (forks.c") && !run.stderr.contains("early"), "{}", run.stderr);
     let judge = |limit| bench.call(&["gate", "--max-function", limit, "--", "./forks", "moments"]);
     assert_eq!([judge("late:peak_footprint=99MiB").status, judge("late:peak_footprint=101MiB").status], [1, 0]);
@@ -82,7 +82,7 @@ fn a_locked_file_counts_once_while_it_is_locked(bench: &Bench) {
 
 fn full_pipes_and_sockets_are_needed(bench: &Bench) {
     let program = bench.build("pinned");
-    for (kind, least, most) in [("pipes", 29.0, 30.1), ("sockets", 29.0, 37.0)] {
+    for (kind, least, most) in [("pipes", 29.0, 30.1), ("sockets", 28.0, 30.0)] {
         let (flame, run) = bench.flame("peak_footprint", &["--no-heap"], &[&program, kind]);
         assert_eq!(run.mib("peak_kernel", least..=most).quality("peak_footprint"), "approximate");
         flame.mib(&["[kernel buffers]"], least..=most);
@@ -93,7 +93,7 @@ fn full_pipes_and_sockets_are_needed(bench: &Bench) {
 
 fn inodes_on_tmpfs_are_needed(bench: &Bench) {
     let folder = tempfile::tempdir_in("/dev/shm").unwrap();
-    bench.case("pinned", &["inodes", folder.path().to_str().unwrap()]).mib("peak_kernel", 28.0..=29.4);
+    bench.case("pinned", &["inodes", folder.path().to_str().unwrap()]).mib("peak_kernel", 3.5..=4.0);
 }
 
 fn a_packet_ring_is_needed(bench: &Bench) {

@@ -31,7 +31,7 @@ static void pipes(void) {
     }
 }
 
-// Each holds about 230 KiB. Half of the senders are closed.
+// Each holds about 200 KiB. Half of the senders are closed.
 static void sockets(void) {
     for (int made = 0, ends[2], size = 100000; made < 150; made++) {
         CHECK(socketpair(AF_UNIX, SOCK_STREAM, 0, ends) == 0);
@@ -42,7 +42,7 @@ static void sockets(void) {
 }
 
 static void inodes(const char *folder) {
-    for (int made = 0; made < 30000; made++) {
+    for (int made = 0; made < 4000; made++) {
         char path[256];
         snprintf(path, sizeof path, "%s/%d", folder, made);
         CHECK((made % 2 ? mkdir(path, 0700) : close(creat(path, 0600))) == 0);

@@ -73,29 +73,64 @@ fn is_first_twin(thread: &Thread, user: &UserRegisters, result: u64, twin: u64) 
     is_first
 }
 
-#[inline(always)]
-fn returned(thread: &Thread, user: &UserRegisters, result: u64, twin: u64) {
-    if setting!(twins) != 0 && !is_first_twin(thread, user, result, twin) {
-        return;
-    }
-    let failed = result > -4096i64 as u64;
-    if !failed && !user.is_compat() {
-        succeeded(thread, user, result);
-    }
-    thread.fault.set(0);
-    thread.populated_anon.set(0);
-    thread.populated_backed.set(0);
+/// Values of [`Thread::plan`].
+mod plan {
+    /// The other twin has handled the call.
+    pub const NOTHING: u64 = 0;
+    pub const FORGET: u64 = 1;
+    pub const COUNT: u64 = 2;
+    pub const SEND: u64 = 3;
+    pub const SEND_WITH_STACK: u64 = 4;
 }
 
+/// The verifier checks the walk of the stack anew for each set of facts that it has learnt on the way there. So all that
+/// depends on the call is in functions of its own, whose verdict passes through memory, where the verifier loses track.
 #[inline(always)]
-fn succeeded(thread: &Thread, user: &UserRegisters, result: u64) {
+fn returned(thread: &Thread, user: &UserRegisters, result: u64, twin: u64) {
+    make_plan(thread, user, result, twin);
+    let stack = if thread.plan.get() == plan::SEND_WITH_STACK { capture(thread) } else { 0 };
+    follow_plan(thread, user, result, stack);
+}
+
+#[inline(never)]
+fn make_plan(thread: &Thread, user: &UserRegisters, result: u64, twin: u64) {
+    if setting!(twins) != 0 && !is_first_twin(thread, user, result, twin) {
+        return thread.plan.set(plan::NOTHING);
+    }
+    if result > -4096i64 as u64 || user.is_compat() {
+        return thread.plan.set(plan::FORGET);
+    }
     let is_news = match written_descriptor(user) {
         Some(descriptor) => memory_files::has_changed(descriptor),
         None => call(user.syscall() as u32).changes_mappings() || has_populated(thread),
     };
-    if is_news {
-        send_call(thread, user, result);
+    if !is_news {
+        return thread.plan.set(plan::COUNT);
     }
+    let needs_stack = has_populated(thread) || call(user.syscall() as u32).needs_stack();
+    thread.plan.set(if needs_stack { plan::SEND_WITH_STACK } else { plan::SEND });
+    if thread.is_in_allocator() {
+        returns::return_address(thread);
+    }
+}
+
+#[inline(never)]
+fn follow_plan(thread: &Thread, user: &UserRegisters, result: u64, stack: u64) {
+    if thread.plan.get() >= plan::SEND {
+        send_call(thread, user, result, stack);
+    }
+    if thread.plan.get() >= plan::COUNT {
+        count(thread, user, result);
+    }
+    if thread.plan.get() >= plan::FORGET {
+        thread.fault.set(0);
+        thread.populated_anon.set(0);
+        thread.populated_backed.set(0);
+    }
+}
+
+#[inline(never)]
+fn count(thread: &Thread, user: &UserRegisters, result: u64) {
     let call = call(user.syscall() as u32);
     if call.moves_data() {
         buffers::note_traffic(thread, result);
@@ -115,13 +150,8 @@ fn has_populated(thread: &Thread) -> bool {
     thread.populated_anon.get() | thread.populated_backed.get() != 0
 }
 
-#[inline(always)]
-fn send_call(thread: &Thread, user: &UserRegisters, result: u64) {
-    // The stack comes first: the verifier checks the walk anew for each set of facts that it has learnt by then.
-    if thread.is_in_allocator() {
-        returns::return_address(thread);
-    }
-    let stack = if has_populated(thread) || call(user.syscall() as u32).needs_stack() { capture(thread) } else { 0 };
+#[inline(never)]
+fn send_call(thread: &Thread, user: &UserRegisters, result: u64, stack: u64) {
     let (mut file, mut length, mut code) = (0, 0, false);
     match call(user.syscall() as u32) {
         Call::Mmap => {

@@ -71,6 +71,8 @@ pub struct Thread {
     pub handled_call: Word,
     /// The trampoline of the kernel's return probes, once that could be the death of the thread.
     pub trampoline: Word,
+    /// What is to be done about the system call that is returning.
+    pub plan: Word,
     /// What it has read and written since its descriptors were last counted.
     pub traffic: Word,
     pub call: HeapCall,

@@ -3,6 +3,8 @@
 /// A line's number, and what it holds.
 pub type Line = (u32, u64);
 
+type Cost = (u128, u32, u64);
+
 /// Beyond this many pairs, lines are matched by their numbers.
 const MOST_PAIRS: usize = 1 << 18;
 
@@ -17,11 +19,12 @@ pub fn align(old: &[Line], new: &[Line]) -> Vec<Option<usize>> {
     if old.len() * new.len() > MOST_PAIRS {
         return old.iter().map(|line| new.binary_search_by_key(&line.0, |line| line.0).ok()).collect();
     }
-    // The bytes that change come first, and then how far lines move.
-    let add =
-        |(bytes, moves): (u128, u64), more: u64, distance: u32| (bytes + u128::from(more), moves + u64::from(distance));
-    let mut costs = vec![vec![(0, 0); new.len() + 1]; old.len() + 1];
-    let steps = |costs: &[Vec<(u128, u64)>], from: usize, to: usize| {
+    // The bytes that change come first, then the number of lines that change, and then how far lines move.
+    let add = |(bytes, changes, moves): Cost, more: u64, distance: u32| {
+        (bytes + u128::from(more), changes + u32::from(more > 0), moves + u64::from(distance))
+    };
+    let mut costs = vec![vec![Cost::default(); new.len() + 1]; old.len() + 1];
+    let steps = |costs: &[Vec<Cost>], from: usize, to: usize| {
         let (before, after) = (old.get(from), new.get(to));
         [
             before

@@ -133,7 +133,7 @@ mod tests {
             ("peak_rss = 2048", "", 3, "has no limit"),
             ("2048", "-1", 5, "not a size"),
             ("true", "\"yes\"", 8, "true or false"),
-            ("heap_allocations", "peak_footprint", 9, "choose one of"),
+            ("heap_allocations", "peak_swap", 9, "choose one of"),
             ("peak_rss", "Name", 5, "on line 4 too"),
             ("peak_rss", "memory", 5, "one of name, arguments, optional, or a metric"),
             ("[[suppress]]", "[[ignore]]", 10, "or [[suppress]]"),
