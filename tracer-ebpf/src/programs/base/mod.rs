@@ -1,5 +1,6 @@
 //! What every program stands on: helpers, settings, shared memory, the ring and buffers.
 
+pub mod calls;
 pub mod failure;
 pub mod file;
 pub mod kernel;

@@ -3,12 +3,12 @@
 use aya_ebpf::macros::{btf_tracepoint, map, raw_tracepoint};
 use aya_ebpf::maps::PerCpuArray;
 use aya_ebpf::programs::{BtfTracePointContext, RawTracePointContext};
-use tracer_ebpf::arch::call;
 use tracer_ebpf::call::Call;
 use tracer_ebpf::record::{WriteFault, cause, class, counter, kind};
 
 use super::lag;
 use crate::arch::{Fault, UserRegisters};
+use crate::base::calls::call;
 use crate::base::kernel::{current, current_address, field, now, setting, unpreempted};
 use crate::base::ring;
 use crate::base::shared::Word;

@@ -5,13 +5,13 @@
 
 use aya_ebpf::macros::{btf_tracepoint, tracepoint};
 use aya_ebpf::programs::{BtfTracePointContext, TracePointContext};
-use tracer_ebpf::arch::call;
 use tracer_ebpf::call::Call;
 use tracer_ebpf::record::{self, call_flag, class, kind};
 use tracer_ebpf::state::PAUSE_SIGNALS;
 
 use super::{buffers, memory_files};
 use crate::arch::UserRegisters;
+use crate::base::calls::call;
 use crate::base::failure::{self, Failure};
 use crate::base::kernel::{
     Found, PASS_ON, at, current, field, find_vma, mix, now, read, record_word, setting, signal_current_thread,

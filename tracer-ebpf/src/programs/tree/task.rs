@@ -1,11 +1,12 @@
 //! Tasks as tracer sees them, and the records about their lives.
 
-use tracer_ebpf::arch::{PAGE, call};
+use tracer_ebpf::arch::PAGE;
 use tracer_ebpf::call::Call;
 use tracer_ebpf::record::{Task, change, class, kind, task_flag};
 
 use super::thread::Thread;
 use crate::arch::UserRegisters;
+use crate::base::calls::call;
 use crate::base::kernel::{at, current, field, now, read, setting};
 use crate::base::ring;
 use crate::base::shared::{Shared, Word};
