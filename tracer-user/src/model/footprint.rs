@@ -188,7 +188,9 @@ impl Footprint {
             Sharing::Sampled => {
                 let in_files = books.objects.reported_bytes;
                 self.guessed_shmem |= parts.shmem_bytes > mapped || in_files > 0;
-                self.shmem_sampled.min(parts.shmem_bytes).max(mapped).max(in_files)
+                // Processes that were found can each have the same unnamed object.
+                let seen = if self.found_spaces == 0 { books.objects.shared_bytes } else { 0 };
+                self.shmem_sampled.min(parts.shmem_bytes).max(mapped).max(in_files).max(seen)
             }
         };
         parts
