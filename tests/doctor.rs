@@ -57,7 +57,7 @@ fn features_are_tried_and_not_guessed(bench: &Bench) {
         doctor,
         0,
         &[("exact sharing", false), ("multi links", false), ("heap probes", true)],
-        &["sampled"],
+        &["inferred"],
     );
 }
 

@@ -18,6 +18,7 @@ mod limits;
 mod live;
 mod loss;
 mod mappings;
+mod own_code;
 mod reports;
 mod resident;
 mod rootless;
@@ -40,6 +41,7 @@ fn main() -> std::process::ExitCode {
         tree::tests(),
         limits::tests(),
         stacks::tests(),
+        own_code::tests(),
         reports::tests(),
         footprint::tests(),
         gate::tests(),

@@ -124,7 +124,7 @@ fn every_metric_is_explained(bench: &Bench) {
 }
 
 fn anonymous_memory_is_not_shown_as_part_of_a_reservation(bench: &Bench) {
-    let summary = replay(bench, &[]);
+    let summary = replay(bench, &["--details"]);
     let row = |metric| summary.lines().find(|line| line.contains(metric)).unwrap();
     assert!(
         row("peak_anon").ends_with("copies of file pages") && row("peak_virtual").contains("maps no file"),

@@ -78,8 +78,11 @@ fn unmapped_shared_memory_is_found(bench: &Bench) {
 
 fn shared_memory_out_of_sight_fails_a_gate(bench: &Bench) {
     let program = bench.build("left_behind");
-    assert_eq!(trace(bench, &[], &[&program]).quality("peak_footprint"), "incomplete");
-    let gate = Started::unprivileged(&mut bench.tracer(&["gate", "--max", "peak_footprint=50MiB", "--", &program]));
+    assert_eq!(
+        trace(bench, &[], &[&program]).mib("peak_footprint", 60.0..=65.0).quality("peak_footprint"),
+        "incomplete"
+    );
+    let gate = Started::unprivileged(&mut bench.tracer(&["gate", "--max", "peak_footprint=100MiB", "--", &program]));
     assert_eq!(gate.finish().status, 4);
 }
 

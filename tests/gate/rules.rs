@@ -71,7 +71,7 @@ fn only_the_needed_probes_are_placed(bench: &Bench) {
         ("--max-program grep:heap_allocations=1M", true, true),
     ];
     for (flags, heap, stacks) in cases {
-        let run = gate(bench, &format!("{flags} --json report.json -- grep TracerPid /proc/self/status"), 0);
+        let run = gate(bench, &format!("{flags} --details --json report.json -- grep TracerPid /proc/self/status"), 0);
         let settings = &json(bench, "report.json")["settings"];
         assert_eq!((&settings["heap"], &settings["stacks"]), (&heap.into(), &stacks.into()), "{flags}");
         assert_eq!(run.stderr.contains("no limit needs it"), !heap, "{flags}");

@@ -56,7 +56,7 @@ fn each_key_works(bench: &Bench) {
     }
     tmux.press(&["Tab", "Down", "Enter"]);
     let screen = tmux.shows("Stack in service");
-    assert!(screen.contains("resident 32.0 MiB") && screen.contains("programs/service.c:"), "{screen}");
+    assert!(screen.contains("footprint 32.0 MiB") && screen.contains("programs/service.c:"), "{screen}");
     tmux.press(&["Left", "f"]);
     tmux.until(|screen| screen.contains("file-backed") && screen.contains("[file /"));
     tmux.press(&["f", "b"]);

@@ -77,7 +77,7 @@ pub fn to_exact_sharing() -> Vec<Obstacle> {
     those_that_apply([
         (
             is_before(6, 13),
-            "the kernel has no memcg tracepoint, so shared pages are sampled and a tree's footprint is approximate",
+            "the kernel has no memcg tracepoint, so shared pages are inferred or sampled, and a tree's footprint is approximate",
             "Use Linux 6.13 or later.",
         ),
         (

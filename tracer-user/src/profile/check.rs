@@ -47,7 +47,7 @@ pub fn report(report: &mut Report) -> Result<()> {
             "the parts of a peak are too large"
         );
     }
-    for (metric, sites) in report.top_sites.iter().chain(&report.own_sites) {
+    for (metric, sites) in report.top_sites.iter().chain(&report.own_sites).chain(&report.own_stacks) {
         ensure!(can_be_summed(sites.iter().map(|site| site.value)), "the top sites of {metric} are too large");
     }
     Ok(())

@@ -50,6 +50,9 @@ pub struct Report {
     /// The footprint's largest sites, with all stacks that have the same innermost frame of own code as one.
     #[serde(default)]
     pub own_sites: BTreeMap<Metric, Vec<TopSite>>,
+    /// The same, with a row for each chain of own callers. Comparisons use these.
+    #[serde(default)]
+    pub own_stacks: BTreeMap<Metric, Vec<TopSite>>,
     /// What `--own` has named as own code. If it is empty, tracer has guessed.
     #[serde(default)]
     pub own_code: Vec<String>,

@@ -25,7 +25,7 @@ pub struct TopSite {
     pub program: String,
     /// Up to six frames, innermost first. A stack with Python frames starts at the innermost of them.
     pub frames: Vec<String>,
-    /// Only in `own_sites`, where `frames` are those of the largest stack that the site stands for.
+    /// Only in `own_sites` and `own_stacks`, where `frames` are those of the largest stack that the site stands for.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub own: Option<OwnCode>,
 }
@@ -33,7 +33,7 @@ pub struct TopSite {
 /// Where stacks leave the user's own code.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct OwnCode {
-    /// The innermost frame of own code, and then the callers that all the stacks share.
+    /// The innermost frame of own code, and then the own callers that all the stacks share.
     pub frames: Vec<String>,
     /// The next caller, of at least half of the bytes.
     pub main_caller: Option<String>,

@@ -1,23 +1,20 @@
 //! Matching the lines of one function between two versions of it, in which they may have moved.
 
-/// A line's number, and what it holds.
+/// A line's number, with those of its callers added, and what it holds.
 pub type Line = (u32, u64);
 
 type Cost = (u128, u32, u64);
 
-/// Beyond this many pairs, lines are matched by their numbers.
+/// Beyond this many pairs, lines are matched one after the other.
 const MOST_PAIRS: usize = 1 << 18;
 
-/// For each of the `old` lines, the index of the `new` one that it has become. Both are in the order of their numbers.
+/// For each of the `old` lines, the index of the `new` one that it has become. Both are in the order of the source.
 ///
 /// Edits keep the order of lines. Of the matchings that do, this is the one that needs the least change to explain it.
 pub fn align(old: &[Line], new: &[Line]) -> Vec<Option<usize>> {
-    let gaps = |lines: &[Line]| Vec::from_iter(lines.iter().map(|(number, _)| number - lines[0].0));
-    if gaps(old) == gaps(new) {
-        return (0..old.len()).map(Some).collect();
-    }
-    if old.len() * new.len() > MOST_PAIRS {
-        return old.iter().map(|line| new.binary_search_by_key(&line.0, |line| line.0).ok()).collect();
+    let gaps = |lines: &[Line]| Vec::from_iter(lines.iter().map(|(number, _)| number.wrapping_sub(lines[0].0)));
+    if gaps(old) == gaps(new) || old.len() * new.len() > MOST_PAIRS {
+        return (0..old.len()).map(|index| (index < new.len()).then_some(index)).collect();
     }
     // The bytes that change come first, then the number of lines that change, and then how far lines move.
     let add = |(bytes, changes, moves): Cost, more: u64, distance: u32| {

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use super::{Change, Programs, lines, split_source, stable_name};
-use crate::analysis::own::Own;
+use crate::analysis::own::{Depth, Own};
 use crate::profile::{Findings, Leaf, OwnCode, TopSite, View};
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -43,31 +43,33 @@ impl Listing {
         let (total, listed) = (run.report.value(view.metric)?, run.report.top_sites.get(&view.metric)?);
         let sites = match (run.profile, grouping) {
             (Some(profile), Grouping::InnerFrames) => profile.top_sites(view, most),
-            (Some(profile), Grouping::OwnLine) => Own::of(profile).sites(view, most),
+            (Some(profile), Grouping::OwnLine) => Own::of(profile).sites(view, Depth::WithCallers, most),
             (None, Grouping::InnerFrames) => listed.clone(),
-            (None, Grouping::OwnLine) => run.report.own_sites.get(&view.metric)?.clone(),
+            (None, Grouping::OwnLine) => run.report.own_stacks.get(&view.metric)?.clone(),
         };
         let rest = total.saturating_sub(sites.iter().map(|site| site.value).sum());
         Some(Self { floor: sites.last().map_or(0, |site| site.value).min(rest), sites })
     }
 }
 
-/// What names a site in any version of its program, and its line if that tells it from others with those names.
-fn identify(site: &TopSite) -> (Vec<Cow<'_, str>>, u32) {
-    let Some(frame) = site.own.as_ref().and_then(|own| own.frames.first()) else {
-        return (site.frames.iter().map(|frame| stable_name(frame)).collect(), 0);
+/// What names a site in any version of its program, and the lines that tell it from others with those names.
+fn identify(site: &TopSite) -> (Vec<Cow<'_, str>>, Vec<u32>) {
+    let Some(own) = &site.own else {
+        return (site.frames.iter().map(|frame| stable_name(frame)).collect(), Vec::new());
     };
-    let (_, file, line) = split_source(frame).unwrap_or_default();
-    let leaf = site.frames.first().and_then(|frame| Leaf::parse(frame)).map(|leaf| leaf.frame(None).name.to_string());
-    (vec![stable_name(frame), file.into(), leaf.unwrap_or_default().into()], line)
+    let leaf =
+        site.frames.first().and_then(|frame| Leaf::parse(frame)).map(|leaf| leaf.frame(None).name.to_string().into());
+    let lines = own.frames.iter().filter_map(|frame| split_source(frame)).map(|(.., line)| line);
+    (own.frames.iter().map(|frame| stable_name(frame)).chain(leaf).collect(), lines.collect())
 }
 
-/// The sites of one name in one run, by line: the largest, and their sum.
-type Lines<'a> = BTreeMap<u32, (&'a TopSite, u64)>;
+/// The sites of one name in one run, by their lines: the largest, and their sum.
+type Lines<'a> = BTreeMap<Vec<u32>, (&'a TopSite, u64)>;
 
 fn changes_of<'a>([old, new]: &[Lines<'a>; 2]) -> Vec<(&'a TopSite, Change)> {
+    let position = |numbers: &[u32]| numbers.iter().copied().fold(0, u32::wrapping_add);
     let [before, after] =
-        [old, new].map(|lines| Vec::from_iter(lines.iter().map(|(&line, &(_, value))| (line, value))));
+        [old, new].map(|lines| Vec::from_iter(lines.iter().map(|(numbers, &(_, value))| (position(numbers), value))));
     let mut changes = Vec::from_iter(new.values().map(|&(site, after)| (site, Change { before: 0, after })));
     for (&(site, before), later) in old.values().zip(lines::align(&before, &after)) {
         match later {
@@ -82,7 +84,7 @@ fn changes_of<'a>([old, new]: &[Lines<'a>; 2]) -> Vec<(&'a TopSite, Change)> {
 ///
 /// A JSON report has only its top sites, under the blame that it was made with.
 pub fn sites(before: Findings, after: Findings, view: View, grouping: Grouping) -> Vec<SiteChange> {
-    let has_own = |run: Findings| run.profile.is_some() || run.report.own_sites.contains_key(&view.metric);
+    let has_own = |run: Findings| run.profile.is_some() || run.report.own_stacks.contains_key(&view.metric);
     let grouping = if has_own(before) && has_own(after) { grouping } else { Grouping::InnerFrames };
     // Many small sites can share one name. Were they summed on one side only, they would look like a change.
     let cut_at = |run: Findings| {

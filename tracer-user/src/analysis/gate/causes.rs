@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::{Limit, Subject, Suppression, reading};
 use crate::analysis::diff::{self, Change, Grouping};
-use crate::analysis::own::Own;
+use crate::analysis::own::{Depth, Own};
 use crate::metric::{Metric, Unit};
 use crate::profile::{Findings, Leaf, OwnCode, Profile, Report, TopSite, View};
 
@@ -154,7 +154,11 @@ pub fn largest(limit: &Limit, suppressions: &[Suppression], run: Findings, whole
     });
     for (metric, leaf) in explained_by(limit.metric, &[report]) {
         let sites = match &counted {
-            Some(profile) => Own::of(profile).sites(View { metric, blame: report.settings.blame }, 4 * MOST_OF_A_KIND),
+            Some(profile) => Own::of(profile).sites(
+                View { metric, blame: report.settings.blame },
+                Depth::Innermost,
+                4 * MOST_OF_A_KIND,
+            ),
             None => report.own_sites.get(&metric).or(report.top_sites.get(&metric)).cloned().unwrap_or_default(),
         };
         let counts = |site: &TopSite| {

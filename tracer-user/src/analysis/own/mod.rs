@@ -12,8 +12,16 @@ use crate::profile::{FRAMES, Frame, LISTED, Leaf, NodeId, OwnCode, Place, Profil
 /// What the stacks of one row have in common. Each kind of memory has rows of its own.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 enum Heading<'a> {
-    Own { program: &'a str, frame: u32, leaf: Option<Leaf> },
+    Own { program: &'a str, frames: [Option<u32>; FRAMES], leaf: Option<Leaf> },
     Library(Place<'a>),
+}
+
+/// Which own frames the stacks of one row have in common.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Depth {
+    Innermost,
+    /// A change under a helper is then told by who called it.
+    WithCallers,
 }
 
 pub struct Own<'a> {
@@ -40,17 +48,28 @@ impl<'a> Own<'a> {
         self.heads[site.stack.0 as usize]
     }
 
+    /// The next frame of own code, outwards.
+    fn caller(&self, node: NodeId) -> Option<NodeId> {
+        self.heads[self.profile.calls.caller(node)?.0 as usize]
+    }
+
     fn frame_index(&self, node: NodeId) -> u32 {
         self.profile.calls.nodes[node.0 as usize].1
     }
 
     /// Largest first, each with the largest of its stacks.
-    pub fn rows(&self, view: View, most: usize) -> Vec<(TopSite, &'a Site)> {
+    pub fn rows(&self, view: View, depth: Depth, most: usize) -> Vec<(TopSite, &'a Site)> {
         let (profile, place_of) = (self.profile, self.profile.places());
         let mut rows = FxHashMap::<Heading, Vec<(&Site, u64)>>::default();
         for (site, value) in profile.parts(view) {
             let leaf = Leaf::parse(&profile.calls.frame(site.stack).name);
-            let own = |head| Heading::Own { program: profile.program(site), frame: self.frame_index(head), leaf };
+            let own = |head| {
+                let chain = std::iter::successors(Some(head), |&node| {
+                    self.caller(node).filter(|_| depth == Depth::WithCallers)
+                });
+                let mut frames = chain.map(|node| self.frame_index(node));
+                Heading::Own { program: profile.program(site), frames: std::array::from_fn(|_| frames.next()), leaf }
+            };
             rows.entry(self.head(site).map_or_else(|| Heading::Library(place_of(site)), own))
                 .or_default()
                 .push((site, value));
@@ -67,8 +86,8 @@ impl<'a> Own<'a> {
         rows.into_iter().take(most).map(row).collect()
     }
 
-    pub fn sites(&self, view: View, most: usize) -> Vec<TopSite> {
-        self.rows(view, most).into_iter().map(|(row, _)| row).collect()
+    pub fn sites(&self, view: View, depth: Depth, most: usize) -> Vec<TopSite> {
+        self.rows(view, depth, most).into_iter().map(|(row, _)| row).collect()
     }
 
     /// Of weighted sites with the same innermost own frame. The first stands for all in its call.
@@ -90,7 +109,7 @@ impl<'a> Own<'a> {
                 break;
             }
             code.frames.push(name);
-            nodes.iter_mut().for_each(|(node, _)| *node = node.and_then(|node| calls.caller(node)));
+            nodes.iter_mut().for_each(|(node, _)| *node = node.and_then(|node| self.caller(node)));
         }
         Some(code)
     }
@@ -126,9 +145,12 @@ fn imported<'a>(frames: &[&'a Frame]) -> Option<&'a str> {
 /// Puts the footprint's rows into the report, and own code into its leaks.
 pub fn list(profile: &mut Profile) {
     let (own, report, place_of) = (Own::of(profile), &profile.report, profile.places());
-    let metrics = report.top_sites.keys().copied().filter(|metric: &Metric| metric.is_footprint());
-    let rows =
-        metrics.map(|metric| (metric, own.sites(View { metric, blame: report.settings.blame }, LISTED))).collect();
+    let [rows, stacks] = [Depth::Innermost, Depth::WithCallers].map(|depth| {
+        let metrics = report.top_sites.keys().copied().filter(|metric: &Metric| metric.is_footprint());
+        metrics
+            .map(|metric| (metric, own.sites(View { metric, blame: report.settings.blame }, depth, LISTED)))
+            .collect()
+    });
     let codes = Vec::from_iter(report.leaks.iter().map(|leak| {
         let trends = profile.trends.iter().filter(|trend| trend.blame == leak.blame && trend.sustained.is_some());
         let is_its =
@@ -138,6 +160,6 @@ pub fn list(profile: &mut Profile) {
         fastest.map_or(leak.own.clone(), |trend| own.code(&[(&profile.sites[trend.site], 1)]))
     }));
     drop(place_of);
-    profile.report.own_sites = rows;
+    (profile.report.own_sites, profile.report.own_stacks) = (rows, stacks);
     profile.report.leaks.iter_mut().zip(codes).for_each(|(leak, code)| leak.own = code);
 }

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use crate::analysis::own::Own;
+use crate::analysis::own::{Depth, Own};
 use crate::metric::{Metric, count, size};
 use crate::output::site_name::SiteName;
 use crate::output::text::{age, command_line, printable, rate, without_build_id};
@@ -105,9 +105,10 @@ pub fn growing(profile: &Profile, Choice { blame, files }: Choice) -> Pane {
 
 pub fn largest(profile: &Profile, Choice { blame, files }: Choice) -> Pane {
     let metric = if files { Metric::EndRss } else { Metric::EndFootprint };
-    let rows = Own::of(profile).rows(View { metric, blame }, MOST_ROWS).into_iter().map(|(row, largest)| {
-        site_row(profile, largest, &SiteName::of(&row.frames, row.own.as_ref()), vec![size(row.value)])
-    });
+    let rows =
+        Own::of(profile).rows(View { metric, blame }, Depth::Innermost, MOST_ROWS).into_iter().map(|(row, largest)| {
+            site_row(profile, largest, &SiteName::of(&row.frames, row.own.as_ref()), vec![size(row.value)])
+        });
     Pane {
         columns: if files { &["resident", "site"] } else { &["footprint", "site"] },
         rows: rows.collect(),

@@ -82,6 +82,7 @@ impl Draft {
             },
             top_sites: Default::default(),
             own_sites: Default::default(),
+            own_stacks: Default::default(),
             own_code: around.own_code.clone(),
             leaks: Vec::new(),
             allocation_sizes: tables::size_classes(&memory.books),

@@ -1,0 +1,15 @@
+"""Own lines above library code. The argument is the size of the table that grows, in MiB."""
+
+import sys
+
+sys.path.insert(0, "site-packages")
+import heavy  # noqa: E402
+
+
+def work(size: int) -> list[object]:
+    steady = heavy.table(40)
+    growing = heavy.table(size)
+    return [steady, growing]
+
+
+kept = work(int(sys.argv[1]))
