@@ -9,8 +9,7 @@ use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::registry::Registry;
 
-use super::site_name::SiteName;
-use super::text::{printable, shorten};
+use super::text::{printable, shorten, without_build_id};
 use crate::metric::{Metric, Quality};
 use crate::profile::{Leak, Report};
 
@@ -109,10 +108,9 @@ impl Exposition {
     }
 
     fn leaks(&mut self, report: &Report) {
+        let site = |leak: &Leak| Vec::from_iter(leak.frames.iter().map(|frame| without_build_id(frame))).join(" ← ");
         let series = |value: fn(&Leak) -> u64| {
-            let labels = |leak: &Leak| {
-                vec![label("program", &leak.program), label("site", &SiteName::of(&leak.frames, None).whole())]
-            };
+            let labels = |leak: &Leak| vec![label("program", &leak.program), label("site", &site(leak))];
             report.leaks.iter().take(MOST_LEAKS).map(move |leak| (labels(leak), value(leak)))
         };
         self.gauge("leaks", "Sites that keep growing", report.settings.stacks.then_some(report.leaks.len() as u64));

@@ -13,9 +13,12 @@ impl SiteName {
     /// `frames` are the site's innermost ones.
     pub fn of(frames: &[String], own: Option<&OwnCode>) -> Self {
         let plain = |frame: &String| without_build_id(frame).to_owned();
-        let Some(own) = own else { return Self { chain: frames.iter().map(plain).collect(), beneath: Vec::new() } };
+        let leaf = frames.first().filter(|frame| frames.len() > 1 && Leaf::parse(frame).is_some());
+        let Some(own) = own else {
+            let chain = frames.iter().skip(leaf.iter().len()).map(plain).collect();
+            return Self { chain, beneath: leaf.into_iter().map(plain).collect() };
+        };
         let main_caller = own.main_caller.iter().map(|frame| format!("mostly {}", plain(frame)));
-        let leaf = frames.first().filter(|frame| Leaf::parse(frame).is_some());
         Self {
             chain: own.frames.iter().map(plain).chain(main_caller).collect(),
             beneath: own.call.iter().chain(leaf).map(plain).collect(),

@@ -1,6 +1,7 @@
 //! The benchmark. Each part prints Markdown tables for the docs as it goes, and the targets come last.
 
 mod flood;
+mod forks;
 mod lab;
 mod leak;
 mod limits;
@@ -38,6 +39,8 @@ enum Part {
     Flood,
     /// Time and memory at ten times the blocks, pages, stacks and processes
     Scaling,
+    /// 1,000 forks of a 2 GiB parent, which take 6 GiB of memory
+    Forks,
     /// Redis and PostgreSQL under load: throughput, attach cycles, and a SIGKILL of tracer
     Services,
     /// Whether a planted leak is named within 15 seconds
@@ -97,6 +100,7 @@ pub fn run(plan: &Plan) -> Result<()> {
             Part::Probes => probes::run(&lab, &mut targets),
             Part::Flood => flood::run(&lab, &mut targets),
             Part::Scaling => scaling::run(&lab, &mut targets),
+            Part::Forks => forks::run(&lab, &mut targets),
             Part::Services => services::run(&lab, plan, &mut targets),
             Part::Leak => leak::run(&lab, &mut targets),
             Part::Soak => soak::run(&lab, plan.length, &mut targets),

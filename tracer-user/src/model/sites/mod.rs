@@ -140,9 +140,7 @@ impl Site {
     pub fn footprint(&self) -> Bytes {
         let is_counted = self.key.content == Content::Anon && self.key.origin != Origin::Label(Label::Inherited);
         let (own, [held, touched]) = (if is_counted { self.now } else { Bytes::default() }, self.beyond_anon);
-        let whole = Bytes { held: own.held + held, touched: own.touched + touched, ..own };
-        // A fork has its parent's mappings, and has not asked for them.
-        if whole.held == 0 { Bytes { heap: 0, own_mapped: 0, ..whole } } else { whole }
+        Bytes { held: own.held + held, touched: own.touched + touched, ..own }
     }
 
     pub fn at_peak_footprint(&self, epochs: &PerPeak<Epoch>) -> Bytes {

@@ -158,6 +158,7 @@ impl Space {
             accessible: new.accessible,
             huge_page: new.huge_page,
             existing: false,
+            inherited: false,
             lazily_freed: false,
             group: books.group_id(Group::of(new.backing, new.purpose, new.huge_page.is_some())),
             site,
@@ -266,7 +267,7 @@ impl Space {
         self.usage.add(gauge, bytes);
         books.sites.add_mapped(mapping.site, bytes);
         books.group(mapping.group).mapped.add(bytes);
-        if mapping.purpose != Purpose::Allocator {
+        if mapping.purpose != Purpose::Allocator && !mapping.inherited {
             books.sites.bytes(mapping.site).own_mapped += bytes;
         }
     }

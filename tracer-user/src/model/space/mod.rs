@@ -34,6 +34,8 @@ struct Mapping {
     huge_page: Option<u64>,
     /// It comes from a snapshot, which events that were already on their way may repeat.
     existing: bool,
+    /// A fork has its parent's mappings, and has not asked for them.
+    inherited: bool,
     lazily_freed: bool,
     group: GroupId,
     /// The call that made it. It holds the file-backed and shared pages too.
@@ -150,7 +152,11 @@ impl Space {
                 let key = books.sites.key(site);
                 books.sites.id(owner, key.origin, key.content)
             });
-            child.insert_mapping(books, span.clone(), Mapping { site, anon_site, lock: None, ..*mapping });
+            child.insert_mapping(
+                books,
+                span.clone(),
+                Mapping { site, anon_site, lock: None, inherited: true, ..*mapping },
+            );
         }
         child
     }

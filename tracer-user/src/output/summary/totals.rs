@@ -50,11 +50,17 @@ pub fn render(report: &Report, details: bool) -> String {
         rows.push(row(title, Metric::EndFootprint, sum(&report.footprint_parts(Metric::EndFootprint))));
     }
     if details || value(Metric::PeakFile) >= NOTABLE_FILE_BYTES {
-        let note = match value(Metric::PeakLocked).saturating_add(value(Metric::PeakKernel)) {
-            0 => "the kernel can reclaim it, so it is not needed",
-            _ => "needed only where it is locked, or is a ring of the kernel's",
+        let note = if value(Metric::PeakLocked) > 0 || value(Metric::PeakKernel) >= NOTABLE_FILE_BYTES {
+            "needed only where it is locked, or is a ring of the kernel's"
+        } else {
+            "the kernel can reclaim it, so it is not needed"
         };
-        rows.push(row("Anonymous", Metric::PeakAnon, "heaps, stacks, and private copies of file pages".to_owned()));
+        let anonymous = if value(Metric::PeakAnon) > value(Metric::PeakFootprint) {
+            "summed over processes, which share pages"
+        } else {
+            "heaps, stacks, and private copies of file pages"
+        };
+        rows.push(row("Anonymous", Metric::PeakAnon, anonymous.to_owned()));
         rows.push(row("File-backed", Metric::PeakFile, note.to_owned()));
     }
     if !details {
