@@ -9,7 +9,9 @@ pub fn tests() -> Vec<Test> {
         [Need::AnyBackend] the_stacks_are_those_of_the_footprints_peak, a_block_stays_with_the_child_that_holds_it,
             copies_are_named_on_any_backend, shared_memory_has_stacks_and_what_is_left_is_named,
             a_locked_file_counts_once_while_it_is_locked, full_pipes_and_sockets_are_needed, inodes_on_tmpfs_are_needed,
-            attach_finds_earlier_locks_and_buffers;
+            attach_finds_earlier_locks_and_buffers, a_lock_copies_shared_pages, a_waiting_splice_hangs_nothing;
+        [Need::Root] buffers_fit_their_safe_limit;
+        [] hidden_buffers_leave_no_safe_limit;
     ]
 }
 
@@ -111,6 +113,37 @@ fn attach_finds_earlier_locks_and_buffers(bench: &Bench) {
         target.hear("ready");
         let flags = ["attach", "--pid", &target.pid().to_string(), "--duration", "1ms", "--json", "report.json"];
         let run = bench.report(Started::new(&mut bench.tracer(&flags)), 0);
+        if kind == "pipes" && !bench.is_ebpf() {
+            // Their size was set before.
+            assert_eq!(run.quality("suggested_limit"), "incomplete");
+            continue;
+        }
         run.mib(metric, size..=size + 0.1).mib("peak_footprint", size..=size + 1.0);
+    }
+}
+
+fn a_lock_copies_shared_pages(bench: &Bench) {
+    let (flame, run) = forks(bench, &[], "locked");
+    run.mib("peak_footprint", 68.0..=69.0);
+    flame.mib(&["lock", COPY], 3.9..=4.1);
+}
+
+fn a_waiting_splice_hangs_nothing(bench: &Bench) {
+    assert_eq!(bench.case("pinned", &["splice"]).stdout, "ready\n");
+}
+
+fn buffers_fit_their_safe_limit(bench: &Bench) {
+    let program = bench.build("pinned");
+    for kind in ["pipes", "sockets"] {
+        let limit = bench.run(&["--no-heap"], &[&program, kind]).value("suggested_limit").to_string();
+        assert_eq!(bench.run(&["--no-heap", "--memory-limit", &limit], &[&program, kind]).stdout, "ready\n");
+    }
+}
+
+fn hidden_buffers_leave_no_safe_limit(bench: &Bench) {
+    let program = bench.build("pinned");
+    for (kind, quality) in [("pipes", "incomplete"), ("sockets", "incomplete"), ("splice", "approximate")] {
+        let run = bench.run(&["--backend", "ptrace", "--seccomp"], &[&program, kind]);
+        assert_eq!(run.quality("suggested_limit"), quality, "{kind}");
     }
 }

@@ -1,7 +1,7 @@
 // Pages that forks share. `forks copies`: four children copy 8 MiB of a block of 64, and take 10 of their own.
 // `outlived`: the parent frees the block, which its child keeps, and takes 100 MiB. `moments`: the sum over processes is
 // highest before the footprint is. `saved`: the parent rewrites half of the block while a child lives, and then grows.
-// `burst`: a child copies the whole block, and exits at once.
+// `burst`: a child copies the whole block, and exits at once. `locked`: it copies 4 MiB by locking them.
 #include "common.h"
 
 static char *block;
@@ -18,6 +18,8 @@ static void work(void) {
 }
 
 static void burst(void) { rewrite(64 * MIB); }
+
+FRAME void lock(void) { CHECK(mlock(block, 4 * MIB) == 0); }
 
 static void replace(void) {
     free(block);
@@ -44,6 +46,7 @@ int main(int count, char **arguments) {
     early();
     if (strcmp(arguments[1], "copies") == 0) in_children(4, work);
     else if (strcmp(arguments[1], "burst") == 0) in_children(1, burst);
+    else if (strcmp(arguments[1], "locked") == 0) in_children(1, lock);
     else if (strcmp(arguments[1], "outlived") == 0) beside_a_child(replace);
     else if (strcmp(arguments[1], "saved") == 0) beside_a_child(rewrite_half), late();
     else in_children(3, nothing), replace();

@@ -49,6 +49,21 @@ static void inodes(const char *folder) {
     }
 }
 
+// A child waits in `splice`, which keeps its pipe locked, while the parent ends others.
+static void splicing(void) {
+    int sockets[2], ends[2];
+    CHECK(socketpair(AF_UNIX, SOCK_STREAM, 0, sockets) == 0 && pipe(ends) == 0);
+    pid_t waiter = fork();
+    if (waiter == 0) _exit(splice(sockets[0], NULL, ends[1], NULL, 1, 0) != 1);
+    for (int round = 0, status; round < 20; round++) {
+        pid_t child = fork();
+        if (child == 0) _exit(0);
+        CHECK(waitpid(child, &status, 0) == child);
+    }
+    CHECK(write(sockets[1], "", 1) == 1);
+    await_children();
+}
+
 FRAME void ring(void) {
     struct tpacket_req shape = {.tp_block_size = 65536, .tp_block_nr = 512, .tp_frame_size = 65536, .tp_frame_nr = 512};
     int packets = socket(AF_PACKET, SOCK_RAW, 0);
@@ -62,6 +77,7 @@ int main(int count, char **arguments) {
     else if (strcmp(arguments[1], "locks") == 0) locks();
     else if (strcmp(arguments[1], "pipes") == 0) pipes();
     else if (strcmp(arguments[1], "sockets") == 0) sockets();
+    else if (strcmp(arguments[1], "splice") == 0) splicing();
     else if (strcmp(arguments[1], "ring") == 0) ring();
     else inodes(arguments[2]);
     say("ready\n");

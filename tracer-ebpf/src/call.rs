@@ -34,6 +34,7 @@ pub enum Call {
     Shmat,
     Shmdt,
     Mlock,
+    Mlock2,
     Mlockall,
     Munlock,
     Munlockall,
@@ -67,6 +68,7 @@ pub enum Call {
     /// It leaves the other threads running.
     ExitThread,
     Ptrace,
+    Fcntl,
     Other,
 }
 
@@ -79,14 +81,14 @@ impl Call {
 
     #[inline(always)]
     const fn changes_locks(self) -> bool {
-        matches!(self, Self::Mlock | Self::Mlockall | Self::Munlock | Self::Munlockall)
+        matches!(self, Self::Mlock | Self::Mlock2 | Self::Mlockall | Self::Munlock | Self::Munlockall)
     }
 
     /// Whether it can make memory that then has the call's stack.
     #[inline(always)]
     pub const fn needs_stack(self) -> bool {
         use Call::*;
-        matches!(self, Mmap | Mremap | Brk | Shmat | Mlock | Mlockall | Write { .. } | Fallocate)
+        matches!(self, Mmap | Mremap | Brk | Shmat | Mlock | Mlock2 | Mlockall | Write { .. } | Fallocate)
     }
 
     /// Whether its result is a number of bytes that may have passed through a pipe or a socket.

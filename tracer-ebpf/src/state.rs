@@ -176,6 +176,8 @@ plain! {
         pub charges_seen: u64,
         /// Calls that may have made an inode, on any file system.
         pub inodes_made: u64,
+        /// How often there was no room to follow a memory file.
+        pub files_not_followed: u64,
     }
 
     /// What the heap probes have cost on one CPU.

@@ -61,9 +61,8 @@ impl Syscall {
             },
             Call::Brk => MapEvent::Break { address: self.result, by_allocator: self.by_allocator, stack: self.stack },
             Call::Madvise => match third as i32 {
-                libc::MADV_DONTNEED | libc::MADV_REMOVE | MADV_DONTNEED_LOCKED | MADV_GUARD_INSTALL => {
-                    MapEvent::Discard(span)
-                }
+                libc::MADV_DONTNEED | MADV_DONTNEED_LOCKED | MADV_GUARD_INSTALL => MapEvent::Discard(span),
+                libc::MADV_REMOVE => MapEvent::Punch(span),
                 libc::MADV_FREE => MapEvent::LazyFree(span),
                 _ => return None,
             },
@@ -78,15 +77,21 @@ impl Syscall {
                 fixed: has(third, libc::SHM_REMAP),
             },
             Call::Shmdt => MapEvent::Detach(first),
-            Call::Mlock => MapEvent::Lock { span, is_locked: true, later: None, stack: self.stack },
-            Call::Munlock => MapEvent::Lock { span, is_locked: false, later: None, stack: None },
+            Call::Mlock | Call::Mlock2 => {
+                let populates = self.call == Call::Mlock || !has(third, libc::MLOCK_ONFAULT as i32);
+                MapEvent::Lock { span, is_locked: true, populates, later: None, stack: self.stack }
+            }
             Call::Mlockall => MapEvent::Lock {
                 span: if has(first, libc::MCL_CURRENT) { span } else { 0..0 },
                 is_locked: true,
+                populates: !has(first, libc::MCL_ONFAULT),
                 later: Some(has(first, libc::MCL_FUTURE)),
                 stack: self.stack,
             },
-            Call::Munlockall => MapEvent::Lock { span, is_locked: false, later: Some(false), stack: None },
+            Call::Munlock | Call::Munlockall => {
+                let later = (self.call == Call::Munlockall).then_some(false);
+                MapEvent::Lock { span, is_locked: false, populates: false, later, stack: None }
+            }
             _ => return None,
         })
     }
@@ -97,9 +102,12 @@ impl Syscall {
         match &self.event() {
             Some(MapEvent::Map { mapping, fixed: true }) if self.call == Call::Mmap => length(&mapping.span),
             Some(MapEvent::Map { fixed: true, .. } | MapEvent::Detach(_)) => mapped_bytes,
-            Some(MapEvent::Unmap(span) | MapEvent::Discard(span) | MapEvent::Lock { span, is_locked: false, .. }) => {
-                length(span)
-            }
+            Some(
+                MapEvent::Unmap(span)
+                | MapEvent::Discard(span)
+                | MapEvent::Punch(span)
+                | MapEvent::Lock { span, is_locked: false, .. },
+            ) => length(span),
             Some(MapEvent::Remap { from, to, fixed, .. }) => {
                 length(from).saturating_sub(length(to)) + if *fixed { length(to) } else { 0 }
             }

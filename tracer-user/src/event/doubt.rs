@@ -13,6 +13,8 @@ pub enum Scope {
     Footprint,
     /// `suggested_limit`, and the kernel's part that it rests on.
     Limit,
+    /// Locked files, and the footprint with them.
+    Locked,
     Virtual,
     Everything,
 }
@@ -24,6 +26,7 @@ impl Scope {
             Self::Heap => metric.is_heap(),
             Self::Resident => metric.is_resident() || footprint,
             Self::Footprint => footprint,
+            Self::Locked => footprint || metric == Metric::PeakLocked,
             Self::Limit => matches!(metric, Metric::SuggestedLimit | Metric::PeakKernel),
             Self::Virtual => metric.is_virtual(),
             Self::Everything => metric != Metric::WallTime,
@@ -85,6 +88,8 @@ pub enum Doubt {
     SharingInferred,
     KernelSampled,
     BuffersHidden,
+    TooManyFiles,
+    LocksForgotten,
     LocksPlaced {
         bytes: u64,
     },
@@ -130,9 +135,11 @@ impl Doubt {
             KilledUnread => (Scope::Resident, Incomplete),
             MappingsUnreadable(_) | MappingsHidden => (Scope::Virtual, Incomplete),
             MappedFileHidden | StackGrowth | UntracedMappings { .. } => (Scope::Virtual, Approximate),
-            SharingInferred | KernelSampled | LocksPlaced { .. } => (Scope::Footprint, Approximate),
+            SharingInferred | KernelSampled => (Scope::Footprint, Approximate),
+            LocksPlaced { .. } => (Scope::Locked, Approximate),
+            LocksForgotten => (Scope::Locked, Incomplete),
             BuffersHidden => (Scope::Limit, Incomplete),
-            SharedUnseen | UnmappedFiles { are_large: true } => (Scope::Footprint, Incomplete),
+            TooManyFiles | SharedUnseen | UnmappedFiles { are_large: true } => (Scope::Footprint, Incomplete),
             ForksSampled | SharedSampled | SampledAtAttach | ForeignShared | SharedSwap => {
                 (Scope::Footprint, Approximate)
             }

@@ -90,6 +90,8 @@ pub enum MapEvent {
     Lock {
         span: Span,
         is_locked: bool,
+        /// It makes each private page writable now, and so copies those that are shared.
+        populates: bool,
         later: Option<bool>,
         stack: Option<StackId>,
     },
@@ -108,6 +110,8 @@ pub enum MapEvent {
     Detach(Address),
     /// The pages are gone, and the mapping stays.
     Discard(Span),
+    /// `MADV_REMOVE`: likewise, and shared memory loses them too.
+    Punch(Span),
     /// `MADV_FREE`: the pages stay until the kernel wants them.
     LazyFree(Span),
     /// Every page of the span was found resident. Who touched them is not known, so the call that mapped them stands in.

@@ -11,7 +11,7 @@ const NOTABLE: u64 = 256;
 /// The kernel does not say who has made an inode. The tree has no more than it has made anywhere, and no more than the
 /// file systems have gained.
 pub struct Inodes {
-    /// By device.
+    /// The fewest that each device has had.
     before: FxHashMap<String, u64>,
     reported: u64,
 }
@@ -42,7 +42,10 @@ impl Inodes {
         if made < NOTABLE {
             return None;
         }
-        let gained = |(device, now): (String, u64)| now.saturating_sub(self.before.get(&device).copied().unwrap_or(0));
+        // A job may first delete what its last run has left.
+        let gained = |(device, now): (String, u64)| {
+            now - *self.before.entry(device).and_modify(|least| *least = now.min(*least)).or_default()
+        };
         let count = in_use(pid).into_iter().map(gained).sum::<u64>().min(made);
         (std::mem::replace(&mut self.reported, count) != count).then_some(count)
     }

@@ -190,10 +190,14 @@ impl Memory {
         {
             self.books.objects.files.entry(file).or_default().writer.get_or_insert(member.row);
         }
+        let (may_copy, forked) = (matches!(event, MapEvent::Lock { populates: true, .. }), self.books.ledger.bytes());
         let populated = if let MapEvent::Populate { anon_pages, .. } = event { Some(anon_pages) } else { None };
         self.change(rows, id, |space, books| {
             space.change_mappings(books, event, if found { Label::BeforeAttach } else { Label::ProgramData });
         });
+        if may_copy && self.books.ledger.bytes() > forked {
+            self.retake(Metric::PeakFootprint);
+        }
         let Some(anon_pages) = populated else { return };
         self.footprint.doubt_locked(self.members[&id].space.doubtful_locked_bytes());
         let is_needed = anon_pages > 0 || self.books.objects.shared_bytes > shared;
@@ -251,6 +255,9 @@ impl Memory {
 
     /// Forgets what missing events may have undone, so that every later figure is a lower bound.
     pub fn forget(&mut self, rows: &mut [Row], loss: Loss) {
+        if loss == Loss::Mappings && self.whole.parts.locked_bytes + self.whole.parts.kernel_bytes > 0 {
+            self.whole.window.doubt(Doubt::LocksForgotten);
+        }
         if loss == Loss::Levels {
             self.books.objects.forget_sizes(&mut self.books.sites);
         }

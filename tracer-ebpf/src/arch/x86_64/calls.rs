@@ -22,8 +22,8 @@ pub const fn call(number: u32) -> Call {
         67 => Call::Shmdt,
         // read, pread
         0 | 17 => Call::Read,
-        // mlock, mlock2
-        149 | 325 => Call::Mlock,
+        149 => Call::Mlock,
+        325 => Call::Mlock2,
         151 => Call::Mlockall,
         150 => Call::Munlock,
         152 => Call::Munlockall,
@@ -61,6 +61,7 @@ pub const fn call(number: u32) -> Call {
         435 => Call::Clone3,
         60 => Call::ExitThread,
         101 => Call::Ptrace,
+        72 => Call::Fcntl,
         _ => Call::Other,
     }
 }

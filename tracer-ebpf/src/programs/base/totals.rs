@@ -29,5 +29,6 @@ pub fn read() -> Totals {
         guessed_stacks: failure::count(Failure::StackGuessed),
         charges_seen: CHARGES_SEEN.get(),
         inodes_made: INODES_MADE.get(),
+        files_not_followed: failure::count(Failure::FilesFull),
     }
 }

@@ -97,7 +97,9 @@ fn make_plan(thread: &Thread, user: &UserRegisters, result: u64, twin: u64) {
     if setting!(twins) != 0 && !is_first_twin(thread, user, result, twin) {
         return thread.plan.set(plan::NOTHING);
     }
-    if result > -4096i64 as u64 || user.is_compat() {
+    // A lock that fails at the end of a file keeps the pages up to there.
+    let has_locked = || has_populated(thread) && matches!(call(user.syscall() as u32), Call::Mlock | Call::Mlock2);
+    if (result > -4096i64 as u64 && !has_locked()) || user.is_compat() {
         return thread.plan.set(plan::FORGET);
     }
     let is_news = match written_descriptor(user) {

@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use super::{Change, Programs, lines, split_source, stable_name};
 use crate::analysis::own::{Depth, Own};
-use crate::profile::{Findings, Leaf, OwnCode, TopSite, View};
+use crate::profile::{Findings, Leaf, OwnCode, Report, TopSite, View};
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct SiteChange {
@@ -39,11 +39,11 @@ struct Listing {
 }
 
 impl Listing {
-    fn of(run: Findings, view: View, grouping: Grouping, most: usize) -> Option<Self> {
+    fn of(run: Findings, view: View, grouping: Grouping, globs: &[String], most: usize) -> Option<Self> {
         let (total, listed) = (run.report.value(view.metric)?, run.report.top_sites.get(&view.metric)?);
         let sites = match (run.profile, grouping) {
             (Some(profile), Grouping::InnerFrames) => profile.top_sites(view, most),
-            (Some(profile), Grouping::OwnLine) => Own::of(profile).sites(view, Depth::WithCallers, most),
+            (Some(profile), Grouping::OwnLine) => Own::named(profile, globs).sites(view, Depth::WithCallers, most),
             (None, Grouping::InnerFrames) => listed.clone(),
             (None, Grouping::OwnLine) => run.report.own_stacks.get(&view.metric)?.clone(),
         };
@@ -84,15 +84,17 @@ fn changes_of<'a>([old, new]: &[Lines<'a>; 2]) -> Vec<(&'a TopSite, Change)> {
 ///
 /// A JSON report has only its top sites, under the blame that it was made with.
 pub fn sites(before: Findings, after: Findings, view: View, grouping: Grouping) -> Vec<SiteChange> {
-    let has_own = |run: Findings| run.profile.is_some() || run.report.own_stacks.contains_key(&view.metric);
+    let globs = &after.report.own_code;
+    let is_listed = |report: &Report| report.own_stacks.contains_key(&view.metric) && report.own_code == *globs;
+    let has_own = |run: Findings| run.profile.is_some() || is_listed(run.report);
     let grouping = if has_own(before) && has_own(after) { grouping } else { Grouping::InnerFrames };
     // Many small sites can share one name. Were they summed on one side only, they would look like a change.
     let cut_at = |run: Findings| {
-        let listing = Listing::of(run.profile.is_none().then_some(run)?, view, grouping, usize::MAX)?;
+        let listing = Listing::of(run.profile.is_none().then_some(run)?, view, grouping, globs, usize::MAX)?;
         (listing.floor > 0).then_some(listing.sites.len())
     };
     let most = cut_at(before).or(cut_at(after)).unwrap_or(usize::MAX);
-    let [Some(old), Some(new)] = [before, after].map(|run| Listing::of(run, view, grouping, most)) else {
+    let [Some(old), Some(new)] = [before, after].map(|run| Listing::of(run, view, grouping, globs, most)) else {
         return Vec::new();
     };
     let programs = Programs::of(before.report, after.report);

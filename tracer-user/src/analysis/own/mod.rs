@@ -32,7 +32,11 @@ pub struct Own<'a> {
 
 impl<'a> Own<'a> {
     pub fn of(profile: &'a Profile) -> Self {
-        let are_own = guess::are_own(&profile.calls.frames, &profile.report.own_code);
+        Self::named(profile, &profile.report.own_code)
+    }
+
+    pub fn named(profile: &'a Profile, globs: &[String]) -> Self {
+        let are_own = guess::are_own(&profile.calls.frames, globs);
         let mut heads: Vec<Option<NodeId>> = Vec::with_capacity(profile.calls.nodes.len());
         for (node, id) in profile.calls.nodes.iter().zip((0..).map(NodeId)) {
             heads.push(if are_own[node.1 as usize] {

@@ -245,6 +245,10 @@ impl<S: Sink> Backend<S> for Ebpf {
 
     fn report_losses(&mut self, sink: &mut S) {
         self.tracker.losses.check(sink);
+        let counts = self.kernel.lock().programs.errands.counts();
+        if self.sharing != Sharing::Charged && counts.is_ok_and(|counts| counts.totals.files_not_followed > 0) {
+            sink.accept(0, Doubt::TooManyFiles.for_all());
+        }
         self.bear_skips(sink);
     }
 

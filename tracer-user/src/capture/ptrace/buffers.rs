@@ -1,72 +1,144 @@
-//! What a process's pipes and sockets hold, asked of a brief copy of each descriptor.
+//! What the tree's pipes and sockets hold, asked of a brief copy of each descriptor.
+//!
+//! A pipe is only polled. Asking for its contents takes a lock that a waiting `splice` holds, which would hang the job.
 
 use std::os::fd::{AsRawFd, OwnedFd};
-use std::os::unix::fs::{FileTypeExt, MetadataExt};
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
 use std::time::{Duration, Instant};
 
+use rustc_hash::FxHashMap;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::fs::{OFlags, fcntl_getfl};
 use rustix::io::ioctl_fionread;
 use rustix::net::{AddressFamily, sockopt};
 use rustix::process::{Pid, PidfdFlags, PidfdGetfdFlags, pidfd_getfd, pidfd_open};
 
 use super::queue::Queue;
-use crate::arch::PAGE;
 use crate::event::{Doubt, Event, KernelEvent, SpaceId};
 use crate::host::pace::Pace;
 
-/// The room that `suggested_limit` leaves covers this many pipes and sockets of the usual size.
-const MOST_UNSEEN: usize = 64;
+/// What a pipe and a socket hold when they are full, unless they have been resized.
+const PIPE_BYTES: u64 = 64 << 10;
+const SOCKET_BYTES: u64 = 208 << 10;
+/// The most that any user may make a pipe hold.
+const LARGE_PIPE_BYTES: u64 = 1 << 20;
+/// The room that `suggested_limit` leaves.
+const MOST_UNSEEN_BYTES: u64 = 12 << 20;
 /// Others can fill the buffers of a process that does not run.
 const IDLE_PERIOD: Duration = Duration::from_secs(1);
 
 /// Of one address space.
-pub struct Buffers {
+pub struct Count {
     pace: Pace,
-    has_run: bool,
+    pub has_run: bool,
     had_any: bool,
+    /// By inode, what may be in those that could not be measured.
+    unseen: Vec<(u64, u64)>,
 }
 
-impl Default for Buffers {
+impl Default for Count {
     fn default() -> Self {
-        Self { pace: Pace::one_part_in(25), has_run: false, had_any: false }
+        Self { pace: Pace::one_part_in(25), has_run: false, had_any: false, unseen: Vec::new() }
     }
+}
+
+impl Count {
+    /// `is_last` says that there may be no later chance.
+    pub fn is_due(&self, is_last: bool) -> bool {
+        let period = if self.has_run || self.had_any { Duration::ZERO } else { IDLE_PERIOD };
+        self.pace.allows_every(period) || (is_last && self.has_run)
+    }
+}
+
+#[derive(Default)]
+pub struct Buffers {
+    /// By inode, of the pipes that the tree has resized.
+    sizes: FxHashMap<u64, u64>,
+    /// The tree was running before, so any pipe may have been resized.
+    pub is_late: bool,
 }
 
 impl Buffers {
-    /// `is_last` says that there may be no later chance.
-    pub fn count_if_due(&mut self, space: SpaceId, pid: u32, has_run: bool, is_last: bool, events: &mut Queue) {
-        self.has_run |= has_run;
-        let period = if self.has_run || self.had_any { Duration::ZERO } else { IDLE_PERIOD };
-        if !(self.pace.allows_every(period) || (is_last && self.has_run)) {
-            return;
-        }
-        let (started, mut unseen, mut found) = (Instant::now(), 0, Vec::new());
-        let process = Pid::from_raw(pid as i32).and_then(|pid| pidfd_open(pid, PidfdFlags::empty()).ok());
-        for entry in std::fs::read_dir(format!("/proc/{pid}/fd")).into_iter().flatten().flatten() {
-            let file = entry.path().metadata().ok().filter(|it| it.file_type().is_fifo() || it.file_type().is_socket());
-            let Some((file, number)) = file.zip(entry.file_name().to_str().and_then(|name| name.parse().ok())) else {
-                continue;
+    pub fn note_size(&mut self, pipe: &Path, bytes: u64) {
+        self.sizes.extend(pipe.metadata().map(|found| (found.ino(), bytes)));
+    }
+
+    /// A copy that outlasted the process's `close` would leave it in an epoll set. `may_copy` says that each thread stops
+    /// after any call, and waits until this returns.
+    pub fn count(&self, count: &mut Count, space: SpaceId, pid: u32, may_copy: bool, events: &mut Queue) {
+        let (started, mut found, mut is_in_our_network_class) = (Instant::now(), Vec::new(), None);
+        let process =
+            Pid::from_raw(pid as i32).filter(|_| may_copy).and_then(|pid| pidfd_open(pid, PidfdFlags::empty()).ok());
+        let copy = |number| pidfd_getfd(process.as_ref()?, number, PidfdGetfdFlags::empty()).ok();
+        count.unseen.clear();
+        for (number, is_pipe, inode) in descriptors(pid) {
+            let size = self.sizes.get(&inode).copied();
+            let bytes = if is_pipe {
+                copy(number).map(|pipe| in_pipe(&pipe, size))
+            } else {
+                let is_harmless = *is_in_our_network_class.get_or_insert_with(|| has_our_network_class(pid));
+                is_harmless.then(|| copy(number)).flatten().map(|socket| in_socket(&socket))
             };
-            match process.as_ref().and_then(|process| pidfd_getfd(process, number, PidfdGetfdFlags::empty()).ok()) {
-                Some(copy) if file.file_type().is_fifo() => found.push((file.ino(), in_pipe(&copy))),
-                Some(copy) => found.push((file.ino(), in_socket(&copy))),
-                None => unseen += usize::from(entry.path().exists()),
+            match bytes {
+                None => count.unseen.push((inode, size.unwrap_or(if is_pipe { PIPE_BYTES } else { SOCKET_BYTES }))),
+                Some(0) => {}
+                Some(bytes) => {
+                    found.push((inode, bytes));
+                    count
+                        .unseen
+                        .extend((is_pipe && self.is_late && size.is_none()).then_some((inode, LARGE_PIPE_BYTES)));
+                }
             }
         }
-        found.retain(|&(_, bytes)| bytes > 0);
-        if unseen > MOST_UNSEEN {
-            events.send(Doubt::BuffersHidden.for_all());
-        }
-        if std::mem::replace(&mut self.had_any, !found.is_empty()) || self.had_any {
+        if std::mem::replace(&mut count.had_any, !found.is_empty()) || count.had_any {
             events.send(Event::Kernel(KernelEvent::Buffers(space, found)));
         }
-        self.has_run = false;
-        self.pace.spent(started);
+        count.has_run = false;
+        count.pace.spent(started);
     }
 }
 
-fn in_pipe(pipe: &OwnedFd) -> u64 {
-    ioctl_fionread(pipe).unwrap_or(0).next_multiple_of(PAGE)
+pub fn doubt_unseen<'a>(counts: impl Iterator<Item = &'a Count>, events: &mut Queue) {
+    let unseen = FxHashMap::from_iter(counts.flat_map(|count| count.unseen.iter().copied()));
+    if unseen.values().sum::<u64>() > MOST_UNSEEN_BYTES {
+        events.send(Doubt::BuffersHidden.for_all());
+    }
+}
+
+/// Each one's number, whether it is a pipe and not a socket, and its inode. Only the links are read: a file may be slow.
+fn descriptors(pid: u32) -> impl Iterator<Item = (i32, bool, u64)> {
+    std::fs::read_dir(format!("/proc/{pid}/fd")).into_iter().flatten().flatten().filter_map(|entry| {
+        let link = entry.path().read_link().ok()?;
+        let (kind, inode) =
+            link.to_str()?.strip_suffix(']')?.split_once(":[").filter(|(kind, _)| ["pipe", "socket"].contains(kind))?;
+        Some((entry.file_name().to_str()?.parse().ok()?, kind == "pipe", inode.parse().ok()?))
+    })
+}
+
+/// The kernel moves a socket into the `net_cls` and `net_prio` cgroups of whoever copies it.
+fn has_our_network_class(pid: u32) -> bool {
+    let classes = |pid: u32| {
+        let groups = std::fs::read_to_string(format!("/proc/{pid}/cgroup")).unwrap_or_default();
+        Vec::from_iter(groups.lines().filter(|line| line.contains("net_")).map(String::from))
+    };
+    classes(pid) == classes(std::process::id())
+}
+
+fn state(descriptor: &OwnedFd) -> PollFlags {
+    let mut watched = [PollFd::new(descriptor, PollFlags::IN | PollFlags::OUT)];
+    poll(&mut watched, Some(&Timespec::default())).map_or(PollFlags::OUT, |_| watched[0].revents())
+}
+
+/// Its size, if it is full. A reader cannot tell that, so there any data counts in full once it may be much.
+fn in_pipe(pipe: &OwnedFd, size: Option<u64>) -> u64 {
+    let state = state(pipe);
+    let is_full = if fcntl_getfl(pipe).is_ok_and(|flags| flags.contains(OFlags::WRONLY)) {
+        !state.contains(PollFlags::OUT)
+    } else {
+        state.contains(PollFlags::IN) && (size.is_some() || state.contains(PollFlags::HUP))
+    };
+    if is_full { size.unwrap_or(PIPE_BYTES) } else { 0 }
 }
 
 fn in_socket(socket: &OwnedFd) -> u64 {
@@ -79,9 +151,6 @@ fn in_socket(socket: &OwnedFd) -> u64 {
     };
     let [received, _, sent, _, _, queued] = counts.map(u64::from);
     // What waits in a Unix socket counts for its sender, which may have been closed.
-    let mut watched = [PollFd::new(socket, PollFlags::empty())];
-    let is_orphan = sockopt::socket_domain(socket) == Ok(AddressFamily::UNIX)
-        && poll(&mut watched, Some(&Timespec::default())).is_ok()
-        && watched[0].revents().contains(PollFlags::HUP);
+    let is_orphan = sockopt::socket_domain(socket) == Ok(AddressFamily::UNIX) && state(socket).contains(PollFlags::HUP);
     received + sent.max(queued) + if is_orphan { ioctl_fionread(socket).unwrap_or(0) } else { 0 }
 }

@@ -29,6 +29,7 @@ pub enum Pending {
     /// It takes a memory file's last name.
     Unlink(Key),
     Truncate(PathBuf),
+    ResizePipe(PathBuf),
 }
 
 /// At the start of a call by a thread of the process `pid`.
@@ -42,6 +43,9 @@ pub fn enter(tree: &mut Tree, pid: u32, tracee: Tracee, call: Call, arguments: [
         Call::Ptrace if arguments[0] == libc::PTRACE_TRACEME as u64 => {
             tree.let_go(pid, Untraced::WantsDebugger);
             None
+        }
+        Call::Fcntl if arguments[1] as i32 == libc::F_SETPIPE_SZ => {
+            Some(Pending::ResizePipe(tracee.descriptor(arguments[0])))
         }
         Call::Open(OpenFlags::NewMemoryFile) => Some(Pending::Open),
         Call::Open(OpenFlags::Argument(flags)) => enter_open(tree, argument(flags)),
@@ -86,6 +90,7 @@ pub fn leave(tree: &mut Tree, pid: u32, tracee: Tracee, call: Pending, result: O
         }
         (Pending::Open, Some(descriptor)) => mappings.note_file(all, pid, tracee.descriptor(descriptor)),
         (Pending::Truncate(path), Some(_)) => mappings.note_file(all, pid, path),
+        (Pending::ResizePipe(pipe), Some(bytes)) => tree.readings.buffers.note_size(&pipe, bytes),
         (Pending::Unlink(file), Some(_)) => mappings.memory_files.unlinked(file),
         _ => {}
     }
@@ -116,7 +121,7 @@ fn enter_exec(tree: &mut Tree, pid: u32, program: PathBuf) -> Option<Pending> {
     // A search of PATH tries many names.
     let file = std::fs::metadata(&program).ok()?;
     if tree.processes.space_of(pid).is_some_and(|space| space.users == [pid]) {
-        tree.read(Occasion::End);
+        tree.read(Occasion::End(Some(pid)));
     }
     if privilege::would_be_withheld(pid, &program, &file) {
         tree.let_go(pid, Untraced::Setuid);

@@ -21,6 +21,7 @@ pub fn filter() -> Vec<sock_filter> {
                     allow,
                 ]
             }
+            Call::Fcntl => vec![load(ARGUMENTS + 8), unless(BPF_JEQ, libc::F_SETPIPE_SZ as u32, 1), stop, allow],
             // What these add is found at the next reading, and new tasks stop by themselves.
             Call::Read | Call::Send | Call::Write { .. } => continue,
             Call::Vfork | Call::Clone | Call::Clone3 | Call::ExitThread | Call::Other => continue,

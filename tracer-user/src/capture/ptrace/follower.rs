@@ -112,7 +112,7 @@ impl Follower {
                 tree.let_go(pid, privilege::refusal(&cause.into()));
             }
         }
-        tree.read(Occasion::End);
+        tree.read(Occasion::End(None));
         Ok(())
     }
 

@@ -70,7 +70,7 @@ impl Mappings {
         mut call: Syscall,
     ) -> Option<Untraced> {
         let space = all.spaces.get(&id)?;
-        if matches!(call.call, Call::Mmap | Call::Shmat | Call::Mlock | Call::Mlockall)
+        if matches!(call.call, Call::Mmap | Call::Shmat | Call::Mlock | Call::Mlock2 | Call::Mlockall)
             || (call.call == Call::Brk && call.result > space.program_break)
         {
             call.stack = self.stacks.take(tracee, &space.code);

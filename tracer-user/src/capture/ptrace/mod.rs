@@ -127,7 +127,7 @@ impl<S: Sink> Backend<S> for Ptrace {
 
     fn stop(&mut self, _options: &Options, sink: &mut S) -> Result<()> {
         self.watch.take().into_iter().for_each(Watch::end);
-        self.read_now(Occasion::End);
+        self.read_now(Occasion::End(None));
         self.tree.lock().finish();
         self.hand_over(sink);
         Ok(())

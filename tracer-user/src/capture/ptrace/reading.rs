@@ -5,6 +5,7 @@
 
 use std::time::Instant;
 
+use super::buffers::{self, Buffers};
 use super::counters::Counters;
 use super::memory_files::MemoryFiles;
 use super::processes::{Processes, Sight};
@@ -17,6 +18,9 @@ use crate::host::tmpfs::Inodes;
 
 pub struct Readings {
     wants_stacks: bool,
+    /// Threads stop only at some calls.
+    is_filtered: bool,
+    pub buffers: Buffers,
     pub shares: Shares,
     /// The highest sums so far. Stacks matter only at a reading that passes one.
     highest_anon: u64,
@@ -28,9 +32,11 @@ pub struct Readings {
 }
 
 impl Readings {
-    pub fn new(wants_stacks: bool) -> Self {
+    pub fn new(wants_stacks: bool, is_filtered: bool) -> Self {
         Self {
             wants_stacks,
+            is_filtered,
+            buffers: Buffers::default(),
             shares: Shares::default(),
             highest_anon: 0,
             highest_resident: 0,
@@ -49,7 +55,7 @@ impl Readings {
 
     pub fn take(&mut self, all: &mut Processes, memory_files: &mut MemoryFiles, occasion: Occasion) {
         let (now_ns, mut anon, mut resident) = (now_ns(), 0, 0);
-        let (mut needed, mut kernel) = (memory_files.bytes(), Queue::default());
+        let (mut needed, mut kernel, mut has_counted) = (memory_files.bytes(), Queue::default(), false);
         for space in all.spaces.values_mut() {
             let mut cpu_ns = 0;
             for &pid in &space.users {
@@ -61,14 +67,12 @@ impl Readings {
                 space.read(user.threads[0], cpu_ns > 0, now_ns);
             }
             space.extend_stack(&mut all.events);
-            if user.sight != Sight::Launching && !matches!(occasion, Occasion::Fork(_)) {
-                space.buffers.count_if_due(
-                    space.id,
-                    space.users[0],
-                    cpu_ns > 0,
-                    occasion == Occasion::End,
-                    &mut kernel,
-                );
+            space.buffers.has_run |= cpu_ns > 0;
+            let is_last = matches!(occasion, Occasion::End(pid) if pid.is_none_or(|pid| space.users.contains(&pid)));
+            if user.sight != Sight::Launching && space.buffers.is_due(is_last) {
+                let may_copy = user.sight == Sight::Traced && !self.is_filtered;
+                self.buffers.count(&mut space.buffers, space.id, space.users[0], may_copy, &mut kernel);
+                has_counted = true;
             }
             anon += space.counters.anon;
             resident += space.counters.resident();
@@ -85,6 +89,9 @@ impl Readings {
             space.report(false, &mut all.events);
         }
         all.events.0.extend(kernel.0.into_iter().map(|(_, event)| (0, event)));
+        if has_counted {
+            buffers::doubt_unseen(all.spaces.values().map(|space| &space.buffers), &mut all.events);
+        }
         self.count_inodes(all, occasion);
         memory_files.refresh(all.readers());
         memory_files.report(&mut all.events);
@@ -94,7 +101,7 @@ impl Readings {
     }
 
     fn count_inodes(&mut self, all: &mut Processes, occasion: Occasion) {
-        if occasion == Occasion::End || self.inode_pace.allows() {
+        if occasion == Occasion::End(None) || self.inode_pace.allows() {
             let (started, pid) = (Instant::now(), all.readers().next());
             if let Some(count) = self.inodes.recount(self.inodes_made, pid) {
                 all.events.send(Event::Kernel(KernelEvent::Inodes(count)));

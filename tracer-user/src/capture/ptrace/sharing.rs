@@ -16,8 +16,8 @@ pub enum Occasion {
     Timer,
     /// A call is about to give memory back.
     Release,
-    /// An address space or the trace is about to end, so there is no later chance.
-    End,
+    /// This process's address space, or else the trace, is about to end, so there is no later chance.
+    End(Option<u32>),
     /// This space has just been copied.
     Fork(SpaceId),
 }
@@ -76,7 +76,7 @@ impl Shares {
         match occasion {
             Occasion::Timer => self.cpu_since_sample_ns > 0,
             Occasion::Release => may_be_peak && self.cpu_since_sample_ns >= self.sample_cost_ns * 16,
-            Occasion::End => may_be_peak && self.cpu_since_sample_ns >= self.sample_cost_ns / 4,
+            Occasion::End(_) => may_be_peak && self.cpu_since_sample_ns >= self.sample_cost_ns / 4,
             // The child has its part of the pages already, and is not among the spaces yet.
             Occasion::Fork(_) => false,
         }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::buffers::Buffers;
+use super::buffers::Count;
 use super::counters::Counters;
 use super::queue::Queue;
 use super::residency::Residency;
@@ -38,7 +38,7 @@ pub struct Space {
     pub program_break: Address,
     pub main_stack: Option<Span>,
     pub counters: Counters,
-    pub buffers: Buffers,
+    pub buffers: Count,
     /// Calls under way that take pages from it.
     pub releases_under_way: u32,
     /// The size of all the shared anonymous mappings that it has had.
@@ -51,6 +51,8 @@ pub struct Space {
     placed: Counters,
     released_since_read: u64,
     released_since_placed: u64,
+    /// Locked pages count only once they are found.
+    has_locked: bool,
     highest_anon: u64,
     highest_resident: u64,
     read_ns: u64,
@@ -121,10 +123,11 @@ impl Space {
                 }
             }
             MapEvent::Protect { span, accessible: true } => self.residency.open(span),
-            MapEvent::Discard(span) | MapEvent::Remap { to: span, keep_source: false, .. } => {
+            MapEvent::Discard(span) | MapEvent::Punch(span) | MapEvent::Remap { to: span, keep_source: false, .. } => {
                 self.residency.empty(span)
             }
             MapEvent::Remap { from, to, .. } => [from, to].into_iter().for_each(|span| self.residency.empty(span)),
+            MapEvent::Lock { is_locked: true, .. } => self.has_locked = true,
             MapEvent::Break { address, .. } => {
                 let ends = [std::mem::replace(&mut self.program_break, *address), *address];
                 let [old, new] = ends.map(|end| end.next_multiple_of(PAGE));
@@ -156,7 +159,7 @@ impl Space {
         let new_backed = (now.file + now.shmem).saturating_sub(then.file + then.shmem);
         let changed = (new_anon + new_backed).saturating_add(self.released_since_placed);
         let least = UNPLACED_BYTES.max(now.resident() / UNPLACED_PART);
-        if (for_stacks && changed >= least) || new_backed >= 16 * least {
+        if (for_stacks && changed >= least) || (self.has_locked && new_backed > 0) || new_backed >= 16 * least {
             (self.placed, self.released_since_placed) = (now, 0);
             for (span, anon) in self.residency.scan(thread, new_anon.saturating_sub(UNPLACED_BYTES)) {
                 events.accept(0, Event::Map(self.id, MapEvent::Resident { span, anon }));

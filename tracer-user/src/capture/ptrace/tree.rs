@@ -32,7 +32,7 @@ impl Tree {
         Self {
             processes: Processes::default(),
             mappings: Mappings::new(library, options.stacks),
-            readings: Readings::new(options.stacks),
+            readings: Readings::new(options.stacks, options.seccomp),
             polling: Polling::new(command),
             filtered: options.seccomp && options.hold,
             warned_of: FxHashSet::default(),
@@ -80,6 +80,7 @@ impl Tree {
         program.program_break = snapshot::heap_end(threads[0]).unwrap_or(program.program_break);
         if !self.processes.has_had_any() {
             self.readings.inodes = Inodes::start(Some(pid));
+            self.readings.buffers.is_late = true;
         }
         self.processes.adopt(pid, parent, threads, program);
         self.readings.shares.assume_all_shared(&mut self.processes.events);
@@ -105,7 +106,7 @@ impl Tree {
         let Some(process) = self.processes.by_pid.get_mut(&pid) else { return };
         if process.threads.len() == 1 || (!process.read_at_exit && !tracee.exits_alone()) {
             process.read_at_exit = true;
-            self.read(Occasion::End);
+            self.read(Occasion::End(Some(pid)));
         }
         self.processes.end_thread(pid, tracee.0, tracee.message().map_or(libc::SIGKILL, |status| status as i32));
     }

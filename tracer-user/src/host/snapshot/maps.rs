@@ -63,7 +63,7 @@ pub fn locks(thread: u32) -> Vec<MapEvent> {
         latest = Line::parse(line).or(latest);
         if let Some(mapping) = latest.take_if(|_| flags.split(u8::is_ascii_whitespace).any(|flag| flag == b"lo")) {
             let later = (mapping.name == b"[stack]").then_some(true);
-            locks.push(MapEvent::Lock { span: mapping.span, is_locked: true, later, stack: None });
+            locks.push(MapEvent::Lock { span: mapping.span, is_locked: true, populates: false, later, stack: None });
         }
     }
     locks

@@ -78,12 +78,23 @@ impl Holdings {
         }
     }
 
-    /// Empties `span`, and gives the caller a hold on each of its pages.
-    pub fn take(&mut self, ledger: &mut Ledger, sites: &mut Sites, span: &Span) -> Vec<(Address, PageId)> {
+    pub fn list(&self, span: &Span) -> Vec<(Address, PageId)> {
         let regions = self.indices(span).into_iter().map(|index| (index * REGION_BYTES, &self.regions[&index]));
         let chunks = regions.flat_map(|(base, region)| reached(region.iter(), base, CHUNK_BYTES, span));
         let slots = chunks.flat_map(|(base, chunk)| reached(chunk.iter().flat_map(|it| it.iter()), base, PAGE, span));
-        let pages = Vec::from_iter(slots.filter_map(|(address, &page)| Some((address, page?))));
+        slots.filter_map(|(address, &page)| Some((address, page?))).collect()
+    }
+
+    /// Whether `span` reaches into any 16 MiB that has pages.
+    #[inline]
+    pub fn is_near(&self, span: &Span) -> bool {
+        !span.is_empty()
+            && self.regions.range(span.start / REGION_BYTES..=(span.end - 1) / REGION_BYTES).next().is_some()
+    }
+
+    /// Empties `span`, and gives the caller a hold on each of its pages.
+    pub fn take(&mut self, ledger: &mut Ledger, sites: &mut Sites, span: &Span) -> Vec<(Address, PageId)> {
+        let pages = self.list(span);
         pages.iter().for_each(|&(_, page)| ledger.hold(page));
         self.remove(ledger, sites, span);
         pages

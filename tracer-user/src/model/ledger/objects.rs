@@ -121,6 +121,23 @@ impl Objects {
         });
     }
 
+    /// Takes the pages in this range out of it.
+    pub fn punch(&mut self, sites: &mut Sites, key: Key, offset: u64, bytes: u64) {
+        self.change(sites, key, |object, sites| {
+            let (mut touched, mut gone) = (std::mem::take(&mut object.touched), 0);
+            let pages = offset / PAGE..offset.saturating_add(bytes) / PAGE;
+            for word in pages.start / 64..pages.end.div_ceil(64) {
+                let Some(seen) = touched.get_mut(&word) else { continue };
+                let hole =
+                    (0..64).filter(|bit| pages.contains(&(word * 64 + bit))).fold(0, |hole, bit| hole | 1 << bit);
+                gone += u64::from((*seen & hole).count_ones()) * PAGE;
+                *seen &= !hole;
+            }
+            object.shrink_to(sites, object.bytes.saturating_sub(gone));
+            (object.touched, object.unplaced) = (touched, 0);
+        });
+    }
+
     /// Growth goes to the `writer`, or to the call that mapped the file if the writer has no stack.
     pub fn resize(&mut self, sites: &mut Sites, inode: Inode, size: u64, cause: Resize, writer: Option<SiteId>) {
         let key = Key::File(inode);

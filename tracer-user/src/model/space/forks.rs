@@ -13,6 +13,10 @@ use crate::model::books::Books;
 use crate::model::ledger::{Blame, Original, PageId};
 use crate::model::sites::{Content, Origin};
 
+const MANY_BYTES: u64 = 16 << 20;
+/// While relatives live, the end of one pays for looking at this many loans.
+const LOANS_PER_END: usize = 4096;
+
 /// A page of the ledger's on its way to another address.
 pub(super) struct Lifted {
     pub address: Address,
@@ -61,10 +65,23 @@ impl Space {
         true
     }
 
+    /// The kernel makes the pages in `span` writable, with no fault.
+    pub(super) fn copy_shared(&mut self, books: &mut Books, span: &Span, writer: Origin) {
+        if self.has_relatives() {
+            self.holdings.list(span).into_iter().for_each(|(address, _)| _ = self.write_fault(books, address, writer));
+        }
+    }
+
     /// To be called before the blocks or the mappings in `span` change.
     #[inline]
     pub(super) fn lend_shared(&mut self, books: &mut Books, span: &Span) {
-        if self.has_relatives() {
+        if !self.has_relatives() || !self.holdings.is_near(span) {
+            return;
+        }
+        // A fork has many pages in the ledger and few of its own, and a space that has grown since has the opposite.
+        if self.pages.anon_bytes(span) > MANY_BYTES {
+            self.holdings.list(span).into_iter().for_each(|(address, _)| self.lend(books, address));
+        } else {
             self.pages.anon_in(span).for_each(|address| self.lend(books, address));
         }
     }
@@ -106,8 +123,14 @@ impl Space {
         if span.is_empty() { Vec::new() } else { self.loans.range(span.clone()).map(|(&address, _)| address).collect() }
     }
 
-    /// Takes back the pages that nobody else has any more. A copy takes the place of its original once that is gone.
+    /// Another space has ended. This takes back the pages that nobody else has any more, and a copy takes the
+    /// place of an original that is gone.
     pub fn take_back_loans(&mut self, books: &mut Books) {
+        self.ends_seen += 1;
+        if self.has_relatives() && self.ends_seen * LOANS_PER_END < self.loans.len() {
+            return;
+        }
+        self.ends_seen = 0;
         let is_due = |(&address, loan): (&Address, &Loan)| {
             let (page, is_shared) = self.holdings.get(&books.ledger, address)?;
             let is_duplicate = loan.copied.is_some_and(|original| books.ledger.exists(original));

@@ -48,7 +48,10 @@ impl Space {
                     self.insert_mapping(books, part, Mapping { accessible, ..mapping });
                 }
             }
-            MapEvent::Lock { span, is_locked, later, stack } => {
+            MapEvent::Lock { span, is_locked, populates, later, stack } => {
+                if populates {
+                    self.copy_shared(books, &span, stack.map_or(Origin::Unknown, Origin::Stack));
+                }
                 self.lock(books, &span, is_locked, stack);
                 self.locks_new_mappings = later.unwrap_or(self.locks_new_mappings);
             }
@@ -68,10 +71,14 @@ impl Space {
                     self.remove(books, &part);
                 }
             }
-            MapEvent::Discard(span) => {
-                self.give_up(books, &span);
+            MapEvent::Discard(span) => self.discard(books, &span),
+            MapEvent::Punch(span) => {
+                self.discard(books, &span);
                 for (part, mapping) in self.parts(&span) {
-                    self.remove_pages(books, &part, &mapping, |_, _| {});
+                    // The backend reports when a file shrinks.
+                    if let Some((key @ Key::Unnamed(_), base)) = mapping.object {
+                        books.objects.punch(&mut books.sites, key, part.start.wrapping_sub(base), length(&part) as u64);
+                    }
                 }
             }
             MapEvent::LazyFree(span) => {
@@ -101,6 +108,13 @@ impl Space {
             for remainder in &mut self.remainders {
                 remainder.carried_limit = remainder.carried.1;
             }
+        }
+    }
+
+    fn discard(&mut self, books: &mut Books, span: &Span) {
+        self.give_up(books, span);
+        for (part, mapping) in self.parts(span) {
+            self.remove_pages(books, &part, &mapping, |_, _| {});
         }
     }
 

@@ -95,6 +95,8 @@ pub struct Space {
     is_fork: bool,
     holdings: Holdings,
     loans: BTreeMap<Address, forks::Loan>,
+    /// Since the loans were last looked at.
+    ends_seen: usize,
     locks_new_mappings: bool,
 }
 
@@ -125,6 +127,7 @@ impl Space {
             is_fork: carried == Label::Inherited,
             holdings: Holdings::default(),
             loans: BTreeMap::new(),
+            ends_seen: 0,
             locks_new_mappings: false,
             usage: Usage::default(),
             heap_counts: HeapCounts::default(),
