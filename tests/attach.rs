@@ -63,8 +63,12 @@ fn detaching_restores_the_code(bench: &Bench) {
     for ending in [Signal::SIGTERM, Signal::SIGKILL] {
         let tracer = attach(bench, &service, &[]);
         assert!(libc_code(&service) != original);
-        tracer.signal(ending);
-        tracer.finish();
+        if ending == Signal::SIGKILL {
+            tracer.kill_with_probes();
+        } else {
+            tracer.signal(ending);
+            tracer.finish();
+        }
         assert!(libc_code(&service) == original, "breakpoints remain after {ending}");
     }
     assert_eq!(service.finish().stdout, "grown\n");

@@ -51,8 +51,6 @@ fn no_signal_is_swallowed_or_added(bench: &Bench) {
 fn a_killed_keeper_costs_no_probe(bench: &Bench) {
     let mut tracer = Started::new(&mut bench.runner(&[], &[&bench.build("service")]));
     tracer.hear("ready");
-    let is_keeper = |stat: &procfs::process::Stat| stat.ppid == tracer.pid().as_raw() && stat.pgrp == stat.pid;
-    let keeper = procfs::process::all_processes().unwrap().filter_map(|it| it.ok()?.stat().ok()).find(is_keeper);
-    nix::sys::signal::kill(nix::unistd::Pid::from_raw(keeper.unwrap().pid), Signal::SIGKILL).unwrap();
+    nix::sys::signal::kill(tracer.keeper(), Signal::SIGKILL).unwrap();
     bench.report(tracer, 0).exactly("peak_heap", 32 * MIB);
 }

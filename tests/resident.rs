@@ -85,7 +85,7 @@ fn hugetlb_counts_though_rss_omits_it(bench: &Bench) {
     let run = bench.case("hugetlb", &[]);
     run.mib("peak_footprint", 64.0..=65.0).mib("peak_rss", 0.1..=4.0);
     assert_eq!(run.report["at_peak"]["peak_footprint"]["hugetlb_bytes"], 64 * MIB);
-    assert!(run.stderr.contains("Huge pages"));
+    assert!(run.stderr.contains("[huge pages]"));
 }
 
 fn swapping_does_not_lower_the_footprint(bench: &Bench) {

@@ -10,6 +10,8 @@ use std::time::Duration;
 use nix::sys::signal::{Signal, kill, killpg};
 use nix::sys::wait::{WaitPidFlag, waitpid};
 use nix::unistd::Pid;
+use rustix::event::{PollFd, PollFlags, poll};
+use rustix::process::{PidfdFlags, pidfd_open};
 
 use super::compiler::in_guest;
 use super::{NOBODY, Run};
@@ -76,6 +78,22 @@ impl Started {
 
     pub fn pid(&self) -> Pid {
         Pid::from_raw(self.child.id() as i32)
+    }
+
+    /// The helper of this tracer's that closes its links.
+    pub fn keeper(&self) -> Pid {
+        let is_keeper = |stat: &procfs::process::Stat| stat.ppid == self.pid().as_raw() && stat.comm == "link-keeper";
+        let keeper = procfs::process::all_processes().unwrap().filter_map(|it| it.ok()?.stat().ok()).find(is_keeper);
+        Pid::from_raw(keeper.unwrap().pid)
+    }
+
+    /// Kills this tracer, and waits until its keeper has removed the probes.
+    pub fn kill_with_probes(self) -> Run {
+        let keeper =
+            pidfd_open(rustix::process::Pid::from_raw(self.keeper().as_raw()).unwrap(), PidfdFlags::empty()).unwrap();
+        self.signal(Signal::SIGKILL);
+        assert_eq!(poll(&mut [PollFd::new(&keeper, PollFlags::IN)], Some(&HANG.try_into().unwrap())), Ok(1));
+        self.finish()
     }
 
     pub fn signal(&self, signal: Signal) {

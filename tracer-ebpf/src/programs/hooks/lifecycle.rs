@@ -62,7 +62,7 @@ fn executed() {
     let task = current();
     let known = thread::of(task).filter(|thread| matches!(thread.role.get(), role::LAUNCHER | role::MEMBER));
     let Some(thread) = known.or_else(|| newcomer(task)) else {
-        return thread::note_if_hidden(class::PROCESSES, || true);
+        return thread::note_if_hidden(class::PROCESSES, has_traced_parent);
     };
     let mm = field!(task, task_mm);
     // The other twin has been here, or `adopt` has found it halfway through this call.
@@ -87,6 +87,13 @@ fn executed() {
     ring::wake();
 }
 
+/// The sign of a task of the tree's that has no address space of its own to show it.
+#[inline(always)]
+fn has_traced_parent() -> bool {
+    let parent = field!(current(), task_real_parent);
+    task::is_tracer(parent) || space::of(field!(parent, task_mm)).is_some()
+}
+
 /// A process that has entered the cgroup from outside is traced from its `exec`, as a launched command is.
 #[inline(always)]
 fn newcomer(task: u64) -> Option<&'static Thread> {
@@ -103,7 +110,7 @@ fn newcomer(task: u64) -> Option<&'static Thread> {
 pub fn process_exit(_: BtfTracePointContext) {
     match thread::member() {
         Some(thread) => unpreempted(|| task::send_exit(thread)),
-        None => thread::note_if_hidden(class::PROCESSES, || true),
+        None => thread::note_if_hidden(class::PROCESSES, has_traced_parent),
     }
 }
 
