@@ -16,7 +16,8 @@ use crate::apt::{self, Apt};
 use crate::shell::{self, cargo};
 
 /// Between them, they load every program and take each fallback that an older kernel needs.
-const SHORT: [&str; 10] = [
+const SHORT: [&str; 11] = [
+    "footprint::a_burst_of_copies",
     "busy::a_report_on_request_has_every_mapping",
     "harm::a_handler_may_allocate_on_a_signal_stack",
     "tree::a_forks_heap_starts_empty",
@@ -43,8 +44,16 @@ struct Machine {
     #[arg(long, default_value_t = 2, value_parser = clap::value_parser!(u8).range(1..))]
     cpus: u8,
     /// When the guest's kernel preempts. `full` brings out the most races, and `lazy` is Debian's choice from 7.0 on
-    #[arg(long, default_value = "full", value_parser = ["full", "lazy"])]
-    preempt: String,
+    /// [default: full, and voluntary on 6.1]
+    #[arg(long, value_parser = ["full", "lazy", "voluntary"])]
+    preempt: Option<String>,
+}
+
+impl Machine {
+    /// With full preemption, 6.1 hides some events from tracer, and the tests' figures are then not exact.
+    fn preemption(&self, kernel: &Kernel) -> &str {
+        self.preempt.as_deref().unwrap_or(if kernel.release.starts_with("6.1.") { "voluntary" } else { "full" })
+    }
 }
 
 #[derive(clap::Args)]
@@ -106,16 +115,15 @@ fn boot_each(series: &[String], machine: &Machine, Plan { only, flags, soak }: &
     let (tests, tracer) = build()?;
     let plan = format!("{}\n{only}\n{flags}\n{}\n", tests.display(), soak.as_deref().unwrap_or_default());
     let mut programs = vec![tests, tracer];
-    let mut kernel_arguments = format!("preempt={}", machine.preempt);
     if soak.is_some() {
         programs.extend(disk::runtimes()?);
-        kernel_arguments = format!("{kernel_arguments} {KERNEL_CHECKS}");
     }
     let scratch = tempfile::tempdir_in(&folder)?;
     let disk = disk::make(scratch.path(), programs, &kernels, &plan)?;
     let mut outcomes = Vec::new();
     for kernel in &kernels {
-        let started = Instant::now();
+        let (started, checks) = (Instant::now(), if soak.is_some() { KERNEL_CHECKS } else { "" });
+        let kernel_arguments = format!("preempt={} {checks}", machine.preemption(kernel));
         let passed = guest::boot(kernel, &disk, machine.cpus, &kernel_arguments)?;
         outcomes.push((&kernel.release, passed, started.elapsed()));
     }

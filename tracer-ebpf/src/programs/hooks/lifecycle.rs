@@ -87,7 +87,7 @@ fn executed() {
     ring::wake();
 }
 
-/// The sign of a task of the tree's that has no address space of its own to show it.
+/// The sign of a task of the tree's whose new address space is not traced yet.
 #[inline(always)]
 fn has_traced_parent() -> bool {
     let parent = field!(current(), task_real_parent);
@@ -108,9 +108,8 @@ fn newcomer(task: u64) -> Option<&'static Thread> {
 
 #[btf_tracepoint(function = "sched_process_exit")]
 pub fn process_exit(_: BtfTracePointContext) {
-    match thread::member() {
-        Some(thread) => unpreempted(|| task::send_exit(thread)),
-        None => thread::note_if_hidden(class::PROCESSES, has_traced_parent),
+    if let Some(thread) = thread::member() {
+        unpreempted(|| task::send_exit(thread));
     }
 }
 
