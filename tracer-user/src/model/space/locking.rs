@@ -1,6 +1,6 @@
 //! Locks on the pages of files. Other memory is in the footprint whether it is locked or not.
 
-use super::mappings::Piece;
+use super::pieces::Piece;
 use super::{Mapping, Space};
 use crate::event::{Backing, FileKind, Span, StackId};
 use crate::model::books::Books;

@@ -9,6 +9,7 @@ mod heap;
 mod locking;
 mod mappings;
 mod pages;
+mod pieces;
 mod resident;
 
 use std::collections::BTreeMap;

@@ -1,18 +1,19 @@
 //! The live address spaces. Each change of one reaches the sums, the footprint, and the windows that it lies in.
 
+mod sharing;
+
 use rustc_hash::FxHashMap;
 
 use super::books::Books;
 use super::footprint::Footprint;
 use super::processes::{Row, Share};
-use super::sites::{Content, Label, Origin, OwnerId};
+use super::sites::{Label, OwnerId};
 use super::space::Space;
 use super::whole::Whole;
 use super::window::{Gauge, PerPeak, RESIDENT_PEAKS, Usage, VIRTUAL_PEAKS};
 use crate::arch::PAGE;
 use crate::event::{
-    Address, Backing, Birth, Cause, Counter, Doubt, FileKind, HeapEvent, Inode, KernelEvent, Loss, MapEvent,
-    NewMapping, Resize, Sharing, SharingEvent, SpaceId, StackId, ThreadKey,
+    Backing, Birth, Cause, Counter, Doubt, FileKind, HeapEvent, Loss, MapEvent, NewMapping, Sharing, SpaceId, ThreadKey,
 };
 use crate::metric::Metric;
 use crate::profile::StartedBy;
@@ -173,15 +174,6 @@ impl Memory {
         is_at_peak
     }
 
-    pub fn write_fault(&mut self, rows: &mut [Row], id: SpaceId, address: Address, stack: Option<StackId>) {
-        let mut is_copy = false;
-        self.change(rows, id, |space, books| is_copy = space.write_fault(books, address, stack.into()));
-        if is_copy && self.footprint.sharing() == Sharing::Inferred {
-            self.members.entry(id).and_modify(|member| member.charged_bytes += PAGE as i64);
-            self.update_share(rows, id);
-        }
-    }
-
     pub fn change_mappings(&mut self, rows: &mut [Row], id: SpaceId, event: MapEvent) {
         let Some(member) = self.members.get(&id) else { return };
         let (found, shared) =
@@ -204,53 +196,6 @@ impl Memory {
         for metric in STACKED_PEAKS.into_iter().filter(|metric| is_needed || !metric.is_footprint()) {
             self.raised_by_allocator[metric] |= self.retake(metric);
         }
-    }
-
-    pub fn count_kernel(&mut self, event: KernelEvent) {
-        // A count can be overtaken by its process's end.
-        if !matches!(event, KernelEvent::Buffers(id, _) if self.members.get(&id).is_none_or(|member| member.users == 0))
-        {
-            self.footprint.buffers.apply(event);
-            self.observe_footprint();
-        }
-    }
-
-    fn resize_file(&mut self, inode: Inode, bytes: u64, cause: Resize) {
-        let Books { sites, objects, .. } = &mut self.books;
-        let (before, mut site) = (objects.shared_bytes, None);
-        if let Resize::Written { space, stack, .. } = cause
-            && let Some(member) = self.members.get(&space)
-        {
-            objects.files.entry(inode.file).or_default().writer.get_or_insert(member.row);
-            site =
-                Some(sites.id(member.owner, stack.map_or(Origin::Unknown, Origin::Stack), Content::Memory(inode.file)));
-        }
-        objects.resize(sites, inode, bytes, cause, site);
-        self.observe_footprint();
-        if self.books.objects.shared_bytes > before {
-            self.retake(Metric::PeakFootprint);
-        }
-    }
-
-    pub fn share(&mut self, rows: &mut [Row], event: SharingEvent) {
-        let before = self.whole.window.peaks[Metric::PeakFootprint].bytes;
-        match event {
-            SharingEvent::Charged { counter, total_bytes, space, delta_bytes } => {
-                self.footprint.charge(counter, total_bytes, &self.books);
-                if let Some(member) = self.members.get_mut(&space).filter(|_| counter == Counter::Anon) {
-                    member.charged_bytes += delta_bytes;
-                    self.update_share(rows, space);
-                }
-            }
-            SharingEvent::Sampled { duplicate_anon_bytes, shmem_bytes } => {
-                self.footprint.sample(duplicate_anon_bytes, shmem_bytes);
-                self.members.keys().for_each(|&id| self.update_share(rows, id));
-            }
-            SharingEvent::MemoryFile { inode, bytes, cause } => return self.resize_file(inode, bytes, cause),
-        }
-        self.observe_footprint();
-        let has_risen = self.whole.window.peaks[Metric::PeakFootprint].bytes > before;
-        self.raised_by_charge = has_risen && matches!(event, SharingEvent::Charged { .. });
     }
 
     /// Forgets what missing events may have undone, so that every later figure is a lower bound.
