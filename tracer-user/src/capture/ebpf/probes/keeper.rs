@@ -9,18 +9,14 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
-use std::sync::{Condvar, Mutex};
-use std::thread::Scope;
 
 use anyhow::Result;
 use nix::sys::signal::SigSet;
 use serde::{Deserialize, Serialize};
 
+use super::closers::Closers;
 use super::links::Order;
 use crate::host::{helper, line};
-
-/// Closing a link waits for a grace period, and many threads wait for the same one. Beyond this many, tracer waits.
-const MAX_CLOSERS: usize = 128;
 
 #[derive(Serialize, Deserialize)]
 enum Request<O> {
@@ -107,7 +103,7 @@ pub fn keep_links() -> Result<()> {
             match request {
                 Request::Make(number, order) => links.extend(make(&order, &files, &socket).map(|link| (number, link))),
                 Request::Close(number) => links.remove(&number).into_iter().for_each(|link| closers.close(scope, link)),
-                Request::Wait => closers.wait_for_fewer_than(1),
+                Request::Wait => closers.wait_for_all(),
                 Request::KeepUntilTheEnd => last.extend(files),
             }
         }
@@ -125,36 +121,4 @@ fn make(order: &Order, files: &[File], socket: &UnixStream) -> Option<OwnedFd> {
     // A tracer that is gone shows at the next request.
     let _ = line::send(socket, &made, link.as_ref().ok().map(AsFd::as_fd).as_slice());
     link.ok()
-}
-
-#[derive(Default)]
-struct Closers {
-    at_work: Mutex<usize>,
-    one_done: Condvar,
-}
-
-impl Closers {
-    fn close<'a>(&'a self, scope: &'a Scope<'a, '_>, link: OwnedFd) {
-        self.wait_for_fewer_than(MAX_CLOSERS);
-        self.count(1);
-        let close = move || {
-            drop(link);
-            self.count(-1);
-        };
-        // With no thread to be had, the link is closed here, as the closure is dropped.
-        if std::thread::Builder::new().stack_size(64 << 10).spawn_scoped(scope, close).is_err() {
-            self.count(-1);
-        }
-    }
-
-    fn count(&self, change: isize) {
-        let mut at_work = self.at_work.lock().expect("no thread panics with the lock");
-        *at_work = at_work.strict_add_signed(change);
-        self.one_done.notify_all();
-    }
-
-    fn wait_for_fewer_than(&self, limit: usize) {
-        let at_work = self.at_work.lock().expect("no thread panics with the lock");
-        drop(self.one_done.wait_while(at_work, |at_work| *at_work >= limit));
-    }
 }

@@ -1,6 +1,7 @@
 //! Heap probes: placing them in each process in time, what they cost, and removing them.
 
 pub mod budget;
+mod closers;
 pub mod hold;
 pub mod keeper;
 mod links;
