@@ -15,7 +15,7 @@ use crate::base::kernel::{current, field, now, read_user_word, unpreempted};
 use crate::base::ring;
 use crate::stack::capture::capture;
 use crate::tree::thread::{self, HeapCall, Thread};
-use crate::tree::{returns, task};
+use crate::tree::{returns, space, task};
 
 #[map]
 static NO_PROGRAMS: ProgramArray = ProgramArray::with_max_entries(1, 0);
@@ -40,7 +40,10 @@ pub fn heap_nothing_return(_: RetProbeContext) {}
 
 #[inline(always)]
 fn handle(context: *mut UserRegisters, returns: bool) {
-    let Some(thread) = thread::member() else { return keep_kernel_stack(context) };
+    let Some(thread) = thread::member() else {
+        thread::note_if_hidden(class::HEAP, space::is_current_traced);
+        return keep_kernel_stack(context);
+    };
     // SAFETY: a uprobe's context is the task's registers.
     let (user, cookie) = unsafe { (&*context, bpf_get_attach_cookie(context.cast())) };
     let work = #[inline(always)]

@@ -168,7 +168,7 @@ pub fn member() -> Option<&'static Thread> {
 }
 
 /// Before Linux 6.2 no thread is found on a CPU while a task there is preempted in a lookup, as a heap probe can be.
-/// A tracepoint that has found none calls this, which counts a loss if the event may have been the tree's.
+/// A program that has found none calls this, which counts a loss if the event may have been the tree's.
 #[inline(always)]
 pub fn note_if_hidden(class: usize, may_be_traced: impl FnOnce() -> bool) {
     const BUSY: i64 = -16;
