@@ -7,14 +7,13 @@
 #include <sys/socket.h>
 #include <sys/stat.h>
 
-static char *data(int flags) { return mapping(6 * MIB, PROT_READ, MAP_PRIVATE | flags, open("data", O_RDONLY)); }
-
-FRAME void pin(void) { CHECK(mlock(data(0), 6 * MIB) == 0); }
+FRAME void pin(void) { CHECK(mlock(mapping(6 * MIB, PROT_READ, MAP_PRIVATE, open("data", O_RDONLY)), 6 * MIB) == 0); }
 
 // The file counts once, however many lock it, and no longer once it is unlocked.
 static void locks(void) {
     in_children(3, pin);
-    CHECK(munlock(data(MAP_LOCKED), 6 * MIB) == 0);
+    char *part = mapping(5 * MIB, PROT_READ, MAP_PRIVATE | MAP_LOCKED, open("data", O_RDONLY));
+    CHECK(munlock(part, 5 * MIB) == 0);
     opaque(resident(4 * MIB));
 }
 

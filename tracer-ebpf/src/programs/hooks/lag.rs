@@ -5,6 +5,7 @@
 
 use aya_ebpf::macros::raw_tracepoint;
 use aya_ebpf::programs::RawTracePointContext;
+use tracer_ebpf::record::counter;
 
 use crate::base::kernel::{at, current, field, read, repeat};
 use crate::base::shared::Word;
@@ -78,6 +79,19 @@ extern "C" fn send_news(member: u64, (thread, space): &mut (&Thread, &Space)) ->
         level::send(index as u8, space, &origin_of(news, thread));
     }
     0
+}
+
+/// A call that populates a file's mapping ends with up to 64 faults of 16 pages in the thread's own count.
+#[inline(never)]
+pub fn finish_populating(thread: &Thread) {
+    let Some(space) = space::of(thread.mm.get()) else { return };
+    let index = usize::from(counter::FILE);
+    let count = own_count(index);
+    if count - thread.lag.seen[index].get() > FAULT_AROUND_PAGES {
+        set_seen(thread, space, index, count);
+        let rise = level::send(counter::FILE, space, &Origin::OTHER);
+        thread.populated_backed.set(thread.populated_backed.get() + rise as u32);
+    }
 }
 
 /// The thread has changed a shared counter. Mistaking that for a handover only hides its own count for a moment.

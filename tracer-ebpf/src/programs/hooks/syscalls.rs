@@ -9,7 +9,7 @@ use tracer_ebpf::call::Call;
 use tracer_ebpf::record::{self, call_flag, class, kind};
 use tracer_ebpf::state::PAUSE_SIGNALS;
 
-use super::{buffers, memory_files};
+use super::{buffers, lag, memory_files};
 use crate::arch::UserRegisters;
 use crate::base::calls::call;
 use crate::base::failure::{self, Failure};
@@ -87,6 +87,9 @@ mod plan {
 /// depends on the call is in functions of its own, whose verdict passes through memory, where the verifier loses track.
 #[inline(always)]
 fn returned(thread: &Thread, user: &UserRegisters, result: u64, twin: u64) {
+    if setting!(layout.task_own_counts) != 0 && call(user.syscall() as u32).changes_mappings() {
+        lag::finish_populating(thread);
+    }
     make_plan(thread, user, result, twin);
     let stack = if thread.plan.get() == plan::SEND_WITH_STACK { capture(thread) } else { 0 };
     follow_plan(thread, user, result, stack);
