@@ -94,6 +94,9 @@ fn full_pipes_and_sockets_are_needed(bench: &Bench) {
 }
 
 fn inodes_on_tmpfs_are_needed(bench: &Bench) {
+    // The count is the file system's, so the other backend's test must not delete its files meanwhile.
+    static TURN: std::sync::Mutex<()> = std::sync::Mutex::new(());
+    let _turn = TURN.lock();
     let folder = tempfile::tempdir_in("/dev/shm").unwrap();
     bench.case("pinned", &["inodes", folder.path().to_str().unwrap()]).mib("peak_kernel", 3.5..=4.0);
 }

@@ -3,7 +3,7 @@
 import sys
 
 sys.path.insert(0, "site-packages")
-import heavy  # noqa: E402
+import heavy
 
 
 def work(size: int) -> list[object]:
