@@ -45,7 +45,9 @@ const RUNTIMES: [&str; 14] = [
     "libgcc",
 ];
 /// The starts of the names of standard libraries' functions.
-const STANDARD: [&str; 8] = ["std::", "<std::", "core::", "<core::", "alloc::", "<alloc::", "__", "runtime."];
+const STANDARD: [&str; 4] = ["std::", "<std::", "__", "runtime."];
+/// In another language, these are namespaces like any other.
+const RUST_STANDARD: [&str; 4] = ["core::", "<core::", "alloc::", "<alloc::"];
 /// A function with such a name only passes a request on. It would make one row of all its callers.
 const WRAPPERS: [&str; 6] = ["malloc", "calloc", "realloc", "palloc", "memalign", "strdup"];
 
@@ -63,6 +65,16 @@ fn is_runtime(module: &str) -> bool {
     matches!(name, "node" | "java" | "ruby" | "perl") || RUNTIMES.iter().any(|start| name.starts_with(start))
 }
 
+fn is_standard(name: &str, source: Option<&str>) -> bool {
+    let starts = |starts: &[&str]| starts.iter().any(|start| name.starts_with(start));
+    starts(&STANDARD) || (starts(&RUST_STANDARD) && source.is_none_or(|path| path.ends_with(".rs")))
+}
+
+fn is_wrapper(name: &str) -> bool {
+    let mut words = name.split(|letter: char| !letter.is_ascii_alphabetic());
+    words.any(|word| word != "prealloc" && WRAPPERS.iter().any(|end| word.ends_with(end)))
+}
+
 /// Python calls its built-in modules `<frozen NAME>`, and pip puts launchers without an ending into `bin`.
 fn is_own_script(path: &str) -> bool {
     let is_launcher = !base_name(path).contains('.') && path.rsplit('/').nth(1) == Some("bin");
@@ -78,9 +90,7 @@ fn looks_own(frame: &Frame, has_sources: bool) -> bool {
         let script = source.or(name.find(" /").map(|at| &name[at + 1..]));
         return script.is_some_and(is_own_script);
     };
-    let is_wrapper = || WRAPPERS.iter().any(|word| name.contains(word));
-    if is_packaged(module) || is_runtime(module) || STANDARD.iter().any(|start| name.starts_with(start)) || is_wrapper()
-    {
+    if is_packaged(module) || is_runtime(module) || is_standard(name, source) || is_wrapper(name) {
         return false;
     }
     match source {
@@ -141,6 +151,9 @@ mod tests {
             ("push", "/usr/include/c++/12/bits/stl_vector.h", "/usr/local/bin/app", false),
             ("serde::de", "/root/.cargo/registry/src/index/serde-1.0/src/de.rs", "/srv/app", false),
             ("zmalloc", "/srv/redis/zmalloc.c", "/srv/app", false),
+            ("preallocate_cache", "/srv/main.c", "/srv/app", true),
+            ("core::build", "/srv/main.cpp", "/srv/app", true),
+            ("core::iter::fold", "library/core/src/iter.rs", "/srv/app", false),
             ("getline", "", "/srv/app", false),
             ("main", "", "/srv/other", true),
             ("deflate", "./deflate.c", "/usr/lib/libz.so.1", false),
