@@ -13,7 +13,10 @@ const MOST_PAIRS: usize = 1 << 18;
 /// Edits keep the order of lines. Of the matchings that do, this is the one that needs the least change to explain it.
 pub fn align(old: &[Line], new: &[Line]) -> Vec<Option<usize>> {
     let gaps = |lines: &[Line]| Vec::from_iter(lines.iter().map(|(number, _)| number.wrapping_sub(lines[0].0)));
-    if gaps(old) == gaps(new) || old.len() * new.len() > MOST_PAIRS {
+    // Lines that have shifted onto each other's numbers may as well have stayed, with one gone and one new.
+    let kept = old.iter().filter(|line| new.iter().any(|other| other.0 == line.0));
+    let is_shifted = || gaps(old) == gaps(new) && [0, old.len()].contains(&kept.count());
+    if old.len() * new.len() > MOST_PAIRS || is_shifted() {
         return (0..old.len()).map(|index| (index < new.len()).then_some(index)).collect();
     }
     // The bytes that change come first, then the number of lines that change, and then how far lines move.
@@ -60,6 +63,9 @@ mod tests {
         assert_eq!(align(&old, &[(3, 10), (4, 40)]), [Some(0), Some(1)]);
         assert_eq!(align(&old, &[(4, 40), (9, 30)]), [Some(0), Some(1)]);
         assert_eq!(align(&old, &[(3, 25), (4, 40), (5, 10)]), [Some(1), Some(2)]);
+        assert_eq!(align(&old, &[(7, 10), (8, 40)]), [Some(0), Some(1)]);
+        assert_eq!(align(&old, &[(4, 40), (5, 30)]), [Some(0), Some(1)]);
+        assert_eq!(align(&[(2, 1), (3, 40), (4, 10)], &[(3, 40), (4, 35), (5, 9)]), [None, Some(0), Some(1)]);
         assert_eq!(align(&old, &[(3, 10)]), [None, Some(0)]);
         assert_eq!(align(&old, &[]), [None, None]);
     }
