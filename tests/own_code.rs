@@ -55,8 +55,9 @@ fn a_diff_names_the_line_that_grew_where_lines_move(bench: &Bench) {
 
 fn a_builds_summary_fits_and_has_its_worst_case(bench: &Bench) {
     let program = bench.build("hold");
-    // Each step waits for the one before, so no two meet.
-    bench.write("Makefile", format!("c: b\n\t{program} 10\nb: a\n\t{program} 30\na:\n\t{program} 20\n"));
+    // Each step waits for the one before, so no two meet. Nor do the two programs of one step.
+    let rules = format!("c: b\n\t{program} 10\nb: a\n\t{program} 25; {program} 30\na:\n\t{program} 20\n");
+    bench.write("Makefile", rules);
     let summary =
         |flags| bench.report(Started::new(bench.runner(flags, &["make", "-j2"]).env("COLUMNS", "80")), 0).stderr;
     let (brief, details) = (summary(&[]), summary(&["--details"]));

@@ -1,6 +1,7 @@
 //! A build's worst case: its largest steps, all at once. Which steps overlap changes from run to run.
 
 use std::cmp::Reverse;
+use std::collections::BTreeMap;
 
 use crate::metric::Metric;
 use crate::profile::{Process, Report, StartedBy};
@@ -9,6 +10,8 @@ const BUILDERS: [&str; 9] = ["make", "gmake", "ninja", "samu", "cargo", "cmake",
 
 pub struct WorstCase {
     pub jobs: usize,
+    /// As many, if it has that many.
+    pub steps: usize,
     pub bytes: u64,
 }
 
@@ -23,16 +26,53 @@ fn jobs(command: &[String]) -> Option<usize> {
     })
 }
 
-/// At the number of jobs that the build was given, or else at one for each CPU. `None` for any other command.
+fn is_builder(process: &Process) -> bool {
+    BUILDERS.contains(&process.name())
+}
+
+/// A step is a program that a builder has started, with all that it starts in turn, up to the next builder.
+fn steps(report: &Report) -> Vec<Vec<&Process>> {
+    let (mut roots, mut steps) = (BTreeMap::<u32, u32>::new(), BTreeMap::<u32, Vec<_>>::new());
+    for process in report.processes.iter().filter(|process| !is_builder(process)) {
+        let parent = process.parent_id.and_then(|id| report.processes.get(id as usize));
+        let inherited = || roots.get(&parent?.id).copied();
+        // A long table has dropped some parents.
+        let is_root = parent.map_or(process.id != 0, is_builder);
+        if let Some(root) = if is_root { Some(process.id) } else { inherited() } {
+            roots.insert(process.id, root);
+            steps.entry(root).or_default().push(process);
+        }
+    }
+    steps.into_values().collect()
+}
+
+/// The highest sum of the weights that last from a start to an end.
+fn highest_sum(spans: impl Iterator<Item = (u64, u64, u64)>) -> u64 {
+    let changes = spans.flat_map(|(start, end, weight)| [(start, i128::from(weight)), (end, -i128::from(weight))]);
+    let mut changes = Vec::from_iter(changes);
+    changes.sort_unstable();
+    let sums = changes.into_iter().scan(0, |sum, (_, change)| {
+        *sum += change;
+        Some(*sum)
+    });
+    sums.max().map_or(0, |sum| sum.try_into().unwrap_or(u64::MAX))
+}
+
+/// At the number of jobs that the build was given. Otherwise at one for each CPU, or at as many as ran at once.
+/// `None` for any other command.
 pub fn worst_case(report: &Report) -> Option<WorstCase> {
-    let is_builder = |process: &&Process| BUILDERS.contains(&process.name());
-    let (builders, mut steps): (Vec<_>, Vec<_>) = report.processes_with_memory().partition(is_builder);
-    let builders = Vec::from_iter(builders.into_iter().filter(|process| process.started_by != StartedBy::Fork));
-    let jobs = builders.iter().find_map(|process| jobs(&process.command)).unwrap_or(report.system.cpus as usize);
-    steps.sort_by_key(|process| Reverse(process.own_peak_bytes()));
-    let own = builders.iter().map(|process| process.own_peak_bytes()).max().filter(|_| steps.len() > 1)?;
-    let bytes = steps.iter().take(jobs).map(|process| process.own_peak_bytes()).fold(own, u64::saturating_add);
-    Some(WorstCase { jobs, bytes: bytes.max(report.value(Metric::PeakFootprint)?) })
+    let builders = || report.processes_with_memory().filter(|it| is_builder(it) && it.started_by != StartedBy::Fork);
+    let (steps, end) = (steps(report), |process: &Process| process.end_ns.unwrap_or(u64::MAX));
+    let own = builders().map(Process::own_peak_bytes).max().filter(|_| steps.len() > 1)?;
+    let whole = |step: &Vec<&Process>| (step[0].start_ns, step.iter().map(|process| end(process)).fold(0, u64::max), 1);
+    let at_once = highest_sum(steps.iter().map(whole)).max(report.system.cpus.into());
+    let jobs = builders().find_map(|process| jobs(&process.command)).unwrap_or(at_once as usize);
+    let peak = |step: &Vec<&Process>| highest_sum(step.iter().map(|it| (it.start_ns, end(it), it.own_peak_bytes())));
+    let mut peaks = Vec::from_iter(steps.iter().map(peak));
+    peaks.sort_by_key(|&bytes| Reverse(bytes));
+    peaks.truncate(jobs);
+    let bytes = peaks.iter().copied().fold(own, u64::saturating_add);
+    Some(WorstCase { jobs, steps: peaks.len(), bytes: bytes.max(report.value(Metric::PeakFootprint)?) })
 }
 
 #[cfg(test)]

@@ -42,7 +42,7 @@ pub fn render(report: &Report, details: bool) -> String {
         },
     ];
     if let Some(worst) = build::worst_case(report) {
-        let note = format!("if its {} largest steps ran at once", worst.jobs);
+        let note = format!("if its {} largest steps ran at once", worst.steps);
         rows.push([format!("Worst at -j{}", worst.jobs), format!("~{}", size(worst.bytes)), String::new(), note]);
     }
     if report.trigger.is_some() || report.settings.mode == Mode::Attach {
@@ -55,7 +55,7 @@ pub fn render(report: &Report, details: bool) -> String {
         } else {
             "the kernel can reclaim it, so it is not needed"
         };
-        let anonymous = if value(Metric::PeakAnon) > value(Metric::PeakFootprint) {
+        let anonymous = if value(Metric::PeakAnon) > need.anon_bytes && report.processes_with_memory().count() > 1 {
             "summed over processes, which share pages"
         } else {
             "heaps, stacks, and private copies of file pages"
