@@ -1,5 +1,6 @@
 //! What a reader should know before trusting or acting on a profile.
 
+use std::cmp::Reverse;
 use std::fmt;
 
 use super::runtimes::{self, Advice};
@@ -11,21 +12,34 @@ use crate::profile::{Cut, Mode, OomKill, ProbeCost, Process, Profile, Report, Sh
 /// Smaller amounts are not worth a reader's attention.
 const NOTABLE_BYTES: u64 = 16 << 20;
 const NOTABLE_NS: u64 = 100_000_000;
-const MOST_NAMED: usize = 5;
+const MOST_NAMED: usize = 3;
 
 pub enum Warning<'a> {
+    /// The first of the report's kills.
     OomKill(&'a OomKill, &'a Report),
     ProbeDeaths(&'a [u32]),
     LostEvents(u64),
-    ProbesRemoved { at_ns: u64 },
-    DearProbes { cost_ns: u64, run_ns: u64 },
+    ProbesRemoved {
+        at_ns: u64,
+    },
+    DearProbes {
+        cost_ns: u64,
+        run_ns: u64,
+    },
     Survivors(Vec<&'a Process>),
     LeftBehind(&'a [SharedFile]),
-    BlindHeap { explained: u64, anon: u64 },
+    BlindHeap {
+        explained: u64,
+        anon: u64,
+    },
     LazilyFreed(u64),
     ScaledDown(Metric, u64),
     FoldedStacks,
-    CutStacks { cut: u64, all: u64, cause: &'a str },
+    CutStacks {
+        cut: u64,
+        all: u64,
+        cause: &'a str,
+    },
     GuessedStacks(u64),
     Runtime(Advice),
 }
@@ -57,6 +71,7 @@ pub fn find<'a>(profile: &'a Profile, remarks: &'a Remarks, facts: &SiteFacts) -
     let report = &profile.report;
     let lazily_freed = report.at_peak[&Metric::PeakFootprint].lazily_freed_bytes.max(report.at_end.lazily_freed_bytes);
     let single = [
+        report.oom_kills.first().map(|kill| Warning::OomKill(kill, report)),
         (!remarks.killed_by_probes.is_empty()).then_some(Warning::ProbeDeaths(&remarks.killed_by_probes)),
         (report.lost_events > 0).then_some(Warning::LostEvents(report.lost_events)),
         dear_probes(report.probes, report.value(Metric::WallTime).max(report.value(Metric::CpuTime)).unwrap_or(0)),
@@ -68,9 +83,8 @@ pub fn find<'a>(profile: &'a Profile, remarks: &'a Remarks, facts: &SiteFacts) -
         facts.has_folded.then_some(Warning::FoldedStacks),
         cut_stacks(&report.unwinding),
     ];
-    let kills = report.oom_kills.iter().take(MOST_NAMED).map(|kill| Warning::OomKill(kill, report));
     let advice = runtimes::advice(profile, &remarks.runtimes).into_iter().map(Warning::Runtime);
-    kills.chain(single.into_iter().flatten()).chain(advice).collect()
+    single.into_iter().flatten().chain(advice).collect()
 }
 
 /// `run_ns` is the wall time, or the CPU time of a job that kept several CPUs busy.
@@ -118,20 +132,29 @@ fn with_pid(process: &Process) -> String {
     format!("{} (pid {})", process.label, process.pid)
 }
 
+fn first_few(names: impl ExactSizeIterator<Item = String>) -> String {
+    let more = (names.len() > MOST_NAMED).then(|| format!("{} more", names.len() - MOST_NAMED));
+    Vec::from_iter(names.take(MOST_NAMED).chain(more)).join(", ")
+}
+
 impl fmt::Display for Warning<'_> {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         match *self {
             Self::OomKill(kill, report) => {
                 let name = |id: u32| with_pid(&report.processes[id as usize]);
-                let processes = kill.holders.iter().map(|&(id, bytes)| format!("{} in {}", size(bytes), name(id)));
-                let files =
-                    report.shared_files.iter().take(3).map(|file| format!("{} in {}", size(file.bytes), file.path));
+                let processes = kill.holders.iter().map(|&(id, bytes)| (bytes, name(id)));
+                let files = report.shared_files.iter().map(|file| (file.bytes, file.path.clone()));
+                let mut holders = Vec::from_iter(processes.chain(files));
+                holders.sort_by_key(|&(bytes, _)| Reverse(bytes));
+                let holders = holders.iter().map(|(bytes, name)| format!("{} in {name}", size(*bytes)));
+                let later = report.oom_kills.len() - 1;
                 write!(
                     out,
-                    "The kernel's OOM killer ended {}, so the job needs more than these figures show. The memory was \
+                    "The kernel's OOM killer ended {}{}, so the job needs more than these figures show. The memory was \
                      held by: {}.",
                     name(kill.process_id),
-                    Vec::from_iter(processes.chain(files)).join(", ")
+                    if later > 0 { format!(", and later {later} more") } else { String::new() },
+                    first_few(holders)
                 )
             }
             Self::ProbeDeaths(pids) => write!(
@@ -161,15 +184,16 @@ impl fmt::Display for Warning<'_> {
                 (cost_ns * 100 / run_ns.max(cost_ns)).min(99)
             ),
             Self::Survivors(ref alive) => {
-                let more = (alive.len() > MOST_NAMED).then(|| format!("{} more", alive.len() - MOST_NAMED));
-                let names = Vec::from_iter(alive.iter().copied().take(MOST_NAMED).map(with_pid).chain(more));
-                write!(out, "Still running when the command ended, and left running: {}.", names.join(", "))
+                let names = first_few(alive.iter().copied().map(with_pid));
+                write!(out, "Still running when the command ended, and left running: {names}.")
             }
             Self::LeftBehind(files) => {
-                let more = (files.len() > MOST_NAMED).then(|| "more".to_owned());
-                let named = files.iter().take(MOST_NAMED).map(|file| format!("{} ({})", file.path, size(file.bytes)));
-                let names = Vec::from_iter(named.chain(more)).join(", ");
-                write!(out, "Left behind in memory, which stays in use until they are deleted: {names}.")
+                let names = first_few(files.iter().map(|file| format!("{} ({})", file.path, size(file.bytes))));
+                let all = size(files.iter().map(|file| file.bytes).sum());
+                write!(
+                    out,
+                    "Left behind in memory: at least {all}, which stays in use until these are deleted: {names}."
+                )
             }
             Self::BlindHeap { explained, anon } => write!(
                 out,
