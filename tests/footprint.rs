@@ -9,9 +9,11 @@ pub fn tests() -> Vec<Test> {
         [Need::AnyBackend] the_stacks_are_those_of_the_footprints_peak, a_block_stays_with_the_child_that_holds_it,
             copies_are_named_on_any_backend, shared_memory_has_stacks_and_what_is_left_is_named,
             a_locked_file_counts_once_while_it_is_locked, full_pipes_and_sockets_are_needed, inodes_on_tmpfs_are_needed,
-            attach_finds_earlier_locks_and_buffers, a_lock_copies_shared_pages, a_waiting_splice_hangs_nothing;
+            attach_finds_earlier_locks_and_buffers, a_lock_copies_shared_pages, a_waiting_splice_hangs_nothing,
+            waiting_connections_are_needed, a_limit_has_room_for_descriptors, deleting_an_older_file_cancels_nothing;
+        [Need::AnyBackend, ATTACH_ALLOWED] attach_counts_each_page_once_and_shared_memory_in_full;
         [Need::Root] buffers_fit_their_safe_limit;
-        [] hidden_buffers_leave_no_safe_limit;
+        [] hidden_buffers_leave_no_safe_limit, a_process_that_hides_its_files_is_judged_by_signs;
     ]
 }
 
@@ -80,6 +82,7 @@ fn a_locked_file_counts_once_while_it_is_locked(bench: &Bench) {
     let (flame, run) = bench.flame("peak_footprint", &[], &[&bench.build("pinned"), "locks"]);
     run.mib("peak_locked", 5.7..=6.0).mib("peak_footprint", 5.9..=7.0).mib("end_footprint", 3.9..=4.5);
     flame.mib(&["pin", &format!("[locked file {}]", bench.path("data").display())], 5.7..=6.0);
+    bench.case("pinned", &["grown"]).mib("peak_locked", 5.7..=6.0);
 }
 
 fn full_pipes_and_sockets_are_needed(bench: &Bench) {
@@ -91,6 +94,26 @@ fn full_pipes_and_sockets_are_needed(bench: &Bench) {
         assert!(run.value("suggested_limit") > 41 * MIB);
     }
     assert_eq!(bench.run(&[], &["sh", "-c", "head -c 20000000 /dev/zero | cat | wc -c"]).value("peak_kernel"), 0);
+}
+
+fn waiting_connections_are_needed(bench: &Bench) {
+    let run = bench.case("pinned", &["backlog"]);
+    if bench.is_ebpf() {
+        run.mib("peak_kernel", 28.0..=30.0);
+    } else {
+        assert_eq!(run.quality("suggested_limit"), "incomplete");
+    }
+}
+
+fn a_limit_has_room_for_descriptors(bench: &Bench) {
+    assert_eq!(bench.case("pinned", &["idle"]).mib("suggested_limit", 17.0..=17.0).value("peak_kernel"), 0);
+}
+
+fn deleting_an_older_file_cancels_nothing(bench: &Bench) {
+    let older = tempfile::NamedTempFile::new_in("/dev/shm").unwrap();
+    std::fs::write(&older, vec![1; 12 << 20]).unwrap();
+    let run = bench.case("pinned", &["replace", older.path().to_str().unwrap()]);
+    assert_eq!(run.mib("peak_footprint", 39.7..=40.6).quality("peak_footprint"), "approximate");
 }
 
 fn inodes_on_tmpfs_are_needed(bench: &Bench) {
@@ -108,14 +131,23 @@ fn a_packet_ring_is_needed(bench: &Bench) {
     assert!(!run.stderr.contains("can reclaim"), "{}", run.stderr);
 }
 
+/// A short attach to a program that is waiting.
+fn glance(bench: &Bench, program: &str, case: &str) -> Run {
+    let mut target = Started::new(bench.command(bench.path(&bench.build(program))).arg(case));
+    target.hear("ready");
+    let flags = ["attach", "--pid", &target.pid().to_string(), "--duration", "1ms", "--json", "report.json"];
+    bench.report(Started::new(&mut bench.tracer(&flags)), 0)
+}
+
+fn attach_counts_each_page_once_and_shared_memory_in_full(bench: &Bench) {
+    glance(bench, "forks", "waiting").mib("peak_footprint", 64.0..=66.0);
+    glance(bench, "pinned", "memfd").mib("peak_footprint", 20.0..=20.5);
+}
+
 fn attach_finds_earlier_locks_and_buffers(bench: &Bench) {
     bench.data(6);
-    let program = bench.path(&bench.build("pinned"));
     for (kind, metric, size) in [("file", "peak_locked", 6.0), ("pipes", "peak_kernel", 30.0)] {
-        let mut target = Started::new(bench.command(&program).arg(kind));
-        target.hear("ready");
-        let flags = ["attach", "--pid", &target.pid().to_string(), "--duration", "1ms", "--json", "report.json"];
-        let run = bench.report(Started::new(&mut bench.tracer(&flags)), 0);
+        let run = glance(bench, "pinned", kind);
         if kind == "pipes" && !bench.is_ebpf() {
             // Their size was set before.
             assert_eq!(run.quality("suggested_limit"), "incomplete");
@@ -149,4 +181,18 @@ fn hidden_buffers_leave_no_safe_limit(bench: &Bench) {
         let run = bench.run(&["--backend", "ptrace", "--seccomp"], &[&program, kind]);
         assert_eq!(run.quality("suggested_limit"), quality, "{kind}");
     }
+}
+
+fn a_process_that_hides_its_files_is_judged_by_signs(bench: &Bench) {
+    bench.data(6);
+    let program = bench.build("pinned");
+    let qualities = |flags, kind| {
+        let run = bench.report(Started::unprivileged(bench.runner(flags, &[&program, kind]).env("HIDDEN", "1")), 0);
+        ["peak_footprint", "suggested_limit"].map(|metric| run.quality(metric).to_owned())
+    };
+    for kind in ["pipes", "sockets", "memfd", "file"] {
+        assert_eq!(qualities(&[], kind), ["incomplete"; 2], "{kind}");
+    }
+    assert_eq!(qualities(&[], "splice"), ["approximate"; 2]);
+    assert_eq!(qualities(&["--seccomp"], "pipes"), ["approximate", "incomplete"]);
 }

@@ -2,6 +2,7 @@
 // `outlived`: the parent frees the block, which its child keeps, and takes 100 MiB. `moments`: the sum over processes is
 // highest before the footprint is. `saved`: the parent rewrites half of the block while a child lives, and then grows.
 // `burst`: a child copies the whole block, and exits at once. `locked`: it copies 4 MiB by locking them.
+// `waiting`: the parent and three children wait for input.
 #include "common.h"
 
 static char *block;
@@ -26,6 +27,14 @@ static void replace(void) {
     late();
 }
 
+static void wait_together(void) {
+    for (int made = 0; made < 3; made++) {
+        if (fork() == 0) await_input(), _exit(0);
+    }
+    say("ready\n");
+    await_children();
+}
+
 static void rewrite_half(void) { rewrite(32 * MIB); }
 
 static void beside_a_child(void (*work)(void)) {
@@ -47,6 +56,7 @@ int main(int count, char **arguments) {
     if (strcmp(arguments[1], "copies") == 0) in_children(4, work);
     else if (strcmp(arguments[1], "burst") == 0) in_children(1, burst);
     else if (strcmp(arguments[1], "locked") == 0) in_children(1, lock);
+    else if (strcmp(arguments[1], "waiting") == 0) wait_together();
     else if (strcmp(arguments[1], "outlived") == 0) beside_a_child(replace);
     else if (strcmp(arguments[1], "saved") == 0) beside_a_child(rewrite_half), late();
     else in_children(3, nothing), replace();

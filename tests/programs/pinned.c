@@ -1,11 +1,14 @@
 // Memory that is in no anonymous page, and that the kernel cannot take back: `pinned KIND`. Then it waits for input.
+// With HIDDEN in its environment, it is not dumpable.
 // The file `data` has 6 MiB, which any user may lock.
 #include "common.h"
 
 #include <linux/if_packet.h>
 #include <stdio.h>
+#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
+#include <sys/un.h>
 
 FRAME void pin(void) { CHECK(mlock(mapping(6 * MIB, PROT_READ, MAP_PRIVATE, open("data", O_RDONLY)), 6 * MIB) == 0); }
 
@@ -15,6 +18,11 @@ static void locks(void) {
     char *part = mapping(5 * MIB, PROT_READ, MAP_PRIVATE | MAP_LOCKED, open("data", O_RDONLY));
     CHECK(munlock(part, 5 * MIB) == 0);
     opaque(resident(4 * MIB));
+}
+
+static void grown(void) {
+    void *first = mapping(MIB, PROT_READ, MAP_SHARED | MAP_LOCKED, open("data", O_RDONLY));
+    CHECK(mremap(first, MIB, 6 * MIB, MREMAP_MAYMOVE) != MAP_FAILED);
 }
 
 static void stuff(int descriptor) {
@@ -38,6 +46,37 @@ static void sockets(void) {
         stuff(ends[0]);
         if (made % 2) close(ends[0]);
     }
+}
+
+// As many clients write and close, and nobody accepts them.
+static void backlog(void) {
+    struct sockaddr_un address = {.sun_family = AF_UNIX, .sun_path = "socket"};
+    int listener = socket(AF_UNIX, SOCK_STREAM, 0), size = 100000;
+    unlink(address.sun_path);
+    CHECK(bind(listener, (void *)&address, sizeof address) == 0 && listen(listener, 150) == 0);
+    for (int made = 0; made < 150; made++) {
+        int client = socket(AF_UNIX, SOCK_STREAM, 0);
+        CHECK(setsockopt(client, SOL_SOCKET, SO_SNDBUF, &size, sizeof size) == 0);
+        CHECK(connect(client, (void *)&address, sizeof address) == 0);
+        stuff(client);
+        close(client);
+    }
+}
+
+// 1,000 sockets that hold nothing, in a process that has moved enough data to be counted.
+static void idle(void) {
+    static char bytes[65536];
+    for (int made = 0, ends[2]; made < 500; made++) CHECK(socketpair(AF_UNIX, SOCK_STREAM, 0, ends) == 0);
+    for (int sink = open("/dev/null", O_WRONLY), done = 0; done < 32; done++) CHECK(write(sink, bytes, sizeof bytes) > 0);
+}
+
+static void memfd(void) { CHECK(fallocate(memfd_create("kept", 0), 0, 0, 20 * MIB) == 0); }
+
+// It deletes an older memory file while it has one of its own, and then grows.
+static void replace(const char *older) {
+    memfd();
+    CHECK(unlink(older) == 0);
+    opaque(resident(20 * MIB));
 }
 
 static void inodes(const char *folder) {
@@ -71,12 +110,17 @@ FRAME void ring(void) {
 }
 
 int main(int count, char **arguments) {
-    CHECK(count >= 2);
+    CHECK(count >= 2 && prctl(PR_SET_DUMPABLE, !getenv("HIDDEN"), 0, 0, 0) == 0);
     if (strcmp(arguments[1], "file") == 0) pin();
     else if (strcmp(arguments[1], "locks") == 0) locks();
     else if (strcmp(arguments[1], "pipes") == 0) pipes();
     else if (strcmp(arguments[1], "sockets") == 0) sockets();
     else if (strcmp(arguments[1], "splice") == 0) splicing();
+    else if (strcmp(arguments[1], "memfd") == 0) memfd();
+    else if (strcmp(arguments[1], "replace") == 0) replace(arguments[2]);
+    else if (strcmp(arguments[1], "grown") == 0) grown();
+    else if (strcmp(arguments[1], "backlog") == 0) backlog();
+    else if (strcmp(arguments[1], "idle") == 0) idle();
     else if (strcmp(arguments[1], "ring") == 0) ring();
     else inodes(arguments[2]);
     say("ready\n");

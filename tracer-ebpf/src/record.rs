@@ -98,6 +98,9 @@ pub mod call_flag {
     pub const FOLLOWS_FILE: u8 = 4;
 }
 
+/// Any job has this many descriptors, and `suggested_limit` has room for them.
+pub const FEW_DESCRIPTORS: u64 = 256;
+
 pub const TMPFS_MAGIC: u32 = 0x0102_1994;
 pub const HUGETLBFS_MAGIC: u32 = 0x9584_58f6;
 
@@ -159,7 +162,8 @@ plain! {
         pub stack: u64,
     }
 
-    /// A pipe or a socket that holds data. One with an id of 0 ends the list that `counter`, a thread, is sending.
+    /// A pipe or a socket that holds data. One with an id of 0 ends the list that `counter`, a thread, is sending,
+    /// and has the number of descriptors in `bytes`, unless they are few.
     pub struct Buffer {
         pub header: Header,
         pub counter: u64,

@@ -88,6 +88,10 @@ pub enum Doubt {
     SharingInferred,
     KernelSampled,
     BuffersHidden,
+    /// `are_large` says that there are signs of much memory in them.
+    FilesHidden {
+        are_large: bool,
+    },
     TooManyFiles,
     LocksForgotten,
     LocksPlaced {
@@ -138,7 +142,8 @@ impl Doubt {
             SharingInferred | KernelSampled => (Scope::Footprint, Approximate),
             LocksPlaced { .. } => (Scope::Locked, Approximate),
             LocksForgotten => (Scope::Locked, Incomplete),
-            BuffersHidden => (Scope::Limit, Incomplete),
+            BuffersHidden | FilesHidden { are_large: false } => (Scope::Limit, Incomplete),
+            FilesHidden { are_large: true } => (Scope::Footprint, Incomplete),
             TooManyFiles | SharedUnseen | UnmappedFiles { are_large: true } => (Scope::Footprint, Incomplete),
             ForksSampled | SharedSampled | SampledAtAttach | ForeignShared | SharedSwap => {
                 (Scope::Footprint, Approximate)

@@ -42,6 +42,10 @@ pub enum Sharing {
 pub enum SharingEvent {
     /// The running sum of the physical pages, `Anon` or `Shmem`, that the tree's tasks have added and released.
     Charged { counter: Counter, total_bytes: i64, space: SpaceId, delta_bytes: i64 },
+    /// Running processes are being found one by one. Until the next sample, they may share all that they have.
+    Pending,
+    /// The size of the shared memory that those processes keep, mapped or not.
+    Found { shmem_bytes: u64 },
     /// A sample from `/proc`: how much of the summed anonymous memory is counted more than once, and how much shared
     /// memory is mapped.
     Sampled { duplicate_anon_bytes: u64, shmem_bytes: u64 },
@@ -65,6 +69,8 @@ pub enum Resize {
 pub enum KernelEvent {
     /// Every pipe and socket of a space that holds data: a number that names it in all spaces, and its bytes.
     Buffers(SpaceId, Vec<(u64, u64)>),
+    /// How many descriptors a space has open, or 0 if they are few.
+    Descriptors(SpaceId, u64),
     /// How many inodes the tree has on tmpfs.
     Inodes(u64),
 }

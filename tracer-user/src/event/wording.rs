@@ -44,6 +44,9 @@ impl Display for Doubt {
             Self::SharingInferred => "before Linux 6.13, the pages that processes share are inferred from their faults",
             Self::KernelSampled => "kernel buffers are estimated from samples",
             Self::BuffersHidden => "the job has many pipes or sockets, whose contents cannot be measured without eBPF",
+            Self::FilesHidden { .. } => {
+                "a process is not dumpable, so its memory files, locks, pipes and sockets cannot be measured without root"
+            }
             Self::TooManyFiles => "the job has more memory files than tracer follows before Linux 6.13",
             Self::LocksForgotten => "locks and rings may have ended unseen, and were no longer counted",
             Self::LocksPlaced { .. } => "some resident file pages have no known address, and may be locked",

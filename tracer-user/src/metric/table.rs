@@ -62,8 +62,8 @@ metrics! {
     SuggestedLimit "suggested_limit" Bytes {
         counts: "A no-swap container limit that this run survives, as tight as is safe.",
         leaves_out: "Larger inputs, other schedules, and runtimes that size their heap from the limit. `tracer fit` proves a limit.",
-        method: "1.04 × peak_footprint + 12 MiB + 64 KiB for each thread alive at once, rounded up to a MiB. The \
-            additions cover kernel memory and the code that must stay in memory.",
+        method: "1.04 × peak_footprint + 12 MiB + 64 KiB for each thread alive at once + 4 KiB for each descriptor of the \
+            processes that have over 256, rounded up to a MiB. The additions cover kernel memory and the code that must stay in memory.",
     }
     PeakRss "peak_rss" Bytes {
         counts: "Anonymous, file-backed and shared pages that are resident and mapped, summed over address spaces.",
@@ -95,13 +95,15 @@ metrics! {
     }
     PeakLocked "peak_locked" Bytes {
         counts: "Resident file pages that the tree has locked with mlock, mlockall or MAP_LOCKED, each counted once.",
-        leaves_out: "Locked anonymous and shared memory, which the footprint has anyway.",
+        leaves_out: "Locked anonymous and shared memory, which the footprint has anyway. Pages that a device or io_uring \
+            has pinned.",
         method: "The calls that lock and unlock are traced. attach reads earlier locks from /proc.",
     }
     PeakKernel "peak_kernel" Bytes {
         counts: "Kernel memory that holds the tree's data: pipe and socket buffers, mapped rings (packet, io_uring, perf) \
             and inodes on tmpfs. It is 0 while they add up to less than 1 MiB.",
-        leaves_out: "The fixed cost of a task or a descriptor, caches, and connections that are not yet accepted or already closed.",
+        leaves_out: "The fixed cost of a task or a descriptor, caches, System V message queues, and connections that both sides \
+            have closed.",
         method: "The tree's descriptors are sampled as data flows through them, and on a timer. An inode counts as 1 KiB.",
     }
     PeakVirtual "peak_virtual" Bytes {

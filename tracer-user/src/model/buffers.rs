@@ -1,4 +1,4 @@
-//! Kernel memory that holds the tree's data: pipes, sockets and inodes.
+//! Kernel memory that holds the tree's data: pipes, sockets and inodes. And the descriptors, which a limit must allow for.
 
 use rustc_hash::FxHashMap;
 
@@ -14,6 +14,8 @@ pub struct Buffers {
     listed: FxHashMap<SpaceId, Vec<u64>>,
     buffer_bytes: u64,
     inodes: u64,
+    descriptors: FxHashMap<SpaceId, u64>,
+    pub most_descriptors: u64,
 }
 
 impl Buffers {
@@ -24,8 +26,13 @@ impl Buffers {
     pub fn apply(&mut self, event: KernelEvent) {
         match event {
             KernelEvent::Inodes(count) => self.inodes = count,
+            KernelEvent::Descriptors(space, 0) => _ = self.descriptors.remove(&space),
+            KernelEvent::Descriptors(space, count) => {
+                self.descriptors.insert(space, count);
+                self.most_descriptors = self.most_descriptors.max(self.descriptors.values().sum());
+            }
             KernelEvent::Buffers(space, buffers) => {
-                self.remove_space(space);
+                self.remove_list(space);
                 for &(id, bytes) in &buffers {
                     let (size, spaces) = self.all.entry(id).or_default();
                     self.buffer_bytes = self.buffer_bytes + bytes - std::mem::replace(size, bytes);
@@ -37,6 +44,11 @@ impl Buffers {
     }
 
     pub fn remove_space(&mut self, space: SpaceId) {
+        self.descriptors.remove(&space);
+        self.remove_list(space);
+    }
+
+    fn remove_list(&mut self, space: SpaceId) {
         for id in self.listed.remove(&space).into_iter().flatten() {
             let (bytes, spaces) = self.all.get_mut(&id).expect("a buffer stays for as long as it is listed");
             *spaces -= 1;

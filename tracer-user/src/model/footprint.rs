@@ -8,11 +8,15 @@ use rustc_hash::FxHashMap;
 use super::books::Books;
 use super::buffers::Buffers;
 use super::window::{Gauge, Usage, scale_to};
+use crate::arch::PAGE;
 use crate::event::{Counter, Doubt, Sharing, SpaceId};
 use crate::profile::Composition;
 
 /// Any job has a little in pipes and sockets. That is no part of its footprint, and `suggested_limit` leaves room for it.
 const LEAST_KERNEL_BYTES: u64 = 1 << 20;
+
+/// A file that is being emptied has lost up to this much more than was reported.
+const UNREPORTED_BYTES: u64 = 32 * PAGE;
 
 /// A running sum from the kernel, and what it does not know of.
 #[derive(Default)]
@@ -58,6 +62,11 @@ pub struct Footprint {
     duplicates_at_most: u64,
     duplicates_sampled: u64,
     shmem_sampled: u64,
+    awaits_sample: bool,
+    /// What the processes that were found kept of shared memory then.
+    found_shmem: u64,
+    /// The sum of the rises of the charges for shared memory.
+    shmem_added: u64,
     /// Anonymous, shared and hugetlb.
     largest: [Largest; 3],
     pub buffers: Buffers,
@@ -124,7 +133,7 @@ impl Footprint {
             self.anon.total = total;
             return;
         }
-        self.shmem.total = total;
+        self.shmem_added += (total - std::mem::replace(&mut self.shmem.total, total)).max(0) as u64;
         if total + self.shmem.offset < 0 {
             // The tree has released shared memory that it did not make, which may have hidden some that it did.
             self.guessed_shmem |= books.objects.reported_bytes > 0 || self.largest[1].bytes > 0;
@@ -132,11 +141,20 @@ impl Footprint {
         }
     }
 
+    pub fn await_sample(&mut self) {
+        self.awaits_sample = true;
+    }
+
+    pub fn find_shmem(&mut self, bytes: u64) {
+        self.found_shmem = bytes;
+    }
+
     pub fn sample(&mut self, duplicate_anon_bytes: u64, shmem_bytes: u64) {
+        self.awaits_sample = false;
         if self.sharing == Sharing::Charged {
             // The one sample, at attach, stands for the charges from before.
             self.anon.offset -= duplicate_anon_bytes as i64;
-            self.shmem.offset = shmem_bytes as i64 - self.shmem.total;
+            self.shmem.offset = shmem_bytes.max(self.found_shmem) as i64 - self.shmem.total;
             return;
         }
         self.shmem_sampled = shmem_bytes;
@@ -166,6 +184,7 @@ impl Footprint {
         let [anon, shmem, hugetlb] = self.largest.each_ref().map(|largest| largest.bytes);
         if spaces > 1 {
             let estimate = match self.sharing {
+                _ if self.awaits_sample => 0,
                 Sharing::Charged => self.anon.bytes(),
                 Sharing::Inferred => parts.anon_bytes - sum[Gauge::Borrowed] + books.ledger.bytes(),
                 Sharing::Sampled => parts.anon_bytes.saturating_sub(self.duplicates_sampled),
@@ -180,13 +199,18 @@ impl Footprint {
         }
         let mapped = if spaces > 1 { shmem } else { parts.shmem_bytes };
         parts.shmem_bytes = match self.sharing {
-            Sharing::Charged => self.shmem.bytes().max(mapped),
+            Sharing::Charged => {
+                // Deleting an older file takes charges away that the tree never had.
+                let in_files = books.objects.reported_bytes.min(self.shmem_added).saturating_sub(UNREPORTED_BYTES);
+                self.guessed_shmem |= in_files > self.shmem.bytes();
+                self.shmem.bytes().max(mapped).max(in_files)
+            }
             Sharing::Inferred => {
                 self.guessed_shmem |= books.objects.shared_bytes > mapped;
                 books.objects.shared_bytes.max(mapped)
             }
             Sharing::Sampled => {
-                let in_files = books.objects.reported_bytes;
+                let in_files = books.objects.reported_bytes + if spaces > 0 { self.found_shmem } else { 0 };
                 self.guessed_shmem |= parts.shmem_bytes > mapped || in_files > 0;
                 // Processes that were found can each have the same unnamed object.
                 let seen = if self.found_spaces == 0 { books.objects.shared_bytes } else { 0 };
@@ -221,6 +245,7 @@ impl Footprint {
 }
 
 /// A no-swap limit that a run with this footprint survives. The table of metrics gives the formula to users.
-pub fn suggested_limit(footprint_bytes: u64, threads: u64) -> u64 {
-    (footprint_bytes + footprint_bytes / 25 + (12 << 20) + threads * (64 << 10)).next_multiple_of(1 << 20)
+pub fn suggested_limit(footprint_bytes: u64, threads: u64, descriptors: u64) -> u64 {
+    let kernel_bytes = threads * (64 << 10) + descriptors * (4 << 10);
+    (footprint_bytes + footprint_bytes / 25 + (12 << 20) + kernel_bytes).next_multiple_of(1 << 20)
 }

@@ -27,7 +27,7 @@ macro_rules! integers {
     )*};
 }
 
-integers!(u16, i32, u32, i64, u64, [u64; 2]);
+integers!(u8, u16, i32, u32, i64, u64, [u64; 2]);
 
 impl<T: Integers> Shared<T> {
     pub const fn new(value: T) -> Self {

@@ -4,7 +4,7 @@
 //! descriptors are gone through whenever one of its threads has moved enough data, and when the collector asks.
 
 use tracer_ebpf::arch::PAGE;
-use tracer_ebpf::record::{Buffer, class, kind};
+use tracer_ebpf::record::{Buffer, FEW_DESCRIPTORS, class, kind};
 
 use crate::base::kernel::{Visit, current, field, now, read, repeat, setting, unpreempted};
 use crate::base::ring;
@@ -22,6 +22,7 @@ const FILE_KIND: u16 = 0o170_000;
 const PIPE: u16 = 0o010_000;
 const SOCKET: u16 = 0o140_000;
 const AF_UNIX: u16 = 1;
+const LISTENING: u8 = 10;
 
 #[inline(always)]
 fn table_of(task: u64) -> u64 {
@@ -59,6 +60,7 @@ struct Count {
     stride: u64,
     space: u64,
     found: u64,
+    descriptors: u64,
 }
 
 /// The table can be replaced or freed meanwhile. It is only read, so that costs a wrong sample at most.
@@ -68,10 +70,12 @@ fn count(table: u64, mm: u64) {
     let size = u64::from(field!(table, table_size, u32));
     // An odd one, since descriptors often come in pairs.
     let stride = size.div_ceil(MOST_DESCRIPTORS) | 1;
-    let mut count = Count { files: field!(table, table_files), stride, space: space.id().into(), found: 0 };
+    let mut count =
+        Count { files: field!(table, table_files), stride, space: space.id().into(), found: 0, descriptors: 0 };
     repeat((size / stride) as u32, count_descriptor, &mut count);
-    if space.had_buffers.replace(count.found) | count.found != 0 {
-        send(space.id(), 0, 0);
+    let descriptors = if count.descriptors > FEW_DESCRIPTORS { count.descriptors } else { 0 };
+    if space.had_buffers.replace(count.found | descriptors) | count.found | descriptors != 0 {
+        send(space.id(), 0, descriptors);
     }
 }
 
@@ -80,6 +84,7 @@ extern "C" fn count_descriptor(index: u64, count: &mut Count) -> u64 {
     if file == 0 {
         return 0;
     }
+    count.descriptors += count.stride;
     let private = field!(file, file_private);
     let bytes = match field!(field!(file, file_inode), inode_mode, u16) & FILE_KIND {
         PIPE => u64::from(field!(private, pipe_head, u32).wrapping_sub(field!(private, pipe_tail, u32))) * PAGE,
@@ -96,18 +101,29 @@ extern "C" fn count_descriptor(index: u64, count: &mut Count) -> u64 {
 
 #[inline(always)]
 fn in_socket(sock: u64) -> u64 {
-    // The count of what is on its way starts at 1.
-    let sent = |sock: u64| field!(sock, sock_sent, u32).saturating_sub(1);
-    let mut bytes =
-        u64::from(sent(sock).max(field!(sock, sock_queued, u32))) + u64::from(field!(sock, sock_received, u32));
-    // What waits in a Unix socket counts for its sender, which may have been closed.
-    if setting!(layout.unix_peer) != 0 && field!(sock, sock_family, u16) == AF_UNIX {
-        let peer = field!(sock, unix_peer);
-        if peer != 0 && field!(peer, sock_socket) == 0 {
-            bytes += u64::from(sent(peer));
-        }
+    let bytes = u64::from(sent(sock).max(field!(sock, sock_queued, u32))) + u64::from(field!(sock, sock_received, u32));
+    if setting!(layout.unix_peer) == 0 || field!(sock, sock_family, u16) != AF_UNIX {
+        bytes
+    } else if field!(sock, sock_state, u8) == LISTENING {
+        // The first connection that is not accepted yet stands for all.
+        let first = field!(field!(sock, sock_first_waiting), packet_sock);
+        u64::from(field!(sock, sock_waiting, u32)) * from_closed_peer(first)
+    } else {
+        bytes + from_closed_peer(sock)
     }
-    bytes
+}
+
+/// The count of what is on its way starts at 1.
+#[inline(always)]
+fn sent(sock: u64) -> u32 {
+    field!(sock, sock_sent, u32).saturating_sub(1)
+}
+
+/// What waits in a Unix socket counts for its sender, which may have been closed.
+#[inline(always)]
+fn from_closed_peer(sock: u64) -> u64 {
+    let peer = field!(sock, unix_peer);
+    if peer != 0 && field!(peer, sock_socket) == 0 { sent(peer).into() } else { 0 }
 }
 
 #[inline(always)]

@@ -9,7 +9,7 @@ use aya_ebpf::programs::{ProbeContext, RetProbeContext};
 use tracer_ebpf::record::{Alloc, Free, change, class, kind, release};
 use tracer_ebpf::state::{Signature, cookie};
 
-use super::meter;
+use super::{lag, meter};
 use crate::arch::{RETURN_ADDRESS_BYTES, UserRegisters};
 use crate::base::kernel::{current, field, now, read_user_word, unpreempted};
 use crate::base::ring;
@@ -48,6 +48,7 @@ fn handle(context: *mut UserRegisters, returns: bool) {
     let (user, cookie) = unsafe { (&*context, bpf_get_attach_cookie(context.cast())) };
     let work = #[inline(always)]
     || {
+        lag::at_call(thread, false);
         if returns || cookie & cookie::LEAVES != 0 {
             finish_call(thread, user, cookie & cookie::SIGNATURE);
         } else {

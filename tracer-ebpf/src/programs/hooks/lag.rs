@@ -1,13 +1,12 @@
 //! Kernels before 6.2, where a thread counts its faults by itself and adds them to the shared counters 64 at a time.
 //!
 //! No tracepoint follows a thread's own counts. What a fault has added is therefore read when the thread next faults,
-//! leaves its CPU or hands its counts over.
+//! makes a call that is traced, leaves its CPU or hands its counts over.
 
 use aya_ebpf::macros::raw_tracepoint;
 use aya_ebpf::programs::RawTracePointContext;
-use tracer_ebpf::record::counter;
 
-use crate::base::kernel::{at, current, field, read, repeat};
+use crate::base::kernel::{at, current, field, read, repeat, setting};
 use crate::base::shared::Word;
 use crate::stack::touch;
 use crate::tree::level::{self, Origin};
@@ -51,6 +50,21 @@ pub fn at_fault(thread: &Thread, note: impl FnOnce()) -> Option<Origin> {
     Some(latest_fault(thread))
 }
 
+/// Comes before the event of a call. Otherwise a peak that the latest fault has made would be placed after a `free`, and
+/// a call that populates a range would leave up to 64 faults uncounted.
+#[inline(always)]
+pub fn at_call(thread: &Thread, may_populate: bool) {
+    if setting!(layout.task_own_counts) != 0 && (may_populate || latest_fault(thread).address != 0) {
+        finish_faults(thread);
+    }
+}
+
+#[inline(never)]
+fn finish_faults(thread: &Thread) {
+    catch_up(thread);
+    set_latest_fault(thread, Origin::OTHER);
+}
+
 /// Otherwise a crowd of waiting threads would keep a page each, and add it when the peak is long over.
 #[raw_tracepoint]
 pub fn lagging_switch(_: RawTracePointContext) {
@@ -76,22 +90,13 @@ extern "C" fn send_news(member: u64, (thread, space): &mut (&Thread, &Space)) ->
     let is_handed = count != 0 && count == thread.lag.handed[index].get();
     let news = if is_handed { 0 } else { count - set_seen(thread, space, index, count) };
     if news != 0 {
-        level::send(index as u8, space, &origin_of(news, thread));
+        let origin = origin_of(news, thread);
+        let rise = level::send(index as u8, space, &origin);
+        if origin.address == 0 {
+            thread.count_populated(index as u8, rise as u32);
+        }
     }
     0
-}
-
-/// A call that populates a file's mapping ends with up to 64 faults of 16 pages in the thread's own count.
-#[inline(never)]
-pub fn finish_populating(thread: &Thread) {
-    let Some(space) = space::of(thread.mm.get()) else { return };
-    let index = usize::from(counter::FILE);
-    let count = own_count(index);
-    if count - thread.lag.seen[index].get() > FAULT_AROUND_PAGES {
-        set_seen(thread, space, index, count);
-        let rise = level::send(counter::FILE, space, &Origin::OTHER);
-        thread.populated_backed.set(thread.populated_backed.get() + rise as u32);
-    }
 }
 
 /// The thread has changed a shared counter. Mistaking that for a handover only hides its own count for a moment.
@@ -120,10 +125,10 @@ fn origin_of(news: i64, thread: &Thread) -> Origin {
     if news <= FAULT_AROUND_PAGES { fault } else { Origin::OTHER }
 }
 
-/// Returns the earlier count.
+/// Returns the earlier count. A heap probe can be preempted in here, and the switch then comes here too.
 #[inline(always)]
 fn set_seen(thread: &Thread, space: &Space, index: usize, count: i64) -> i64 {
-    let before = thread.lag.seen[index].replace(count);
+    let before = thread.lag.seen[index].swap(count as u64) as i64;
     space.counter(index as u8).with_threads.add((count - before) as u64);
     before
 }

@@ -125,10 +125,8 @@ fn changed<const WALKS: bool>(space: &Space, member: u8) {
     if origin.address != 0 && rise != 0 {
         thread.fault.set(0);
         thread.pages_to_sample.set(thread.pages_to_sample.get().saturating_sub(rise));
-    } else if member == counter::ANON {
-        thread.populated_anon.set(thread.populated_anon.get() + rise);
     } else {
-        thread.populated_backed.set(thread.populated_backed.get() + rise);
+        thread.count_populated(member, rise);
     }
 }
 

@@ -87,9 +87,7 @@ mod plan {
 /// depends on the call is in functions of its own, whose verdict passes through memory, where the verifier loses track.
 #[inline(always)]
 fn returned(thread: &Thread, user: &UserRegisters, result: u64, twin: u64) {
-    if setting!(layout.task_own_counts) != 0 && call(user.syscall() as u32).changes_mappings() {
-        lag::finish_populating(thread);
-    }
+    lag::at_call(thread, true);
     make_plan(thread, user, result, twin);
     let stack = if thread.plan.get() == plan::SEND_WITH_STACK { capture(thread) } else { 0 };
     follow_plan(thread, user, result, stack);

@@ -6,7 +6,7 @@ use core::ptr::null_mut;
 use aya_ebpf::bindings::bpf_map_type::BPF_MAP_TYPE_TASK_STORAGE;
 use aya_ebpf::bindings::{BPF_F_NO_PREALLOC, BPF_LOCAL_STORAGE_GET_F_CREATE};
 use aya_ebpf::helpers::generated::{bpf_task_storage_delete, bpf_task_storage_get};
-use tracer_ebpf::record::class;
+use tracer_ebpf::record::{class, counter};
 
 use crate::base::failure::Failure;
 use crate::base::kernel::{current, field, setting};
@@ -43,7 +43,7 @@ pub struct HeapCall {
 #[repr(C)]
 pub struct Lag {
     /// The part of each of the thread's own counts that levels include.
-    pub seen: [Shared<i64>; 4],
+    pub seen: [Word; 4],
     /// What it has handed over since its latest fault. It can be preempted before it has cleared its own count.
     pub handed: [Shared<i64>; 4],
     /// The cause, address and stack of its latest fault, until pages have been counted for that.
@@ -97,8 +97,19 @@ impl Thread {
     #[inline(always)]
     pub fn forget_image(&self) {
         [&self.call.sp, &self.fault, &self.trampoline].into_iter().chain(&self.lag.fault).for_each(|word| word.set(0));
-        self.lag.seen.iter().chain(&self.lag.handed).for_each(|count| count.set(0));
+        self.lag.seen.iter().for_each(|count| count.set(0));
+        self.lag.handed.iter().for_each(|count| count.set(0));
         self.pages_to_sample.set(0);
+    }
+
+    /// Pages have come with no fault. They belong to the system call that it is in.
+    #[inline(always)]
+    pub fn count_populated(&self, member: u8, pages: u32) {
+        if member == counter::ANON {
+            self.populated_anon.set(self.populated_anon.get() + pages);
+        } else if member != counter::SWAP {
+            self.populated_backed.set(self.populated_backed.get() + pages);
+        }
     }
 
     /// `syscall` is the number of the call that it is in, or -1.

@@ -6,7 +6,7 @@ use std::time::Instant;
 use anyhow::{Context, Result};
 
 use super::Ebpf;
-use crate::event::{Doubt, Event, Loss, ProcessEvent, Sink};
+use crate::event::{Doubt, Event, Loss, ProcessEvent, SharingEvent, Sink};
 use crate::host::cgroup::members::{Members, POLL_PERIOD};
 use crate::host::priority::Priority;
 use crate::host::snapshot;
@@ -21,6 +21,7 @@ pub struct Watched {
 impl Ebpf {
     pub(super) fn adopt_tree(&mut self, root: u32, sink: &mut impl Sink) -> Result<()> {
         self.skips.forget();
+        sink.accept(0, Event::Sharing(SharingEvent::Pending));
         // The root first, so that it is the first row.
         self.adopt(&[root], sink)?;
         self.adopt_all(|| snapshot::tree(root).context("cannot list the processes"), sink)
@@ -28,6 +29,7 @@ impl Ebpf {
 
     pub(super) fn adopt_cgroup(&mut self, members: &Members, sink: &mut impl Sink) -> Result<()> {
         self.skips.forget();
+        sink.accept(0, Event::Sharing(SharingEvent::Pending));
         self.kernel.lock().programs.errands.watch_cgroup(members.folder.as_raw_fd())?;
         self.adopt_all(|| Ok(members.pids()), sink)?;
         self.watched = Some(Watched { members: members.clone(), polled: Instant::now() });
@@ -38,7 +40,9 @@ impl Ebpf {
     fn adopt_all(&mut self, list: impl Fn() -> Result<Vec<u32>>, sink: &mut impl Sink) -> Result<()> {
         while self.adopt(&list()?, sink)? {}
         self.tracker.buffers.inodes = Inodes::start(self.tracker.any_pid());
-        sink.accept(0, Event::Sharing(snapshot::sharing(&self.tracker.pids())));
+        let threads = Vec::from_iter(self.tracker.pids().into_iter().map(snapshot::live_thread));
+        sink.accept(0, Event::Sharing(snapshot::kept_shmem(threads.iter().copied())));
+        sink.accept(0, Event::Sharing(snapshot::sharing(&threads)));
         Ok(())
     }
 

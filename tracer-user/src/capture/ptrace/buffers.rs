@@ -2,6 +2,8 @@
 //!
 //! A pipe is only polled. Asking for its contents takes a lock that a waiting `splice` holds, which would hang the job.
 
+use std::fs::DirEntry;
+use std::io::ErrorKind;
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
@@ -13,7 +15,9 @@ use rustix::fs::{OFlags, fcntl_getfl};
 use rustix::io::ioctl_fionread;
 use rustix::net::{AddressFamily, sockopt};
 use rustix::process::{Pid, PidfdFlags, PidfdGetfdFlags, pidfd_getfd, pidfd_open};
+use tracer_ebpf::record::FEW_DESCRIPTORS;
 
+use super::counters::Status;
 use super::queue::Queue;
 use crate::event::{Doubt, Event, KernelEvent, SpaceId};
 use crate::host::pace::Pace;
@@ -25,6 +29,9 @@ const SOCKET_BYTES: u64 = 208 << 10;
 const LARGE_PIPE_BYTES: u64 = 1 << 20;
 /// The room that `suggested_limit` leaves.
 const MOST_UNSEEN_BYTES: u64 = 12 << 20;
+const MOST_HIDDEN_BYTES: u64 = MOST_UNSEEN_BYTES / 3;
+/// In place of an inode, for the connections that are not accepted yet.
+const WAITING: u64 = 0;
 /// Others can fill the buffers of a process that does not run.
 const IDLE_PERIOD: Duration = Duration::from_secs(1);
 
@@ -35,11 +42,13 @@ pub struct Count {
     had_any: bool,
     /// By inode, what may be in those that could not be measured.
     unseen: Vec<(u64, u64)>,
+    /// All that it has written, to any kind of descriptor.
+    pub written_bytes: u64,
 }
 
 impl Default for Count {
     fn default() -> Self {
-        Self { pace: Pace::one_part_in(25), has_run: false, had_any: false, unseen: Vec::new() }
+        Self { pace: Pace::one_part_in(25), has_run: false, had_any: false, unseen: Vec::new(), written_bytes: 0 }
     }
 }
 
@@ -66,19 +75,35 @@ impl Buffers {
 
     /// A copy that outlasted the process's `close` would leave it in an epoll set. `may_copy` says that each thread stops
     /// after any call, and waits until this returns.
-    pub fn count(&self, count: &mut Count, space: SpaceId, pid: u32, may_copy: bool, events: &mut Queue) {
+    pub fn count(
+        &self,
+        count: &mut Count,
+        space: SpaceId,
+        [pid, thread]: [u32; 2],
+        may_copy: bool,
+        events: &mut Queue,
+    ) {
         let (started, mut found, mut is_in_our_network_class) = (Instant::now(), Vec::new(), None);
         let process =
             Pid::from_raw(pid as i32).filter(|_| may_copy).and_then(|pid| pidfd_open(pid, PidfdFlags::empty()).ok());
         let copy = |number| pidfd_getfd(process.as_ref()?, number, PidfdGetfdFlags::empty()).ok();
         count.unseen.clear();
-        for (number, is_pipe, inode) in descriptors(pid) {
+        let listing = std::fs::read_dir(format!("/proc/{thread}/fd"));
+        if listing.as_ref().is_err_and(|error| error.kind() == ErrorKind::PermissionDenied) {
+            doubt_hidden(count, thread, may_copy, events);
+        }
+        let links = Vec::from_iter(listing.into_iter().flatten().flatten());
+        for (number, is_pipe, inode) in links.iter().filter_map(pipe_or_socket) {
             let size = self.sizes.get(&inode).copied();
             let bytes = if is_pipe {
                 copy(number).map(|pipe| in_pipe(&pipe, size))
             } else {
                 let is_harmless = *is_in_our_network_class.get_or_insert_with(|| has_our_network_class(pid));
-                is_harmless.then(|| copy(number)).flatten().map(|socket| in_socket(&socket))
+                let socket = is_harmless.then(|| copy(number)).flatten();
+                if socket.as_ref().is_some_and(keeps_connections_waiting) {
+                    count.unseen.push((WAITING, waiting_connections(thread) * SOCKET_BYTES));
+                }
+                socket.map(|socket| in_socket(&socket))
             };
             match bytes {
                 None => count.unseen.push((inode, size.unwrap_or(if is_pipe { PIPE_BYTES } else { SOCKET_BYTES }))),
@@ -91,8 +116,10 @@ impl Buffers {
                 }
             }
         }
-        if std::mem::replace(&mut count.had_any, !found.is_empty()) || count.had_any {
+        let descriptors = Some(links.len() as u64).filter(|&open| open > FEW_DESCRIPTORS);
+        if std::mem::replace(&mut count.had_any, !found.is_empty() || descriptors.is_some()) || count.had_any {
             events.send(Event::Kernel(KernelEvent::Buffers(space, found)));
+            events.send(Event::Kernel(KernelEvent::Descriptors(space, descriptors.unwrap_or(0))));
         }
         count.has_run = false;
         count.pace.spent(started);
@@ -106,14 +133,39 @@ pub fn doubt_unseen<'a>(counts: impl Iterator<Item = &'a Count>, events: &mut Qu
     }
 }
 
-/// Each one's number, whether it is a pipe and not a socket, and its inode. Only the links are read: a file may be slow.
-fn descriptors(pid: u32) -> impl Iterator<Item = (i32, bool, u64)> {
-    std::fs::read_dir(format!("/proc/{pid}/fd")).into_iter().flatten().flatten().filter_map(|entry| {
-        let link = entry.path().read_link().ok()?;
-        let (kind, inode) =
-            link.to_str()?.strip_suffix(']')?.split_once(":[").filter(|(kind, _)| ["pipe", "socket"].contains(kind))?;
-        Some((entry.file_name().to_str()?.parse().ok()?, kind == "pipe", inode.parse().ok()?))
-    })
+/// A process that is not dumpable shows none of its files. All that it has written or locked may then be in memory.
+fn doubt_hidden(count: &Count, thread: u32, sees_writes: bool, events: &mut Queue) {
+    // A thread that has given up its memory is refused too.
+    let locked = Status::read(thread).and_then(|status| Some(status.number("VmLck:")?.min(status.number("RssFile:")?)));
+    let Some(locked_bytes) = locked.map(|kibibytes| kibibytes << 10) else { return };
+    if count.written_bytes.saturating_add(locked_bytes) > MOST_HIDDEN_BYTES {
+        events.send(Doubt::FilesHidden { are_large: true }.for_all());
+    } else if !sees_writes {
+        events.send(Doubt::FilesHidden { are_large: false }.for_all());
+    }
+}
+
+/// Its number, whether it is a pipe and not a socket, and its inode. Only the link is read: a file may be slow.
+fn pipe_or_socket(entry: &DirEntry) -> Option<(i32, bool, u64)> {
+    let link = entry.path().read_link().ok()?;
+    let (kind, inode) =
+        link.to_str()?.strip_suffix(']')?.split_once(":[").filter(|(kind, _)| ["pipe", "socket"].contains(kind))?;
+    Some((entry.file_name().to_str()?.parse().ok()?, kind == "pipe", inode.parse().ok()?))
+}
+
+/// What a TCP connection receives before it is accepted is not charged to the job.
+fn keeps_connections_waiting(socket: &OwnedFd) -> bool {
+    sockopt::socket_acceptconn(socket) == Ok(true)
+        && sockopt::socket_domain(socket) == Ok(AddressFamily::UNIX)
+        && state(socket).contains(PollFlags::IN)
+}
+
+/// On all Unix sockets of the thread's network namespace.
+fn waiting_connections(thread: u32) -> u64 {
+    const CONNECTING: &[u8] = b"02";
+    let table = std::fs::read(format!("/proc/{thread}/net/unix")).unwrap_or_default();
+    let states = table.split(|&letter| letter == b'\n').filter_map(|line| line.split(|&letter| letter == b' ').nth(5));
+    states.filter(|&state| state == CONNECTING).count() as u64
 }
 
 /// The kernel moves a socket into the `net_cls` and `net_prio` cgroups of whoever copies it.

@@ -8,6 +8,7 @@ use super::memory_files::{Key, MemoryFiles};
 use super::privilege;
 use super::processes::Processes;
 use super::sharing::Occasion;
+use super::space::Space;
 use super::tree::Tree;
 use crate::capture::syscall::Syscall;
 use crate::event::{MapEvent, SpaceId, Untraced};
@@ -30,6 +31,8 @@ pub enum Pending {
     Unlink(Key),
     Truncate(PathBuf),
     ResizePipe(PathBuf),
+    /// It writes these bytes, or else as many as it returns.
+    Write(Option<u64>),
 }
 
 /// At the start of a call by a thread of the process `pid`.
@@ -51,12 +54,17 @@ pub fn enter(tree: &mut Tree, pid: u32, tracee: Tracee, call: Call, arguments: [
         Call::Open(OpenFlags::Argument(flags)) => enter_open(tree, argument(flags)),
         Call::Open(OpenFlags::Behind(pointer)) => enter_open(tree, tracee.word(argument(pointer))?),
         Call::Open(OpenFlags::Creating) => enter_open(tree, WRITING | libc::O_TRUNC as u64),
+        Call::Write { .. } | Call::Send => Some(Pending::Write(None)),
+        Call::Fallocate => {
+            before_files_shrink(tree);
+            Some(Pending::Write(Some(arguments[3])))
+        }
         _ if tree.mappings.memory_files.is_empty() => None,
         Call::Close => {
             read_if(tree, MemoryFiles::may_end_at_close);
             None
         }
-        Call::Shrink | Call::Fallocate => {
+        Call::Shrink => {
             before_files_shrink(tree);
             None
         }
@@ -91,6 +99,11 @@ pub fn leave(tree: &mut Tree, pid: u32, tracee: Tracee, call: Pending, result: O
         (Pending::Open, Some(descriptor)) => mappings.note_file(all, pid, tracee.descriptor(descriptor)),
         (Pending::Truncate(path), Some(_)) => mappings.note_file(all, pid, path),
         (Pending::ResizePipe(pipe), Some(bytes)) => tree.readings.buffers.note_size(&pipe, bytes),
+        (Pending::Write(bytes), Some(result)) => {
+            if let Some(Space { buffers, .. }) = all.space_of(pid) {
+                buffers.written_bytes = buffers.written_bytes.saturating_add(bytes.unwrap_or(result));
+            }
+        }
         (Pending::Unlink(file), Some(_)) => mappings.memory_files.unlinked(file),
         _ => {}
     }

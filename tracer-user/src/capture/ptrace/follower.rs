@@ -9,6 +9,7 @@ use super::counters::Status;
 use super::sharing::Occasion;
 use super::tree::Tree;
 use super::{SharedTree, privilege};
+use crate::event::Event;
 use crate::host::snapshot;
 use crate::launch::tracee::{CallStop, Stop, Tracee};
 use crate::launch::waiter::Supervisor;
@@ -112,6 +113,8 @@ impl Follower {
                 tree.let_go(pid, privilege::refusal(&cause.into()));
             }
         }
+        let kept = snapshot::kept_shmem(tree.processes.readers());
+        tree.processes.events.send(Event::Sharing(kept));
         tree.read(Occasion::End(None));
         Ok(())
     }

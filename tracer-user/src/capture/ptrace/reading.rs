@@ -71,7 +71,13 @@ impl Readings {
             let is_last = matches!(occasion, Occasion::End(pid) if pid.is_none_or(|pid| space.users.contains(&pid)));
             if user.sight != Sight::Launching && space.buffers.is_due(is_last) {
                 let may_copy = user.sight == Sight::Traced && !self.is_filtered;
-                self.buffers.count(&mut space.buffers, space.id, space.users[0], may_copy, &mut kernel);
+                self.buffers.count(
+                    &mut space.buffers,
+                    space.id,
+                    [space.users[0], user.threads[0]],
+                    may_copy,
+                    &mut kernel,
+                );
                 has_counted = true;
             }
             anon += space.counters.anon;

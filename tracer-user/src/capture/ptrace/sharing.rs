@@ -39,11 +39,6 @@ impl Shares {
         self.duplicate_anon_bytes += anon_bytes;
     }
 
-    /// Keeps processes that are found one by one from adding up before a sample has compared them.
-    pub fn assume_all_shared(&self, events: &mut Queue) {
-        events.send(Event::Sharing(SharingEvent::Sampled { duplicate_anon_bytes: u64::MAX, shmem_bytes: 0 }));
-    }
-
     /// Each space comes with a thread that uses it. `file_bytes` is what the memory files hold.
     pub fn report(&mut self, occasion: Occasion, spaces: &[(&Space, u32)], file_bytes: u64, events: &mut Queue) {
         let all = || spaces.iter().map(|(space, _)| space);

@@ -49,6 +49,8 @@ pub struct Space {
     reported: Counters,
     /// As they were when its pages were last looked at.
     placed: Counters,
+    /// As `placed` was before a look during a call, which cannot find the pages of a mapping that is still being made.
+    placed_before_call: Option<Counters>,
     released_since_read: u64,
     released_since_placed: u64,
     /// Locked pages count only once they are found.
@@ -111,9 +113,11 @@ impl Space {
     }
 
     pub fn change_mappings(&mut self, event: MapEvent, events: &mut Queue) {
+        self.placed = self.placed_before_call.take().unwrap_or(self.placed);
         match &event {
             MapEvent::Map { mapping, .. } | MapEvent::Existing(mapping) => {
                 let NewMapping { span, backing, purpose, .. } = mapping;
+                self.has_locked |= mapping.is_locked;
                 self.residency.close(span);
                 if mapping.accessible {
                     self.residency.open(span);
@@ -160,6 +164,9 @@ impl Space {
         let changed = (new_anon + new_backed).saturating_add(self.released_since_placed);
         let least = UNPLACED_BYTES.max(now.resident() / UNPLACED_PART);
         if (for_stacks && changed >= least) || (self.has_locked && new_backed > 0) || new_backed >= 16 * least {
+            if self.releases_under_way > 0 {
+                self.placed_before_call.get_or_insert(then);
+            }
             (self.placed, self.released_since_placed) = (now, 0);
             for (span, anon) in self.residency.scan(thread, new_anon.saturating_sub(UNPLACED_BYTES)) {
                 events.accept(0, Event::Map(self.id, MapEvent::Resident { span, anon }));

@@ -12,7 +12,7 @@ use super::reading::Readings;
 use super::sharing::Occasion;
 use crate::binary::Library;
 use crate::capture::options::Options;
-use crate::event::{Doubt, Scope, Untraced};
+use crate::event::{Doubt, Event, Scope, SharingEvent, Untraced};
 use crate::host::snapshot;
 use crate::host::tmpfs::Inodes;
 use crate::launch::tracee::Tracee;
@@ -83,7 +83,7 @@ impl Tree {
             self.readings.buffers.is_late = true;
         }
         self.processes.adopt(pid, parent, threads, program);
-        self.readings.shares.assume_all_shared(&mut self.processes.events);
+        self.processes.events.send(Event::Sharing(SharingEvent::Pending));
         self.readings.carry(&mut self.processes, pid, counters);
         self.mappings.note_descriptors(&mut self.processes, pid);
         self.describe(pid, false);

@@ -79,6 +79,12 @@ pub fn maps_inode(thread: u32, inode: u64) -> bool {
     read(thread).is_ok_and(|text| lines(&text).any(|line| line.inode == inode))
 }
 
+/// For each shared mapping, the ways to the file behind it.
+pub(super) fn shared_handles(thread: u32) -> Vec<[PathBuf; 2]> {
+    let text = read(thread).unwrap_or_default();
+    lines(&text).filter(|line| line.permissions.contains('s')).map(|line| line.handles(thread)).collect()
+}
+
 fn read(thread: u32) -> std::io::Result<Vec<u8>> {
     std::fs::read(format!("/proc/{thread}/maps"))
 }
@@ -134,14 +140,21 @@ impl<'a> Line<'a> {
         Some(Region { mapping, file, offset: self.offset, is_code: self.permissions.contains('x') })
     }
 
-    fn file(&self, thread: u32) -> Description {
-        let path = Path::new(OsStr::from_bytes(self.name));
-        // Only root may follow the first.
+    fn path(&self) -> &Path {
+        Path::new(OsStr::from_bytes(self.name))
+    }
+
+    /// Two ways to its file. Only root may follow the first.
+    fn handles(&self, thread: u32) -> [PathBuf; 2] {
         let link = PathBuf::from(format!("/proc/{thread}/map_files/{:x}-{:x}", self.span.start, self.span.end));
         let mut in_root = PathBuf::from(format!("/proc/{thread}/root"));
-        in_root.as_mut_os_string().push(path);
-        let found = [link, in_root].iter().find_map(|handle| Description::of(path, handle));
-        found.unwrap_or_else(|| Description::guess(path, self.inode))
+        in_root.as_mut_os_string().push(self.path());
+        [link, in_root]
+    }
+
+    fn file(&self, thread: u32) -> Description {
+        let found = self.handles(thread).iter().find_map(|handle| Description::of(self.path(), handle));
+        found.unwrap_or_else(|| Description::guess(self.path(), self.inode))
     }
 }
 

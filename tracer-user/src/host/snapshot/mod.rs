@@ -2,6 +2,7 @@
 
 mod maps;
 mod proportions;
+mod shared;
 
 use std::sync::Arc;
 
@@ -11,6 +12,7 @@ use rustc_hash::FxHashMap;
 
 pub use self::maps::{Region, heap_end, locks, maps_inode, regions};
 pub use self::proportions::{sharing, summed_proportions};
+pub use self::shared::kept_shmem;
 use super::clock::suspended_ns;
 use crate::event::Program;
 

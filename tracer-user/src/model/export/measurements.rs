@@ -66,7 +66,8 @@ impl<'a> Totals<'a> {
             self.of_window(&self.whole, &self.end.usage, heap, windows().map(|window| window.cpu_ns).sum());
         metrics
             .insert(Metric::EndFootprint, Measurement::exact(Metric::EndFootprint, self.end.parts.footprint_bytes()));
-        let limit_bytes = suggested_limit(self.whole.peaks[Metric::PeakFootprint].bytes, *most_threads);
+        let descriptors = self.memory.footprint.buffers.most_descriptors;
+        let limit_bytes = suggested_limit(self.whole.peaks[Metric::PeakFootprint].bytes, *most_threads, descriptors);
         let mut limit = Measurement::exact(Metric::SuggestedLimit, limit_bytes);
         limit.doubt(Quality::Approximate, &"a formula, not a proof; `tracer fit` proves a limit".into(), None);
         if !oom_kills.is_empty() {

@@ -20,8 +20,8 @@ impl Memory {
 
     pub fn count_kernel(&mut self, event: KernelEvent) {
         // A count can be overtaken by its process's end.
-        if !matches!(event, KernelEvent::Buffers(id, _) if self.members.get(&id).is_none_or(|member| member.users == 0))
-        {
+        let is_over = |id| self.members.get(&id).is_none_or(|member| member.users == 0);
+        if !matches!(event, KernelEvent::Buffers(id, _) | KernelEvent::Descriptors(id, _) if is_over(id)) {
             self.footprint.buffers.apply(event);
             self.observe_footprint();
         }
@@ -54,6 +54,8 @@ impl Memory {
                     self.update_share(rows, space);
                 }
             }
+            SharingEvent::Pending => return self.footprint.await_sample(),
+            SharingEvent::Found { shmem_bytes } => return self.footprint.find_shmem(shmem_bytes),
             SharingEvent::Sampled { duplicate_anon_bytes, shmem_bytes } => {
                 self.footprint.sample(duplicate_anon_bytes, shmem_bytes);
                 self.members.keys().for_each(|&id| self.update_share(rows, id));

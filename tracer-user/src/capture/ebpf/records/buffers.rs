@@ -36,12 +36,13 @@ impl Buffers {
     }
 
     pub fn take(&mut self, Buffer { header, counter, time, id, bytes }: Buffer, sink: &mut impl Sink) {
-        self.listed_bytes += bytes;
         if id != 0 {
+            self.listed_bytes += bytes;
             return self.lists.entry(counter).or_default().push((id, bytes));
         }
         let list = self.lists.remove(&counter).unwrap_or_default();
         sink.accept(time, Event::Kernel(KernelEvent::Buffers(SpaceId(header.space), list)));
+        sink.accept(time, Event::Kernel(KernelEvent::Descriptors(SpaceId(header.space), bytes)));
     }
 
     /// `pid` is any process of the tree. To be called when every record so far has been taken.
