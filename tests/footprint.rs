@@ -52,6 +52,7 @@ fn the_stacks_are_those_of_the_footprints_peak(bench: &Bench) {
     let (flame, run) = forks(bench, &[], "moments");
     flame.mib(&["late"], 99.5..=100.1).mib(&["early"], 0.0..=0.01);
     assert!(run.stderr.contains("late (forks.c") && !run.stderr.contains("early"), "{}", run.stderr);
+    forks(bench, &[], "again").0.mib(&["again"], 63.5..=64.1);
     let judge = |limit| bench.call(&["gate", "--max-function", limit, "--", "./forks", "moments"]);
     assert_eq!([judge("late:peak_footprint=99MiB").status, judge("late:peak_footprint=101MiB").status], [1, 0]);
     let over = bench.call(&["gate", "--max", "peak_footprint=90MiB", "--", "./forks", "moments"]).stderr;

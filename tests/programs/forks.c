@@ -2,7 +2,7 @@
 // `outlived`: the parent frees the block, which its child keeps, and takes 100 MiB. `moments`: the sum over processes is
 // highest before the footprint is. `saved`: the parent rewrites half of the block while a child lives, and then grows.
 // `burst`: a child copies the whole block, and exits at once. `locked`: it copies 4 MiB by locking them.
-// `waiting`: the parent and three children wait for input.
+// `waiting`: the parent and three children wait for input. `again`: the block is freed and made anew, for a higher peak.
 #include "common.h"
 
 static char *block;
@@ -25,6 +25,15 @@ FRAME void lock(void) { CHECK(mlock(block, 4 * MIB) == 0); }
 static void replace(void) {
     free(block);
     late();
+}
+
+FRAME void again(void) { opaque(write_pages(malloc(64 * MIB), 64 * MIB)); }
+
+// No counter of the process's own is any higher the second time.
+static void remake(void) {
+    free(block);
+    again();
+    CHECK(fallocate(memfd_create("more", 0), 0, 0, 4 * MIB) == 0);
 }
 
 static void wait_together(void) {
@@ -57,6 +66,7 @@ int main(int count, char **arguments) {
     else if (strcmp(arguments[1], "burst") == 0) in_children(1, burst);
     else if (strcmp(arguments[1], "locked") == 0) in_children(1, lock);
     else if (strcmp(arguments[1], "waiting") == 0) wait_together();
+    else if (strcmp(arguments[1], "again") == 0) remake();
     else if (strcmp(arguments[1], "outlived") == 0) beside_a_child(replace);
     else if (strcmp(arguments[1], "saved") == 0) beside_a_child(rewrite_half), late();
     else in_children(3, nothing), replace();

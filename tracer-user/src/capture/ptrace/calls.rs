@@ -24,6 +24,7 @@ pub enum Pending {
     Mapping {
         space: SpaceId,
         call: Syscall,
+        most_released: u64,
     },
     Exec(SpaceId),
     Open,
@@ -86,12 +87,13 @@ pub fn leave(tree: &mut Tree, pid: u32, tracee: Tracee, call: Pending, result: O
     let (all, mappings) = (&mut tree.processes, &mut tree.mappings);
     abandon(all, &call);
     match (call, result) {
-        (Pending::Mapping { space, call }, Some(result)) => {
+        (Pending::Mapping { space, call, most_released }, Some(result)) => {
+            all.spaces.entry(space).and_modify(|space| space.end_call(most_released));
             if let Some(cause) = mappings.apply(all, pid, tracee, space, Syscall { result, ..call }) {
                 tree.let_go(pid, cause);
             }
         }
-        (Pending::Mapping { space, call }, None) => {
+        (Pending::Mapping { space, call, .. }, None) => {
             if let Some(MapEvent::Unmap(span) | MapEvent::Remap { from: span, .. }) = call.event() {
                 all.spaces.entry(space).and_modify(|space| space.residency.open(&span));
             }
@@ -127,7 +129,7 @@ fn enter_mapping(tree: &mut Tree, pid: u32, call: Syscall) -> Option<Pending> {
     if let MapEvent::Unmap(span) | MapEvent::Remap { from: span, keep_source: false, .. } = &event {
         space.residency.close(span);
     }
-    Some(Pending::Mapping { space: space.id, call })
+    Some(Pending::Mapping { space: space.id, call, most_released: released })
 }
 
 fn enter_exec(tree: &mut Tree, pid: u32, program: PathBuf) -> Option<Pending> {

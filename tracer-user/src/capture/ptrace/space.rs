@@ -87,8 +87,13 @@ impl Space {
     /// Notes that up to `bytes` are about to go, and returns whether that calls for a reading.
     pub fn release(&mut self, bytes: u64) -> bool {
         self.released_since_read = self.released_since_read.saturating_add(bytes);
-        self.released_since_placed = self.released_since_placed.saturating_add(bytes);
         self.released_since_read >= NOTABLE_BYTES.max(self.highest_anon / NOTABLE_PART)
+    }
+
+    /// A call has changed the mappings. Other pages can now come in place of those that it took, at the same level.
+    pub fn end_call(&mut self, most_released: u64) {
+        self.released_since_placed = self.released_since_placed.saturating_add(most_released);
+        self.placed = self.placed_before_call.take().unwrap_or(self.placed);
     }
 
     /// Reads the counters through `thread`, unless they cannot have changed.
@@ -113,7 +118,6 @@ impl Space {
     }
 
     pub fn change_mappings(&mut self, event: MapEvent, events: &mut Queue) {
-        self.placed = self.placed_before_call.take().unwrap_or(self.placed);
         match &event {
             MapEvent::Map { mapping, .. } | MapEvent::Existing(mapping) => {
                 let NewMapping { span, backing, purpose, .. } = mapping;

@@ -3,8 +3,10 @@
 //! The totals are the kernel's. What the sites lack of one gets a site without code, and what they have too much they give
 //! up in proportion.
 
+use std::collections::BTreeMap;
+
 use crate::event::Sharing;
-use crate::model::sites::{Content, Label, Origin, SiteKey};
+use crate::model::sites::{Content, Label, Origin, OwnerId, SiteKey};
 use crate::model::window::scale_to;
 use crate::profile::{Composition, Resident};
 
@@ -32,6 +34,8 @@ fn part_of(content: Content) -> Content {
 pub struct Balance {
     /// The sites that are to be added.
     pub missing: Vec<(Origin, Content, u64)>,
+    /// The program that has the most, to which they go.
+    pub main_owner: OwnerId,
     /// What the sites of private memory have given up.
     pub scaled_down: u64,
 }
@@ -42,7 +46,10 @@ pub fn balance<'a>(
     sharing: Sharing,
 ) -> Balance {
     let mut sites = Vec::from_iter(sites.filter(|(_, bytes)| bytes.held + bytes.touched > 0));
-    let mut balance = Balance { missing: Vec::new(), scaled_down: 0 };
+    let mut by_owner = BTreeMap::<u32, u64>::new();
+    sites.iter().for_each(|(key, bytes)| *by_owner.entry(key.owner.0).or_default() += bytes.held);
+    let main_owner = OwnerId(by_owner.into_iter().max_by_key(|&(_, bytes)| bytes).map_or(0, |(owner, _)| owner));
+    let mut balance = Balance { missing: Vec::new(), main_owner, scaled_down: 0 };
     for (part, total) in parts(totals) {
         let mut members = Vec::from_iter(sites.extract_if(.., |(key, _)| part_of(key.content) == part));
         let booked: u64 = members.iter().map(|(_, bytes)| bytes.held).sum();

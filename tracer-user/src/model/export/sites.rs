@@ -74,7 +74,7 @@ pub fn draft(memory: &Memory, peaks: &PerPeak<Peak>, end: &Moment, detail: Detai
         let balance = balance(keyed, &totals, memory.footprint.sharing());
         scaled_down.insert(metric, taken + balance.scaled_down);
         for (origin, content, bytes) in balance.missing {
-            let mut site = Site::default();
+            let mut site = Site { owner: balance.main_owner.0, ..Site::default() };
             *field(&mut site) = Resident { held: bytes, touched: bytes, requested: 0 };
             missing.push((site, key_of(origin, content, &memory.books.paths)));
         }
