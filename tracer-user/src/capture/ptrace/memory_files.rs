@@ -180,7 +180,8 @@ impl MemoryFiles {
         let mut changed: Vec<_> = self.sums.changed.drain().collect();
         changed.sort_by_key(|&(_, (before, now, _))| now > before);
         for (inode, (_, bytes, space)) in changed {
-            let cause = Resize::Written { space, most_bytes: bytes, stack: None };
+            let cause =
+                if bytes == 0 { Resize::Shrunk } else { Resize::Written { space, most_bytes: bytes, stack: None } };
             events.send(Event::Sharing(SharingEvent::MemoryFile { inode, bytes, cause }));
         }
     }
