@@ -111,9 +111,9 @@ fn a_limit_has_room_for_descriptors(bench: &Bench) {
 }
 
 fn deleting_an_older_file_cancels_nothing(bench: &Bench) {
-    let older = tempfile::NamedTempFile::new_in("/dev/shm").unwrap();
+    let older = tempfile::NamedTempFile::new_in("/dev/shm").unwrap().into_temp_path();
     std::fs::write(&older, vec![1; 12 << 20]).unwrap();
-    let run = bench.case("pinned", &["replace", older.path().to_str().unwrap()]);
+    let run = bench.case("pinned", &["replace", older.to_str().unwrap()]);
     assert_eq!(run.mib("peak_footprint", 39.7..=40.6).quality("peak_footprint"), "approximate");
 }
 

@@ -136,9 +136,8 @@ pub fn doubt_unseen<'a>(counts: impl Iterator<Item = &'a Count>, events: &mut Qu
 /// A process that is not dumpable shows none of its files. All that it has written or locked may then be in memory.
 fn doubt_hidden(count: &Count, thread: u32, sees_writes: bool, events: &mut Queue) {
     // A thread that has given up its memory is refused too.
-    let locked = Status::read(thread).and_then(|status| Some(status.number("VmLck:")?.min(status.number("RssFile:")?)));
-    let Some(locked_bytes) = locked.map(|kibibytes| kibibytes << 10) else { return };
-    if count.written_bytes.saturating_add(locked_bytes) > MOST_HIDDEN_BYTES {
+    let Some(locked_kibibytes) = Status::read(thread).and_then(|status| status.number("VmLck:")) else { return };
+    if count.written_bytes.saturating_add(locked_kibibytes << 10) > MOST_HIDDEN_BYTES {
         events.send(Doubt::FilesHidden { are_large: true }.for_all());
     } else if !sees_writes {
         events.send(Doubt::FilesHidden { are_large: false }.for_all());
