@@ -169,14 +169,11 @@ fn without_holding_the_heap_is_incomplete(bench: &Bench) {
 }
 
 fn a_reused_pid_gets_a_new_row(bench: &Bench) {
-    // The counter belongs to the test's own pid namespace.
-    let start = |size| format!("echo 500 > /proc/sys/kernel/ns_last_pid; ./hold {size}; ");
-    let script = start(30) + &start(2) + "true";
-    bench.build("hold");
-    let inside =
-        ["--pid", "--fork", "--mount-proc", "./tracer", "run", "--json", "report.json", "--", "sh", "-c", &script];
-    let run = bench.report(Started::new(bench.command("unshare").args(inside)), 0);
+    // No other process has that pid in the test's own namespace.
+    let job = [&bench.build("same_pid"), &bench.build("hold"), "30", "2"];
+    let inside = ["--pid", "--fork", "--mount-proc", "./tracer", "run", "--json", "report.json", "--"];
+    let run = bench.report(Started::new(bench.command("unshare").args(inside).args(job)), 0);
     let rows: Vec<_> =
         runs_of(&run, "./hold").iter().map(|row| (row["pid"].as_u64().unwrap(), value(row, "peak_heap"))).collect();
-    assert_eq!(rows, [(501, 30 * MIB), (501, 2 * MIB)]);
+    assert_eq!(rows, [(30000, 30 * MIB), (30000, 2 * MIB)]);
 }
