@@ -15,7 +15,7 @@ use crate::profile::Composition;
 /// Any job has a little in pipes and sockets. That is no part of its footprint, and `suggested_limit` leaves room for it.
 const LEAST_KERNEL_BYTES: u64 = 1 << 20;
 
-/// A file that is being emptied has lost up to this much more than was reported.
+/// A file that is being emptied has lost up to this much more than was reported. Each thread can be emptying one.
 const UNREPORTED_BYTES: u64 = 32 * PAGE;
 
 /// A running sum from the kernel, and what it does not know of.
@@ -201,9 +201,10 @@ impl Footprint {
         parts.shmem_bytes = match self.sharing {
             Sharing::Charged => {
                 // Deleting an older file takes charges away that the tree never had.
-                let in_files = books.objects.reported_bytes.min(self.shmem_added).saturating_sub(UNREPORTED_BYTES);
-                self.guessed_shmem |= in_files > self.shmem.bytes();
-                self.shmem.bytes().max(mapped).max(in_files)
+                let in_files = books.objects.reported_bytes.min(self.shmem_added);
+                let is_short = in_files > self.shmem.bytes() + (spaces as u64 + 4) * UNREPORTED_BYTES;
+                self.guessed_shmem |= is_short;
+                if is_short { in_files } else { self.shmem.bytes() }.max(mapped)
             }
             Sharing::Inferred => {
                 self.guessed_shmem |= books.objects.shared_bytes > mapped;
