@@ -98,7 +98,7 @@ pub mod call_flag {
     pub const FOLLOWS_FILE: u8 = 4;
 }
 
-/// Any job has this many descriptors, and `suggested_limit` has room for them.
+/// `suggested_limit` has room for this many descriptors of pipes and sockets anyway.
 pub const FEW_DESCRIPTORS: u64 = 256;
 
 pub const TMPFS_MAGIC: u32 = 0x0102_1994;
@@ -163,7 +163,7 @@ plain! {
     }
 
     /// A pipe or a socket that holds data. One with an id of 0 ends the list that `counter`, a thread, is sending,
-    /// and has the number of descriptors in `bytes`, unless they are few.
+    /// and has the number of all of them in `bytes`, unless they are few.
     pub struct Buffer {
         pub header: Header,
         pub counter: u64,

@@ -69,7 +69,7 @@ pub enum Resize {
 pub enum KernelEvent {
     /// Every pipe and socket of a space that holds data: a number that names it in all spaces, and its bytes.
     Buffers(SpaceId, Vec<(u64, u64)>),
-    /// How many descriptors a space has open, or 0 if they are few.
+    /// How many descriptors of pipes and sockets a space has open, or 0 if they are few.
     Descriptors(SpaceId, u64),
     /// How many inodes the tree has on tmpfs.
     Inodes(u64),

@@ -14,7 +14,8 @@ pub struct Buffers {
     listed: FxHashMap<SpaceId, Vec<u64>>,
     buffer_bytes: u64,
     inodes: u64,
-    descriptors: FxHashMap<SpaceId, u64>,
+    /// The fewest that each space has had, and how many it has.
+    descriptors: FxHashMap<SpaceId, [u64; 2]>,
     pub most_descriptors: u64,
 }
 
@@ -26,11 +27,7 @@ impl Buffers {
     pub fn apply(&mut self, event: KernelEvent) {
         match event {
             KernelEvent::Inodes(count) => self.inodes = count,
-            KernelEvent::Descriptors(space, 0) => _ = self.descriptors.remove(&space),
-            KernelEvent::Descriptors(space, count) => {
-                self.descriptors.insert(space, count);
-                self.most_descriptors = self.most_descriptors.max(self.descriptors.values().sum());
-            }
+            KernelEvent::Descriptors(space, count) => self.count_descriptors(space, count),
             KernelEvent::Buffers(space, buffers) => {
                 self.remove_list(space);
                 for &(id, bytes) in &buffers {
@@ -41,6 +38,18 @@ impl Buffers {
                 self.listed.insert(space, buffers.into_iter().map(|(id, _)| id).collect());
             }
         }
+    }
+
+    /// What spaces start with may be the same ones, which a fork has passed on. What they add is their own.
+    fn count_descriptors(&mut self, space: SpaceId, count: u64) {
+        if count == 0 && !self.descriptors.contains_key(&space) {
+            return;
+        }
+        let [fewest, now] = self.descriptors.entry(space).or_insert([count; 2]);
+        (*fewest, *now) = (count.min(*fewest), count);
+        let inherited = self.descriptors.values().map(|&[fewest, _]| fewest).fold(0, u64::max);
+        let added: u64 = self.descriptors.values().map(|[fewest, now]| now - fewest).sum();
+        self.most_descriptors = self.most_descriptors.max(inherited + added);
     }
 
     pub fn remove_space(&mut self, space: SpaceId) {
@@ -57,5 +66,19 @@ impl Buffers {
                 self.all.remove(&id);
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn descriptors_that_forks_inherit_count_once() {
+        let mut buffers = Buffers::default();
+        for (space, count) in [(1, 300), (2, 300), (3, 300), (2, 1300), (3, 2300), (3, 0)] {
+            buffers.apply(KernelEvent::Descriptors(SpaceId(space), count));
+        }
+        assert_eq!(buffers.most_descriptors, 3300);
     }
 }

@@ -27,7 +27,7 @@ macro_rules! failures {
 failures! {
     RingFull: "the ring had no room for a record ({} so far)",
     RingKeptForTotals: "the ring was too full for a heap record ({} so far)",
-    NoTaskStorage: "the kernel had no memory for a thread's state ({} so far)",
+    NoTaskStorage: "the kernel had no memory for a thread's state, or its store was busy ({} so far)",
     ThreadsLocked: "a thread could not be looked up while another task was preempted in a lookup ({} so far)",
     SpacesFull: "there was no room for an address space ({} so far)",
     SpaceEndMissed: "the end of an address space was found to have been missed ({} so far)",

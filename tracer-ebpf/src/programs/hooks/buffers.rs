@@ -45,12 +45,12 @@ pub fn note_traffic(thread: &Thread, bytes: u64) {
 #[unsafe(link_section = "iter/task")]
 pub extern "C" fn count_buffers(visit: &Visit) -> i32 {
     let task = visit.task;
-    if task != 0
-        && let Some(thread) = thread::of(task).filter(|thread| thread.is_member())
-        && field!(task, task_pid, u32) == field!(task, task_tgid, u32)
-        && table_of(task) != 0
-    {
-        unpreempted(|| count(table_of(task), thread.mm.get()));
+    if task != 0 && field!(task, task_pid, u32) == field!(task, task_tgid, u32) && table_of(task) != 0 {
+        unpreempted(|| {
+            if let Some(thread) = thread::of(task).filter(|thread| thread.is_member()) {
+                count(table_of(task), thread.mm.get());
+            }
+        });
     }
     0
 }
@@ -84,13 +84,13 @@ extern "C" fn count_descriptor(index: u64, count: &mut Count) -> u64 {
     if file == 0 {
         return 0;
     }
-    count.descriptors += count.stride;
     let private = field!(file, file_private);
     let bytes = match field!(field!(file, file_inode), inode_mode, u16) & FILE_KIND {
         PIPE => u64::from(field!(private, pipe_head, u32).wrapping_sub(field!(private, pipe_tail, u32))) * PAGE,
         SOCKET => in_socket(field!(private, socket_sock)),
-        _ => 0,
+        _ => return 0,
     };
+    count.descriptors += count.stride;
     // A pipe's two ends are not read at one moment.
     if (1..1 << 31).contains(&bytes) {
         count.found = 1;

@@ -40,10 +40,23 @@ pub fn heap_nothing_return(_: RetProbeContext) {}
 
 #[inline(always)]
 fn handle(context: *mut UserRegisters, returns: bool) {
-    let Some(thread) = thread::member() else {
+    // A task that is preempted inside the lookup keeps new threads on its CPU from being traced.
+    let is_member = unpreempted(
+        #[inline(always)]
+        || {
+            let Some(thread) = thread::member() else { return false };
+            follow(thread, context, returns);
+            true
+        },
+    );
+    if !is_member {
         thread::note_if_hidden(class::HEAP, space::is_current_traced);
-        return keep_kernel_stack(context);
-    };
+        keep_kernel_stack(context);
+    }
+}
+
+#[inline(always)]
+fn follow(thread: &Thread, context: *mut UserRegisters, returns: bool) {
     // SAFETY: a uprobe's context is the task's registers.
     let (user, cookie) = unsafe { (&*context, bpf_get_attach_cookie(context.cast())) };
     let work = #[inline(always)]
@@ -55,10 +68,7 @@ fn handle(context: *mut UserRegisters, returns: bool) {
             start_call(thread, user, cookie & cookie::SIGNATURE);
         }
     };
-    unpreempted(
-        #[inline(always)]
-        || meter::count(cookie & cookie::STEPPED != 0, work),
-    );
+    meter::count(cookie & cookie::STEPPED != 0, work);
 }
 
 /// From Linux 6.13, a program with large frames gets one stack for each CPU. A uprobe's can be preempted by another run

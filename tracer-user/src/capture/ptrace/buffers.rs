@@ -92,8 +92,8 @@ impl Buffers {
         if listing.as_ref().is_err_and(|error| error.kind() == ErrorKind::PermissionDenied) {
             doubt_hidden(count, thread, may_copy, events);
         }
-        let links = Vec::from_iter(listing.into_iter().flatten().flatten());
-        for (number, is_pipe, inode) in links.iter().filter_map(pipe_or_socket) {
+        let links = Vec::from_iter(listing.into_iter().flatten().flatten().filter_map(pipe_or_socket));
+        for &(number, is_pipe, inode) in &links {
             let size = self.sizes.get(&inode).copied();
             let bytes = if is_pipe {
                 copy(number).map(|pipe| in_pipe(&pipe, size))
@@ -145,7 +145,7 @@ fn doubt_hidden(count: &Count, thread: u32, sees_writes: bool, events: &mut Queu
 }
 
 /// Its number, whether it is a pipe and not a socket, and its inode. Only the link is read: a file may be slow.
-fn pipe_or_socket(entry: &DirEntry) -> Option<(i32, bool, u64)> {
+fn pipe_or_socket(entry: DirEntry) -> Option<(i32, bool, u64)> {
     let link = entry.path().read_link().ok()?;
     let (kind, inode) =
         link.to_str()?.strip_suffix(']')?.split_once(":[").filter(|(kind, _)| ["pipe", "socket"].contains(kind))?;
