@@ -82,7 +82,23 @@ fn was_booted_without_preemption() -> bool {
     let mut log = vec![0u8; 256 << 10];
     // SAFETY: the kernel writes no more than the length that it is given.
     let length = unsafe { libc::klogctl(READ_ALL, log.as_mut_ptr().cast(), log.len() as i32) };
-    let log = String::from_utf8_lossy(&log[..length.max(0) as usize]);
-    log.rsplit_once("Dynamic Preempt: ")
-        .is_some_and(|(_, mode)| mode.starts_with("none") || mode.starts_with("voluntary"))
+    says_no_preemption(&String::from_utf8_lossy(&log[..length.max(0) as usize]))
+}
+
+/// The line from the boot is soon pushed out by reports such as those of OOM kills, which name the mode too.
+fn says_no_preemption(log: &str) -> bool {
+    let modes = ["Dynamic Preempt: ", " PREEMPT("].into_iter().filter_map(|start| Some(log.rsplit_once(start)?.1));
+    modes.min_by_key(|rest| rest.len()).is_some_and(|mode| mode.starts_with("none") || mode.starts_with("voluntary"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_latest_word_on_preemption_counts() {
+        let (boot, report) = ("Dynamic Preempt: none\n", "Not tainted 7.3.0 #1 PREEMPT");
+        let logs = [boot.to_owned(), format!("{report}(voluntary)"), format!("{boot}{report}(full)"), String::new()];
+        assert_eq!(logs.map(|log| says_no_preemption(&log)), [true, true, false, false]);
+    }
 }
