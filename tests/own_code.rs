@@ -63,6 +63,8 @@ fn a_builds_summary_fits_and_has_its_worst_case(bench: &Bench) {
     let (brief, details) = (summary(&[]), summary(&["--details"]));
     let worst = brief.split_once("Worst at -j2").unwrap().1.trim_start_matches([' ', '~']).split(' ').next().unwrap();
     assert!((50.0..52.0).contains(&worst.parse::<f64>().unwrap()), "{brief}");
+    let limit = |jobs| bench.run(&[], &["make", jobs]).value("suggested_limit") / MIB;
+    assert!((65..=67).contains(&limit("-j2")) && (44..=46).contains(&limit("-s")));
     assert!(brief.lines().count() <= 38 && !brief.contains("peak_virtual "), "{brief}");
     assert!(details.contains("peak_virtual ") && details.contains("The largest mappings"), "{details}");
 }

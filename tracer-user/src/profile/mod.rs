@@ -1,6 +1,7 @@
 //! The finished result of a trace.
 
 mod brackets;
+mod build;
 mod calls;
 mod check;
 mod index;
@@ -17,6 +18,7 @@ mod top;
 use serde::{Deserialize, Serialize};
 
 pub use brackets::{Cut, Leaf};
+pub use build::worst_case;
 pub use calls::{CallTree, CallTreeBuilder, Frame, FrameKind, NodeId};
 pub use index::Index;
 pub use label::label_processes;

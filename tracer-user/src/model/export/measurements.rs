@@ -59,15 +59,14 @@ impl<'a> Totals<'a> {
     }
 
     pub fn of_tree(&self) -> Metrics {
-        let Processes { rows, retired: (retired, _), oom_kills, most_threads, .. } = self.processes;
+        let Processes { rows, retired: (retired, _), oom_kills, .. } = self.processes;
         let windows = || rows.iter().map(|row| &row.window).chain([retired]);
         let heap = self.heap_counts.iter().fold(retired.heap_counts, HeapCounts::plus);
         let mut metrics =
             self.of_window(&self.whole, &self.end.usage, heap, windows().map(|window| window.cpu_ns).sum());
         metrics
             .insert(Metric::EndFootprint, Measurement::exact(Metric::EndFootprint, self.end.parts.footprint_bytes()));
-        let descriptors = self.memory.footprint.buffers.most_descriptors;
-        let limit_bytes = suggested_limit(self.whole.peaks[Metric::PeakFootprint].bytes, *most_threads, descriptors);
+        let limit_bytes = self.limit_for(self.whole.peaks[Metric::PeakFootprint].bytes);
         let mut limit = Measurement::exact(Metric::SuggestedLimit, limit_bytes);
         limit.doubt(Quality::Approximate, &"a formula, not a proof; `tracer fit` proves a limit".into(), None);
         if !oom_kills.is_empty() {
@@ -89,6 +88,10 @@ impl<'a> Totals<'a> {
             apply(&mut metrics, doubt, worst);
         }
         metrics
+    }
+
+    pub fn limit_for(&self, footprint_bytes: u64) -> u64 {
+        suggested_limit(footprint_bytes, self.processes.most_threads, self.memory.footprint.buffers.most_descriptors)
     }
 
     fn of_window(&self, window: &Window, end: &Usage, heap: HeapCounts, cpu_ns: u64) -> Metrics {

@@ -22,7 +22,7 @@ use crate::event::{Scope, StackId};
 use crate::metric::{Metric, Quality};
 use crate::profile::{
     CallTree, CallTreeBuilder, Composition, Cut, Detail, Exit, FORMAT, Mode, NodeId, ProbeCost, Profile, Report,
-    Unwinding, VERSION,
+    Unwinding, VERSION, worst_case,
 };
 
 const PEAKS_WITH_PARTS: [Metric; 6] =
@@ -57,7 +57,7 @@ impl Draft {
         let first_exit = || rows.iter().find_map(|row| row.exit.filter(|_| row.pid == rows[0].pid));
         let exit = around.exit.or_else(|| first_exit().filter(|_| moment.is_ending)).unwrap_or_default();
         let removed_at_ns = around.probes.removed_at_ns.and_then(|time_ns| whole.since_start(time_ns));
-        let report = Report {
+        let mut report = Report {
             format: FORMAT.to_owned(),
             version: VERSION,
             tracer_version: env!("CARGO_PKG_VERSION").to_owned(),
@@ -92,6 +92,11 @@ impl Draft {
             lost_events: around.lost_events,
             warnings: Vec::new(),
         };
+        // A build's steps meet differently in each run. A glance has only some of them.
+        if let Some(worst) = (detail == Detail::Whole).then(|| worst_case(&report, 1)).flatten() {
+            let limit = report.metrics.get_mut(&Metric::SuggestedLimit).expect("the tree has that metric");
+            limit.value = limit.value.map(|_| totals.limit_for(worst.bytes));
+        }
         let profile = Profile {
             report,
             timeline: whole.timeline.samples(totals.wall_ns),

@@ -1,6 +1,5 @@
 //! The summary for a terminal: what the job needs first, then what holds it.
 
-mod build;
 mod sites;
 mod totals;
 

@@ -1,9 +1,8 @@
 //! The summary's first table: what the job needs, and what that consists of.
 
-use super::build;
 use crate::metric::{Metric, count, duration, size};
 use crate::output::text::table;
-use crate::profile::{Composition, Mode, Report};
+use crate::profile::{Composition, Mode, Report, worst_case};
 
 fn percent(part: u64, whole: u64) -> String {
     let percent = part as f64 * 100.0 / whole.max(1) as f64;
@@ -41,7 +40,7 @@ pub fn render(report: &Report, details: bool) -> String {
             None => row("Safe limit", Metric::SuggestedLimit, "for a container without swap".to_owned()),
         },
     ];
-    if let Some(worst) = build::worst_case(report) {
+    if let Some(worst) = worst_case(report, report.system.cpus.into()) {
         let note = format!("if its {} largest steps ran at once", worst.steps);
         rows.push([format!("Worst at -j{}", worst.jobs), format!("~{}", size(worst.bytes)), String::new(), note]);
     }

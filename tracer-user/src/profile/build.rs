@@ -1,10 +1,11 @@
 //! A build's worst case: its largest steps, all at once. Which steps overlap changes from run to run.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
+use super::process::{Process, StartedBy};
+use super::report::Report;
 use crate::metric::Metric;
-use crate::profile::{Process, Report, StartedBy};
 
 const BUILDERS: [&str; 9] = ["make", "gmake", "ninja", "samu", "cargo", "cmake", "meson", "scons", "b2"];
 
@@ -58,14 +59,17 @@ fn highest_sum(spans: impl Iterator<Item = (u64, u64, u64)>) -> u64 {
     sums.max().map_or(0, |sum| sum.try_into().unwrap_or(u64::MAX))
 }
 
-/// At the number of jobs that the build was given. Otherwise at one for each CPU, or at as many as ran at once.
+/// At the number of jobs that the build was given. Otherwise at as many as ran at once, or `least_jobs` if that is more.
 /// `None` for any other command.
-pub fn worst_case(report: &Report) -> Option<WorstCase> {
+pub fn worst_case(report: &Report, least_jobs: u64) -> Option<WorstCase> {
     let builders = || report.processes_with_memory().filter(|it| is_builder(it) && it.started_by != StartedBy::Fork);
     let (steps, end) = (steps(report), |process: &Process| process.end_ns.unwrap_or(u64::MAX));
     let own = builders().map(Process::own_peak_bytes).max().filter(|_| steps.len() > 1)?;
     let whole = |step: &Vec<&Process>| (step[0].start_ns, step.iter().map(|process| end(process)).fold(0, u64::max), 1);
-    let at_once = highest_sum(steps.iter().map(whole)).max(report.system.cpus.into());
+    // A step that only waits for another builder takes no job.
+    let callers = BTreeSet::from_iter(builders().filter_map(|builder| builder.parent_id));
+    let working = steps.iter().filter(|step| !step.iter().any(|process| callers.contains(&process.id)));
+    let at_once = highest_sum(working.map(whole)).max(least_jobs);
     let jobs = builders().find_map(|process| jobs(&process.command)).unwrap_or(at_once as usize);
     let peak = |step: &Vec<&Process>| highest_sum(step.iter().map(|it| (it.start_ns, end(it), it.own_peak_bytes())));
     let mut peaks = Vec::from_iter(steps.iter().map(peak));
