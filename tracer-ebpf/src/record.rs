@@ -22,6 +22,8 @@ pub mod kind {
     pub const PYTHON_CODE: u8 = 13;
     pub const WRITE_FAULT: u8 = 14;
     pub const BUFFER: u8 = 15;
+    /// A header alone, for its [`runs`](super::Header::runs).
+    pub const TICK: u8 = 16;
 }
 
 /// Lost records are counted by class, because each class spoils different metrics.
@@ -44,13 +46,33 @@ pub mod counter {
 
 /// Values of [`Level::cause`].
 pub mod cause {
-    pub const OTHER: u32 = 0;
+    pub const OTHER: u16 = 0;
     /// The first level of a new address space.
-    pub const START: u32 = 1;
-    pub const FAULT: u32 = 2;
-    pub const FAULT_IN_ALLOCATOR: u32 = 3;
-    /// A task outside the tree changed the counter, so no [`Charge`] goes with it.
-    pub const OUTSIDE: u32 = 4;
+    pub const START: u16 = 1;
+    pub const FAULT: u16 = 2;
+    pub const FAULT_IN_ALLOCATOR: u16 = 3;
+    /// A task outside the tree changed the counter, so no [`Charge`](super::Charge) goes with it.
+    pub const OUTSIDE: u16 = 4;
+}
+
+/// Anonymous faults on one page after the other, with one stack. Only the first sends a record, which opens the run.
+/// Each later one adds 1 to a count, and every record of any kind carries all the counts.
+pub mod run {
+    pub const COUNTS: u32 = 4;
+    pub const COUNT_BITS: u32 = u64::BITS / COUNTS;
+    /// A run ends at a multiple of this many pages, so it needs no new page table.
+    pub const MOST_PAGES: u64 = 64;
+
+    #[inline(always)]
+    pub fn count(counts: u64, index: u32) -> u16 {
+        (counts >> (index % COUNTS * COUNT_BITS)) as u16
+    }
+
+    /// The counts, with this one set to `count`.
+    #[inline(always)]
+    pub fn with_count(counts: u64, index: u32, count: u16) -> u64 {
+        counts ^ u64::from(self::count(counts, index) ^ count) << (index % COUNTS * COUNT_BITS)
+    }
 }
 
 /// Details of a [`Free`].
@@ -115,6 +137,8 @@ plain! {
         /// Zero until this record's class has a loss, and changed by each one. It places losses in the order of events.
         pub losses: u16,
         pub space: u32,
+        /// The counts of the [`run`]s, from before the record had its place in the ring.
+        pub runs: u64,
     }
 
     /// A successful outermost allocation call has returned. The detail is 1 when it was given a block to replace.
@@ -136,7 +160,11 @@ plain! {
     /// The value of one counter of one address space.
     pub struct Level {
         pub header: Header,
-        pub cause: u32,
+        pub cause: u16,
+        /// 1 if one anonymous page was charged with it. No [`Charge`] has that page, or those of its run, in its total.
+        pub is_charged: u8,
+        /// 1 more than the index of the [`run`] that it opens, or 0. Opening adds 1 to that count.
+        pub opens: u8,
         pub page_table_pages: u32,
         pub time: u64,
         pub pages: u64,

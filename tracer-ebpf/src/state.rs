@@ -5,7 +5,7 @@ use crate::record::class;
 /// The most CPUs whose counter slots can be summed.
 pub const MAX_CPUS: u32 = 4096;
 
-/// Walk buffers for each CPU. A uprobe program can be preempted by another one, so one is not enough.
+/// Walk buffers for each CPU that is online. A uprobe program can be preempted by another one, so one is not enough.
 pub const SCRATCH_PER_CPU: u32 = 4;
 
 /// SIGCHLD, SIGURG and SIGWINCH. A process with no handler for one of them cannot tell that it got it.
@@ -35,6 +35,12 @@ pub mod errand {
     pub const END_HEAP: u64 = 5;
     /// tracer's descriptor for the folder of the cgroup that it is attached to.
     pub const WATCH_CGROUP: u64 = 6;
+    /// The first errand, from which the programs learn who tracer is.
+    pub const MEET: u64 = 7;
+    /// The pid of tracer's child, which is to be traced from its `exec`.
+    pub const EXPECT: u64 = 8;
+    /// A record is wanted, for the runs of faults that no other has ended.
+    pub const TICK: u64 = 9;
 }
 
 /// Slots in the direct-mapped table of the stacks that have been sent.
@@ -45,6 +51,7 @@ plain! {
     pub struct Layout {
         pub task_mm: u32,
         pub task_flags: u32,
+        pub task_faults_disabled: u32,
         pub task_pid: u32,
         pub task_tgid: u32,
         pub task_leader: u32,
@@ -158,7 +165,10 @@ plain! {
     /// Fixed before the programs load, so the verifier treats each field as a constant and skips what they rule out.
     pub struct Settings {
         pub layout: Layout,
+        /// All that are possible, which in a cloud can be hundreds.
         pub cpus: u32,
+        /// 1 more than the highest that is online at the start.
+        pub online_cpus: u32,
         pub ring_bytes: u32,
         pub stacks: u32,
         pub heap: u32,

@@ -22,9 +22,26 @@ pub enum Cause {
         stack: Option<StackId>,
         in_allocator: bool,
     },
+    /// One fault for each of this many anonymous pages, from `address` up.
+    Faults {
+        address: Address,
+        pages: u16,
+        stack: Option<StackId>,
+        in_allocator: bool,
+    },
     /// A task outside the tree changed it, so no [`SharingEvent::Charged`] reflects the change.
     Outside,
     Other,
+}
+
+impl Cause {
+    /// `None` unless it is a fault.
+    pub fn is_in_allocator(self) -> Option<bool> {
+        match self {
+            Self::Fault { in_allocator, .. } | Self::Faults { in_allocator, .. } => Some(in_allocator),
+            Self::Start | Self::Outside | Self::Other => None,
+        }
+    }
 }
 
 /// How pages that several address spaces map are told from pages that one does.

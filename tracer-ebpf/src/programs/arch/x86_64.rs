@@ -9,6 +9,13 @@ pub const RED_ZONE_BYTES: u64 = 128;
 /// What a call pushes.
 pub const RETURN_ADDRESS_BYTES: u64 = 8;
 
+/// Other CPUs see the stores before this ahead of those after it. This processor keeps their order by itself.
+#[inline(always)]
+pub fn finish_stores() {
+    // SAFETY: it is no instruction.
+    unsafe { core::arch::asm!("", options(nostack)) };
+}
+
 /// `pt_regs`, whose layout is ABI.
 #[repr(C)]
 pub struct UserRegisters {

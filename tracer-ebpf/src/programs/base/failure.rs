@@ -44,7 +44,6 @@ failures! {
     StackGuessed: "a stack's outer frames were taken from an earlier one, for lack of room ({} so far)",
     StackCut: "a stack was cut at a missing rule, for lack of room ({} so far)",
     StackNotSent: "the ring had no room for a new stack ({} so far)",
-    StackNotWalked: "a twin met a fault whose stack had not been walked yet ({} so far)",
     PythonTooDeep: "a Python stack was too deep ({} so far)",
     PythonUnreadable: "a Python frame or its code was unreadable ({} so far)",
     PythonCodeNotSent: "the ring had no room for a Python code object ({} so far)",

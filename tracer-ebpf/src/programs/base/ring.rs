@@ -4,10 +4,11 @@ use aya_ebpf::bindings::{BPF_RB_AVAIL_DATA, BPF_RB_FORCE_WAKEUP, BPF_RB_NO_WAKEU
 use aya_ebpf::helpers::generated::bpf_ringbuf_output;
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::RingBuf;
-use tracer_ebpf::record::{Header, class};
+use tracer_ebpf::record::{Header, class, kind};
 
 use super::failure::Failure;
 use super::kernel::setting;
+use super::shared::Word;
 use super::totals::{LOST, lose};
 
 #[map]
@@ -19,29 +20,43 @@ pub fn filled(eighths: u32) -> bool {
     RING.query(BPF_RB_AVAIL_DATA.into()) >= u64::from(setting!(ring_bytes) / 8 * eighths)
 }
 
+/// The counts of [`tracer_ebpf::record::run`].
+pub static RUNS: Word = Word::new(0);
+
 #[inline(always)]
 pub fn header(kind: u8, detail: u8, space: u32) -> Header {
-    Header { kind, detail, losses: 0, space }
+    Header { kind, detail, losses: 0, space, runs: RUNS.get() }
 }
 
-/// Sends the record that `build` makes once it has its place in the ring.
+/// Sends the record that `build` makes once it has its place in the ring, and returns whether there was one.
 ///
 /// A level that is read inside `build` is therefore never older than one that comes before it.
 #[inline(always)]
-pub fn send<T: 'static>(class: usize, kind: u8, detail: u8, space: u32, build: impl FnOnce(Header) -> T) {
-    let unread = RING.query(BPF_RB_AVAIL_DATA.into());
+pub fn send<T: 'static>(class: usize, kind: u8, detail: u8, space: u32, build: impl FnOnce(Header) -> T) -> bool {
+    let (header, unread) = (header(kind, detail, space), RING.query(BPF_RB_AVAIL_DATA.into()));
     let size = u64::from(setting!(ring_bytes));
     // Heap records are the flood, so they leave the last eighth to the records that give the totals.
     if class == class::HEAP && unread >= size / 8 * 7 {
-        return lose(class, Failure::RingKeptForTotals);
+        lose(class, Failure::RingKeptForTotals);
+        return false;
     }
-    let Some(mut place) = RING.reserve::<T>(0) else { return lose(class, Failure::RingFull) };
+    let Some(mut place) = RING.reserve::<T>(0) else {
+        lose(class, Failure::RingFull);
+        return false;
+    };
+    // The top bit stays set when the count wraps. A branch here would have the verifier check `build` twice.
     let lost = LOST[class].get();
-    let losses = if lost == 0 { 0 } else { lost as u16 | 0x8000 };
-    place.write(build(Header { kind, detail, losses, space }));
+    place.write(build(Header { losses: lost as u16 | (lost.wrapping_neg() >> 48) as u16 & 0x8000, ..header }));
     // A wake-up costs microseconds, so only the record that crosses a 32nd of the ring causes one.
     let crosses = (unread ^ (unread + size_of::<T>() as u64 + 8)) >= size / 32;
     place.submit(if crosses { BPF_RB_FORCE_WAKEUP } else { BPF_RB_NO_WAKEUP }.into());
+    true
+}
+
+/// Without room there are other records to come, so nothing is lost.
+#[inline(always)]
+pub fn tick() {
+    Long { head: header(kind::TICK, 0, 0), tail: () }.send(0, false);
 }
 
 /// Has the collector read what has been sent, without waiting for a batch.

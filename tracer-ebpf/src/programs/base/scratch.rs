@@ -12,7 +12,7 @@ use tracer_ebpf::state::SCRATCH_PER_CPU;
 use tracer_ebpf::unwind::MAX_FRAMES;
 
 use super::failure::{self, Failure};
-use super::kernel::cpu;
+use super::kernel::{cpu, setting};
 use super::ring::Long;
 use super::shared::Word;
 use super::window::Window;
@@ -81,16 +81,16 @@ pub fn with<R>(work: impl FnOnce(&mut Scratch) -> R) -> Option<R> {
     let slot = claim()?;
     // SAFETY: this run has set `busy`, and the borrow ends before that is cleared.
     let result = work(unsafe { &mut *slot.scratch.get() });
-    // Pairs with the `swap` in `claim`. The next user is on this CPU, so only the compiler could reorder the store.
-    // SAFETY: it is no instruction.
-    unsafe { core::arch::asm!("", options(nostack)) };
+    // Pairs with the `swap` in `claim`.
+    crate::arch::finish_stores();
     slot.busy.set(0);
     Some(result)
 }
 
 #[inline(never)]
 fn claim() -> Option<&'static Slot> {
-    let first = cpu() * SCRATCH_PER_CPU;
+    // A CPU that has come online since the start shares another's.
+    let first = cpu() % setting!(online_cpus) * SCRATCH_PER_CPU;
     let mut index = 0;
     while index < SCRATCH_PER_CPU && SCRATCH.get(first + index)?.busy.swap(1) != 0 {
         index += 1;

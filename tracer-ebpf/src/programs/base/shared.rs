@@ -1,7 +1,7 @@
 //! Memory that other runs of the programs use too: on other CPUs, or nested in this one. It is never borrowed mutably.
 
 use core::cell::UnsafeCell;
-use core::intrinsics::{AtomicOrdering, atomic_xadd, atomic_xchg};
+use core::intrinsics::{AtomicOrdering, atomic_cxchg, atomic_xadd, atomic_xchg};
 
 use aya_ebpf::helpers::generated::bpf_map_lookup_percpu_elem;
 use aya_ebpf::maps::{HashMap, PerCpuArray};
@@ -68,6 +68,20 @@ impl Word {
         // SAFETY: the cell is valid and aligned.
         unsafe { atomic_xchg::<u64, { AtomicOrdering::SeqCst }>(self.0.get(), value) }
     }
+
+    /// Returns whether it held `old`, and so holds `new` now.
+    #[inline(always)]
+    pub fn change(&self, old: u64, new: u64) -> bool {
+        // SAFETY: the cell is valid and aligned.
+        unsafe { atomic_cxchg::<u64, { AtomicOrdering::SeqCst }, { AtomicOrdering::SeqCst }>(self.0.get(), old, new).1 }
+    }
+}
+
+/// A 0 that the verifier knows nothing about. It checks a loop again for each state that it can tell from the last.
+#[inline(always)]
+pub fn unknown_zero() -> u64 {
+    static ZERO: Word = Word::new(0);
+    ZERO.get()
 }
 
 /// # Safety

@@ -1,7 +1,6 @@
 //! The way into the tree for tasks that exist already: an iterator over the tasks in tracer's pid namespace.
 //!
-//! It runs in tracer's own context, so it also learns who tracer is. For tasks that are traced already, it reports
-//! the CPU time so far.
+//! For tasks that are traced already, it reports the CPU time so far.
 
 use aya_ebpf::bindings::BPF_F_NO_PREALLOC;
 use aya_ebpf::macros::map;
@@ -11,14 +10,12 @@ use tracer_ebpf::record::{cause, change};
 use crate::base::file;
 use crate::base::kernel::{Visit, field, setting, unpreempted};
 use crate::base::shared::{Shared, find};
-use crate::tree::thread::{self, role};
-use crate::tree::{level, space, task};
+use crate::tree::{level, space, task, thread};
 
 const NO_WISH: u32 = u32::MAX;
 const PF_EXITING: u32 = 4;
 
-/// Processes by their pid in tracer's namespace: running ones, or else tracer's child, to be traced from its `exec`.
-/// The value is 1 until a thread of the process has been found.
+/// Processes by their pid in tracer's namespace. The value is 1 until a thread of the process has been found.
 #[map]
 static WISHES: HashMap<u32, Shared<u32>> = HashMap::with_max_entries(32768, BPF_F_NO_PREALLOC);
 
@@ -35,9 +32,6 @@ pub fn remove_wish(pid: u32) -> bool {
 #[unsafe(no_mangle)]
 #[unsafe(link_section = "iter/task")]
 pub extern "C" fn adopt(visit: &Visit) -> i32 {
-    if task::meet_tracer() {
-        level::measure_cpu_offsets();
-    }
     let task = visit.task;
     if task != 0 {
         unpreempted(|| consider(task, setting!(attaches) != 0, false));
@@ -72,14 +66,10 @@ fn consider(task: u64, finds: bool, after_loss: bool) -> Option<()> {
         level::send_all(space::of(mm).filter(|_| recovers)?, cause::OTHER);
         return None;
     }
-    if wish == NO_WISH {
+    if wish == NO_WISH || !finds {
         return None;
     }
     let thread = thread::enrol(task)?;
-    if !finds {
-        thread.role.set(role::LAUNCHER);
-        return None;
-    }
     thread.forget_image();
     thread.reported_cpu_ns.set(field!(task, task_runtime));
     let known = space::of(mm);

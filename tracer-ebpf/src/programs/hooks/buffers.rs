@@ -8,6 +8,7 @@ use tracer_ebpf::record::{Buffer, FEW_DESCRIPTORS, class, kind};
 
 use crate::base::kernel::{Visit, current, field, now, read, repeat, setting, unpreempted};
 use crate::base::ring;
+use crate::base::shared::unknown_zero;
 use crate::tree::space;
 use crate::tree::thread::{self, Thread};
 
@@ -70,8 +71,8 @@ fn count(table: u64, mm: u64) {
     let size = u64::from(field!(table, table_size, u32));
     // An odd one, since descriptors often come in pairs.
     let stride = size.div_ceil(MOST_DESCRIPTORS) | 1;
-    let mut count =
-        Count { files: field!(table, table_files), stride, space: space.id().into(), found: 0, descriptors: 0 };
+    let (files, zero) = (field!(table, table_files), unknown_zero());
+    let mut count = Count { files, stride, space: space.id().into(), found: zero, descriptors: zero };
     repeat((size / stride) as u32, count_descriptor, &mut count);
     let descriptors = if count.descriptors > FEW_DESCRIPTORS { count.descriptors } else { 0 };
     if space.had_buffers.replace(count.found | descriptors) | count.found | descriptors != 0 {
@@ -84,19 +85,23 @@ extern "C" fn count_descriptor(index: u64, count: &mut Count) -> u64 {
     if file == 0 {
         return 0;
     }
-    let private = field!(file, file_private);
-    let bytes = match field!(field!(file, file_inode), inode_mode, u16) & FILE_KIND {
-        PIPE => u64::from(field!(private, pipe_head, u32).wrapping_sub(field!(private, pipe_tail, u32))) * PAGE,
-        SOCKET => in_socket(field!(private, socket_sock)),
-        _ => return 0,
-    };
+    let (private, kind) = (field!(file, file_private), field!(field!(file, file_inode), inode_mode, u16) & FILE_KIND);
+    if kind != PIPE && kind != SOCKET {
+        return 0;
+    }
+    let bytes = unknown_zero() | if kind == PIPE { in_pipe(private) } else { in_socket(field!(private, socket_sock)) };
     count.descriptors += count.stride;
     // A pipe's two ends are not read at one moment.
     if (1..1 << 31).contains(&bytes) {
-        count.found = 1;
+        count.found |= bytes;
         send(count.space as u32, private, bytes * count.stride);
     }
     0
+}
+
+#[inline(always)]
+fn in_pipe(pipe: u64) -> u64 {
+    u64::from(field!(pipe, pipe_head, u32).wrapping_sub(field!(pipe, pipe_tail, u32))) * PAGE
 }
 
 #[inline(always)]

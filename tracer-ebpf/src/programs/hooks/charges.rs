@@ -4,6 +4,7 @@ use aya_ebpf::macros::btf_tracepoint;
 use aya_ebpf::programs::BtfTracePointContext;
 use tracer_ebpf::record::counter;
 
+use crate::arch::UserRegisters;
 use crate::base::kernel::{current, field, setting};
 use crate::base::totals::CHARGES_SEEN;
 use crate::tree::thread::{self, Thread, role};
@@ -12,28 +13,40 @@ use crate::tree::{charge, space};
 #[btf_tracepoint(function = "mod_memcg_lruvec_state")]
 pub fn memcg_state(context: BtfTracePointContext) {
     let item = context.arg::<u64>(1) as u32;
-    if item == setting!(layout.nr_anon_mapped) {
+    let is_anon = item == setting!(layout.nr_anon_mapped);
+    if !is_anon && item != setting!(layout.nr_shmem) {
+        return;
+    }
+    let Some(thread) = thread::of(current()).filter(|thread| thread.is_member() || is_undertaking(thread)) else {
+        // tracer makes one such charge itself, to learn whether the kernel reports any.
         if CHARGES_SEEN.get() == 0 {
             CHARGES_SEEN.set(1);
         }
-        count(&context, counter::ANON);
-    } else if item == setting!(layout.nr_shmem) {
-        count(&context, counter::SHMEM);
-    }
-}
-
-#[inline(always)]
-fn count(context: &BtfTracePointContext, counter: u8) {
-    let Some(thread) = thread::of(current()).filter(|thread| thread.is_member() || is_undertaking(thread)) else {
         return;
     };
     // The argument is an int in some kernels and a long in others.
-    let delta = i64::from(context.arg::<u64>(2) as i32);
-    charge::total(counter).add(delta as u64);
-    // A lone address space shares its anonymous pages with nobody, so its own counter says the same.
-    if counter == counter::SHMEM || space::LIVE.get() > 1 {
-        charge::send(counter, thread.space.get(), delta);
+    let delta = context.arg::<u64>(2) as i32;
+    if !is_anon {
+        charge::add(counter::SHMEM, thread.space.get(), delta.into());
+    } else if counter_follows(thread, delta) {
+        thread.held_charge.set(thread.held_charge.get() + delta);
+    } else {
+        charge::add(counter::ANON, thread.space.get(), (thread.held_charge.replace(0) + delta).into());
     }
+}
+
+/// Whether the kernel is about to change the anonymous counter for this page: one that a fault adds, or one of those
+/// that it unmaps from a page table, and frees only afterwards.
+#[inline(always)]
+fn counter_follows(thread: &Thread, delta: i32) -> bool {
+    let is_in_fault =
+        || thread.fault.get() != 0 && thread.is_in_fault(UserRegisters::with_current(UserRegisters::syscall));
+    thread.is_member()
+        && match delta {
+            1 => thread.held_charge.get() == 0 && thread.awaits_page.get() != 0,
+            -1 => thread.held_charge.get() <= 0 && !is_in_fault(),
+            _ => false,
+        }
 }
 
 /// A task that only reclaimed a page of a dying address space never sees its end, so the role lapses here.

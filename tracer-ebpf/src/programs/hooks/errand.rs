@@ -5,11 +5,11 @@
 
 use tracer_ebpf::state::errand::*;
 
-use super::{adopt, meter};
+use super::{adopt, lifecycle, meter};
 use crate::base::kernel::{Visit, load};
-use crate::base::{failure, totals};
+use crate::base::{failure, ring, totals};
 use crate::stack::{python, rules};
-use crate::tree::{cgroup, returns};
+use crate::tree::{cgroup, counter, returns, task};
 
 /// It is attached to nothing, and the collector runs it. It returns 1 on success.
 #[unsafe(no_mangle)]
@@ -26,6 +26,12 @@ pub extern "C" fn errand(words: &[u64; WORDS]) -> u32 {
         REMOVE_WISH => is_done = adopt::remove_wish(first as u32),
         WATCH_CGROUP => is_done = cgroup::watch(first),
         END_HEAP => totals::HEAP_OFF.set(1),
+        MEET => {
+            task::meet_tracer();
+            counter::measure_cpus();
+        }
+        EXPECT => lifecycle::EXPECTED.set(first),
+        TICK => ring::tick(),
         _ => is_done = false,
     }
     is_done.into()

@@ -13,7 +13,7 @@ use super::{lag, meter};
 use crate::arch::{RETURN_ADDRESS_BYTES, UserRegisters};
 use crate::base::kernel::{current, field, now, read_user_word, unpreempted};
 use crate::base::ring;
-use crate::stack::capture::capture;
+use crate::stack::capture::{OFTEN, capture};
 use crate::tree::thread::{self, HeapCall, Thread};
 use crate::tree::{returns, space, task};
 
@@ -158,7 +158,7 @@ fn finish_call(thread: &Thread, user: &UserRegisters, signature: u64) {
         if call.may_throw.get() == 0 {
             call.return_address.set(user.ip());
         }
-        let (stack, time) = (capture(thread), now());
+        let (stack, time) = (capture::<OFTEN>(thread), now());
         ring::send(class::HEAP, kind::ALLOC, u8::from(replaces != 0), thread.space.get(), |header| Alloc {
             header,
             thread: thread.id.get(),

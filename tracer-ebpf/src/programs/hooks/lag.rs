@@ -8,7 +8,7 @@ use aya_ebpf::programs::RawTracePointContext;
 
 use crate::base::kernel::{at, current, field, read, repeat, setting};
 use crate::base::shared::Word;
-use crate::stack::touch;
+use crate::tree::counter;
 use crate::tree::level::{self, Origin};
 use crate::tree::space::{self, Space};
 use crate::tree::thread::{self, Thread};
@@ -37,17 +37,18 @@ fn set_latest_fault(thread: &Thread, origin: Origin) {
     stack.set(origin.stack);
 }
 
-/// Counts the previous fault's pages, and then has the new fault noted, whose origin it returns.
+/// Counts the previous fault's pages. It fails during `exec`.
 #[inline(always)]
-pub fn at_fault(thread: &Thread, note: impl FnOnce()) -> Option<Origin> {
+pub fn before_fault(thread: &Thread) -> bool {
     thread.lag.handed.iter().for_each(|count| count.set(0));
-    if !catch_up(thread) {
-        return None;
-    }
-    note();
-    set_latest_fault(thread, touch::origin::<true>(thread));
-    thread.pages_to_sample.set(thread.pages_to_sample.get().saturating_sub(1));
-    Some(latest_fault(thread))
+    catch_up(thread)
+}
+
+/// What the thread counts next belongs to the fault that has just been noted.
+#[inline(always)]
+pub fn await_count(thread: &Thread) {
+    set_latest_fault(thread, Origin::of_fault(thread));
+    thread.count_touched(1);
 }
 
 /// Comes before the event of a call. Otherwise a peak that the latest fault has made would be placed after a `free`, and
@@ -91,7 +92,7 @@ extern "C" fn send_news(member: u64, (thread, space): &mut (&Thread, &Space)) ->
     let news = if is_handed { 0 } else { count - set_seen(thread, space, index, count) };
     if news != 0 {
         let origin = origin_of(news, thread);
-        let rise = level::send(index as u8, space, &origin);
+        let (rise, _) = level::send(index as u8, space, origin, |record| record);
         if origin.address == 0 {
             thread.count_populated(index as u8, rise as u32);
         }
@@ -103,7 +104,7 @@ extern "C" fn send_news(member: u64, (thread, space): &mut (&Thread, &Space)) ->
 #[inline(always)]
 pub fn find_origin(thread: &Thread, space: &Space, member: u8, syscall: i64) -> Origin {
     let index = usize::from(member) % 4;
-    let rise = level::pages(member, space).wrapping_sub(space.counter(member).pages.get()) as i64;
+    let rise = counter::pages(member, space).wrapping_sub(space.counter(member).pages.get()) as i64;
     let count = own_count(index);
     if rise < count + HUGE_RISE_PAGES {
         thread.lag.handed[index].set(count);

@@ -2,9 +2,10 @@
 
 use aya_ebpf::macros::{btf_tracepoint, tracepoint};
 use aya_ebpf::programs::{BtfTracePointContext, TracePointContext};
-use tracer_ebpf::record::{MAX_COMMAND_BYTES, cause, change, class, counter};
+use tracer_ebpf::record::{MAX_COMMAND_BYTES, cause, change, class};
 
 use crate::base::kernel::{PASS_ON, current, field, record_word, setting, unpreempted};
+use crate::base::shared::Word;
 use crate::base::{file, ring, scratch};
 use crate::stack::python;
 use crate::tree::thread::{self, Thread, role};
@@ -41,7 +42,7 @@ fn created(parent: &Thread, task: u64) {
     space.has_forked.set(1);
     space::of(mm).iter().for_each(|own| own.has_forked.set(1));
     python::inherit(parent.space.get(), space.id());
-    charge::send(counter::ANON, 0, 0);
+    charge::send_anon(0);
     task::send(change::FORK, task, thread, creator, 0);
     level::send_all(space, cause::START);
 }
@@ -60,8 +61,7 @@ pub fn process_exec_twin(_: TracePointContext) -> u32 {
 #[inline(always)]
 fn executed() {
     let task = current();
-    let known = thread::of(task).filter(|thread| matches!(thread.role.get(), role::LAUNCHER | role::MEMBER));
-    let Some(thread) = known.or_else(|| newcomer(task)) else {
+    let Some(thread) = thread::member().or_else(|| newcomer(task)) else {
         return thread::note_if_hidden(class::PROCESSES, has_traced_parent);
     };
     let mm = field!(task, task_mm);
@@ -69,9 +69,7 @@ fn executed() {
     if thread.is_member() && thread.mm.get() == mm {
         return;
     }
-    if thread.role.replace(role::OUTSIDER) == role::LAUNCHER {
-        thread.reported_cpu_ns.set(field!(task, task_runtime));
-    }
+    thread.role.set(role::OUTSIDER);
     let Some(space) = space::add(mm) else { return };
     thread.forget_image();
     thread.join(task, space.id());
@@ -79,7 +77,7 @@ fn executed() {
     let start = field!(mm, mm_arg_start);
     let end = field!(mm, mm_arg_end).min(start + MAX_COMMAND_BYTES);
     scratch::with(|scratch| scratch.window.send(thread.id.get(), start, end));
-    charge::send(counter::ANON, 0, 0);
+    charge::send_anon(thread.held_charge.replace(0).into());
     task::send(change::EXEC, task, thread, 0, program);
     regions::send_all(mm, space.id());
     level::send_all(space, cause::START);
@@ -94,15 +92,20 @@ fn has_traced_parent() -> bool {
     task::is_tracer(parent) || space::of(field!(parent, task_mm)).is_some()
 }
 
-/// A process that has entered the cgroup from outside is traced from its `exec`, as a launched command is.
+/// The pid of tracer's child, until it has become the command.
+pub static EXPECTED: Word = Word::new(0);
+
+/// The command is traced from its `exec`, and so is a process that has entered the cgroup from outside.
 #[inline(always)]
 fn newcomer(task: u64) -> Option<&'static Thread> {
-    let is_helper = || task::is_tracer(field!(task, task_real_parent));
-    if setting!(attaches) == 0 || !cgroup::holds_current() || !task::is_visible(task) || is_helper() {
-        return None;
-    }
-    let thread = thread::enrol(task)?;
-    thread.role.set(role::LAUNCHER);
+    let is_tracers_child = || task::is_tracer(field!(task, task_real_parent));
+    let is_wanted = if setting!(attaches) == 0 {
+        EXPECTED.get() != 0 && is_tracers_child() && EXPECTED.change(task::visible_pid(task).into(), 0)
+    } else {
+        cgroup::holds_current() && task::is_visible(task) && !is_tracers_child()
+    };
+    let thread = is_wanted.then(|| thread::enrol(task))??;
+    thread.reported_cpu_ns.set(field!(task, task_runtime));
     Some(thread)
 }
 
@@ -136,6 +139,6 @@ pub fn exit_mmap_twin(context: TracePointContext) -> u32 {
 #[inline(always)]
 fn torn_down(mm: u64) {
     let Some(space) = space::of(mm) else { return };
-    charge::send(counter::ANON, 0, 0);
+    charge::send_anon(0);
     space.remove(field!(space.mm.get(), mm_total_vm));
 }

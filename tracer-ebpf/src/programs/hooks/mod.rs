@@ -4,6 +4,7 @@ mod adopt;
 mod buffers;
 mod charges;
 mod errand;
+mod faults;
 mod heap;
 mod lag;
 mod lifecycle;

@@ -19,7 +19,7 @@ use crate::base::kernel::{
 };
 use crate::base::totals::{HUGETLB_SEEN, INODES_MADE, lose};
 use crate::base::{file, ring};
-use crate::stack::capture::capture;
+use crate::stack::capture::{SELDOM, capture};
 use crate::stack::rules;
 use crate::tree::thread::{self, Thread};
 use crate::tree::{level, returns, space, task};
@@ -89,7 +89,7 @@ mod plan {
 fn returned(thread: &Thread, user: &UserRegisters, result: u64, twin: u64) {
     lag::at_call(thread, true);
     make_plan(thread, user, result, twin);
-    let stack = if thread.plan.get() == plan::SEND_WITH_STACK { capture(thread) } else { 0 };
+    let stack = if thread.plan.get() == plan::SEND_WITH_STACK { capture::<SELDOM>(thread) } else { 0 };
     follow_plan(thread, user, result, stack);
 }
 
@@ -127,6 +127,7 @@ fn follow_plan(thread: &Thread, user: &UserRegisters, result: u64, stack: u64) {
     }
     if thread.plan.get() >= plan::FORGET {
         thread.fault.set(0);
+        thread.awaits_page.set(0);
         thread.populated_anon.set(0);
         thread.populated_backed.set(0);
     }

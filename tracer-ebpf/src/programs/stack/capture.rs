@@ -16,34 +16,41 @@ const MAX_COPY_BYTES: u64 = 256 << 10;
 /// How much is copied of a stack whose top is unknown, such as a coroutine's.
 const BLIND_COPY_BYTES: u64 = 16 << 10;
 
+/// How often a program asks for a stack. The faster walk takes the verifier twice as long.
+pub const OFTEN: bool = true;
+pub const SELDOM: bool = false;
+
 /// The id of the stack that called the allocator, or else entered the kernel. 0 if there is none.
 ///
 /// Inside the allocator, [`crate::tree::returns::return_address`] must have been asked first.
 #[inline(never)]
-pub fn capture(thread: &Thread) -> u64 {
+pub fn capture<const IS_OFTEN: bool>(thread: &Thread) -> u64 {
     if setting!(stacks) == 0 {
         return 0;
     }
-    scratch::with(|scratch| identify(thread, scratch)).unwrap_or(0)
+    scratch::with(|scratch| identify::<IS_OFTEN>(thread, scratch)).unwrap_or(0)
 }
 
-/// Most stacks have been sent before, so a first walk only hashes the frames.
 #[inline(always)]
-fn identify(thread: &Thread, scratch: &mut Scratch) -> u64 {
+fn identify<const IS_OFTEN: bool>(thread: &Thread, scratch: &mut Scratch) -> u64 {
     scratch.native.salt = rules::salt(thread.space.get());
     python::read_frames(thread, scratch);
     scratch.window.clear();
     scratch.window.top = thread.stack_top.get();
+    if !IS_OFTEN {
+        walk::<false>(thread, scratch);
+        return send(thread, scratch);
+    }
     repeat(2, walk_until_known, &mut (thread, &mut *scratch));
     if scratch.native.round == QUICK { scratch.native.stack.head.id } else { send(thread, scratch) }
 }
 
-/// One loop for both walks, so that the verifier checks the walker once.
+/// Most stacks have been sent before, so a first walk only hashes the frames. It is one loop for both walks, so that
+/// the verifier checks the walker once.
 extern "C" fn walk_until_known(round: u64, (thread, scratch): &mut (&Thread, &mut Scratch)) -> u64 {
     scratch.native.round = round;
-    walk(thread, scratch);
+    walk::<true>(thread, scratch);
     let stack = &scratch.native.stack.head;
-    thread.stack_top.set(stack.registers.sp);
     u64::from(stack.header.detail != End::RuleMissing as u8 && sent::contains(stack.id))
 }
 

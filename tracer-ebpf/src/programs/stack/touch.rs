@@ -5,15 +5,12 @@
 
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::Array;
-use tracer_ebpf::record::cause;
 
-use super::capture::capture;
+use super::capture::{SELDOM, capture};
 use super::{rules, sent};
 use crate::arch::{self, UserRegisters};
-use crate::base::failure::{self, Failure};
 use crate::base::kernel::{mix, read_user_word, setting};
 use crate::base::shared::Word;
-use crate::tree::level::Origin;
 use crate::tree::returns;
 use crate::tree::thread::Thread;
 
@@ -33,17 +30,9 @@ struct Sample {
 #[map]
 static SAMPLES: Array<Sample> = Array::with_max_entries(PLACES, 0);
 
-/// Of the fault that the thread is handling. Unless it `WALKS`, a place that has no stack yet gets none.
+/// Of the fault that the thread has just taken.
 #[inline(always)]
-pub fn origin<const WALKS: bool>(thread: &Thread) -> Origin {
-    let cause = if thread.is_in_allocator() { cause::FAULT_IN_ALLOCATOR } else { cause::FAULT };
-    // The address first: a walk can fault on an absent page, which overwrites it.
-    let address = thread.fault.get();
-    Origin { cause: cause.into(), address, stack: stack::<WALKS>(thread, address) }
-}
-
-#[inline(always)]
-fn stack<const WALKS: bool>(thread: &Thread, address: u64) -> u64 {
+pub fn stack(thread: &Thread, address: u64) -> u64 {
     if setting!(stacks) == 0 {
         return 0;
     }
@@ -51,15 +40,12 @@ fn stack<const WALKS: bool>(thread: &Thread, address: u64) -> u64 {
     let Some(sample) = SAMPLES.get(place as u32 % PLACES) else { return 0 };
     let known = sample.stack.get();
     let is_known = known != 0 && sample.check.get() ^ known == place && sent::contains(known);
-    if !WALKS {
-        return if failure::unless(is_known, Failure::StackNotWalked) { known } else { 0 };
-    }
     if thread.pages_to_sample.get() == 0 {
         thread.pages_to_sample.set((1 + mix(address, place) % (2 * PAGES_PER_SAMPLE)) as u32);
     } else if is_known {
         return known;
     }
-    let stack = capture(thread);
+    let stack = capture::<SELDOM>(thread);
     sample.check.set(place ^ stack);
     sample.stack.set(stack);
     stack

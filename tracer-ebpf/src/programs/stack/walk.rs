@@ -19,7 +19,7 @@ pub const QUICK: u64 = 0;
 
 /// Fills in the stack in `scratch`. The id takes in the salt and the Python frames that are there already.
 #[inline(always)]
-pub fn walk(thread: &Thread, scratch: &mut Scratch) {
+pub fn walk<const HAS_ROUNDS: bool>(thread: &Thread, scratch: &mut Scratch) {
     let (call, stack) = (&thread.call, &mut scratch.native.stack.head);
     // Inside the allocator, the return probe has replaced a return address. The caller is what matters anyway.
     stack.registers = if thread.is_in_allocator() {
@@ -31,16 +31,17 @@ pub fn walk(thread: &Thread, scratch: &mut Scratch) {
     stack.header = ring::header(kind::STACK, End::TooDeep as u8, thread.space.get());
     stack.id = scratch.native.salt ^ scratch.python.hash;
     scratch.native.depth = 0;
-    repeat(MAX_FRAMES as u32, visit_frames, &mut &mut *scratch);
+    repeat(MAX_FRAMES as u32, visit_frames::<HAS_ROUNDS>, &mut &mut *scratch);
+    thread.stack_top.set(scratch.native.stack.head.registers.sp);
 }
 
-extern "C" fn visit_frames(_: u64, scratch: &mut &mut Scratch) -> u64 {
+extern "C" fn visit_frames<const HAS_ROUNDS: bool>(_: u64, scratch: &mut &mut Scratch) -> u64 {
     let Scratch { window, native: NativeWalk { salt, depth, round, recent_rules, stack: record }, .. } = &mut **scratch;
     let stack = &mut record.head;
     if *depth >= MAX_FRAMES as u64 {
         return 1;
     }
-    if *round == QUICK && *depth < MAX_FRAMES as u64 - PLAIN_FRAMES {
+    if HAS_ROUNDS && *round == QUICK && *depth < MAX_FRAMES as u64 - PLAIN_FRAMES {
         let (mut id, mut passed) = (stack.id, 0);
         arch::pass_plain_frames(
             &mut stack.registers,
@@ -57,7 +58,7 @@ extern "C" fn visit_frames(_: u64, scratch: &mut &mut Scratch) -> u64 {
     *depth = index as u64 + 1;
     stack.id = mix(stack.id, address);
     let rule = rules::find(*salt, address, &mut stack.file_key);
-    let rule = rule.filter(|&rule| arch::survives_plain_frames(rule) || load(round) != QUICK);
+    let rule = rule.filter(|&rule| !HAS_ROUNDS || arch::survives_plain_frames(rule) || load(round) != QUICK);
     match rule.ok_or(End::RuleMissing).and_then(|rule| stack.registers.step(rule, window)) {
         Ok(()) => 0,
         Err(end) => {

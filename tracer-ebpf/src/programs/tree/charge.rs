@@ -2,6 +2,7 @@
 
 use tracer_ebpf::record::{Charge, class, counter, kind};
 
+use super::space;
 use crate::base::kernel::now;
 use crate::base::ring;
 use crate::base::shared::Word;
@@ -10,12 +11,28 @@ use crate::base::shared::Word;
 static CHARGED: [Word; 2] = [const { Word::new(0) }; _];
 
 #[inline(always)]
-pub fn total(counter: u8) -> &'static Word {
+fn total(counter: u8) -> &'static Word {
     &CHARGED[usize::from(counter == counter::SHMEM)]
 }
 
+#[inline(never)]
+pub fn add(counter: u8, space: u32, delta_pages: i64) {
+    total(counter).add(delta_pages as u64);
+    // A lone address space shares its anonymous pages with nobody, so its own counter says the same.
+    if counter == counter::SHMEM || space::LIVE.get() > 1 {
+        send(counter, space, delta_pages);
+    }
+}
+
+/// For the moments at which the number of address spaces changes. `delta_pages` are no one space's.
 #[inline(always)]
-pub fn send(counter: u8, space: u32, delta_pages: i64) {
+pub fn send_anon(delta_pages: i64) {
+    total(counter::ANON).add(delta_pages as u64);
+    send(counter::ANON, 0, 0);
+}
+
+#[inline(always)]
+fn send(counter: u8, space: u32, delta_pages: i64) {
     let time = now();
     ring::send(class::LEVELS, kind::CHARGE, counter, space, |header| Charge {
         header,

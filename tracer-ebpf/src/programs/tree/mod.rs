@@ -2,9 +2,11 @@
 
 pub mod cgroup;
 pub mod charge;
+pub mod counter;
 pub mod level;
 pub mod regions;
 pub mod returns;
+pub mod run;
 pub mod space;
 pub mod task;
 pub mod thread;

@@ -9,6 +9,7 @@ use tracer_ebpf::record::{Region, class, kind};
 use crate::arch::UserRegisters;
 use crate::base::failure::{self, Failure};
 use crate::base::kernel::{Found, field, find_vma, repeat};
+use crate::base::shared::unknown_zero;
 use crate::base::{file, ring};
 
 const VM_EXEC: u64 = 4;
@@ -23,7 +24,8 @@ struct Search {
 
 #[inline(always)]
 pub fn send_all(mm: u64, space: u32) {
-    repeat(12, follow_seed, &mut Search { mm, space, next: 0, upwards: 0, found: [0; 5] });
+    let zero = unknown_zero();
+    repeat(12, follow_seed, &mut Search { mm, space, next: zero, upwards: zero, found: [zero; 5] });
 }
 
 extern "C" fn follow_seed(round: u64, search: &mut Search) -> u64 {
@@ -35,7 +37,7 @@ extern "C" fn follow_seed(round: u64, search: &mut Search) -> u64 {
         4 => field!(search.mm, mm_vdso),
         _ => field!(search.mm, mm_start_stack),
     };
-    search.upwards = round % 2;
+    search.upwards = unknown_zero() | (round % 2);
     search.next = seed;
     repeat(32, send_next, search);
     0

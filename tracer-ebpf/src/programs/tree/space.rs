@@ -19,7 +19,7 @@ pub struct CounterCache {
     pub last_cpu: Word,
     pub tagged_rest: Word,
     pub pages: Word,
-    /// The counter's per-CPU pointer, or 0 until it has been read.
+    /// The counter's per-CPU pointer, as read with `tagged_rest`.
     pub slots: Word,
     /// Before Linux 6.2: what threads have counted by themselves, and not handed over.
     pub with_threads: Word,
@@ -57,6 +57,11 @@ impl Space {
     }
 
     #[inline(always)]
+    pub fn is_present(&self) -> bool {
+        self.serial.get() == field!(self.mm.get(), mm_serial)
+    }
+
+    #[inline(always)]
     pub fn counter(&self, member: u8) -> &CounterCache {
         &self.counters[usize::from(member) % 4]
     }
@@ -86,7 +91,13 @@ pub static LIVE: Word = Word::new(0);
 
 #[inline(always)]
 pub fn of(mm: u64) -> Option<&'static Space> {
-    find(&SPACES, mm).filter(|space| space.serial.get() == field!(mm, mm_serial))
+    at_address(mm).filter(|space| space.is_present())
+}
+
+/// It may be an earlier one at that address.
+#[inline(always)]
+pub fn at_address(mm: u64) -> Option<&'static Space> {
+    find(&SPACES, mm)
 }
 
 #[inline(always)]

@@ -15,16 +15,12 @@ static TRACER_PROCESS: Shared<u32> = Shared::new(0);
 static TRACER_PID_LEVEL: Shared<u32> = Shared::new(0);
 static TRACER_PID_NAMESPACE: Word = Word::new(0);
 
-/// To be called in tracer's own context. Returns whether this was the first time.
+/// To be called in tracer's own context.
 #[inline(always)]
-pub fn meet_tracer() -> bool {
-    if TRACER_PROCESS.get() != 0 {
-        return false;
-    }
+pub fn meet_tracer() {
     TRACER_PROCESS.set(field!(current(), task_tgid, u32));
     TRACER_PID_LEVEL.set(field!(field!(current(), task_thread_pid), pid_level, u32));
     TRACER_PID_NAMESPACE.set(field!(pid_at_tracer_level(current()), upid_namespace));
-    true
 }
 
 #[inline(always)]

@@ -16,11 +16,9 @@ use crate::base::totals::{HEAP_OFF, lose};
 /// Values of [`Thread::role`].
 pub mod role {
     pub const OUTSIDER: u32 = 0;
-    /// tracer's child, before its `exec`.
-    pub const LAUNCHER: u32 = 1;
-    pub const MEMBER: u32 = 2;
+    pub const MEMBER: u32 = 1;
     /// An outsider that takes pages from a traced address space which has no user left.
-    pub const UNDERTAKER: u32 = 3;
+    pub const UNDERTAKER: u32 = 2;
 }
 
 /// The outermost allocator call that a thread is in.
@@ -50,6 +48,16 @@ pub struct Lag {
     pub fault: [Word; 3],
 }
 
+/// The thread's latest anonymous faults.
+#[repr(C)]
+pub struct Run {
+    pub next_page: Word,
+    pub level: Word,
+    pub likeness: Word,
+    /// 1 more than the index of its count, above the 16 bits that it has left that count at. 0 if no run is open.
+    pub place: Shared<u32>,
+}
+
 #[repr(C)]
 pub struct Thread {
     pub role: Shared<u32>,
@@ -59,7 +67,12 @@ pub struct Thread {
     pub reported_cpu_ns: Word,
     /// The address of the latest fault, until a counter rises for it.
     pub fault: Word,
+    pub fault_stack: Word,
     pub fault_in_kernel: Shared<u32>,
+    /// That fault is on an absent page, and the anonymous counter has not changed since.
+    pub awaits_page: Shared<u32>,
+    /// Anonymous pages that it has charged or released, which go with the change of the counter that is to follow.
+    pub held_charge: Shared<i32>,
     pub pages_to_sample: Shared<u32>,
     pub exit_sent: Word,
     /// Where its latest walk ended.
@@ -76,6 +89,7 @@ pub struct Thread {
     /// What it has read and written since its descriptors were last counted.
     pub traffic: Word,
     pub call: HeapCall,
+    pub run: Run,
     pub lag: Lag,
 }
 
@@ -99,7 +113,12 @@ impl Thread {
         [&self.call.sp, &self.fault, &self.trampoline].into_iter().chain(&self.lag.fault).for_each(|word| word.set(0));
         self.lag.seen.iter().for_each(|count| count.set(0));
         self.lag.handed.iter().for_each(|count| count.set(0));
-        self.pages_to_sample.set(0);
+        [&self.pages_to_sample, &self.awaits_page, &self.run.place].into_iter().for_each(|word| word.set(0));
+    }
+
+    #[inline(always)]
+    pub fn count_touched(&self, pages: u32) {
+        self.pages_to_sample.set(self.pages_to_sample.get().saturating_sub(pages));
     }
 
     /// Pages have come with no fault. They belong to the system call that it is in.

@@ -28,7 +28,19 @@ pub struct Errands {
 impl Errands {
     /// With the programs `errand` and `read_totals`.
     pub fn new(writer: OwnedFd, reader: impl AsFd) -> Result<Self> {
-        Ok(Self { writer: Arc::new(writer), reader: Arc::new(Visitor::new(reader.as_fd(), std::process::id())?) })
+        let (writer, reader) = (Arc::new(writer), Arc::new(Visitor::new(reader.as_fd(), std::process::id())?));
+        let errands = Self { writer, reader };
+        errands.run(errand::MEET, 0, ()).map(|()| errands)
+    }
+
+    /// Traces this child of tracer's from its `exec`.
+    pub fn expect(&self, pid: u32) -> Result<()> {
+        self.run(errand::EXPECT, pid.into(), ())
+    }
+
+    /// Has a record show how far the runs of faults have come.
+    pub fn tick(&self) {
+        let _ = self.run(errand::TICK, 0, ());
     }
 
     pub fn counts(&self) -> Result<Counts> {

@@ -18,7 +18,7 @@ use self::adoption::Watched;
 #[cfg(fuzzing)]
 pub use self::load::btf::KernelTypes;
 use self::load::logging::KernelLog;
-use self::load::programs::{self, Programs};
+use self::load::programs::Programs;
 use self::load::skips::Skips;
 use self::probes::budget::Budget;
 use self::probes::hold::Holder;
@@ -32,7 +32,6 @@ use self::records::ring::Ring;
 use self::records::sampler::Sampler;
 use self::records::stack_reader::StackReader;
 use self::records::{Tracker, decode};
-use self::sys::Visitor;
 use super::backend::{Backend, Tally};
 use super::files::Files;
 use super::{Notes, Options};
@@ -99,7 +98,6 @@ impl Ebpf {
             // The ledger does not know which pages earlier forks share.
             (false, Mode::Attach) => Sharing::Sampled,
         };
-        let counter = Visitor::of_all(programs::descriptor(&programs.ebpf, "count_buffers")?.as_fd())?;
         if !programs.exact_levels {
             notes.send(0, Doubt::LaggingCounters.for_all());
         }
@@ -115,7 +113,7 @@ impl Ebpf {
             kernel.clone(),
             stacks,
             Losses::new(errands.clone()),
-            Buffers::new(counter, errands),
+            Buffers::new(kernel.clone(), mode),
             Files::new(library.clone()),
             options.heap,
             sampler,
@@ -148,6 +146,7 @@ impl Ebpf {
 
     /// Takes at least every record that has been sent so far. A busy target can fill the ring as fast as it is read.
     fn catch_up(&mut self, sink: &mut impl Sink) {
+        self.kernel.lock().programs.errands.tick();
         for _ in 0..self.ring.most_unread_bytes() / size_of::<Free>() / BATCH + 2 {
             if !self.take_batch(sink) {
                 break;
@@ -196,10 +195,13 @@ impl<S: Sink> Backend<S> for Ebpf {
     }
 
     fn follow(&mut self, child: &mut Waiting, options: &Options) -> Result<Watch> {
-        self.kernel.lock().programs.adopt(&[child.pid()])?;
-        let guard = ReturnGuard::new(programs::descriptor(&self.kernel.lock().programs.ebpf, "read_returns")?);
-        let holder = || Box::new(Holder::new(self.kernel.clone(), self.library.clone(), self.notes.clone(), guard));
-        let holder = (options.heap && options.hold).then(|| holder() as Box<dyn Supervisor>);
+        self.kernel.lock().programs.errands.expect(child.pid())?;
+        let returns = (options.heap && options.hold).then(|| self.kernel.lock().programs.iterator("read_returns"));
+        let holder = returns.transpose()?.map(|program| {
+            let guard = ReturnGuard::new(program);
+            Box::new(Holder::new(self.kernel.clone(), self.library.clone(), self.notes.clone(), guard))
+                as Box<dyn Supervisor>
+        });
         // What was skipped before anything was followed is no loss.
         self.skips.forget();
         let (watch, held) = waiter::watch(child.pid(), holder)?;
@@ -222,7 +224,11 @@ impl<S: Sink> Backend<S> for Ebpf {
     }
 
     fn drain(&mut self, sink: &mut S) -> bool {
-        let more = self.take_batch(sink);
+        let mut more = self.take_batch(sink);
+        if !more && self.tracker.levels.has_runs() {
+            self.kernel.lock().programs.errands.tick();
+            more = self.take_batch(sink);
+        }
         if self.skips_checked.elapsed() >= SKIP_CHECK_PERIOD {
             self.skips_checked = Instant::now();
             self.bear_skips(sink);
@@ -257,10 +263,13 @@ impl<S: Sink> Backend<S> for Ebpf {
             let cost_ns = self.meter.least_cost_ns(NOTABLE_COST_NS).inspect_err(|error| log::debug!("{error:#}"));
             self.probe_cost.cost_ns = cost_ns.ok().flatten();
         }
-        self.kernel.lock().programs.adopt(&[])?;
         self.kernel.lock().release_all();
-        self.tracker.buffers.count_buffers();
         self.catch_up(sink);
+        if self.tracker.any_pid().is_some() {
+            self.kernel.lock().programs.adopt(&[])?;
+            self.tracker.buffers.count_buffers();
+            self.catch_up(sink);
+        }
         self.tracker.buffers.count_inodes(self.tracker.any_pid(), sink);
         self.report_losses(sink);
         for own in options.own_functions.iter().filter(|own| !self.library.has_function(&own.name)) {

@@ -81,7 +81,7 @@ impl Visitor {
 
     /// Runs a program that writes nothing.
     pub fn run(&self) -> io::Result<()> {
-        self.open()?.read(&mut [0]).map(drop)
+        self.open()?.read_to_end(&mut Vec::new()).map(drop)
     }
 
     /// Runs the program, and returns what it has written.

@@ -156,11 +156,11 @@ impl Memory {
             space.usage[Gauge::PageTables] = tables;
             space.set_level(books, counter, bytes, cause);
         });
-        let is_charged_fault = std::mem::take(&mut self.raised_by_charge) && matches!(cause, Cause::Fault { .. });
+        let is_charged_fault = std::mem::take(&mut self.raised_by_charge) && cause.is_in_allocator().is_some();
         for (metric, before) in STACKED_PEAKS.into_iter().zip(before) {
             let has_risen = self.whole.window.peaks[metric].bytes > before;
             if has_risen || (is_charged_fault && metric.is_footprint() && self.retake(metric)) {
-                self.raised_by_allocator[metric] = matches!(cause, Cause::Fault { in_allocator: true, .. });
+                self.raised_by_allocator[metric] = cause.is_in_allocator() == Some(true);
             }
         }
     }

@@ -32,6 +32,9 @@ impl Space {
             (Counter::Anon, Cause::Fault { address, stack, .. }) => {
                 self.touch_anon(books, address - address % PAGE, rise / PAGE as i64, stack.into());
             }
+            (_, Cause::Faults { address, pages, stack, .. }) => {
+                self.touch_each(books, address..address + u64::from(pages) * PAGE, stack.into());
+            }
             (_, Cause::Fault { address, stack, .. }) => {
                 self.touch_backed(books, address - address % PAGE, rise / PAGE as i64, stack.into());
             }
@@ -66,6 +69,17 @@ impl Space {
             }
         }
         self.insert_page(books, &mapping, address, page);
+    }
+
+    fn touch_each(&mut self, books: &mut Books, mut span: Span, toucher: Origin) {
+        while !span.is_empty() {
+            let Some((whole, mapping)) = self.mapping_for_fault(books, span.start) else { return };
+            let page = Page { anon: true, toucher: self.toucher_site(books, &mapping, true, toucher) };
+            for address in (span.start..span.end.min(whole.end)).step_by(PAGE as usize) {
+                self.insert_page(books, &mapping, address, page);
+            }
+            span.start = whole.end;
+        }
     }
 
     fn touch_backed(&mut self, books: &mut Books, address: Address, rise: i64, toucher: Origin) {

@@ -20,6 +20,7 @@ pub fn read(types: &KernelTypes) -> Result<Layout> {
     Ok(Layout {
         task_mm: at("task_struct.mm")?,
         task_flags: at("task_struct.flags")?,
+        task_faults_disabled: at("task_struct.pagefault_disabled")?,
         task_pid: at("task_struct.pid")?,
         task_tgid: at("task_struct.tgid")?,
         task_leader: at("task_struct.group_leader")?,

@@ -1,6 +1,5 @@
 //! Loading the BPF programs, and attaching those for tracepoints.
 
-use std::io::Read;
 use std::os::fd::{AsFd, AsRawFd, OwnedFd, RawFd};
 
 use anyhow::{Context, Result, ensure};
@@ -19,13 +18,16 @@ use super::skips::Skips;
 use super::tracefs::Events;
 use crate::capture::Options;
 use crate::capture::ebpf::errands::Errands;
+use crate::capture::ebpf::sys::Visitor;
+use crate::host::clock::work_ns;
 use crate::host::switch::Switch;
 use crate::profile::Mode;
 
 /// The maps that fill with what the target does.
 const GROWING_MAPS: [&str; 4] = ["SPACES", "RULES", "SHARED_FILES", "INTERPRETERS"];
 
-const RECOVER: &str = "recover";
+/// The iterator that every trace needs. The others are loaded when they are first used.
+const READ_TOTALS: &str = "read_totals";
 
 pub struct Programs {
     pub ebpf: Ebpf,
@@ -49,7 +51,7 @@ pub struct Hooked {
 }
 
 impl Programs {
-    /// Loads the programs and attaches the tracepoints. They follow no task until [`Self::adopt`].
+    /// Loads the programs and attaches the tracepoints. They follow no task until they are told of one.
     ///
     /// This is most of tracer's start, so whatever can runs side by side.
     pub fn load(mode: Mode, options: &Options) -> Result<Self> {
@@ -68,7 +70,7 @@ impl Programs {
         );
         let multi = verified.and(multi)?;
         let hooked = attach(&mut ebpf, &features.hooks)?;
-        let errands = Errands::new(descriptor(&ebpf, "errand")?, descriptor(&ebpf, "read_totals")?)?;
+        let errands = Errands::new(descriptor(&ebpf, "errand")?, descriptor(&ebpf, READ_TOTALS)?)?;
         let exact_levels = features.layout.task_own_counts == 0;
         Ok(Self { ebpf, errands, exact_levels, charges: features.charges, places: btf, multi, hooked })
     }
@@ -80,21 +82,24 @@ impl Programs {
 
     /// Likewise after a loss. Those that are followed already have their levels read again.
     pub fn recover(&mut self, pids: &[u32]) -> Result<()> {
-        let iterator: &mut Iter = program(&mut self.ebpf, RECOVER).try_into()?;
+        self.visit_tasks("recover", pids)
+    }
+
+    /// A task iterator.
+    pub fn iterator(&mut self, name: &str) -> Result<OwnedFd> {
+        let iterator: &mut Iter = program(&mut self.ebpf, name).try_into()?;
         if iterator.fd().is_err() {
-            iterator.load("task", &self.places).map_err(|error| refusal(RECOVER, error))?;
+            iterator.load("task", &self.places).map_err(|error| refusal(name, error))?;
         }
-        self.visit_tasks(RECOVER, pids)
+        descriptor(&self.ebpf, name)
     }
 
     fn visit_tasks(&mut self, name: &str, pids: &[u32]) -> Result<()> {
+        let visitor = Visitor::of_all(self.iterator(name)?.as_fd())?;
         for &pid in pids {
             self.errands.add_wish(pid).context("there are too many processes to attach to")?;
         }
-        let iterator: &mut Iter = program(&mut self.ebpf, name).try_into()?;
-        let link = iterator.attach()?;
-        let mut tasks = iterator.take_link(link)?.into_file()?;
-        tasks.read_to_end(&mut Vec::new()).context("cannot go through the kernel's tasks")?;
+        visitor.run().context("cannot go through the kernel's tasks")?;
         pids.iter().for_each(|&pid| self.errands.remove_wish(pid));
         Ok(())
     }
@@ -162,9 +167,12 @@ fn beside<A: Send, B>(aside: impl FnOnce() -> A + Send, here: impl FnOnce() -> B
 fn create_maps(object: &Object, features: &Features, mode: Mode, options: &Options) -> Result<Ebpf> {
     let cpus = aya::util::nr_cpus().map_err(|(_, error)| error).context("cannot count the CPUs")? as u32;
     ensure!(cpus <= MAX_CPUS, "this machine has {cpus} CPUs, and tracer supports {MAX_CPUS}");
+    let online = aya::util::online_cpus().map_err(|(_, error)| error).context("cannot list the CPUs")?;
+    let online_cpus = online.into_iter().max().map_or(cpus, |highest| highest + 1);
     let settings = Settings {
         layout: features.layout,
         cpus,
+        online_cpus,
         ring_bytes: options.ring_bytes(),
         stacks: options.stacks.into(),
         heap: options.heap.into(),
@@ -184,7 +192,7 @@ fn create_maps(object: &Object, features: &Features, mode: Mode, options: &Optio
         .override_global("SETTINGS", settings.as_bytes(), true)
         .override_global(aya_log::LEVEL, &log_level, true)
         .map_max_entries("RING", settings.ring_bytes)
-        .map_max_entries("SCRATCH", cpus * SCRATCH_PER_CPU)
+        .map_max_entries("SCRATCH", online_cpus * SCRATCH_PER_CPU)
         .load(object.bytes())
         .context("the kernel refused tracer's BPF maps")
 }
@@ -197,13 +205,15 @@ fn map_descriptors(ebpf: &Ebpf) -> std::collections::HashMap<String, RawFd> {
 fn verify(ebpf: &mut Ebpf, hooks: &[Hook], btf: &Btf) -> Result<()> {
     let places: std::collections::HashMap<_, _> = hooks.iter().flat_map(Hook::programs).collect();
     let load = |name: &str, program: &mut Program| {
+        let started_ns = work_ns();
         let loaded = match (program, places.get(name)) {
             (Program::BtfTracePoint(program), Some(Place::Typed(tracepoint))) => program.load(tracepoint, btf),
             (Program::TracePoint(program), Some(_)) => program.load(),
             (Program::RawTracePoint(program), place) if place.is_some() || name == "errand" => program.load(),
-            (Program::Iter(program), _) if name != RECOVER => program.load("task", btf),
-            _ => Ok(()),
+            (Program::Iter(program), _) if name == READ_TOTALS => program.load("task", btf),
+            _ => return Ok(()),
         };
+        log::debug!("the program {name} took {} µs to load", (work_ns() - started_ns) / 1000);
         loaded.map_err(|error| refusal(name, error))
     };
     std::thread::scope(|scope| {

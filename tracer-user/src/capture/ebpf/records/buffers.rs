@@ -1,15 +1,18 @@
 //! Having the tree's pipes, sockets and inodes counted, and putting the lists together.
 
+use std::os::fd::AsFd;
 use std::time::{Duration, Instant};
 
+use anyhow::Result;
 use rustc_hash::FxHashMap;
 use tracer_ebpf::record::Buffer;
 
-use crate::capture::ebpf::errands::Errands;
+use crate::capture::ebpf::probes::prober::Kernel;
 use crate::capture::ebpf::sys::Visitor;
 use crate::event::{Event, KernelEvent, Sink, SpaceId};
 use crate::host::pace::Pace;
 use crate::host::tmpfs::Inodes;
+use crate::profile::Mode;
 
 /// A process that moves data has its buffers counted as it goes. These are for data that others move.
 const BUSY_PERIOD: Duration = Duration::from_millis(10);
@@ -18,9 +21,9 @@ const IDLE_PERIOD: Duration = Duration::from_millis(100);
 const BUSY_BYTES: u64 = 256 << 10;
 
 pub struct Buffers {
-    /// The program `count_buffers`.
-    counter: Visitor,
-    errands: Errands,
+    kernel: Kernel,
+    /// The program `count_buffers`, which a short job never needs.
+    counter: Option<Visitor>,
     pub inodes: Inodes,
     /// By the thread that is sending each.
     lists: FxHashMap<u64, Vec<(u64, u64)>>,
@@ -30,9 +33,13 @@ pub struct Buffers {
 }
 
 impl Buffers {
-    pub fn new(counter: Visitor, errands: Errands) -> Self {
-        let (lists, paces) = (FxHashMap::default(), [const { Pace::one_part_in(50) }; _]);
-        Self { counter, errands, inodes: Inodes::start(None), lists, listed_bytes: 0, paces }
+    pub fn new(kernel: Kernel, mode: Mode) -> Self {
+        let (lists, mut paces) = (FxHashMap::default(), [const { Pace::one_part_in(50) }; _]);
+        if mode == Mode::Run {
+            // A command starts with nothing.
+            paces[0].spent(Instant::now());
+        }
+        Self { kernel, counter: None, inodes: Inodes::start(None), lists, listed_bytes: 0, paces }
     }
 
     pub fn take(&mut self, Buffer { header, counter, time, id, bytes }: Buffer, sink: &mut impl Sink) {
@@ -62,11 +69,18 @@ impl Buffers {
     /// The lists come through the ring.
     pub fn count_buffers(&mut self) {
         self.listed_bytes = 0;
-        self.counter.run().unwrap_or_else(|error| log::debug!("cannot count the buffers: {error}"));
+        let counted = self.counter().and_then(|counter| Ok(counter.run()?));
+        counted.unwrap_or_else(|error| log::debug!("cannot count the buffers: {error:#}"));
+    }
+
+    fn counter(&mut self) -> Result<&Visitor> {
+        let load = || anyhow::Ok(Visitor::of_all(self.kernel.lock().programs.iterator("count_buffers")?.as_fd())?);
+        let counter = self.counter.take().map_or_else(load, Ok)?;
+        Ok(self.counter.insert(counter))
     }
 
     pub fn count_inodes(&mut self, pid: Option<u32>, sink: &mut impl Sink) {
-        let made = self.errands.counts().map_or(0, |counts| counts.totals.inodes_made);
+        let made = self.kernel.lock().programs.errands.counts().map_or(0, |counts| counts.totals.inodes_made);
         if let Some(count) = self.inodes.recount(made, pid) {
             sink.accept(0, Event::Kernel(KernelEvent::Inodes(count)));
         }

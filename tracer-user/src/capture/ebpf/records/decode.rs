@@ -10,7 +10,7 @@ use zerocopy::FromBytes;
 use crate::arch::PAGE;
 use crate::capture::syscall::{Source, Syscall};
 use crate::event::{
-    Backing, Cause, Contents, Counter, Event, HeapEvent, NewMapping, Purpose, SharingEvent, SpaceId, StackId, ThreadKey,
+    Backing, Cause, Contents, Counter, Event, HeapEvent, NewMapping, Purpose, SpaceId, StackId, ThreadKey,
 };
 use crate::host::description::Description;
 
@@ -22,6 +22,9 @@ const VM_DONTEXPAND: u64 = 0x4_0000;
 
 /// A record that means something only together with earlier ones.
 pub enum Notice<'a> {
+    Level(record::Level),
+    Charge(record::Charge),
+    Tick,
     Call(record::Call),
     Region(record::Region),
     Task(record::Task),
@@ -42,10 +45,14 @@ fn read<T: FromBytes>(bytes: &[u8]) -> (T, &[u8]) {
     T::read_from_prefix(bytes).expect("the programs send whole records")
 }
 
+#[inline(always)]
+pub fn header(bytes: &[u8]) -> Header {
+    read(bytes).0
+}
+
 /// The record's class, and a mark that changes whenever one of that class is lost. `None` before the first loss.
 #[inline(always)]
-pub fn loss_mark(bytes: &[u8]) -> Option<(usize, u16)> {
-    let (header, _) = read::<Header>(bytes);
+pub fn loss_mark(header: Header) -> Option<(usize, u16)> {
     let class = || match header.kind {
         kind::ALLOC | kind::FREE => class::HEAP,
         kind::LEVEL | kind::CHARGE | kind::SHARED_FILE | kind::WRITE_FAULT | kind::BUFFER => class::LEVELS,
@@ -55,7 +62,7 @@ pub fn loss_mark(bytes: &[u8]) -> Option<(usize, u16)> {
     (header.losses != 0).then(|| (class(), header.losses))
 }
 
-/// The time and the event of a record that is one by itself, as nearly all are. The others are for [`notice`].
+/// The time and the event of a record that is one by itself. The others are for [`notice`].
 #[inline(always)]
 pub fn event(bytes: &[u8], stack_of: impl Fn(u64) -> Option<StackId>) -> Option<(u64, Event)> {
     let (header, _) = read::<Header>(bytes);
@@ -75,46 +82,37 @@ pub fn event(bytes: &[u8], stack_of: impl Fn(u64) -> Option<StackId>) -> Option<
             };
             (0, Event::Heap(space, ThreadKey(thread as u32), event))
         }
-        kind::LEVEL => {
-            let (record::Level { time, pages, page_table_pages, address, stack, cause, .. }, _) = read(bytes);
-            let cause = match cause {
-                cause::START => Cause::Start,
-                cause::OUTSIDE => Cause::Outside,
-                cause::OTHER => Cause::Other,
-                fault => {
-                    Cause::Fault { address, stack: stack_of(stack), in_allocator: fault == cause::FAULT_IN_ALLOCATOR }
-                }
-            };
-            let (bytes, page_table_bytes) = (pages * PAGE, u64::from(page_table_pages) * PAGE);
-            (time, Event::Level { space, counter: counter(header.detail), bytes, page_table_bytes, cause })
-        }
         kind::WRITE_FAULT => {
             let (record::WriteFault { time, address, stack, .. }, _) = read(bytes);
             (time, Event::WriteFault { space, address, stack: stack_of(stack) })
-        }
-        kind::CHARGE => {
-            let (record::Charge { time, delta_pages, total_pages, .. }, _) = read(bytes);
-            let [total_bytes, delta_bytes] = [total_pages, delta_pages].map(|pages| pages * PAGE as i64);
-            (
-                time,
-                Event::Sharing(SharingEvent::Charged {
-                    counter: counter(header.detail),
-                    total_bytes,
-                    space,
-                    delta_bytes,
-                }),
-            )
         }
         _ => return None,
     })
 }
 
+#[inline(always)]
+pub fn cause(record: &record::Level, stack_of: impl Fn(u64) -> Option<StackId>) -> Cause {
+    match record.cause {
+        cause::START => Cause::Start,
+        cause::OUTSIDE => Cause::Outside,
+        cause::OTHER => Cause::Other,
+        fault => {
+            let in_allocator = fault == cause::FAULT_IN_ALLOCATOR;
+            Cause::Fault { address: record.address, stack: stack_of(record.stack), in_allocator }
+        }
+    }
+}
+
+#[inline]
 pub fn notice(bytes: &[u8]) -> Notice<'_> {
     fn with_rest<'a, T: FromBytes>(bytes: &'a [u8], make: fn(T, &'a [u8]) -> Notice<'a>) -> Notice<'a> {
         let (record, rest) = read(bytes);
         make(record, rest)
     }
     match read::<Header>(bytes).0.kind {
+        kind::LEVEL => Notice::Level(read(bytes).0),
+        kind::CHARGE => Notice::Charge(read(bytes).0),
+        kind::TICK => Notice::Tick,
         kind::CALL => Notice::Call(read(bytes).0),
         kind::REGION => Notice::Region(read(bytes).0),
         kind::TASK => Notice::Task(read(bytes).0),
@@ -203,22 +201,6 @@ mod tests {
     }
 
     #[test]
-    fn pages_become_bytes() {
-        let (header_of_level, space) = (header(kind::LEVEL, counter::SHMEM), SpaceId(3));
-        let fault =
-            record::Level { address: 99, stack: 77, cause: cause::FAULT_IN_ALLOCATOR, ..FromZeros::new_zeroed() };
-        let level = record::Level { header: header_of_level, pages: 2, page_table_pages: 1, ..fault };
-        let cause = Cause::Fault { address: 99, stack: Some(StackId(1)), in_allocator: true };
-        let expected = Event::Level { space, counter: Counter::Shmem, bytes: 2 * PAGE, page_table_bytes: PAGE, cause };
-        assert_eq!(decoded(level), Some((0, expected)));
-        let charge =
-            record::Charge { header: header(kind::CHARGE, counter::ANON), time: 4, delta_pages: -1, total_pages: 6 };
-        let (total_bytes, delta_bytes) = (6 * PAGE as i64, -(PAGE as i64));
-        let expected = SharingEvent::Charged { counter: Counter::Anon, total_bytes, space, delta_bytes };
-        assert_eq!(decoded(charge), Some((4, Event::Sharing(expected))));
-    }
-
-    #[test]
     fn a_path_is_turned_around_and_may_hold_any_bytes() {
         let record = record::File {
             header: header(kind::FILE, 0),
@@ -234,7 +216,7 @@ mod tests {
 
     #[test]
     fn a_loss_is_marked_in_the_class_of_its_record() {
-        let mark = |kind, losses| loss_mark(Header { losses, ..header(kind, 0) }.as_bytes());
+        let mark = |kind, losses| loss_mark(Header { losses, ..header(kind, 0) });
         assert_eq!([mark(kind::FREE, 0), mark(kind::FREE, 2)], [None, Some((class::HEAP, 2))]);
         assert_eq!(
             [mark(kind::CHARGE, 1), mark(kind::TASK, 1)],

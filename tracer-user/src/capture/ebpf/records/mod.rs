@@ -3,6 +3,7 @@
 pub mod buffers;
 mod copied;
 pub mod decode;
+mod levels;
 pub mod losses;
 mod mappings;
 pub mod python;
@@ -19,6 +20,7 @@ use rustc_hash::FxHashMap;
 
 use self::buffers::Buffers;
 use self::decode::Notice;
+use self::levels::Levels;
 use self::losses::Losses;
 use self::sampler::Sampler;
 use self::stack_reader::StackReader;
@@ -51,6 +53,7 @@ pub struct Tracker {
     pub stacks: StackReader,
     pub losses: Losses,
     pub buffers: Buffers,
+    pub levels: Levels,
     kernel: Kernel,
     /// Whether the allocator is probed.
     pub heap: bool,
@@ -74,13 +77,15 @@ impl Tracker {
         heap: bool,
         sampler: Option<Sampler>,
     ) -> Self {
-        let (known_files, spaces, processes, found) = Default::default();
-        Self { stacks, losses, buffers, kernel, heap, sampler, files, known_files, spaces, processes, found }
+        let (levels, known_files, spaces, processes, found) = Default::default();
+        Self { stacks, losses, buffers, levels, kernel, heap, sampler, files, known_files, spaces, processes, found }
     }
 
     #[inline]
     pub fn take(&mut self, record: &[u8], sink: &mut impl Sink) {
-        if let Some((class, mark)) = decode::loss_mark(record) {
+        let header = decode::header(record);
+        self.levels.catch_up(header.runs, sink);
+        if let Some((class, mark)) = decode::loss_mark(header) {
             self.losses.note_mark(class, mark, sink);
         }
         match decode::event(record, |id| self.stacks.ids.get(id)) {
@@ -93,6 +98,11 @@ impl Tracker {
 
     fn take_notice(&mut self, notice: Notice, sink: &mut impl Sink) {
         match notice {
+            Notice::Level(record) => {
+                self.levels.take_level(record, decode::cause(&record, |id| self.stacks.ids.get(id)), sink);
+            }
+            Notice::Charge(record) => self.levels.take_charge(record, sink),
+            Notice::Tick => {}
             Notice::Call(record) => self.call(record, sink),
             Notice::Region(record) => self.region(record, sink),
             Notice::Task(record) => self.task(record, sink),

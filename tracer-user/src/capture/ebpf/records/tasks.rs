@@ -70,6 +70,7 @@ impl Tracker {
             let (code, generated) = original.map(|space| (space.code.clone(), space.generated)).unwrap_or_default();
             let space = Space { pid: task.pid, held, code, generated, latest_ns: task.time };
             self.spaces.insert(id, space);
+            self.levels.is_shared = self.spaces.len() > 1;
             if let Some(parent) = forked {
                 self.stacks.interpreters.fork(parent.space, id);
             }
@@ -127,6 +128,7 @@ impl Tracker {
     pub(super) fn space_gone(&mut self, record: SpaceGone, sink: &mut impl Sink) {
         let space = SpaceId(record.header.space);
         self.spaces.remove(&space.0);
+        self.levels.is_shared = self.spaces.len() > 1;
         self.stacks.interpreters.remove(space.0);
         self.sampler.iter().for_each(|sampler| sampler.set(space, None));
         sink.accept(
