@@ -24,6 +24,8 @@ pub mod kind {
     pub const BUFFER: u8 = 15;
     /// A header alone, for its [`runs`](super::Header::runs).
     pub const TICK: u8 = 16;
+    /// An [`Alloc`](super::Alloc) that is foreseen, and whose free will not be seen.
+    pub const LARGE_BLOCK: u8 = 17;
 }
 
 /// Lost records are counted by class, because each class spoils different metrics.

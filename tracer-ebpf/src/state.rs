@@ -228,6 +228,11 @@ pub mod cookie {
     pub const STEPPED: u64 = 1 << 8;
     /// It sees the end of a call.
     pub const LEAVES: u64 = 1 << 9;
+
+    /// For the probe on large requests: where the saved registers have the size, and the arena.
+    pub const fn of_large(size_at: u8, arena_at: u8) -> u64 {
+        u16::from_le_bytes([size_at, arena_at]) as u64
+    }
 }
 
 /// The signature of an allocator function.

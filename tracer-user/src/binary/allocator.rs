@@ -46,6 +46,8 @@ pub struct Probes {
     pub gap: Option<ProbeGap>,
     /// Which of the user's functions it has.
     pub own_functions: Vec<String>,
+    /// The ELF address of a C library's `malloc`.
+    pub malloc: Option<u64>,
 }
 
 /// Collects a module's allocator functions as its symbols go by.
@@ -56,6 +58,7 @@ pub(super) struct Finder<'a> {
     is_overfull: bool,
     has_malloc: bool,
     is_c_library: bool,
+    malloc: Option<u64>,
     rust_alloc: Option<u64>,
     own_functions: Vec<String>,
 }
@@ -68,6 +71,7 @@ impl<'a> Finder<'a> {
             is_overfull: false,
             has_malloc: false,
             is_c_library: false,
+            malloc: None,
             rust_alloc: None,
             own_functions: Vec::new(),
         }
@@ -81,6 +85,7 @@ impl<'a> Finder<'a> {
             return;
         }
         self.found.push((address, family, signature));
+        self.malloc = self.malloc.or((name == "malloc").then_some(address));
         match family {
             Family::Standard => self.has_malloc |= name.contains("malloc"),
             Family::Rust if name.ends_with(RUST_ALLOC) => self.rust_alloc = Some(address),
@@ -106,7 +111,8 @@ impl<'a> Finder<'a> {
         self.found.dedup_by_key(|&mut (address, ..)| address);
 
         let gap = has_rust_allocator.then_some(ProbeGap::InlinedRust);
-        let mut probes = Probes { gap, own_functions: self.own_functions, ..Probes::default() };
+        let malloc = self.malloc.filter(|_| self.is_c_library);
+        let mut probes = Probes { gap, malloc, own_functions: self.own_functions, ..Probes::default() };
         let returning: FxHashSet<u64> =
             self.found.iter().filter(|found| !matches!(found.2, New | Free)).map(|found| found.0).collect();
         for &(address, _, signature) in &self.found {

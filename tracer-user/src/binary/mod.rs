@@ -6,6 +6,7 @@ mod code_map;
 pub mod elf;
 mod flow;
 pub mod go;
+mod large_path;
 pub mod limits;
 mod module;
 mod python;

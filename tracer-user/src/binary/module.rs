@@ -11,6 +11,8 @@ use tracer_ebpf::arch::Rule;
 
 use super::catalogue::{Catalogue, OwnFunction};
 use super::elf::{Segment, segments, with_elf};
+use super::flow::Explorer;
+use super::large_path;
 use super::survey::Survey;
 use super::unwind::UnwindTable;
 use crate::arch::PAGE;
@@ -38,6 +40,7 @@ pub struct Module {
     pub survey: Survey,
     root: OnceLock<Arc<Root>>,
     unwind: OnceLock<Option<UnwindTable>>,
+    large_path: OnceLock<Option<(u64, u64)>>,
 }
 
 impl Module {
@@ -67,6 +70,17 @@ impl Module {
     /// False once the file has been overwritten in place.
     pub fn is_intact(&self) -> bool {
         self.file.metadata().is_ok_and(|now| Version::from(now) == self.version)
+    }
+
+    /// The offset and the cookie of a probe that only large requests pass.
+    pub fn large_path(&self) -> Option<(u64, u64)> {
+        let find = |malloc| with_elf(&self.file, |elf| large_path::find(&Explorer::new(elf), malloc)).ok()?;
+        *self.large_path.get_or_init(|| self.survey.probes.malloc.and_then(find).filter(|_| self.is_intact()))
+    }
+
+    /// Whether that probe has been asked for, and is at this offset.
+    pub fn is_large_path(&self, offset: u64) -> bool {
+        self.large_path.get().copied().flatten().is_some_and(|(known, _)| known == offset)
     }
 
     /// How to find the caller of the code at `offset`.
@@ -114,7 +128,8 @@ impl Library {
         }
         ensure!(lock().len() < self.most_open, "more than {} binaries are open; raise `ulimit -n`", self.most_open);
         let (segments, survey) = with_elf(&file, |elf| (segments(elf), Survey::of(elf, &self.catalogue)))?;
-        let module = Module { file, version, segments, survey, root: OnceLock::new(), unwind: OnceLock::new() };
+        let (root, unwind, large_path) = Default::default();
+        let module = Module { file, version, segments, survey, root, unwind, large_path };
         Ok(lock().entry(version).or_insert(Arc::new(module)).clone())
     }
 }

@@ -9,7 +9,7 @@ use crate::event::{Counter, Sharing, Sink};
 use crate::host::cgroup::members::Members;
 use crate::launch::Waiting;
 use crate::launch::waiter::Watch;
-use crate::profile::{self, ProbeCost};
+use crate::profile;
 use crate::symbolize::Stacks;
 
 /// What a backend has counted apart from the events.
@@ -18,7 +18,7 @@ pub struct Tally {
     pub lost_events: u64,
     pub guessed_stacks: u64,
     pub highest_levels: Vec<(Counter, u64)>,
-    pub probes: ProbeCost,
+    pub probe_cost_ns: Option<u64>,
 }
 
 /// It writes events to an `S`, and learns nothing back.

@@ -9,8 +9,10 @@ use anyhow::{Result, ensure};
 use super::listen;
 use super::options::Tracing;
 use super::output_flags::OutputFlags;
+use super::overhead::OverheadFlags;
 use super::saving::SavingFlags;
 use super::target::Attaching;
+use crate::capture::Options;
 use crate::live::server::Server;
 use crate::live::view::Live;
 use crate::metric::Unit;
@@ -35,17 +37,20 @@ pub struct Arguments {
     #[command(flatten)]
     tracing: Tracing,
     #[command(flatten)]
+    overhead: OverheadFlags,
+    #[command(flatten)]
     outputs: OutputFlags,
     #[command(flatten)]
     saving: SavingFlags,
 }
 
-pub fn execute(Arguments { attaching, duration, live, listen, tracing, outputs, saving }: Arguments) -> Result<i32> {
+pub fn execute(arguments: Arguments) -> Result<i32> {
+    let Arguments { attaching, duration, live, listen, tracing, overhead, outputs, saving } = arguments;
     let has_terminal = std::io::stdin().is_terminal() && Terminal::of(std::io::stdout()).interactive;
     let advice = "--live needs a terminal on stdin and stdout, such as `ssh -t` or `kubectl exec -it` gives; \
                   without one, use --listen, or send SIGUSR1 for a report";
     ensure!(!live || has_terminal, BadUsage(advice.to_owned()));
-    let (target, options) = attaching.prepare(&tracing)?;
+    let (target, options) = (attaching.find()?, Options { max_overhead: overhead.share(false), ..tracing.options() });
     let caller = tracing.caller()?;
     let listener = listen.map(listen::bind).transpose()?;
     let mut outputs = outputs.open(&caller, &options)?;

@@ -10,6 +10,7 @@ mod listen;
 mod manual;
 mod options;
 mod output_flags;
+mod overhead;
 mod own;
 mod report;
 mod run;

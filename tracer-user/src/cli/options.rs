@@ -82,6 +82,10 @@ impl Tracing {
         Caller::detect(self.as_root)
     }
 
+    pub fn asks_for_holders(&self) -> bool {
+        self.blame == Some(Blame::Allocation)
+    }
+
     pub fn options(&self) -> Options {
         Options {
             backend: self.backend,

@@ -72,6 +72,11 @@ impl OutputFlags {
         all.into_iter().filter_map(|(path, format)| Some((path.as_ref()?, format)))
     }
 
+    /// Programs that read an output may count on its heap figures.
+    pub fn needs_heap(&self) -> bool {
+        self.wanted().any(|(_, format)| format != Format::Html) || self.metric.is_some_and(Metric::is_heap)
+    }
+
     /// For a trace that is about to start.
     pub fn open(&self, caller: &Caller, options: &Options) -> Result<Outputs> {
         if let Some((_, format)) = self.wanted().find(|(_, format)| format.needs_stacks() && !options.stacks) {

@@ -5,6 +5,7 @@ use anyhow::Result;
 use super::TRACER_FAILED;
 use super::options::{Launching, Tracing};
 use super::output_flags::OutputFlags;
+use super::overhead::OverheadFlags;
 use super::saving::SavingFlags;
 use crate::profile::Mode;
 use crate::session::{self, Observer};
@@ -14,6 +15,8 @@ pub struct Arguments {
     #[command(flatten)]
     tracing: Tracing,
     #[command(flatten)]
+    overhead: OverheadFlags,
+    #[command(flatten)]
     launching: Launching,
     #[command(flatten)]
     outputs: OutputFlags,
@@ -22,7 +25,10 @@ pub struct Arguments {
 }
 
 pub fn execute(arguments: Arguments) -> Result<i32> {
-    let (command, options) = arguments.launching.prepare(&arguments.tracing)?;
+    let (command, mut options) = arguments.launching.prepare(&arguments.tracing)?;
+    let needs_heap =
+        arguments.outputs.needs_heap() || arguments.saving.is_given() || arguments.tracing.asks_for_holders();
+    options.max_overhead = arguments.overhead.share(needs_heap);
     let mut outputs = arguments.outputs.open(&command.caller, &options)?;
     outputs.spare_command(&command)?;
     let mut saver = arguments.saving.open(&command.caller, Mode::Run)?;

@@ -28,6 +28,10 @@ fn parse_threshold(text: &str) -> Result<u64> {
 }
 
 impl SavingFlags {
+    pub fn is_given(&self) -> bool {
+        !self.report_above.is_empty() || self.report_dir.is_some()
+    }
+
     /// It must come before any thread is started.
     pub fn open(self, caller: &Caller, mode: Mode) -> Result<Saver> {
         Saver::open(self.report_dir, self.report_above, caller, mode)

@@ -68,6 +68,12 @@ pub enum Event {
     Kernel(KernelEvent),
     Map(SpaceId, MapEvent),
     Heap(SpaceId, ThreadKey, HeapEvent),
+    /// The allocator is about to hand this out, after the heap probes have been removed. Its free will not be seen.
+    LargeBlock {
+        space: SpaceId,
+        span: Span,
+        stack: Option<StackId>,
+    },
     /// Events of this kind are missing between the previous one and the next.
     Lost(Loss),
     /// Likewise, because the kernel has not run tracer's programs. The events may have been other processes'.

@@ -103,5 +103,8 @@ pub enum ProcessEvent {
     /// The trace is of a cgroup that still has processes, so the end of its first process was not the trace's.
     GoesOn,
     /// The heap probes have been removed, and no heap event follows.
-    ProbesRemoved,
+    ProbesRemoved {
+        /// Blocks are to keep their pages, where first touch would otherwise decide.
+        keeps_blame: bool,
+    },
 }

@@ -2,7 +2,7 @@
 
 use std::os::unix::thread::JoinHandleExt;
 use std::thread::JoinHandle;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use nix::errno::Errno;
@@ -30,6 +30,9 @@ pub enum Progress {
 
 /// Interrupts the waiter's `wait`. It is ignored by default, so catching it changes nothing else.
 const WAKE_UP: Signal = Signal::SIGURG;
+
+/// Waking a CPU takes longer than a stop does, so while stops come this close together the waiter does not sleep.
+const BRISK: Duration = Duration::from_micros(100);
 
 pub struct Watch {
     progress: UnboundedReceiver<Progress>,
@@ -70,16 +73,20 @@ pub fn watch(root: u32, mut supervisor: Option<Box<dyn Supervisor>>) -> Result<(
         let _ = ready.send(outcome);
         let _ = SigSet::from(WAKE_UP).thread_unblock();
         let which = supervisor.is_none().then_some(root);
+        let has_spare_cpu = which.is_none() && std::thread::available_parallelism().is_ok_and(|cpus| cpus.get() > 1);
+        let (mut idle_since, mut is_brisk) = (Instant::now(), false);
         while !progress.is_closed() {
-            let (thread, status) = match wait(which) {
+            let (thread, status) = match wait(which, is_brisk && idle_since.elapsed() < BRISK) {
                 Ok(change) => change,
                 Err(Errno::EINTR) => continue,
                 Err(_) => break,
             };
+            is_brisk = has_spare_cpu && idle_since.elapsed() < BRISK;
             let change = handle(supervisor.as_deref_mut(), thread, status).filter(|_| thread == root);
             if change.is_some_and(|change| progress.send(change).is_err() || matches!(change, Progress::Ended(_))) {
                 break;
             }
+            idle_since = Instant::now();
         }
     };
     let thread = std::thread::Builder::new().name("waiter".into()).spawn(work).context("cannot start a thread")?;
@@ -88,7 +95,7 @@ pub fn watch(root: u32, mut supervisor: Option<Box<dyn Supervisor>>) -> Result<(
 
 /// A tracee's stop for a signal stays unreported to the kernel until the tracee is resumed. Otherwise the signal would
 /// be dropped, should tracer die meanwhile.
-fn wait(which: Option<u32>) -> nix::Result<(u32, i32)> {
+fn wait(which: Option<u32>, polls: bool) -> nix::Result<(u32, i32)> {
     let mut status = 0;
     let mut take = |thread: u32, flags: i32| {
         // SAFETY: the status is a valid place to write.
@@ -99,13 +106,18 @@ fn wait(which: Option<u32>) -> nix::Result<(u32, i32)> {
     if let Some(child) = which {
         return take(child, libc::WCONTINUED);
     }
-    let flags = libc::__WALL | libc::WEXITED | libc::WSTOPPED | libc::WNOWAIT;
+    let flags = libc::__WALL | libc::WEXITED | libc::WSTOPPED | libc::WNOWAIT | if polls { libc::WNOHANG } else { 0 };
     // SAFETY: the details are plain integers, and `waitid` fills in those that are read.
     let (code, thread, signal) = unsafe {
         let mut details: libc::siginfo_t = std::mem::zeroed();
         Errno::result(libc::waitid(libc::P_ALL, 0, &mut details, flags))?;
         (details.si_code, details.si_pid() as u32, details.si_status())
     };
+    if thread == 0 {
+        // The tracee may be waiting for this very CPU.
+        std::thread::yield_now();
+        return Err(Errno::EINTR);
+    }
     if code == libc::CLD_TRAPPED && signal >> 8 == 0 {
         return Ok((thread, libc::W_STOPCODE(signal)));
     }

@@ -26,7 +26,7 @@ use self::processes::{Live, Processes, Row, shares_at_peak};
 use self::remarks::Remarks;
 use self::sites::growth::Growth;
 use self::window::Window;
-use crate::event::{Birth, Death, Doubt, Event, Loss, ProcessEvent, ProcessKey, Sharing, Sink, SpaceId};
+use crate::event::{Birth, Death, Doubt, Event, ProcessEvent, ProcessKey, Sharing, Sink, SpaceId};
 use crate::metric::Metric;
 use crate::profile::{Detail, StartedBy, Trigger};
 
@@ -55,6 +55,7 @@ impl Sink for Model {
             }
             Event::Map(space, event) => memory.change_mappings(rows, space, event),
             Event::WriteFault { space, address, stack } => memory.write_fault(rows, space, address, stack),
+            Event::LargeBlock { space, span, stack } => memory.claim(rows, space, &span, stack),
             Event::Kernel(event) => memory.count_kernel(event),
             Event::Sharing(event) => memory.share(rows, event),
             Event::Process(event) => self.process_event(time_ns, event),
@@ -155,10 +156,7 @@ impl Model {
             ProcessEvent::Uses(runtime) => drop(self.remarks.runtimes.insert(runtime)),
             ProcessEvent::KilledByProbe { pid } => self.remarks.killed_by_probes.push(pid),
             ProcessEvent::GoesOn => self.marks.ending = None,
-            ProcessEvent::ProbesRemoved => {
-                memory.forget(&mut processes.rows, Loss::Heap);
-                memory.whole.window.doubt(Doubt::ProbesRemoved);
-            }
+            ProcessEvent::ProbesRemoved { keeps_blame } => memory.remove_probes(&mut processes.rows, keeps_blame),
         }
         if self.processes.has_too_many_rows() {
             let shares = shares_at_peak(&self.processes.rows, &self.memory.whole, &self.memory.books.sites.epochs);

@@ -18,6 +18,7 @@ pub struct Moment {
     pub(super) is_ending: bool,
     /// It is about a process that ends, and the backend has reported that after the release of its memory.
     pub(super) is_late: bool,
+    pub(super) is_without_probes: bool,
     /// Each page counted once.
     pub(super) parts: Composition,
     pub(super) usage: Usage,
@@ -39,6 +40,7 @@ impl Moment {
             trigger: None,
             is_ending: false,
             is_late: false,
+            is_without_probes: memory.removal.is_some(),
             parts: Composition { heap_bytes: Some(whole.usage[Gauge::Heap]), ..whole.parts },
             usage: whole.usage,
             rows,

@@ -16,7 +16,7 @@ use crate::event::{Event, Sink};
 use crate::host::pollable;
 use crate::host::priority::Priority;
 use crate::model::{Circumstances, Model, Moment};
-use crate::profile::{self, Blame, Detail, Exit, Mode, Settings, System, Trigger};
+use crate::profile::{self, Detail, Exit, Mode, Settings, System, Trigger};
 
 /// The kernel wakes the collector only for a large batch, so a small one waits at most this long.
 const DRAIN_PERIOD: Duration = Duration::from_millis(10);
@@ -169,8 +169,7 @@ impl<'a> Collector<'a> {
                 heap,
                 hold: hold && (heap || self.backend.name() == profile::Backend::Ptrace) && mode == Mode::Run,
                 stacks,
-                // With the probes gone, no block is known.
-                blame: if tally.probes.removed_at_ns.is_some() { Blame::Touch } else { blame },
+                blame,
                 memory_limit_bytes,
             },
             system: system()?,
@@ -178,7 +177,7 @@ impl<'a> Collector<'a> {
             end_ns,
             lost_events: tally.lost_events,
             guessed_stacks: tally.guessed_stacks,
-            probes: tally.probes,
+            probe_cost_ns: tally.probe_cost_ns,
             highest_levels: tally.highest_levels,
         })
     }

@@ -90,7 +90,7 @@ pub fn with<R>(work: impl FnOnce(&mut Scratch) -> R) -> Option<R> {
 #[inline(never)]
 fn claim() -> Option<&'static Slot> {
     // A CPU that has come online since the start shares another's.
-    let first = cpu() % setting!(online_cpus) * SCRATCH_PER_CPU;
+    let first = cpu().checked_rem(setting!(online_cpus))? * SCRATCH_PER_CPU;
     let mut index = 0;
     while index < SCRATCH_PER_CPU && SCRATCH.get(first + index)?.busy.swap(1) != 0 {
         index += 1;

@@ -13,6 +13,7 @@ use super::{lag, meter};
 use crate::arch::{RETURN_ADDRESS_BYTES, UserRegisters};
 use crate::base::kernel::{current, field, now, read_user_word, unpreempted};
 use crate::base::ring;
+use crate::base::totals::HEAP_OFF;
 use crate::stack::capture::{OFTEN, capture};
 use crate::tree::thread::{self, HeapCall, Thread};
 use crate::tree::{returns, space, task};
@@ -40,6 +41,9 @@ pub fn heap_nothing_return(_: RetProbeContext) {}
 
 #[inline(always)]
 fn handle(context: *mut UserRegisters, returns: bool) {
+    if HEAP_OFF.get() != 0 {
+        return;
+    }
     // A task that is preempted inside the lookup keeps new threads on its CPU from being traced.
     let is_member = unpreempted(
         #[inline(always)]
@@ -74,7 +78,7 @@ fn follow(thread: &Thread, context: *mut UserRegisters, returns: bool) {
 /// From Linux 6.13, a program with large frames gets one stack for each CPU. A uprobe's can be preempted by another run
 /// of itself, which then overwrites its frames and can crash the kernel. One with a tail call gets no such stack.
 #[inline(always)]
-fn keep_kernel_stack(context: *mut UserRegisters) {
+pub fn keep_kernel_stack(context: *mut UserRegisters) {
     // SAFETY: the map is empty, so the call only returns.
     unsafe { bpf_tail_call(context.cast(), (&raw const NO_PROGRAMS).cast_mut().cast(), 0) };
 }

@@ -7,6 +7,7 @@ mod errand;
 mod faults;
 mod heap;
 mod lag;
+mod large;
 mod lifecycle;
 mod memory_files;
 mod meter;

@@ -17,7 +17,7 @@ use crate::base::kernel::{
     Found, PASS_ON, at, current, field, find_vma, mix, now, read, record_word, setting, signal_current_thread,
     unpreempted,
 };
-use crate::base::totals::{HUGETLB_SEEN, INODES_MADE, lose};
+use crate::base::totals::{HEAP_OFF, HUGETLB_SEEN, INODES_MADE, lose};
 use crate::base::{file, ring};
 use crate::stack::capture::{SELDOM, capture};
 use crate::stack::rules;
@@ -180,7 +180,7 @@ fn send_call(thread: &Thread, user: &UserRegisters, result: u64, stack: u64) {
     let new_code = code && file != 0;
     let flags = (u8::from(thread.is_in_allocator()) * call_flag::BY_ALLOCATOR)
         | (u8::from(file_pages.is_some()) * call_flag::FOLLOWS_FILE)
-        | (u8::from(new_code && task::is_held() && pause()) * call_flag::PAUSED);
+        | (u8::from(new_code && HEAP_OFF.get() == 0 && task::is_held() && pause()) * call_flag::PAUSED);
     ring::send(class::MAPPINGS, kind::CALL, flags, thread.space.get(), |header| record::Call {
         header,
         time,

@@ -1,12 +1,14 @@
 //! x86-64
 
 mod instructions;
+mod large_path;
 mod prologue;
 mod registers;
 mod traps;
 mod unwind;
 
 pub use instructions::{Flow, Goal, LONGEST_INSTRUCTION, flows};
+pub use large_path::{first_argument_at, large_branch};
 pub use prologue::cheapest_probe;
 pub use registers::UserRegisters;
 pub use tracer_ebpf::arch::PAGE;

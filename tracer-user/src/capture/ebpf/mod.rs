@@ -6,6 +6,7 @@ mod load;
 mod probes;
 mod records;
 mod sys;
+mod thrift;
 
 use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::Arc;
@@ -37,14 +38,12 @@ use super::files::Files;
 use super::{Notes, Options};
 use crate::arch::PAGE;
 use crate::binary::Library;
-use crate::event::{Doubt, Event, ProcessEvent, Sharing, Sink};
+use crate::event::{Doubt, Event, Sharing, Sink};
 use crate::host::cgroup::members::Members;
-use crate::host::clock::now_ns;
-use crate::host::priority::spawn_background;
 use crate::host::rights;
 use crate::launch::Waiting;
 use crate::launch::waiter::{self, Supervisor, Watch};
-use crate::profile::{self, Mode, ProbeCost};
+use crate::profile::{self, Blame, Mode};
 use crate::symbolize::Stacks;
 
 /// Records to take before looking at signals and timers again.
@@ -66,7 +65,9 @@ pub struct Ebpf {
     skips_checked: Instant,
     meter: Meter,
     budget: Option<Budget>,
-    probe_cost: ProbeCost,
+    probe_cost_ns: Option<u64>,
+    mode: Mode,
+    blames_blocks: bool,
 }
 
 /// Tells `tracer doctor` which kind of link a trace gets.
@@ -120,7 +121,6 @@ impl Ebpf {
         );
         let (meter, budget) =
             (Meter::new(kernel.clone()), options.max_overhead.filter(|_| options.heap).map(Budget::new));
-        let (watched, probe_cost) = Default::default();
         Ok(Self {
             sharing,
             kernel,
@@ -129,12 +129,14 @@ impl Ebpf {
             tracker,
             logger,
             notes,
-            watched,
+            watched: None,
             skips,
             skips_checked: Instant::now(),
             meter,
             budget,
-            probe_cost,
+            probe_cost_ns: None,
+            mode,
+            blames_blocks: options.blame == Blame::Allocation,
         })
     }
 
@@ -152,30 +154,6 @@ impl Ebpf {
                 break;
             }
         }
-    }
-
-    /// Removes the heap probes for good if they have passed their budget.
-    fn keep_budget(&mut self, sink: &mut impl Sink) -> Result<()> {
-        let Some(budget) = self.budget.as_mut().filter(|budget| budget.is_due()) else { return Ok(()) };
-        let pids = self.kernel.lock().probed_pids();
-        if !budget.is_passed(&mut self.meter, &pids)? {
-            return Ok(());
-        }
-        log::warn!(
-            "the heap probes took more than {}% of the target's time and were removed; totals stay exact, and stacks are by first touch",
-            (budget.share * 1e4).round() / 1e2
-        );
-        self.probe_cost = ProbeCost { cost_ns: self.meter.least_cost_ns(0.0)?, removed_at_ns: Some(now_ns()) };
-        (self.budget, self.tracker.heap) = (None, false);
-        sink.accept(0, Event::Process(ProcessEvent::ProbesRemoved));
-        let mut kernel = self.kernel.lock();
-        kernel.release_all();
-        let wait = kernel.keeper.closing();
-        spawn_background("closing", || {
-            wait();
-            log::debug!("every probe is gone");
-        })?;
-        kernel.programs.errands.end_heap()
     }
 }
 
@@ -235,7 +213,6 @@ impl<S: Sink> Backend<S> for Ebpf {
         }
         if let Err(error) = self.keep_budget(sink) {
             log::warn!("--max-overhead cannot be kept, and the heap probes stay: {error:#}");
-            self.budget = None;
         }
         if let Err(error) = self.adopt_newcomers(sink) {
             sink.accept(0, Doubt::NotAdopted(format!("{error:#}").into()).for_all());
@@ -261,11 +238,13 @@ impl<S: Sink> Backend<S> for Ebpf {
     fn stop(&mut self, options: &Options, sink: &mut S) -> Result<()> {
         if self.tracker.heap {
             let cost_ns = self.meter.least_cost_ns(NOTABLE_COST_NS).inspect_err(|error| log::debug!("{error:#}"));
-            self.probe_cost.cost_ns = cost_ns.ok().flatten();
+            self.probe_cost_ns = cost_ns.ok().flatten();
         }
         self.kernel.lock().release_all();
         self.catch_up(sink);
-        if self.tracker.any_pid().is_some() {
+        let has_survivors = self.tracker.any_pid().is_some();
+        self.kernel.lock().has_survivors = has_survivors;
+        if has_survivors {
             self.kernel.lock().programs.adopt(&[])?;
             self.tracker.buffers.count_buffers();
             self.catch_up(sink);
@@ -283,7 +262,7 @@ impl<S: Sink> Backend<S> for Ebpf {
         Ok(Tally {
             lost_events: totals.lost.iter().sum(),
             guessed_stacks: totals.guessed_stacks,
-            probes: self.probe_cost,
+            probe_cost_ns: self.probe_cost_ns,
             highest_levels: (0..)
                 .zip(totals.highest_pages)
                 .map(|(member, pages)| (decode::counter(member), pages * PAGE))

@@ -1,7 +1,7 @@
 //! What a profile says that does not come from events.
 
 use crate::event::Counter;
-use crate::profile::{Backend, Exit, ProbeCost, Settings, System};
+use crate::profile::{Backend, Exit, Settings, System};
 
 pub struct Circumstances {
     pub command: Vec<String>,
@@ -15,8 +15,7 @@ pub struct Circumstances {
     pub end_ns: u64,
     pub lost_events: u64,
     pub guessed_stacks: u64,
-    /// With its time in `CLOCK_MONOTONIC`.
-    pub probes: ProbeCost,
+    pub probe_cost_ns: Option<u64>,
     /// The highest levels in any one address space, kept apart from the events. They can only matter after a loss.
     pub highest_levels: Vec<(Counter, u64)>,
 }

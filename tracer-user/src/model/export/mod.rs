@@ -21,8 +21,8 @@ use super::sites::{Label, Origin};
 use crate::event::{Scope, StackId};
 use crate::metric::{Metric, Quality};
 use crate::profile::{
-    CallTree, CallTreeBuilder, Composition, Cut, Detail, Exit, FORMAT, Mode, NodeId, ProbeCost, Profile, Report,
-    Unwinding, VERSION, worst_case,
+    Blame, CallTree, CallTreeBuilder, Composition, Cut, Detail, Exit, FORMAT, Mode, NodeId, ProbeCost, Profile, Report,
+    Settings, Unwinding, VERSION, worst_case,
 };
 
 const PEAKS_WITH_PARTS: [Metric; 6] =
@@ -53,23 +53,28 @@ impl Draft {
         let sites =
             if has_sites { sites::draft(memory, &totals.whole.peaks, moment, detail) } else { Unnamed::default() };
         let has_heap = !totals.whole.doubts.iter().any(|doubt| doubt.effect() == (Scope::Heap, Quality::Unavailable));
-        let honest = |parts: Composition| Composition { heap_bytes: parts.heap_bytes.filter(|_| has_heap), ..parts };
+        let honest = |parts: Composition, is_without_probes: bool| Composition {
+            heap_bytes: parts.heap_bytes.filter(|_| has_heap && !is_without_probes),
+            ..parts
+        };
+        let at_peak = |metric| (metric, honest(whole.at_peak[metric], memory.peaked_without_probes(metric)));
         let first_exit = || rows.iter().find_map(|row| row.exit.filter(|_| row.pid == rows[0].pid));
         let exit = around.exit.or_else(|| first_exit().filter(|_| moment.is_ending)).unwrap_or_default();
-        let removed_at_ns = around.probes.removed_at_ns.and_then(|time_ns| whole.since_start(time_ns));
+        let removed_at_ns = memory.removal.as_ref().map(|removal| removal.at_ns);
+        let blame = if removed_at_ns.is_some() { Blame::Touch } else { around.settings.blame };
         let mut report = Report {
             format: FORMAT.to_owned(),
             version: VERSION,
             tracer_version: env!("CARGO_PKG_VERSION").to_owned(),
             command: around.command.clone(),
             backend: around.backend,
-            settings: around.settings,
+            settings: Settings { blame, ..around.settings },
             trigger: moment.trigger,
             exit: Exit { oom_killed: !processes.oom_kills.is_empty(), ..exit },
             system: around.system.clone(),
             metrics: totals.of_tree(),
-            at_peak: PEAKS_WITH_PARTS.into_iter().map(|metric| (metric, honest(whole.at_peak[metric]))).collect(),
-            at_end: honest(moment.parts),
+            at_peak: PEAKS_WITH_PARTS.into_iter().map(at_peak).collect(),
+            at_end: honest(moment.parts, moment.is_without_probes),
             processes: tables::processes(processes, memory, &totals, detail),
             processes_left_out: processes.retired.1,
             oom_kills: processes.oom_kills.clone(),
@@ -88,7 +93,7 @@ impl Draft {
             allocation_sizes: tables::size_classes(&memory.books),
             unwinding: Unwinding::default(),
             scaled_down_bytes: sites.scaled_down,
-            probes: ProbeCost { removed_at_ns, ..around.probes },
+            probes: ProbeCost { cost_ns: around.probe_cost_ns, removed_at_ns },
             lost_events: around.lost_events,
             warnings: Vec::new(),
         };

@@ -33,7 +33,11 @@ pub struct Unnamed {
 pub fn draft(memory: &Memory, peaks: &PerPeak<Peak>, end: &Moment, detail: Detail) -> Unnamed {
     let epochs = &memory.books.sites.epochs;
     let all: Vec<&sites::Site> = memory.books.sites.iter().collect();
-    let then = |index: usize| end.sites.get(index).copied().unwrap_or_default();
+    let at_end = |all: &[Bytes], index: usize| {
+        memory.best_blame(all.get(index).copied().unwrap_or_default(), end.is_without_probes)
+    };
+    let at_peak = |metric, bytes| memory.best_blame(bytes, memory.peaked_without_probes(metric));
+    let then = |index: usize| at_end(&end.sites, index);
     let anon_then = |index: usize| if all[index].key.content == Content::Anon { then(index) } else { Bytes::default() };
     let unnamed = |(index, site): (usize, &&sites::Site)| {
         let mapped = |metric| if site.virtual_metric() == metric { site.at_peak_virtual(epochs) as u64 } else { 0 };
@@ -50,8 +54,9 @@ pub fn draft(memory: &Memory, peaks: &PerPeak<Peak>, end: &Moment, detail: Detai
         }
     };
     let mut sites: Vec<Site> = all.iter().enumerate().map(unnamed).collect();
-    let (at_anon, at_rss) =
-        (|index: usize| all[index].at_peak_anon(epochs), |index: usize| all[index].at_peak_rss(epochs));
+    let at_anon = |index: usize| at_peak(Metric::PeakAnon, all[index].at_peak_anon(epochs));
+    let at_rss = |index: usize| at_peak(Metric::PeakRss, all[index].at_peak_rss(epochs));
+    let at_footprint = |index: usize| at_peak(Metric::PeakFootprint, all[index].at_peak_footprint(epochs));
     let excess = [
         (Metric::PeakAnon, reconcile(&all, at_anon, sites.iter_mut().map(|site| &mut site.at_peak_anon))),
         (Metric::PeakRss, reconcile(&all, at_rss, sites.iter_mut().map(|site| &mut site.at_peak_rss))),
@@ -60,13 +65,12 @@ pub fn draft(memory: &Memory, peaks: &PerPeak<Peak>, end: &Moment, detail: Detai
     ];
     let mut scaled_down = BTreeMap::from(excess);
     let mut missing = Vec::new();
-    let (at_peak, at_end) = (memory.whole.at_peak[Metric::PeakFootprint], end.parts);
     type Field = fn(&mut Site) -> &mut Resident;
     let footprints: [(_, _, &dyn Fn(usize) -> Bytes, Field); 2] = [
-        (Metric::PeakFootprint, at_peak, &|index| all[index].at_peak_footprint(epochs), |it| &mut it.at_peak_footprint),
-        (Metric::EndFootprint, at_end, &|index| end.footprints.get(index).copied().unwrap_or_default(), |it| {
-            &mut it.at_end_footprint
+        (Metric::PeakFootprint, memory.whole.at_peak[Metric::PeakFootprint], &at_footprint, |it| {
+            &mut it.at_peak_footprint
         }),
+        (Metric::EndFootprint, end.parts, &|index| at_end(&end.footprints, index), |it| &mut it.at_end_footprint),
     ];
     for (metric, totals, bytes_of, field) in footprints {
         let taken = reconcile(&all, bytes_of, sites.iter_mut().map(field));

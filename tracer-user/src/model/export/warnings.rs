@@ -107,7 +107,8 @@ fn left_behind(report: &Report) -> Option<Warning<'_>> {
 
 fn blind_heap(report: &Report, facts: &SiteFacts) -> Option<Warning<'static>> {
     let parts = report.at_peak[&Metric::PeakAnon];
-    let explained = parts.heap_bytes.filter(|_| report.settings.stacks)? + facts.slack_bytes;
+    let explained = parts.heap_bytes.filter(|_| report.settings.stacks && report.probes.removed_at_ns.is_none())?
+        + facts.slack_bytes;
     let anon = parts.anon_bytes.saturating_sub(facts.older_bytes);
     (anon >= NOTABLE_BYTES && explained < anon / 2).then_some(Warning::BlindHeap { explained, anon })
 }
@@ -172,8 +173,8 @@ impl fmt::Display for Warning<'_> {
             ),
             Self::ProbesRemoved { at_ns } => write!(
                 out,
-                "The heap probes passed --max-overhead and were removed after {}. Heap figures end there; totals are \
-                 not affected, and stacks are by first touch.",
+                "The heap probes passed --max-overhead, so heap figures end at {}. Totals are not affected. Later growth is \
+                 blamed by first touch, which may be stale where freed memory is reused. --heap keeps the probes.",
                 duration(at_ns)
             ),
             Self::DearProbes { cost_ns, run_ns } => write!(

@@ -1,9 +1,11 @@
 //! The live address spaces. Each change of one reaches the sums, the footprint, and the windows that it lies in.
 
+mod removal;
 mod sharing;
 
 use rustc_hash::FxHashMap;
 
+use self::removal::Removal;
 use super::books::Books;
 use super::footprint::Footprint;
 use super::processes::{Row, Share};
@@ -41,6 +43,7 @@ pub struct Memory {
     pub books: Books,
     pub footprint: Footprint,
     pub whole: Whole,
+    pub removal: Option<Removal>,
     /// The peaks that rose inside an allocation call that has not returned yet.
     raised_by_allocator: PerPeak<bool>,
     /// A charge has raised the footprint's peak, and the fault behind it is still to come.

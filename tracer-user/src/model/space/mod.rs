@@ -3,6 +3,7 @@
 //! Each resident page is booked to its mapping's site, less the bytes that live blocks take over. Whatever the kernel
 //! counts beyond the known pages is booked to a label, so the sites always add up to the kernel's counters.
 
+mod blame;
 mod blocks;
 mod forks;
 mod heap;

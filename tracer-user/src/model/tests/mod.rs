@@ -76,7 +76,7 @@ fn circumstances() -> Circumstances {
         end_ns: 0,
         lost_events: 0,
         guessed_stacks: 0,
-        probes: Default::default(),
+        probe_cost_ns: None,
         highest_levels: Vec::new(),
     }
 }

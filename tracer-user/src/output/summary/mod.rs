@@ -128,7 +128,9 @@ pub fn remarks(report: &Report) -> Vec<String> {
     let mut doubts = BTreeMap::<_, Vec<&str>>::new();
     for (metric, measured) in &report.metrics {
         let always_approximate = matches!(metric, Metric::SuggestedLimit | Metric::PeakKernel | Metric::CpuTime);
-        if matches!(measured.quality, Quality::Approximate | Quality::Incomplete) && !always_approximate {
+        let has_warning = metric.is_heap() && report.probes.removed_at_ns.is_some();
+        if matches!(measured.quality, Quality::Approximate | Quality::Incomplete) && !always_approximate && !has_warning
+        {
             doubts
                 .entry((measured.quality, measured.reason.as_deref().unwrap_or_default()))
                 .or_default()

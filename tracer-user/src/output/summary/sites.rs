@@ -1,7 +1,7 @@
 //! The summary's call sites: those that hold the memory, and those that keep growing.
 
 use super::NAME_LETTERS;
-use crate::metric::{Metric, size};
+use crate::metric::{Metric, duration, size};
 use crate::output::site_name::SiteName;
 use crate::output::text::{age, rate, shorten, table};
 use crate::profile::{Blame, Mode, Report};
@@ -44,10 +44,20 @@ fn holders_of(report: &Report, metric: Metric, moment: &str, most: usize) -> Str
     let sites = report.own_sites.get(&metric).or(report.top_sites.get(&metric)).filter(|sites| !sites.is_empty());
     let Some((sites, total)) = sites.zip(report.value(metric)) else { return String::new() };
     let what = if metric.is_footprint() { "the footprint" } else { "the anonymous memory" };
-    let (title, requested) = match report.settings.blame {
-        Blame::Allocation => (format!("What holds {what} {moment}"), "requested"),
-        Blame::Touch => (format!("What first touched {what} {moment} (sampled; not always what holds it)"), ""),
+    let title = match (report.settings.blame, report.probes.removed_at_ns) {
+        (_, Some(at_ns)) if report.metrics[&metric].at_ns.is_some_and(|peak_ns| peak_ns < at_ns) => {
+            format!("What holds {what} {moment}")
+        }
+        (_, Some(at_ns)) => {
+            format!("What holds {what} {moment} (by allocation until {}, then by touch)", duration(at_ns))
+        }
+        (Blame::Allocation, None) => format!("What holds {what} {moment}"),
+        (Blame::Touch, None) => {
+            let better = if report.settings.heap { "--blame allocation" } else { "--heap" };
+            format!("What first touched {what} {moment} (sampled; {better} shows what holds it)")
+        }
     };
+    let requested = if report.settings.blame == Blame::Allocation { "requested" } else { "" };
     let mut rows = vec![["resident", requested, SITE].map(String::from)];
     for site in sites.iter().take(most).filter(|site| site.value >= total / 200) {
         let figures = [size(site.value), site.requested_bytes.map(size).unwrap_or_default(), String::new()];

@@ -27,13 +27,22 @@ pub enum Kind {
     Return,
 }
 
-impl Kind {
-    pub fn program(self) -> &'static str {
-        match (self, Switch::HeapPrograms.is_off()) {
-            (Self::Plain, false) => "heap_probe",
-            (Self::Return, false) => "heap_return",
-            (Self::Plain, true) => "heap_nothing",
-            (Self::Return, true) => "heap_nothing_return",
+/// The programs for probes of each kind.
+#[derive(Clone, Copy)]
+pub struct Handlers {
+    pub plain: &'static str,
+    /// A multi link needs none.
+    pub returning: Option<&'static str>,
+}
+
+impl Handlers {
+    pub const LARGE: Self = Self { plain: "large_request", returning: None };
+
+    pub fn of_heap() -> Self {
+        if Switch::HeapPrograms.is_off() {
+            Self { plain: "heap_nothing", returning: Some("heap_nothing_return") }
+        } else {
+            Self { plain: "heap_probe", returning: Some("heap_return") }
         }
     }
 }
@@ -42,9 +51,9 @@ pub struct MultiProgram(pub OwnedFd);
 
 impl MultiProgram {
     /// `None` on a kernel with the first version of such links, which missed all threads but one.
-    pub fn load(object: &object::Object, descriptors: &HashMap<String, RawFd>) -> Result<Option<Self>> {
+    pub fn load(object: &object::Object, descriptors: &HashMap<String, RawFd>, wanted: &str) -> Result<Option<Self>> {
         let mut object = Object::parse(object.bytes())?;
-        object.programs.retain(|name, _| name == Kind::Plain.program());
+        object.programs.retain(|name, _| name == wanted);
         let features = aya::features().btf().context("this kernel cannot load BTF")?;
         let btf = object.fixup_and_sanitize_btf(features)?.context("the object has no BTF")?.to_bytes();
         let btf = sys::create(bpf_cmd::BPF_BTF_LOAD, |attributes| {
@@ -55,7 +64,7 @@ impl MultiProgram {
         let sections = object.functions.keys().map(|&(section, _)| section).collect();
         object.relocate_maps(maps.iter().map(|(name, map)| (name.as_str(), descriptors[name], map)), &sections)?;
         object.relocate_calls(&sections)?;
-        let program = &object.programs[Kind::Plain.program()];
+        let program = &object.programs[wanted];
         let function = &object.functions[&program.function_key()];
         let function_info = function.func_info.func_info_bytes();
         let program = sys::create(bpf_cmd::BPF_PROG_LOAD, |attributes| {

@@ -1,5 +1,6 @@
 //! Loading the BPF programs, and attaching those for tracepoints.
 
+use std::collections::HashMap;
 use std::os::fd::{AsFd, AsRawFd, OwnedFd, RawFd};
 
 use anyhow::{Context, Result, ensure};
@@ -12,7 +13,7 @@ use zerocopy::IntoBytes;
 use super::features::Features;
 use super::hooks::{Hook, Place};
 use super::loader;
-use super::multi_link::MultiProgram;
+use super::multi_link::{Handlers, MultiProgram};
 use super::object::Object;
 use super::skips::Skips;
 use super::tracefs::Events;
@@ -36,6 +37,9 @@ pub struct Programs {
     pub exact_levels: bool,
     charges: bool,
     places: Btf,
+    object: Object,
+    /// The maps, for programs that aya does not load. The ring's is open for as long as records are taken.
+    descriptors: HashMap<String, RawFd>,
     /// For heap probes, where the kernel has multi links.
     pub multi: Option<MultiProgram>,
     pub hooked: Hooked,
@@ -65,14 +69,27 @@ impl Programs {
         let (mut ebpf, btf) = (ebpf?, btf?);
         let descriptors = map_descriptors(&ebpf);
         let (multi, verified) = beside(
-            || if options.heap && features.multi_links { MultiProgram::load(&object, &descriptors) } else { Ok(None) },
+            || {
+                let load = || MultiProgram::load(&object, &descriptors, Handlers::of_heap().plain);
+                if options.heap && features.multi_links { load() } else { Ok(None) }
+            },
             || verify(&mut ebpf, &features.hooks, &btf),
         );
         let multi = verified.and(multi)?;
         let hooked = attach(&mut ebpf, &features.hooks)?;
         let errands = Errands::new(descriptor(&ebpf, "errand")?, descriptor(&ebpf, READ_TOTALS)?)?;
         let exact_levels = features.layout.task_own_counts == 0;
-        Ok(Self { ebpf, errands, exact_levels, charges: features.charges, places: btf, multi, hooked })
+        Ok(Self {
+            ebpf,
+            errands,
+            exact_levels,
+            charges: features.charges,
+            places: btf,
+            object,
+            descriptors,
+            multi,
+            hooked,
+        })
     }
 
     /// Starts to follow these processes, and has every thread that is followed already report its CPU time.
@@ -83,6 +100,10 @@ impl Programs {
     /// Likewise after a loss. Those that are followed already have their levels read again.
     pub fn recover(&mut self, pids: &[u32]) -> Result<()> {
         self.visit_tasks("recover", pids)
+    }
+
+    pub fn load_multi(&self, name: &str) -> Result<Option<MultiProgram>> {
+        MultiProgram::load(&self.object, &self.descriptors, name)
     }
 
     /// A task iterator.
@@ -197,13 +218,13 @@ fn create_maps(object: &Object, features: &Features, mode: Mode, options: &Optio
         .context("the kernel refused tracer's BPF maps")
 }
 
-fn map_descriptors(ebpf: &Ebpf) -> std::collections::HashMap<String, RawFd> {
+fn map_descriptors(ebpf: &Ebpf) -> HashMap<String, RawFd> {
     ebpf.maps().filter_map(|(name, map)| Some((name.to_owned(), map_data(map)?.fd().as_fd().as_raw_fd()))).collect()
 }
 
 /// Loads the programs for these hooks, and those that the collector runs itself.
 fn verify(ebpf: &mut Ebpf, hooks: &[Hook], btf: &Btf) -> Result<()> {
-    let places: std::collections::HashMap<_, _> = hooks.iter().flat_map(Hook::programs).collect();
+    let places: HashMap<_, _> = hooks.iter().flat_map(Hook::programs).collect();
     let load = |name: &str, program: &mut Program| {
         let started_ns = work_ns();
         let loaded = match (program, places.get(name)) {

@@ -7,17 +7,30 @@ use rustc_hash::FxHashMap;
 
 use super::meter::Meter;
 use crate::host::clock::cpu_time;
+use crate::host::pace::Pace;
 
-const CHECK_PERIOD: Duration = Duration::from_millis(50);
+const CHECK_PERIOD: Duration = Duration::from_millis(10);
 /// A burst may use the allowance of this long at once.
 const BURST_NS: f64 = 1e9;
 /// Traps that take only a small share of a service's time come far apart, and find the caches cold. Under pgbench, each
 /// costs PostgreSQL this many times its price in a loop.
 const COLD_FACTOR: f64 = 5.0;
+/// Placing a process's probes is half of what they cost it. Their pages are then copied, and they are removed again.
+const HOLD_FACTOR: f64 = 2.0;
+
+/// What a budget pays for.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Probes {
+    Heap,
+    /// What is left after those. Their traps cost less than their program, which is timed, so twice that covers both.
+    LargeRequests,
+}
 
 /// A share of the target's time, which the probes draw on.
 pub struct Budget {
     pub share: f64,
+    pub probes: Probes,
+    pace: Pace,
     left_ns: f64,
     spent_ns: f64,
     checked: Instant,
@@ -26,11 +39,18 @@ pub struct Budget {
 
 impl Budget {
     pub fn new(share: f64) -> Self {
-        Self { share, left_ns: share * BURST_NS, spent_ns: 0.0, checked: Instant::now(), cpu_times: Default::default() }
+        let (pace, checked, cpu_times) = (Pace::one_part_in(50), Instant::now(), FxHashMap::default());
+        Self { share, probes: Probes::Heap, pace, left_ns: share * BURST_NS, spent_ns: 0.0, checked, cpu_times }
+    }
+
+    /// The same share, for the probes that come after these.
+    pub fn for_large_requests(&self, meter: &mut Meter) -> Result<Self> {
+        let next = Self { probes: Probes::LargeRequests, ..Self::new(self.share) };
+        Ok(Self { spent_ns: next.cost_ns(meter)?, ..next })
     }
 
     pub fn is_due(&self) -> bool {
-        self.checked.elapsed() >= CHECK_PERIOD
+        self.pace.allows_every(CHECK_PERIOD)
     }
 
     /// Whether the probes in these processes have cost too much.
@@ -39,8 +59,18 @@ impl Budget {
         let now = pids.iter().filter_map(|&pid| Some((pid, cpu_time(pid)?)));
         let before = std::mem::replace(&mut self.cpu_times, now.collect());
         let used = self.cpu_times.iter().filter_map(|(pid, now)| now.checked_sub(*before.get(pid)?)).sum();
-        let spent_ns = meter.cost_ns(self.share * BURST_NS / 10.0, COLD_FACTOR)?.unwrap_or(0.0);
-        Ok(self.draw(elapsed.max(used), spent_ns))
+        self.pace.spent(self.checked);
+        Ok(self.draw(elapsed.max(used), self.cost_ns(meter)?))
+    }
+
+    fn cost_ns(&self, meter: &mut Meter) -> Result<f64> {
+        Ok(match self.probes {
+            Probes::Heap => {
+                let traps_ns = meter.cost_ns(self.share * BURST_NS / 2.0, COLD_FACTOR)?.unwrap_or(0.0);
+                traps_ns + HOLD_FACTOR * meter.hold_time().as_nanos() as f64
+            }
+            Probes::LargeRequests => meter.program_ns()? as f64 * 2.0,
+        })
     }
 
     /// `spent_ns` is the total so far.

@@ -4,14 +4,16 @@
 //! loader are mapped. BPF pauses the thread with a signal whenever it maps more code, and each library is probed then.
 //! The signal is one that the process ignores, so it is passed on like any other.
 //! If all such signals are blocked, or the process is to be let go once it is loaded, the loader's calls are followed.
+//! Once the probes are dropped, each thread is let go at its next stop.
 
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use rustc_hash::{FxHashMap, FxHashSet};
 use tracer_ebpf::state::PAUSE_SIGNALS;
 
-use super::prober::{self, Kernel};
+use super::prober::{self, Kernel, Stage};
 use super::returns::ReturnGuard;
 use crate::arch::UserRegisters;
 use crate::binary::{Library, Module};
@@ -26,6 +28,8 @@ use crate::launch::waiter::Supervisor;
 
 /// musl's loader is its C library too, so only a run of calls that map no code shows that it is done.
 const QUIET_CALLS_OF_A_LIBRARY: u32 = 64;
+/// A stop wakes this thread, which wakes the tracee, and each may find its CPU asleep.
+const STOP_TIME: Duration = Duration::from_micros(100);
 
 #[derive(Clone, Default)]
 struct Image {
@@ -49,6 +53,9 @@ pub trait Probing: Send {
     fn cover(&self, pid: u32, module: &Arc<Module>) -> Result<()>;
     fn keep_without_leader(&self, pid: u32);
     fn release(&self, pid: u32);
+    fn stage(&self) -> Stage;
+    /// A thread has been kept from running for this long.
+    fn spend(&self, time: Duration);
 }
 
 impl Probing for Kernel {
@@ -62,6 +69,14 @@ impl Probing for Kernel {
 
     fn release(&self, pid: u32) {
         self.lock().release(pid);
+    }
+
+    fn stage(&self) -> Stage {
+        self.lock().stage
+    }
+
+    fn spend(&self, time: Duration) {
+        self.lock().hold_time += time;
     }
 }
 
@@ -86,6 +101,10 @@ impl<P: Probing> Supervisor for Holder<P> {
 
     fn stopped(&mut self, tracee: Tracee, stop: Stop) {
         let Tracee(thread) = tracee;
+        if self.probes.stage() == Stage::Gone && !self.guard.watches(thread) {
+            return self.let_go(tracee, stop);
+        }
+        self.probes.spend(STOP_TIME);
         if !self.threads.contains_key(&thread) {
             self.meet_early(thread);
         }
@@ -114,10 +133,7 @@ impl<P: Probing> Supervisor for Holder<P> {
             _ => {}
         }
         if self.images.get(&thread).is_some_and(|image| image.let_go) && !self.loading.contains_key(&thread) {
-            self.threads.remove(&thread);
-            self.images.remove(&thread);
-            self.guard.forget(thread);
-            tracee.detach(stop);
+            self.let_go(tracee, stop);
         } else {
             tracee.resume(stop, self.loading.contains_key(&thread) || self.guard.watches(thread));
         }
@@ -137,6 +153,22 @@ impl<P: Probing> Holder<P> {
     pub fn new(probes: P, library: Arc<Library>, notes: Notes, guard: ReturnGuard) -> Self {
         let (threads, images, loading, early) = Default::default();
         Self { probes, library, notes, guard, threads, images, loading, early }
+    }
+
+    fn let_go(&mut self, tracee: Tracee, stop: Stop) {
+        let Tracee(thread) = tracee;
+        self.threads.remove(&thread);
+        self.images.remove(&thread);
+        self.loading.remove(&thread);
+        self.guard.forget(thread);
+        tracee.detach(stop);
+    }
+
+    /// A program that gets no probes needs no holding.
+    fn start_image(&mut self, pid: u32) -> bool {
+        let is_held = self.probes.stage() == Stage::Placing;
+        self.images.insert(pid, Image { let_go: !is_held, ..Image::default() });
+        is_held
     }
 
     /// Its creator is still stopped, so it is still the parent.
@@ -160,7 +192,9 @@ impl<P: Probing> Holder<P> {
             return;
         }
         let inherited = self.images.get(&parent).cloned().unwrap_or_default();
-        self.images.insert(process, Image::default());
+        if !self.start_image(process) {
+            return;
+        }
         for module in inherited.allocators {
             self.probe(process, module);
         }
@@ -176,10 +210,11 @@ impl<P: Probing> Holder<P> {
             self.threads.remove(&former_thread);
             self.probes.release(pid);
         }
-        self.images.insert(pid, Image::default());
         self.loading.remove(&pid);
         self.guard.forget(pid);
-        if let Err(error) = self.open_image(tracee) {
+        if self.start_image(pid)
+            && let Err(error) = self.open_image(tracee)
+        {
             self.doubt(pid, Doubt::not_probed(&error));
         }
     }
@@ -279,7 +314,8 @@ impl<P: Probing> Holder<P> {
     }
 
     fn probe(&mut self, pid: u32, module: Arc<Module>) {
-        let covered = self.probes.cover(pid, &module);
+        let (started, covered) = (Instant::now(), self.probes.cover(pid, &module));
+        self.probes.spend(started.elapsed());
         let allocators = &mut self.images.entry(pid).or_default().allocators;
         if !prober::contains(allocators, &module) {
             allocators.push(module);

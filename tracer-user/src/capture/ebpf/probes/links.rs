@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use tracer_ebpf::state::cookie;
 
 use crate::binary::{ProbePoint, Probes};
-use crate::capture::ebpf::load::multi_link::{self, Kind, MultiProgram, Place};
+use crate::capture::ebpf::load::multi_link::{self, Handlers, Kind, MultiProgram, Place};
 use crate::capture::ebpf::load::programs::{descriptor, program, refusal};
 use crate::capture::ebpf::sys::{self, Extent};
 use crate::host::file::descriptor_path;
@@ -27,35 +27,35 @@ pub enum Attacher {
     Single {
         event_type: u32,
         plain: OwnedFd,
-        returning: OwnedFd,
+        returning: Option<OwnedFd>,
     },
 }
 
 impl Attacher {
-    pub fn new(multi: Option<MultiProgram>, ebpf: &mut Ebpf) -> Result<Self> {
+    pub fn new(multi: Option<MultiProgram>, ebpf: &mut Ebpf, handlers: Handlers) -> Result<Self> {
         if let Some(multi) = multi {
             return Ok(Self::Multi(multi));
         }
-        let mut load = |kind: Kind| {
-            let uprobe: &mut UProbe = program(ebpf, kind.program()).try_into()?;
-            uprobe.load().map_err(|error| refusal(kind.program(), error))?;
-            descriptor(ebpf, kind.program())
+        let mut load = |name| {
+            let uprobe: &mut UProbe = program(ebpf, name).try_into()?;
+            uprobe.load().map_err(|error| refusal(name, error))?;
+            descriptor(ebpf, name)
         };
-        let (plain, returning) = (load(Kind::Plain)?, load(Kind::Return)?);
+        let (plain, returning) = (load(handlers.plain)?, handlers.returning.map(load).transpose()?);
         let event_type =
             std::fs::read_to_string(EVENT_TYPE_PATH).context("this kernel has no uprobes; pass --no-heap")?;
         Ok(Self::Single { event_type: event_type.trim().parse()?, plain, returning })
     }
 
     /// The links that place these probes, each with its program.
-    pub fn orders(&self, pid: u32, probes: &Probes) -> Result<Vec<(Order, BorrowedFd<'_>)>> {
+    pub fn orders(&self, pid: u32, places: Vec<(Kind, Vec<Place>)>) -> Result<Vec<(Order, BorrowedFd<'_>)>> {
         let (process, mut orders) = (NonZeroU32::new(pid).context("the process has no pid here")?, Vec::new());
-        for (kind, places) in places(probes).into_iter().filter(|(_, places)| !places.is_empty()) {
+        for (kind, places) in places.into_iter().filter(|(_, places)| !places.is_empty()) {
             let order = |places| Order { process, kind, places };
             match self {
                 Self::Multi(program) => orders.push((order(Places::Many(places)), program.0.as_fd())),
                 &Self::Single { event_type, ref plain, ref returning } => {
-                    let program = if kind == Kind::Return { returning } else { plain }.as_fd();
+                    let program = returning.as_ref().filter(|_| kind == Kind::Return).unwrap_or(plain).as_fd();
                     orders.extend(places.into_iter().map(|place| (order(Places::One { place, event_type }), program)));
                 }
             }
@@ -95,11 +95,11 @@ impl Order {
 }
 
 /// In the order in which to place them. Entries come last: a call that is seen to start must be seen to end.
-fn places(probes: &Probes) -> [(Kind, Vec<Place>); 2] {
+pub fn places(probes: &Probes) -> Vec<(Kind, Vec<Place>)> {
     let place = |point: &ProbePoint, flags| (point.offset, point.cookie() | flags);
     let returning = probes.entries.iter().filter(|point| point.needs_return());
     let returns = returning.map(|&point| place(&ProbePoint { stepped: false, ..point }, cookie::LEAVES));
     let exits = probes.exits.iter().map(|point| place(point, cookie::LEAVES));
     let entries = probes.entries.iter().map(|point| place(point, 0));
-    [(Kind::Return, returns.collect()), (Kind::Plain, exits.chain(entries).collect())]
+    vec![(Kind::Return, returns.collect()), (Kind::Plain, exits.chain(entries).collect())]
 }

@@ -1,6 +1,6 @@
 //! Estimating what the heap probes cost the target.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use tracer_ebpf::state::{Costs, Signature};
@@ -32,6 +32,14 @@ impl Meter {
     /// The least that the probes have cost so far, unless it is sure to be under `notable_ns`.
     pub fn least_cost_ns(&mut self, notable_ns: f64) -> Result<Option<u64>> {
         Ok(self.cost_ns(notable_ns, 1.0)?.map(|cost_ns| cost_ns as u64))
+    }
+
+    pub fn hold_time(&self) -> Duration {
+        self.kernel.lock().hold_time
+    }
+
+    pub fn program_ns(&self) -> Result<u64> {
+        Ok(self.kernel.lock().programs.errands.counts()?.costs.program_ns)
     }
 
     /// With each trap at `coldness` times its price.

@@ -2,19 +2,31 @@
 
 use std::fs::File;
 use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use procfs::KernelVersion;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::keeper::{Keeper, Link};
-use super::links::Attacher;
+use super::links::{self, Attacher};
 use crate::binary::{Module, Probes};
+use crate::capture::ebpf::load::multi_link::{Handlers, Kind, Place};
 use crate::capture::ebpf::load::programs::Programs;
 use crate::event::Doubt;
 use crate::host::switch::Switch;
 
 const MAX_DEFERRED_LINKS: usize = 512;
+/// The kernel asks each process's link at every trap.
+const MOST_WITH_LARGE_PROBES: usize = 64;
+
+/// How far the heap probes are on their way out.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Stage {
+    Placing,
+    Removing,
+    Gone,
+}
 
 /// The kernel side, shared by the collector and the thread that holds new processes.
 #[derive(Clone)]
@@ -22,13 +34,18 @@ pub struct Kernel(Arc<Mutex<Prober>>);
 
 impl Kernel {
     pub fn new(mut programs: Programs, heap: bool) -> Result<Self> {
-        let attacher = heap.then(|| Attacher::new(programs.multi.take(), &mut programs.ebpf)).transpose()?;
+        let multi = programs.multi.take();
+        let has_multi_links = multi.is_some();
+        let attacher = heap.then(|| Attacher::new(multi, &mut programs.ebpf, Handlers::of_heap())).transpose()?;
         let twins = std::mem::take(&mut programs.hooked.perf_links);
         let keeper = Keeper::new(heap || !twins.is_empty())?;
         Ok(Self(Arc::new(Mutex::new(Prober {
             _twins: twins.into_iter().map(|link| keeper.keep_until_the_end(link)).collect(),
             programs,
             attacher,
+            has_multi_links,
+            stage: Stage::Placing,
+            hold_time: Duration::ZERO,
             returns_break_seccomp: KernelVersion::current().is_ok_and(returns_break_seccomp)
                 || Switch::SafeReturns.is_off(),
             processes: FxHashMap::default(),
@@ -36,8 +53,14 @@ impl Kernel {
             leaderless: FxHashSet::default(),
             deferred: Vec::new(),
             keeper,
-            has_survivors: false,
+            has_survivors: true,
         }))))
+    }
+
+    /// Returns a function for when the heap probes are gone. It does not keep the kernel side alive.
+    pub fn note_gone(&self) -> impl FnOnce() + use<> {
+        let kernel = Arc::downgrade(&self.0);
+        move || kernel.upgrade().into_iter().for_each(|prober| Self(prober).lock().stage = Stage::Gone)
     }
 
     pub fn lock(&self) -> MutexGuard<'_, Prober> {
@@ -64,7 +87,12 @@ struct Probed {
 
 pub struct Prober {
     pub programs: Programs,
+    /// For the heap probes, and after them for those on large requests.
     attacher: Option<Attacher>,
+    has_multi_links: bool,
+    pub stage: Stage,
+    /// How long holding has kept the target's threads from running.
+    pub hold_time: Duration,
     returns_break_seccomp: bool,
     /// A process's probes cover its threads and survive exec, but not fork.
     processes: FxHashMap<u32, Probed>,
@@ -75,7 +103,8 @@ pub struct Prober {
     /// They are dropped before the keeper, which then closes them.
     _twins: Vec<std::os::fd::OwnedFd>,
     pub keeper: Keeper,
-    has_survivors: bool,
+    /// Until the trace is known to have outlived its last process.
+    pub has_survivors: bool,
 }
 
 pub fn contains(modules: &[Arc<Module>], module: &Arc<Module>) -> bool {
@@ -85,30 +114,49 @@ pub fn contains(modules: &[Arc<Module>], module: &Arc<Module>) -> bool {
 impl Prober {
     /// Probes an allocator in a process, unless it is probed there already.
     pub fn cover(&mut self, pid: u32, module: &Arc<Module>) -> Result<()> {
-        if self.attacher.is_none() || contains(&self.processes.entry(pid).or_default().modules, module) {
+        if self.stage != Stage::Placing || contains(&self.processes.entry(pid).or_default().modules, module) {
             return Ok(());
         }
         if self.returns_break_seccomp && has_seccomp(pid)? {
             bail!("on this kernel they can kill a process that has a seccomp filter; Linux 6.12.14 mends that");
         }
-        self.place(pid, &module.file, &module.survey.probes)?;
+        self.place(pid, &module.file, links::places(&module.survey.probes))?;
         log::debug!("probed {} functions in process {pid}", module.survey.probes.entries.len());
+        self.note_covered(pid, module);
+        Ok(())
+    }
+
+    fn note_covered(&mut self, pid: u32, module: &Arc<Module>) {
         self.processes.entry(pid).or_default().modules.push(module.clone());
         if !contains(&self.ever_probed, module) {
             self.ever_probed.push(module.clone());
         }
-        Ok(())
     }
 
     /// Probes functions of tracer's own program, in its own process.
     pub fn cover_self(&mut self, probes: &Probes) -> Result<()> {
-        self.place(std::process::id(), &File::open("/proc/self/exe")?, probes)
+        self.place(std::process::id(), &File::open("/proc/self/exe")?, links::places(probes))
     }
 
-    fn place(&mut self, pid: u32, file: &File, probes: &Probes) -> Result<()> {
+    /// Once the heap probes are on their way out: probes the large requests of a C library in a process.
+    pub fn cover_large(&mut self, pid: u32, module: &Arc<Module>) -> Result<()> {
+        let is_new = self.processes.get(&pid).is_none_or(|probed| !contains(&probed.modules, module));
+        let has_room = self.processes.len() < MOST_WITH_LARGE_PROBES;
+        let Some(place) = module.large_path().filter(|_| is_new && has_room) else { return Ok(()) };
+        if self.attacher.is_none() {
+            let multi = if self.has_multi_links { self.programs.load_multi(Handlers::LARGE.plain)? } else { None };
+            self.attacher = Some(Attacher::new(multi, &mut self.programs.ebpf, Handlers::LARGE)?);
+        }
+        self.place(pid, &module.file, vec![(Kind::Plain, vec![place])])?;
+        log::debug!("probed the large requests of process {pid}");
+        self.note_covered(pid, module);
+        Ok(())
+    }
+
+    fn place(&mut self, pid: u32, file: &File, places: Vec<(Kind, Vec<Place>)>) -> Result<()> {
         let attacher = self.attacher.as_ref().context("the probes have been removed")?;
         let links = &mut self.processes.entry(pid).or_default().links;
-        for (order, program) in attacher.orders(pid, probes)? {
+        for (order, program) in attacher.orders(pid, places)? {
             links.push(self.keeper.make(&order, program, file)?);
         }
         Ok(())
@@ -143,16 +191,18 @@ impl Prober {
     /// Waits until the processes that live on have their code back.
     pub fn restore_survivors(&mut self) {
         self.release_all();
-        if self.has_survivors {
+        if self.has_survivors && !self.ever_probed.is_empty() {
             self.keeper.closing()();
         }
     }
 
-    /// Starts to remove every probe, and makes no more.
+    /// Starts to remove every probe, and places no more heap probes.
     pub fn release_all(&mut self) {
         self.attacher = None;
         self.leaderless.clear();
-        self.has_survivors |= !self.processes.is_empty();
+        if self.stage == Stage::Placing {
+            self.stage = Stage::Removing;
+        }
         for pid in self.probed_pids() {
             self.release(pid);
         }

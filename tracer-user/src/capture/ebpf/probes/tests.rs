@@ -2,10 +2,12 @@
 
 use std::fs::File;
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use anyhow::{Result, ensure};
 
 use super::hold::{Holder, Probing};
+use super::prober::Stage;
 use super::returns::ReturnGuard;
 use crate::binary::{Library, Module};
 use crate::capture::Notes;
@@ -29,6 +31,12 @@ impl Probing for Noted {
     }
 
     fn keep_without_leader(&self, _pid: u32) {}
+
+    fn stage(&self) -> Stage {
+        Stage::Placing
+    }
+
+    fn spend(&self, _time: Duration) {}
 
     fn release(&self, pid: u32) {
         self.released.lock().unwrap().push(pid);

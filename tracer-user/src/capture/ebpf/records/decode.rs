@@ -82,6 +82,10 @@ pub fn event(bytes: &[u8], stack_of: impl Fn(u64) -> Option<StackId>) -> Option<
             };
             (0, Event::Heap(space, ThreadKey(thread as u32), event))
         }
+        kind::LARGE_BLOCK => {
+            let (record::Alloc { address, size, stack, .. }, _) = read(bytes);
+            (0, Event::LargeBlock { space, span: address..address.saturating_add(size), stack: stack_of(stack) })
+        }
         kind::WRITE_FAULT => {
             let (record::WriteFault { time, address, stack, .. }, _) = read(bytes);
             (time, Event::WriteFault { space, address, stack: stack_of(stack) })

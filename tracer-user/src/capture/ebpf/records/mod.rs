@@ -3,6 +3,7 @@
 pub mod buffers;
 mod copied;
 pub mod decode;
+mod large;
 mod levels;
 pub mod losses;
 mod mappings;
@@ -16,7 +17,7 @@ pub mod unwinder;
 
 use std::sync::Arc;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use self::buffers::Buffers;
 use self::decode::Notice;
@@ -41,6 +42,8 @@ struct Space {
     /// The stack table's index for the code that it generates.
     generated: Option<u32>,
     latest_ns: u64,
+    /// Its anonymous memory is worth a probe on large requests.
+    is_large: bool,
 }
 
 struct Process {
@@ -65,6 +68,8 @@ pub struct Tracker {
     processes: FxHashMap<u32, Process>,
     /// Address spaces that `adopt` has found, whose mappings are still to be read.
     found: Vec<u32>,
+    /// Those that have become large, and have had no probe on large requests yet.
+    grown: FxHashSet<u32>,
 }
 
 impl Tracker {
@@ -77,8 +82,22 @@ impl Tracker {
         heap: bool,
         sampler: Option<Sampler>,
     ) -> Self {
-        let (levels, known_files, spaces, processes, found) = Default::default();
-        Self { stacks, losses, buffers, levels, kernel, heap, sampler, files, known_files, spaces, processes, found }
+        let (levels, known_files, spaces, processes, found, grown) = Default::default();
+        Self {
+            stacks,
+            losses,
+            buffers,
+            levels,
+            kernel,
+            heap,
+            sampler,
+            files,
+            known_files,
+            spaces,
+            processes,
+            found,
+            grown,
+        }
     }
 
     #[inline]
@@ -99,6 +118,7 @@ impl Tracker {
     fn take_notice(&mut self, notice: Notice, sink: &mut impl Sink) {
         match notice {
             Notice::Level(record) => {
+                self.note_size(&record);
                 self.levels.take_level(record, decode::cause(&record, |id| self.stacks.ids.get(id)), sink);
             }
             Notice::Charge(record) => self.levels.take_charge(record, sink),

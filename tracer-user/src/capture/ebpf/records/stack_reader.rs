@@ -6,9 +6,10 @@ use tracer_ebpf::record;
 use super::copied::Copied;
 use super::python::Interpreters;
 use super::stack_ids::StackIds;
-use super::unwinder::Unwinder;
-use crate::binary::CodeMap;
+use super::unwinder::{Native, Unwinder};
+use crate::binary::{CodeMap, Location};
 use crate::capture::ebpf::errands::Errands;
+use crate::symbolize::StackTable;
 
 pub struct StackReader {
     pub unwinder: Unwinder,
@@ -41,6 +42,7 @@ impl StackReader {
     pub fn define(&mut self, record: &record::Stack, walked: &[u8], code: &CodeMap, generated: Option<u32>) {
         let rest = self.take_copies(record.thread);
         let (mut native, end) = self.unwinder.frames(record, walked, code, rest);
+        native.drain(..frames_in_allocator(&native, &self.unwinder.table));
         for frame in &mut native {
             frame.location.code = frame.location.code.or(generated);
         }
@@ -48,4 +50,12 @@ impl StackReader {
         let frames = self.interpreters.merge(record, &native, table);
         self.ids.insert(record.id, table.intern(&frames, end));
     }
+}
+
+/// The stack of a large request is to end at the call of `malloc`, as that of any other block does.
+fn frames_in_allocator(frames: &[Native], table: &StackTable) -> usize {
+    /// `_int_malloc`, and the function that the program has called.
+    const FRAMES: usize = 2;
+    let is_large = |Location { code, offset }| Some(table.code(code?).module.as_ref()?.is_large_path(offset));
+    if frames.len() > FRAMES && is_large(frames[0].location) == Some(true) { FRAMES } else { 0 }
 }

@@ -68,7 +68,7 @@ impl Tracker {
             let original = forked.and_then(|parent| self.spaces.get(&parent.space));
             // The fork has the code that its parent has generated so far, at the same addresses.
             let (code, generated) = original.map(|space| (space.code.clone(), space.generated)).unwrap_or_default();
-            let space = Space { pid: task.pid, held, code, generated, latest_ns: task.time };
+            let space = Space { pid: task.pid, held, code, generated, latest_ns: task.time, is_large: false };
             self.spaces.insert(id, space);
             self.levels.is_shared = self.spaces.len() > 1;
             if let Some(parent) = forked {
@@ -128,6 +128,7 @@ impl Tracker {
     pub(super) fn space_gone(&mut self, record: SpaceGone, sink: &mut impl Sink) {
         let space = SpaceId(record.header.space);
         self.spaces.remove(&space.0);
+        self.grown.remove(&space.0);
         self.levels.is_shared = self.spaces.len() > 1;
         self.stacks.interpreters.remove(space.0);
         self.sampler.iter().for_each(|sampler| sampler.set(space, None));
