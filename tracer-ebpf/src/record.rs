@@ -120,6 +120,8 @@ pub mod call_flag {
     pub const PAUSED: u8 = 2;
     /// The file lives in memory, and its shrinking will be reported.
     pub const FOLLOWS_FILE: u8 = 4;
+    /// The call has been reported before, and has populated more pages since.
+    pub const GOES_ON: u8 = 8;
 }
 
 /// `suggested_limit` has room for this many descriptors of pipes and sockets anyway.
@@ -210,7 +212,7 @@ plain! {
         pub pages: u64,
     }
 
-    /// A system call has returned.
+    /// A system call has returned, or has done what it is about to return from.
     pub struct Call {
         pub header: Header,
         pub time: u64,
@@ -226,6 +228,8 @@ plain! {
         /// Pages that became resident during the call without a fault.
         pub populated_anon: u32,
         pub populated_backed: u32,
+        /// Those that earlier records of the call have had.
+        pub populated_before: u64,
     }
 
     /// A mapping that `exec` made.

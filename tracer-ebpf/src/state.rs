@@ -160,6 +160,14 @@ plain! {
         pub array_percpu_pointers: u32,
         pub nr_anon_mapped: u32,
         pub nr_shmem: u32,
+        pub nr_inactive_file: u32,
+        /// The tree of mappings, and its nodes with and without a note of the gaps.
+        pub mm_tree_root: u32,
+        pub node_slots: u32,
+        pub gap_node_slots: u32,
+        pub leaf_type: u32,
+        pub gap_node_type: u32,
+        pub area_length: u32,
     }
 
     /// Fixed before the programs load, so the verifier treats each field as a constant and skips what they rule out.
@@ -178,6 +186,8 @@ plain! {
         pub late_exit: u32,
         /// The kernel may skip a tracepoint's program, so each has a twin.
         pub twins: u32,
+        /// System calls are not traced, and are inferred from what they do.
+        pub quiet: u32,
     }
 
     pub struct Totals {

@@ -13,7 +13,7 @@ pub use crate::symbolize::helper::fuzzing::{binary, demangle, go, perf_map, pyth
 
 pub fn btf(input: &[u8]) {
     if let Ok(types) = KernelTypes::parse(input) {
-        let _ = (types.offset("a.b.c"), types.size("a"), types.constant("d", "e"), types.has_tracepoint("f"));
+        let _ = (types.offset("a.b.c"), types.size("a"), types.constant("d", "e"), types.tracepoint("f"));
     }
 }
 

@@ -50,10 +50,7 @@ pub trait Backend<S: Sink> {
     fn report_losses(&mut self, _sink: &mut S) {}
 
     /// Runs `work`, which may take long, and then copies the stacks. No event is lost meanwhile.
-    fn stacks_after(&mut self, work: &mut dyn FnMut()) -> Stacks {
-        work();
-        self.stacks()
-    }
+    fn stacks_after(&mut self, work: &mut dyn FnMut()) -> Stacks;
 
     /// Ends the trace, and takes the last events.
     fn stop(&mut self, options: &Options, sink: &mut S) -> Result<()>;
@@ -62,6 +59,6 @@ pub trait Backend<S: Sink> {
         Ok(Tally::default())
     }
 
-    /// A copy of the stacks that its events have referred to.
-    fn stacks(&self) -> Stacks;
+    /// After [`Self::stop`]: the stacks that its events have referred to.
+    fn take_stacks(&mut self) -> Stacks;
 }

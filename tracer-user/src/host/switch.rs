@@ -11,6 +11,7 @@ pub enum Switch {
     FixedPreemption,
     Twins,
     FirstTwins,
+    QuietCalls,
     PagemapScan,
     Room,
     HeapPrograms,

@@ -149,10 +149,12 @@ impl<'a> Collector<'a> {
         let around = self.circumstances(exit, end_ns)?;
         self.reporter.wait()?;
         self.make_reports()?;
-        let end = self.model.take_ending();
+        // With many stacks, each of these is a large part of tracer's memory, so none is kept longer than it must be.
+        let (stacks, end) = (self.backend.take_stacks(), self.model.take_ending());
         let draft = self.model.draft(&end, Detail::Whole, &around);
+        drop((self.model, end));
         self.reporter.wait()?;
-        self.reporter.hand_over(Job { purpose: Purpose::Result, draft, stacks: self.backend.stacks() });
+        self.reporter.hand_over(Job { purpose: Purpose::Result, draft, stacks });
         Ok(())
     }
 

@@ -168,6 +168,11 @@ impl StackTable {
     pub fn copy(&self) -> Stacks {
         self.all.clone()
     }
+
+    /// Leaves it empty.
+    pub fn take(&mut self) -> Stacks {
+        std::mem::take(self).all
+    }
 }
 
 #[cfg(test)]

@@ -71,7 +71,7 @@ impl UserRegisters {
 
     #[inline(always)]
     pub fn syscall_arguments(&self) -> [u64; 6] {
-        [self.di, self.si, self.dx, self.r10, self.r8, self.r9]
+        [&self.di, &self.si, &self.dx, &self.r10, &self.r8, &self.r9].map(load)
     }
 
     #[inline(always)]

@@ -9,7 +9,7 @@ use super::kernel::{at, current, field, load, mix, read, read_string, repeat, se
 use super::ring;
 use super::scratch::{self, NAME_BYTES, PATH_BYTES, PathWalk};
 use super::shared::Word;
-use super::totals::{HUGETLB_SEEN, lose};
+use super::totals::{HUGETLB_SEEN, NEW_FILES, lose};
 
 const SENT_SLOTS: u32 = 1 << 14;
 const MAX_COMPONENTS: u32 = 256;
@@ -75,10 +75,11 @@ pub fn announce(file: u64, code: bool) -> u64 {
         }
         (walk.dentry, walk.mount, walk.length) = (dentry, mount - u64::from(setting!(layout.mount_vfsmount)), 0);
         repeat(MAX_COMPONENTS, add_component, &mut &mut *walk);
-        walk.file.send(load(&walk.length) % PATH_BYTES as u64, true)
+        walk.file.send(load(&walk.length) % PATH_BYTES as u64, false)
     });
     if done == Some(true) {
         sent.set(id);
+        NEW_FILES.add(1);
     } else {
         lose(class::MAPPINGS, Failure::FileNotSent);
     }

@@ -148,11 +148,11 @@ impl Visit {
     }
 }
 
-/// The word at this index in the record of a tracepoint that perf has attached to. The first is a header.
+/// What starts this word of the record of a tracepoint that perf has attached to. The first is a header.
 #[inline(always)]
-pub fn record_word(context: &TracePointContext, index: usize) -> u64 {
+pub fn record_word<T: Integers>(context: &TracePointContext, index: usize) -> T {
     // SAFETY: the kernel refuses to attach a program that reads past the record.
-    unsafe { context.as_ptr().cast::<u64>().add(index).read_volatile() }
+    unsafe { context.as_ptr().cast::<u64>().add(index).cast::<T>().read_volatile() }
 }
 
 /// What a program that perf has attached returns, so that other tools still get the event.

@@ -8,4 +8,5 @@ pub mod ring;
 pub mod scratch;
 pub mod shared;
 pub mod totals;
+pub mod vma;
 pub mod window;

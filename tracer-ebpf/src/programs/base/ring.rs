@@ -9,7 +9,7 @@ use tracer_ebpf::record::{Header, class, kind};
 use super::failure::Failure;
 use super::kernel::setting;
 use super::shared::Word;
-use super::totals::{LOST, lose};
+use super::totals::{HEAP_OFF, LOST, NEW_FILES, PYTHON_SEEN, lose};
 
 #[map]
 static RING: RingBuf = RingBuf::with_byte_size(4096, 0);
@@ -59,10 +59,12 @@ pub fn tick() {
     Long { head: header(kind::TICK, 0, 0), tail: () }.send(0, false);
 }
 
-/// Has the collector read what has been sent, without waiting for a batch.
+/// A process has new code. The collector must open a new file while that exists, and must probe an allocator or announce
+/// an interpreter before much of it has run. Otherwise it can wait, which spares a short process a tenth of its cost.
 #[inline(always)]
-pub fn wake() {
-    if let Some(place) = RING.reserve::<u64>(0) {
+pub fn wake_for_code() {
+    let is_urgent = NEW_FILES.swap(0) | PYTHON_SEEN.get() != 0 || (setting!(heap) != 0 && HEAP_OFF.get() == 0);
+    if is_urgent && let Some(place) = RING.reserve::<u64>(0) {
         place.discard(BPF_RB_FORCE_WAKEUP.into());
     }
 }

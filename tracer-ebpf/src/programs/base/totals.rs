@@ -11,6 +11,9 @@ pub static HIGHEST_PAGES: [Word; 4] = [const { Word::new(0) }; _];
 pub static CHARGES_SEEN: Word = Word::new(0);
 pub static INODES_MADE: Word = Word::new(0);
 pub static HUGETLB_SEEN: Word = Word::new(0);
+/// Those that have been announced since the collector was last woken for code.
+pub static NEW_FILES: Word = Word::new(0);
+pub static PYTHON_SEEN: Word = Word::new(0);
 /// The heap probes are on their way out, so a call that was seen to start may not be seen to end.
 pub static HEAP_OFF: Word = Word::new(0);
 

@@ -4,6 +4,7 @@ use aya_ebpf::macros::btf_tracepoint;
 use aya_ebpf::programs::BtfTracePointContext;
 use tracer_ebpf::record::counter;
 
+use super::calls::quiet;
 use crate::arch::UserRegisters;
 use crate::base::kernel::{current, field, setting};
 use crate::base::totals::CHARGES_SEEN;
@@ -12,6 +13,27 @@ use crate::tree::{charge, space};
 
 #[btf_tracepoint(function = "mod_memcg_lruvec_state")]
 pub fn memcg_state(context: BtfTracePointContext) {
+    count(&context);
+}
+
+/// In its place, where calls are not traced.
+#[btf_tracepoint(function = "mod_memcg_lruvec_state")]
+pub fn quiet_memcg_state(context: BtfTracePointContext) {
+    count(&context);
+    let (item, delta) = (context.arg::<u64>(1) as u32, context.arg::<u64>(2) as i32);
+    let is_shared = item == setting!(layout.nr_shmem);
+    // Pages that are freed lazily move to that list.
+    let may_show_call = delta > 0 && (is_shared || item == setting!(layout.nr_inactive_file));
+    let Some(thread) = may_show_call.then(thread::member).flatten() else { return };
+    if is_shared {
+        quiet::note_shared_pages(thread, delta as u64);
+    } else if let Some(space) = space::at_address(thread.mm.get()) {
+        quiet::note_advice(thread, space);
+    }
+}
+
+#[inline(always)]
+fn count(context: &BtfTracePointContext) {
     let item = context.arg::<u64>(1) as u32;
     let is_anon = item == setting!(layout.nr_anon_mapped);
     if !is_anon && item != setting!(layout.nr_shmem) {

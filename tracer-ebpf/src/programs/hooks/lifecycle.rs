@@ -81,8 +81,7 @@ fn executed() {
     task::send(change::EXEC, task, thread, 0, program);
     regions::send_all(mm, space.id());
     level::send_all(space, cause::START);
-    // The collector must open the program while it exists, and announce an interpreter before that runs any code.
-    ring::wake();
+    ring::wake_for_code();
 }
 
 /// The sign of a task of the tree's whose new address space is not traced yet.

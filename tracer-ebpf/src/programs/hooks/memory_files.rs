@@ -31,11 +31,12 @@ pub fn has_changed(descriptor: u64) -> bool {
     })
 }
 
-/// If the file lives in memory, this returns its pages, and reports under `id` when it shrinks.
+/// If the file lives in memory, this returns its pages with those that are being added, and reports under `id` when it
+/// shrinks.
 #[inline(always)]
-pub fn follow(file: u64, id: u64) -> Option<u64> {
+pub fn follow(file: u64, id: u64, added_pages: u64) -> Option<u64> {
     let mapping = pages_of(file)?;
-    let pages = field!(mapping, mapping_pages);
+    let pages = field!(mapping, mapping_pages) + added_pages;
     match find(&SHARED_FILES, mapping) {
         Some(known) => known.iter().zip([id, pages]).for_each(|(word, value)| word.set(value)),
         None => {

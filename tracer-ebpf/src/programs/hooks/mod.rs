@@ -2,6 +2,7 @@
 
 mod adopt;
 mod buffers;
+mod calls;
 mod charges;
 mod errand;
 mod faults;
@@ -12,4 +13,3 @@ mod lifecycle;
 mod memory_files;
 mod meter;
 mod resident;
-mod syscalls;

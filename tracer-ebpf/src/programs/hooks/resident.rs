@@ -6,6 +6,7 @@ use aya_ebpf::programs::BtfTracePointContext;
 use tracer_ebpf::call::Call;
 use tracer_ebpf::record::{Level, cause, counter};
 
+use super::calls::quiet;
 use super::lag;
 use crate::arch::UserRegisters;
 use crate::base::calls::call;
@@ -82,6 +83,9 @@ fn changed_by_owner(thread: &Thread, space: &Space, member: u8) {
         if matches!(call(syscall as u32), Call::Exec(_)) {
             space.counter(member).forget();
         }
+        if setting!(quiet) != 0 {
+            quiet::note_advice(thread, space);
+        }
     }
     let origin = if is_lagging {
         lag::find_origin(thread, space, member, syscall)
@@ -89,6 +93,9 @@ fn changed_by_owner(thread: &Thread, space: &Space, member: u8) {
         Origin::of_fault(thread).only_if(is_fault)
     };
     send(thread, space, member, origin);
+    if setting!(quiet) != 0 && origin.address == 0 {
+        quiet::finish_advice(thread, space);
+    }
 }
 
 #[inline(always)]

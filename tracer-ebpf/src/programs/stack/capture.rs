@@ -59,7 +59,7 @@ fn send(thread: &Thread, scratch: &mut Scratch) -> u64 {
     let (stack, mut copy) = (&mut scratch.native.stack.head, false);
     if stack.header.detail == End::RuleMissing as u8 {
         // The id stands for "these frames, at this depth", and each copy tells the collector anew what lies beyond.
-        stack.id = mix(stack.id, stack.registers.sp);
+        stack.id = mix(stack.id ^ scratch.native.salt, stack.registers.sp);
         let known = sent::contains(stack.id);
         // The ring's fill bounds the copies that a missing rule can cause until the collector supplies it.
         copy = !ring::filled(if known { 1 } else { 4 });

@@ -15,6 +15,7 @@ use crate::base::kernel::{current, field, load, mix, read_user, read_user_word, 
 use crate::base::ring;
 use crate::base::scratch::{PythonWalk, Scratch};
 use crate::base::shared::{Word, find};
+use crate::base::totals::PYTHON_SEEN;
 use crate::tree::thread::Thread;
 
 const MAX_THREADS: u32 = 4096;
@@ -44,6 +45,7 @@ pub fn inherit(parent: u32, child: u32) {
 
 #[inline(always)]
 pub fn add_interpreter(space: u32, interpreter: Words) -> bool {
+    PYTHON_SEEN.set(1);
     failure::unless(INTERPRETERS.insert(space, interpreter.map(Word::new), 0).is_ok(), Failure::InterpretersFull)
 }
 

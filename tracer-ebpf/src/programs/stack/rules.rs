@@ -9,19 +9,20 @@ use aya_ebpf::maps::{Array, HashMap};
 use tracer_ebpf::arch::{PAGE, Rule};
 
 use crate::base::failure::{self, Failure};
-use crate::base::file;
-use crate::base::kernel::{Found, field, find_vma, mix};
+use crate::base::kernel::{Found, current, field, find_vma, mix, setting};
 use crate::base::scratch::RECENT_RULES;
 use crate::base::shared::{self, Word};
+use crate::base::{file, vma};
 
-const CACHE_BITS: u32 = 16;
+const CACHE_BITS: u32 = 15;
 const EPOCHS: u32 = 4096;
 
-/// `check` is the tag xor the rule, so an entry that two CPUs tore matches nothing.
+/// `check` is the xor of the tag and the rest, so an entry that two CPUs tore matches nothing.
 #[repr(C)]
 struct Cached {
     check: Word,
     rule: Word,
+    location: Word,
 }
 
 #[repr(C)]
@@ -60,21 +61,27 @@ pub fn code_changed(space: u32) {
     }
 }
 
-/// The rule at `address`. When there is none yet, `file_key` says under which key it is wanted.
+/// The rule at `address`, and a hash of that place in the code which is the same in every process. When there is no rule
+/// yet, `file_key` says under which key it is wanted.
 #[inline(always)]
-pub fn find(salt: u64, address: u64, file_key: &mut u64) -> Option<Rule> {
-    cached(salt, address).or_else(|| {
-        let (tag, rule) = (salt ^ address, Some(look_up(address, file_key)).filter(|&rule| rule != 0)?);
-        let slot = slot(tag)?;
-        slot.check.set(tag ^ rule);
-        slot.rule.set(rule);
-        Some(Rule::from_bits(rule))
-    })
+pub fn find(salt: u64, address: u64, file_key: &mut u64) -> (Option<Rule>, u64) {
+    let tag = salt ^ address;
+    if let Some((rule, location)) = cached_entry(tag) {
+        return (Some(Rule::from_bits(rule)), location);
+    }
+    let (rule, key) = look_up(address);
+    let location = if key.file_key == 0 { tag } else { mix(key.file_key, key.offset) };
+    *file_key = key.file_key;
+    let Some(slot) = slot(tag).filter(|_| rule != 0) else { return (None, location) };
+    slot.check.set(tag ^ rule ^ location);
+    slot.rule.set(rule);
+    slot.location.set(location);
+    (Some(Rule::from_bits(rule)), location)
 }
 
 #[inline(always)]
 pub fn cached(salt: u64, address: u64) -> Option<Rule> {
-    cached_bits(salt ^ address).map(Rule::from_bits)
+    cached_entry(salt ^ address).map(|(rule, _)| Rule::from_bits(rule))
 }
 
 /// Outer frames seldom change. Since the next height of the stack follows from the rule last used at this one, the CPU
@@ -83,16 +90,16 @@ pub fn cached(salt: u64, address: u64) -> Option<Rule> {
 pub fn recent(recent: &mut [[u64; 2]; RECENT_RULES], salt: u64, address: u64, sp: u64) -> Option<Rule> {
     let [tag, rule] = &mut recent[(sp / 16) as usize % RECENT_RULES];
     if *tag != salt ^ address {
-        (*tag, *rule) = (salt ^ address, cached_bits(salt ^ address)?);
+        (*tag, *rule) = (salt ^ address, cached_entry(salt ^ address)?.0);
     }
     Some(Rule::from_bits(*rule))
 }
 
 #[inline(always)]
-fn cached_bits(tag: u64) -> Option<u64> {
+fn cached_entry(tag: u64) -> Option<(u64, u64)> {
     let slot = slot(tag)?;
-    let rule = slot.rule.get();
-    (slot.check.get() ^ rule == tag).then_some(rule)
+    let (rule, location) = (slot.rule.get(), slot.location.get());
+    (slot.check.get() ^ rule ^ location == tag).then_some((rule, location))
 }
 
 #[inline(always)]
@@ -102,21 +109,25 @@ fn slot(tag: u64) -> Option<&'static Cached> {
 }
 
 #[inline(always)]
-fn look_up(address: u64, file_key: &mut u64) -> u64 {
+fn look_up(address: u64) -> (u64, RuleKey) {
     let mut key = RuleKey { file_key: 0, offset: address };
-    let found = find_vma(address, locate, &mut key);
-    *file_key = key.file_key;
-    match found {
-        Found::Busy => {
-            failure::note(Failure::MappingsBusy);
-            0
-        }
+    let is_found = if setting!(quiet) == 0 {
+        !matches!(find_vma(address, locate, &mut key), Found::Busy)
+    } else {
+        // The kernel's own search would take the lock that these programs watch.
+        let vma = vma::holding(field!(current(), task_mm), address);
+        vma != 0 && locate(0, vma, &mut key) == 0
+    };
+    let rule = match key.file_key {
+        _ if !failure::unless(is_found, Failure::MappingsBusy) => 0,
         // Code with no file comes from a JIT, which has frame pointers or nothing.
-        _ if key.file_key == 0 => Rule::FRAME_POINTER.to_bits(),
+        0 => Rule::FRAME_POINTER.to_bits(),
         _ => shared::find(&RULES, key).map_or(0, Word::get),
-    }
+    };
+    (rule, key)
 }
 
+#[inline(always)]
 extern "C" fn locate(_task: u64, vma: u64, key: &mut RuleKey) -> u64 {
     let file = field!(vma, vma_file);
     if file != 0 {

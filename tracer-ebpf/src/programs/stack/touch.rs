@@ -2,9 +2,11 @@
 //!
 //! Walking it at every fault would cost as much as the fault. A fault therefore takes the latest stack that was walked
 //! at the same place, so that code which faults rarely is not mistaken for its busy neighbours.
+//! Even finding the place reads the target's memory, so an instruction that goes from page to page is asked ever less often.
 
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::Array;
+use tracer_ebpf::arch::PAGE;
 
 use super::capture::{SELDOM, capture};
 use super::{rules, sent};
@@ -16,6 +18,9 @@ use crate::tree::thread::Thread;
 
 /// A stack is walked anew about once in this many pages, at random so that no pattern in the target matches it.
 const PAGES_PER_SAMPLE: u64 = 16;
+/// A streak goes unchecked for one part in this many of its length so far, up to the limit.
+const UNCHECKED_PART: u32 = 32;
+const MOST_UNCHECKED_PAGES: u32 = 63;
 const PLACES: u32 = 1 << 12;
 /// Addresses further apart than this are different places.
 const REGION_BITS: u32 = 26;
@@ -36,6 +41,22 @@ pub fn stack(thread: &Thread, address: u64) -> u64 {
     if setting!(stacks) == 0 {
         return 0;
     }
+    let (streak, latest) = (&thread.streak, thread.fault_stack.get());
+    let next = UserRegisters::with_current(|user| mix(user.ip(), user.sp())).wrapping_add(address / PAGE);
+    let pages = if streak.next.replace(next.wrapping_add(1)) == next { streak.pages.get() + 1 } else { 0 };
+    streak.pages.set(pages);
+    if pages != 0 && pages < streak.check_at.get() && sent::contains(latest) {
+        return latest;
+    }
+    let stack = sample(thread, address);
+    let pages = if stack == latest { streak.pages.get() } else { 0 };
+    streak.pages.set(pages);
+    streak.check_at.set(pages + 1 + (pages / UNCHECKED_PART).min(MOST_UNCHECKED_PAGES));
+    stack
+}
+
+#[inline(always)]
+fn sample(thread: &Thread, address: u64) -> u64 {
     let place = place(thread, address);
     let Some(sample) = SAMPLES.get(place as u32 % PLACES) else { return 0 };
     let known = sample.stack.get();

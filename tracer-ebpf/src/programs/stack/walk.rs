@@ -17,7 +17,9 @@ const PLAIN_FRAMES: u64 = 8;
 /// The [`NativeWalk::round`] of a walk for the id alone. It ends with [`End::RuleMissing`] wherever it cannot go on.
 pub const QUICK: u64 = 0;
 
-/// Fills in the stack in `scratch`. The id takes in the salt and the Python frames that are there already.
+/// Fills in the stack in `scratch`. The id takes in the Python frames that are there already.
+///
+/// With rounds, it is made of addresses, which are at hand. Without, a stack has one id in every run of its program.
 #[inline(always)]
 pub fn walk<const HAS_ROUNDS: bool>(thread: &Thread, scratch: &mut Scratch) {
     let (call, stack) = (&thread.call, &mut scratch.native.stack.head);
@@ -29,7 +31,7 @@ pub fn walk<const HAS_ROUNDS: bool>(thread: &Thread, scratch: &mut Scratch) {
     };
     stack.first_sp = stack.registers.sp;
     stack.header = ring::header(kind::STACK, End::TooDeep as u8, thread.space.get());
-    stack.id = scratch.native.salt ^ scratch.python.hash;
+    stack.id = scratch.python.hash ^ if HAS_ROUNDS { scratch.native.salt } else { 0 };
     scratch.native.depth = 0;
     repeat(MAX_FRAMES as u32, visit_frames::<HAS_ROUNDS>, &mut &mut *scratch);
     thread.stack_top.set(scratch.native.stack.head.registers.sp);
@@ -56,13 +58,14 @@ extern "C" fn visit_frames<const HAS_ROUNDS: bool>(_: u64, scratch: &mut &mut Sc
     let address = stack.registers.ip;
     record.tail[index] = Stack::pack(address, stack.registers.sp.wrapping_sub(stack.first_sp));
     *depth = index as u64 + 1;
-    stack.id = mix(stack.id, address);
-    let rule = rules::find(*salt, address, &mut stack.file_key);
+    let (rule, location) = rules::find(*salt, address, &mut stack.file_key);
+    stack.id = mix(stack.id, if HAS_ROUNDS { address } else { location });
     let rule = rule.filter(|&rule| !HAS_ROUNDS || arch::survives_plain_frames(rule) || load(round) != QUICK);
     match rule.ok_or(End::RuleMissing).and_then(|rule| stack.registers.step(rule, window)) {
         Ok(()) => 0,
         Err(end) => {
             stack.header.detail = end as u8;
+            stack.id = mix(stack.id, end as u64);
             1
         }
     }

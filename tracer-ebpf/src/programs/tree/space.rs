@@ -8,7 +8,7 @@ use aya_ebpf::maps::HashMap;
 use tracer_ebpf::record::{SpaceGone, class, kind};
 
 use crate::base::failure::{self, Failure};
-use crate::base::kernel::{current, field, now};
+use crate::base::kernel::{current, field, mix, now};
 use crate::base::ring;
 use crate::base::shared::{MapValue, Word, find};
 use crate::base::totals::lose;
@@ -44,6 +44,8 @@ pub struct Space {
     pub has_forked: Word,
     /// Its latest list of buffers was not empty.
     pub had_buffers: Word,
+    /// The kernel's total of its mappings, at the latest release of their lock.
+    pub mapped_pages: Word,
     counters: [CounterCache; 4],
 }
 
@@ -76,6 +78,7 @@ impl Space {
         });
         if SPACES.remove(mm).is_ok() {
             LIVE.add(u64::MAX);
+            near(mm).add(u64::MAX);
         }
     }
 }
@@ -97,7 +100,14 @@ pub fn of(mm: u64) -> Option<&'static Space> {
 /// It may be an earlier one at that address.
 #[inline(always)]
 pub fn at_address(mm: u64) -> Option<&'static Space> {
-    find(&SPACES, mm)
+    if near(mm).get() == 0 { None } else { find(&SPACES, mm) }
+}
+
+/// How many spaces have an address with this one's hash. It spares nearly every other process the search.
+#[inline(always)]
+fn near(mm: u64) -> &'static Word {
+    static COUNTS: [Word; 256] = [const { Word::new(0) }; _];
+    &COUNTS[mix(mm, 0) as u8 as usize]
 }
 
 #[inline(always)]
@@ -120,7 +130,9 @@ pub fn add(mm: u64) -> Option<&'static Space> {
     let space = find(&SPACES, mm)?;
     space.id.set(MADE.add(1) + 1);
     space.mm.set(mm);
+    space.mapped_pages.set(field!(mm, mm_total_vm));
     LIVE.add(1);
+    near(mm).add(1);
     space.serial.swap(serial);
     Some(space)
 }

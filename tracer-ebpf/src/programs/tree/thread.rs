@@ -58,6 +58,28 @@ pub struct Run {
     pub place: Shared<u32>,
 }
 
+/// Faults of one instruction on one page after the other.
+#[repr(C)]
+pub struct Streak {
+    /// A hash of the next one.
+    pub next: Word,
+    pub pages: Shared<u32>,
+    /// The length at which its stack is checked again.
+    pub check_at: Shared<u32>,
+}
+
+/// What is known of the system call under way, where calls are not traced.
+#[repr(C)]
+pub struct Quiet {
+    /// The free range that the kernel has chosen for it, or zeros.
+    pub area: [Word; 2],
+    pub result: Word,
+    /// The pages that it has been reported to have populated.
+    pub populated: Word,
+    /// A hash of the `madvise` that has been reported, with the level that it had left by then.
+    pub advice: Word,
+}
+
 #[repr(C)]
 pub struct Thread {
     pub role: Shared<u32>,
@@ -90,6 +112,8 @@ pub struct Thread {
     pub traffic: Word,
     pub call: HeapCall,
     pub run: Run,
+    pub streak: Streak,
+    pub quiet: Quiet,
     pub lag: Lag,
 }
 
@@ -129,6 +153,18 @@ impl Thread {
         } else if member != counter::SWAP {
             self.populated_backed.set(self.populated_backed.get() + pages);
         }
+    }
+
+    #[inline(always)]
+    pub fn has_populated(&self) -> bool {
+        self.populated_anon.get() | self.populated_backed.get() != 0
+    }
+
+    /// Its faults and pages so far are no later call's.
+    #[inline(always)]
+    pub fn forget_call(&self) {
+        self.fault.set(0);
+        [&self.awaits_page, &self.populated_anon, &self.populated_backed].into_iter().for_each(|word| word.set(0));
     }
 
     /// `syscall` is the number of the call that it is in, or -1.

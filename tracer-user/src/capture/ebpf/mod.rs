@@ -174,7 +174,7 @@ impl<S: Sink> Backend<S> for Ebpf {
 
     fn follow(&mut self, child: &mut Waiting, options: &Options) -> Result<Watch> {
         self.kernel.lock().programs.errands.expect(child.pid())?;
-        let returns = (options.heap && options.hold).then(|| self.kernel.lock().programs.iterator("read_returns"));
+        let returns = (options.heap && options.hold).then(|| self.kernel.lock().programs.load_iterator("read_returns"));
         let holder = returns.transpose()?.map(|program| {
             let guard = ReturnGuard::new(program);
             Box::new(Holder::new(self.kernel.clone(), self.library.clone(), self.notes.clone(), guard))
@@ -277,7 +277,7 @@ impl<S: Sink> Backend<S> for Ebpf {
         })
     }
 
-    fn stacks(&self) -> Stacks {
-        self.tracker.stacks.unwinder.table.copy()
+    fn take_stacks(&mut self) -> Stacks {
+        self.tracker.stacks.unwinder.table.take()
     }
 }

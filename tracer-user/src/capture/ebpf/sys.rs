@@ -1,5 +1,6 @@
 //! The `bpf` and `perf_event_open` calls that aya 0.14 does not make, or whose descriptors it does not hand out.
 
+use std::ffi::CString;
 use std::fs::File;
 use std::io::{self, Read};
 use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
@@ -28,6 +29,15 @@ pub fn link(program: BorrowedFd, kind: bpf_attach_type, fill: impl FnOnce(&mut b
         attributes.link_create.__bindgen_anon_1.prog_fd = program.as_raw_fd() as u32;
         attributes.link_create.attach_type = kind as u32;
         fill(attributes);
+    })
+}
+
+/// A typed program has named its tracepoint already.
+pub fn link_to_tracepoint(program: BorrowedFd, tracepoint: Option<&str>) -> io::Result<OwnedFd> {
+    let name = tracepoint.map(CString::new).transpose()?;
+    create(bpf_cmd::BPF_RAW_TRACEPOINT_OPEN, |attributes| {
+        attributes.raw_tracepoint.name = name.as_ref().map_or(0, |name| name.as_ptr() as u64);
+        attributes.raw_tracepoint.prog_fd = program.as_raw_fd() as u32;
     })
 }
 

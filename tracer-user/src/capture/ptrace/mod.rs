@@ -133,7 +133,12 @@ impl<S: Sink> Backend<S> for Ptrace {
         Ok(())
     }
 
-    fn stacks(&self) -> Stacks {
+    fn stacks_after(&mut self, work: &mut dyn FnMut()) -> Stacks {
+        work();
         self.tree.lock().mappings.stacks.table.copy()
+    }
+
+    fn take_stacks(&mut self) -> Stacks {
+        self.tree.lock().mappings.stacks.table.take()
     }
 }

@@ -2,10 +2,12 @@
 //!
 //! rustc emits no CO-RE relocations and aya does not expose members, so this skims the format itself.
 
+use std::hash::BuildHasher;
+
 use anyhow::{Context, Result, bail, ensure};
 use bytes::Buf;
-use rustc_hash::{FxHashMap, FxHashSet};
-use zerocopy::IntoBytes;
+use hashbrown::HashTable;
+use rustc_hash::{FxBuildHasher, FxHashSet};
 
 const MAGIC: u16 = 0xeb9f;
 const POINTER: u32 = 2;
@@ -20,18 +22,41 @@ const TYPE_TAG: u32 = 18;
 /// A longer chain of typedefs is taken for a cycle.
 const MAX_ALIASES: usize = 32;
 
+#[derive(Clone, Copy)]
 struct Type<'a> {
     kind: u32,
+    name: u32,
     /// A size, or the type that this one refers to.
     size_or_type: u32,
     items: &'a [u8],
 }
 
+impl<'a> Type<'a> {
+    /// Takes one from the start of `rest`.
+    #[inline]
+    fn take(rest: &mut &'a [u8]) -> Result<Self> {
+        let (name, info, size_or_type) = (rest.try_get_u32_le()?, rest.try_get_u32_le()?, rest.try_get_u32_le()?);
+        let (kind, count) = (info >> 24 & 0x1f, info as usize & 0xffff);
+        let length = match kind {
+            POINTER | 7..=FUNCTION | 16 | TYPE_TAG => 0,
+            1 | 14 | 17 => 4,
+            ARRAY => 12,
+            ENUM | 13 => 8 * count,
+            STRUCT | UNION | 15 | 19 => 12 * count,
+            _ => bail!("it has a type of the unknown kind {kind}"),
+        };
+        Ok(Self { kind, name, size_or_type, items: rest.split_off(..length).context("a type is cut short")? })
+    }
+}
+
+/// It keeps little, since each page of memory that it takes delays tracer's start.
 pub struct KernelTypes<'a> {
-    types: Vec<Type<'a>>,
+    types: &'a [u8],
     strings: &'a [u8],
-    /// Structs, enums, typedefs and the functions for BPF.
-    by_name: FxHashMap<(u32, &'a [u8]), usize>,
+    /// Where each type starts, by its id less one.
+    starts: Vec<u32>,
+    /// The ids of structs, enums, typedefs and the functions for BPF.
+    by_name: HashTable<u32>,
 }
 
 impl<'a> KernelTypes<'a> {
@@ -44,28 +69,26 @@ impl<'a> KernelTypes<'a> {
             let (start, length) = (header.try_get_u32_le()? as usize, header.try_get_u32_le()? as usize);
             body.get(start..start + length).context("a section is cut short")
         };
-        let (mut rest, strings) = (section()?, section()?);
-        let void = Type { kind: 0, size_or_type: 0, items: &[] };
-        let mut known = Self { types: vec![void], strings, by_name: FxHashMap::default() };
+        let (types, strings) = (section()?, section()?);
+        let (mut rest, mut starts, mut named) = (types, Vec::with_capacity(types.len() / 12), Vec::new());
         while rest.has_remaining() {
-            let (name, info, size_or_type) = (rest.try_get_u32_le()?, rest.try_get_u32_le()?, rest.try_get_u32_le()?);
-            let (kind, count) = (info >> 24 & 0x1f, info as usize & 0xffff);
-            let length = match kind {
-                POINTER | 7..=FUNCTION | 16 | TYPE_TAG => 0,
-                1 | 14 | 17 => 4,
-                ARRAY => 12,
-                ENUM | 13 => 8 * count,
-                STRUCT | UNION | 15 | 19 => 12 * count,
-                _ => bail!("it has a type of the unknown kind {kind}"),
-            };
-            let items = rest.split_off(..length).context("a type is cut short")?;
+            starts.push((types.len() - rest.len()) as u32);
+            let Type { kind, name, .. } = Type::take(&mut rest)?;
             let is_for_bpf = || strings.get(name as usize..).is_some_and(|name| name.starts_with(b"bpf_"));
             if name != 0 && (matches!(kind, STRUCT | ENUM | TYPEDEF) || (kind == FUNCTION && is_for_bpf())) {
-                known.by_name.entry((kind, known.string(name))).or_insert(known.types.len());
+                named.push((starts.len() as u32, name));
             }
-            known.types.push(Type { kind, size_or_type, items });
+        }
+        let mut known = Self { types, strings, starts, by_name: HashTable::with_capacity(named.len()) };
+        for (id, name) in named {
+            let hash = FxBuildHasher.hash_one(known.string(name));
+            known.by_name.insert_unique(hash, id, |_| unreachable!("the table has room for all"));
         }
         Ok(known)
+    }
+
+    fn get(&self, id: u32) -> Option<Type<'a>> {
+        Type::take(&mut &self.types[*self.starts.get((id as usize).checked_sub(1)?)? as usize..]).ok()
     }
 
     fn string(&self, offset: u32) -> &'a [u8] {
@@ -75,34 +98,25 @@ impl<'a> KernelTypes<'a> {
             .unwrap_or_default()
     }
 
-    fn named(&self, kind: u32, name: &str) -> Option<&Type<'a>> {
-        self.by_name.get(&(kind, name.as_bytes())).map(|&index| &self.types[index])
+    /// The first, where several have the name.
+    fn id(&self, kind: u32, name: &str) -> Option<u32> {
+        let is_it =
+            |&id: &u32| self.get(id).is_some_and(|it| it.kind == kind && self.string(it.name) == name.as_bytes());
+        self.by_name.iter_hash(FxBuildHasher.hash_one(name.as_bytes())).copied().filter(is_it).min()
     }
 
-    /// BTF in which these tracepoints and the task iterator keep their ids, and every other type is a bare pointer.
-    /// That is all that aya looks up, and it parses it in a tenth of the time.
-    pub fn abridged<'b>(&self, tracepoints: impl Iterator<Item = &'b str>) -> Vec<u8> {
-        const HEADER_BYTES: u32 = 24;
-        let names = tracepoints.map(|name| (TYPEDEF, format!("btf_trace_{name}")));
-        let (mut types, mut strings) = (Vec::new(), vec![0]);
-        for (kind, name) in names.chain([(FUNCTION, "bpf_iter_task".to_owned())]) {
-            let Some(&id) = self.by_name.get(&(kind, name.as_bytes())) else { continue };
-            types.resize(id.max(types.len()), [0, POINTER << 24, 0]);
-            types[id - 1] = [strings.len() as u32, kind << 24, 0];
-            strings.extend(name.bytes().chain([0]));
-        }
-        let (version, type_bytes) = (1, types.as_bytes().len() as u32);
-        let header = [u32::from(MAGIC) | version << 16, HEADER_BYTES, 0, type_bytes, type_bytes, strings.len() as u32];
-        [header.as_bytes(), types.as_bytes(), &strings].concat()
+    fn named(&self, kind: u32, name: &str) -> Option<Type<'a>> {
+        self.get(self.id(kind, name)?)
     }
 
-    pub fn has_tracepoint(&self, name: &str) -> bool {
-        self.named(TYPEDEF, &format!("btf_trace_{name}")).is_some()
+    /// The id by which a program names it.
+    pub fn tracepoint(&self, name: &str) -> Option<u32> {
+        self.id(TYPEDEF, &format!("btf_trace_{name}"))
     }
 
     /// The id of a function whose name starts with `bpf_`.
     pub fn function(&self, name: &str) -> Option<u32> {
-        self.by_name.get(&(FUNCTION, name.as_bytes())).map(|&id| id as u32)
+        self.id(FUNCTION, name)
     }
 
     pub fn size(&self, structure: &str) -> Option<u32> {
@@ -126,7 +140,7 @@ impl<'a> KernelTypes<'a> {
     }
 
     /// The members of an anonymous member count as the outer type's own.
-    fn member<'b>(&'b self, outer: &'b Type<'a>, name: &str) -> Option<(u32, &'b Type<'a>)> {
+    fn member(&self, outer: Type<'a>, name: &str) -> Option<(u32, Type<'a>)> {
         let (mut waiting, mut seen) = (vec![(0u32, outer)], FxHashSet::default());
         while let Some((start, outer)) = waiting.pop() {
             for mut member in outer.items.chunks_exact(12).filter(|_| matches!(outer.kind, STRUCT | UNION)) {
@@ -143,9 +157,8 @@ impl<'a> KernelTypes<'a> {
     }
 
     /// The type behind any typedefs and qualifiers.
-    fn underlying(&self, id: u32) -> Option<&Type<'a>> {
-        let get = |id: u32| self.types.get(id as usize);
-        let chain = std::iter::successors(get(id), |alias| get(alias.size_or_type));
+    fn underlying(&self, id: u32) -> Option<Type<'a>> {
+        let chain = std::iter::successors(self.get(id), |alias| self.get(alias.size_or_type));
         chain.take(MAX_ALIASES).find(|found| !matches!(found.kind, TYPEDEF..=RESTRICT | TYPE_TAG))
     }
 }

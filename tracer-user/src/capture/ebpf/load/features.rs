@@ -1,69 +1,120 @@
 //! What the running kernel offers, from its type information wherever that tells.
 
-use anyhow::{Context, Result, ensure};
+use std::borrow::Cow;
+use std::collections::HashMap;
+use std::fs::File;
+use std::{io, ptr, slice};
+
+use anyhow::{Context, Result};
 use procfs::KernelVersion;
+use rustix::mm::{MapFlags, ProtFlags, mmap};
 use tracer_ebpf::state::Layout;
 
 use super::btf::KernelTypes;
 use super::hooks::{self, Hook, Place};
 use super::layout;
+use super::object::Use;
 use crate::host::switch::Switch;
+use crate::profile::Mode;
 
 const BTF_PATH: &str = "/sys/kernel/btf/vmlinux";
+/// In the record of `mmap_lock_released`.
+const WRITE_FLAG_AT: u32 = 24;
 
 pub struct Features {
     pub layout: Layout,
     /// In the order in which to attach them. They have twins only where the kernel needs those.
     pub hooks: Vec<Hook>,
-    /// BTF with the ids of the places that programs attach to.
-    pub places: Vec<u8>,
+    /// How each of their programs is loaded.
+    pub uses: HashMap<String, Use>,
+    pub iterators: Use,
     /// The ids of the functions that switch preemption off and on.
     pub preemption: Option<[u32; 2]>,
     pub charges: bool,
+    /// Whether the hooks infer system calls, in place of tracing them.
+    pub quiet: bool,
     /// Whether an exit is reported only once its memory is gone.
     pub late_exit: bool,
     pub multi_links: bool,
 }
 
 impl Features {
-    pub fn read() -> Result<Self> {
+    pub fn read(mode: Mode) -> Result<Self> {
         let fix = "use a kernel with CONFIG_DEBUG_INFO_BTF, and mount /sys";
-        let data = std::fs::read(BTF_PATH).with_context(|| format!("cannot read {BTF_PATH}; {fix}"))?;
-        Self::parse(&data).with_context(|| format!("cannot use {BTF_PATH}"))
+        let data = type_information().with_context(|| format!("cannot read {BTF_PATH}; {fix}"))?;
+        Self::parse(&data, mode).with_context(|| format!("cannot use {BTF_PATH}"))
     }
 
-    fn parse(data: &[u8]) -> Result<Self> {
+    fn parse(data: &[u8], mode: Mode) -> Result<Self> {
         let types = KernelTypes::parse(data)?;
-        let has = |place| !matches!(place, Place::Typed(name) | Place::Untyped(name) if !types.has_tracepoint(name));
+        let use_at = |place| match place {
+            Place::Typed(name) => types.tracepoint(name).map(Use::Typed),
+            Place::Untyped(name) => types.tracepoint(name).map(|_| Use::Untyped),
+            Place::Perf(_) => Some(Use::Perf),
+        };
         let layout = layout::read(&types)?;
         let faults = if layout.task_own_counts == 0 { &hooks::FAULTS[..] } else { &hooks::LAGGING_FAULTS };
-        let charges = has(hooks::CHARGES.place) && !Switch::Charges.is_off();
-        let mut hooks = [faults, charges.then_some(hooks::CHARGES).as_slice(), &hooks::ALWAYS].concat();
+        let charges = use_at(hooks::CHARGES.place).is_some() && !Switch::Charges.is_off();
+        let can_be_quiet = || {
+            // Before Linux 6.13 the lock's tracepoints spell out a cgroup's path each time.
+            let is_cheap = types.offset("trace_event_raw_mmap_lock.memcg_id").is_some();
+            let knows_tree =
+                ![layout.mm_tree_root, layout.leaf_type, layout.gap_node_type, layout.area_length].contains(&0);
+            let is_known = knows_tree && types.offset("trace_event_raw_mmap_lock.write") == Some(WRITE_FLAG_AT);
+            is_cheap
+                && is_known
+                && hooks::QUIET.iter().all(|hook| use_at(hook.place).is_some())
+                && has_memory_controller()
+        };
+        let quiet = mode == Mode::Attach && charges && !Switch::QuietCalls.is_off() && can_be_quiet();
+        let calls = if quiet {
+            hooks::QUIET.into()
+        } else {
+            Vec::from_iter(charges.then_some(hooks::CHARGES).into_iter().chain([hooks::CALLS]))
+        };
+        let mut hooks = [faults, &calls, &hooks::ALWAYS].concat();
         if Switch::Twins.is_off() || !preempts_programs() {
             hooks.iter_mut().for_each(|hook| hook.twin = None);
         }
-        let mut tracepoints = Vec::new();
-        for (_, place) in hooks.iter().flat_map(Hook::programs) {
+        let lacks = |what: &str| format!("this kernel lacks {what}; use a distribution's kernel, Linux 6.1 or later");
+        let uses = hooks.iter().flat_map(Hook::programs).map(|(program, place)| {
             let (Place::Typed(name) | Place::Untyped(name) | Place::Perf(name)) = place;
-            ensure!(
-                has(place),
-                "this kernel lacks the tracepoint {name}; use a distribution's kernel, Linux 6.1 or later"
-            );
-            tracepoints.push(name);
-        }
+            Ok((program, use_at(place).with_context(|| lacks(&format!("the tracepoint {name}")))?))
+        });
         let [disable, enable] = ["bpf_preempt_disable", "bpf_preempt_enable"].map(|name| types.function(name));
         Ok(Self {
             layout,
+            uses: uses.collect::<Result<_>>()?,
             hooks,
-            places: types.abridged(tracepoints.into_iter()),
+            iterators: Use::Iterator(types.function("bpf_iter_task").with_context(|| lacks("task iterators"))?),
             preemption: disable.zip(enable).map(Into::into),
             charges,
+            quiet,
             // The release that moved this tracepoint also gave it a record of its own.
             late_exit: types.size("trace_event_raw_sched_process_exit").is_none(),
             multi_links: types.constant("bpf_attach_type", "BPF_TRACE_UPROBE_MULTI").is_some()
                 && !Switch::MultiLinks.is_off(),
         })
     }
+}
+
+/// From Linux 6.16 it can be mapped, which saves a tenth of tracer's start. The pages are the kernel's own.
+fn type_information() -> io::Result<Cow<'static, [u8]>> {
+    let file = File::open(BTF_PATH)?;
+    let length = file.metadata()?.len() as usize;
+    // SAFETY: the kernel never changes the file, and nothing removes the mapping.
+    unsafe {
+        match mmap(ptr::null_mut(), length, ProtFlags::READ, MapFlags::PRIVATE, &file, 0) {
+            Ok(start) => Ok(slice::from_raw_parts(start.cast(), length).into()),
+            Err(_) => std::fs::read(BTF_PATH).map(Cow::from),
+        }
+    }
+}
+
+/// Without it there are no charges to show a write to a memory file.
+fn has_memory_controller() -> bool {
+    let switches_it_off = |word: &String| word.starts_with("cgroup_disable=") && word.contains("memory");
+    procfs::cmdline().is_ok_and(|words| !words.iter().any(switches_it_off))
 }
 
 /// Whether a tracepoint's program can be preempted, which no type shows. A wrong "no" costs labels, and no wrong figure.

@@ -54,15 +54,24 @@ pub const LAGGING_FAULTS: [Hook; 3] = [
 ];
 /// It fires with preemption off. Interrupts cause skips, but only over pages that tracer does not count.
 pub const CHARGES: Hook = Hook::alone("memcg_state", Place::Typed("mod_memcg_lruvec_state"));
-/// Those that start to follow something come after those that see it end.
-pub const ALWAYS: [Hook; 7] = [
+/// An allocator gets its probes when it is seen being mapped.
+const CALL_LOSSES: &[Loss] = &[Loss::Mappings, Loss::Heap];
+pub const CALLS: Hook = Hook::twinned("sys_exit", "sys_exit", Place::Perf("raw_syscalls/sys_exit"), CALL_LOSSES);
+/// In place of those two. Only a call that changes memory passes any of them.
+pub const QUIET: [Hook; 4] = [
+    Hook::alone("quiet_memcg_state", CHARGES.place),
+    Hook::twinned("area_found", "vm_unmapped_area", Place::Typed("vm_unmapped_area"), CALL_LOSSES),
+    Hook::twinned("lock_released", "mmap_lock_released", Place::Perf("mmap_lock/mmap_lock_released"), CALL_LOSSES),
+    // It gives only a bound.
+    Hook::alone("inode_stamped", Place::Typed("ctime_ns_xchg")),
+];
+/// Those that start to follow something come after all others, and after those that see it end.
+pub const ALWAYS: [Hook; 6] = [
     Hook::twinned("exit_mmap", "exit_mmap", Place::Perf("mmap/exit_mmap"), &[Loss::Processes]),
     Hook::twinned("process_exit", "sched_process_exit", Place::Perf("sched/sched_process_exit"), &[Loss::Processes]),
     Hook::twinned("rss_stat", "rss_stat", Place::Typed("rss_stat"), &[Loss::Levels]),
     // It only shrinks the files that are named, and fires with interrupts off.
     Hook::alone("page_cache_delete", Place::Typed("mm_filemap_delete_from_page_cache")),
-    // An allocator gets its probes when it is seen being mapped.
-    Hook::twinned("sys_exit", "sys_exit", Place::Perf("raw_syscalls/sys_exit"), &[Loss::Mappings, Loss::Heap]),
     Hook::twinned("task_newtask", "task_newtask", Place::Typed("sched_wakeup_new"), &[Loss::Processes]),
     Hook::twinned("process_exec", "sched_process_exec", Place::Perf("sched/sched_process_exec"), &[Loss::Processes]),
 ];

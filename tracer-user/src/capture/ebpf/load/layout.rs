@@ -126,5 +126,12 @@ pub fn read(types: &KernelTypes) -> Result<Layout> {
         array_percpu_pointers: at("bpf_array.pptrs")?,
         nr_anon_mapped: item("NR_ANON_MAPPED")?,
         nr_shmem: item("NR_SHMEM")?,
+        nr_inactive_file: item("NR_INACTIVE_FILE")?,
+        mm_tree_root: optional("mm_struct.mm_mt.ma_root"),
+        node_slots: optional("maple_range_64.slot"),
+        gap_node_slots: optional("maple_arange_64.slot"),
+        leaf_type: types.constant("maple_type", "maple_leaf_64").unwrap_or(0),
+        gap_node_type: types.constant("maple_type", "maple_arange_64").unwrap_or(0),
+        area_length: optional("vm_unmapped_area_info.length"),
     })
 }

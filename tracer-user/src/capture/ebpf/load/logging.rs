@@ -6,10 +6,8 @@ use anyhow::Result;
 use aya::programs::RawTracePoint;
 use aya_log::EbpfLogger;
 
-use super::programs::{descriptor, program, refusal};
+use super::object::LOGGING_PROGRAM as PROGRAM;
 use crate::capture::ebpf::sys;
-
-const PROGRAM: &str = "log_failures";
 
 pub struct KernelLog {
     program: OwnedFd,
@@ -22,8 +20,9 @@ impl KernelLog {
         if !log::log_enabled!(log::Level::Debug) {
             return Ok(None);
         }
-        <&mut RawTracePoint>::try_from(program(ebpf, PROGRAM))?.load().map_err(|error| refusal(PROGRAM, error))?;
-        Ok(Some(Self { program: descriptor(ebpf, PROGRAM)?, logger: EbpfLogger::init(ebpf)? }))
+        let program: &mut RawTracePoint = ebpf.program_mut(PROGRAM).expect("the object has the program").try_into()?;
+        program.load()?;
+        Ok(Some(Self { program: program.fd()?.as_fd().try_clone_to_owned()?, logger: EbpfLogger::init(ebpf)? }))
     }
 
     pub fn flush(&mut self) {

@@ -1,18 +1,14 @@
 //! Uprobe-multi links (Linux 6.6): all of a library's probes for one process in one call.
-//!
-//! aya 0.14 has none, so this loads the program with the raw system call. A newer aya can replace the file.
 
-use std::collections::HashMap;
 use std::ffi::CStr;
 use std::io;
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd, RawFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
-use anyhow::{Context, Result};
-use aya_obj::Object;
-use aya_obj::generated::{BPF_F_UPROBE_MULTI_RETURN, bpf_attach_type, bpf_cmd, bpf_prog_type};
+use anyhow::Result;
+use aya_obj::generated::{BPF_F_UPROBE_MULTI_RETURN, bpf_attach_type};
 use serde::{Deserialize, Serialize};
 
-use super::object;
+use super::object::{Object, Use};
 use crate::capture::ebpf::sys;
 use crate::host::switch::Switch;
 
@@ -51,34 +47,8 @@ pub struct MultiProgram(pub OwnedFd);
 
 impl MultiProgram {
     /// `None` on a kernel with the first version of such links, which missed all threads but one.
-    pub fn load(object: &object::Object, descriptors: &HashMap<String, RawFd>, wanted: &str) -> Result<Option<Self>> {
-        let mut object = Object::parse(object.bytes())?;
-        object.programs.retain(|name, _| name == wanted);
-        let features = aya::features().btf().context("this kernel cannot load BTF")?;
-        let btf = object.fixup_and_sanitize_btf(features)?.context("the object has no BTF")?.to_bytes();
-        let btf = sys::create(bpf_cmd::BPF_BTF_LOAD, |attributes| {
-            attributes.__bindgen_anon_7.btf = btf.as_ptr() as u64;
-            attributes.__bindgen_anon_7.btf_size = btf.len() as u32;
-        })?;
-        let maps = std::mem::take(&mut object.maps);
-        let sections = object.functions.keys().map(|&(section, _)| section).collect();
-        object.relocate_maps(maps.iter().map(|(name, map)| (name.as_str(), descriptors[name], map)), &sections)?;
-        object.relocate_calls(&sections)?;
-        let program = &object.programs[wanted];
-        let function = &object.functions[&program.function_key()];
-        let function_info = function.func_info.func_info_bytes();
-        let program = sys::create(bpf_cmd::BPF_PROG_LOAD, |attributes| {
-            // SAFETY: every member of the union is plain integers.
-            let load = unsafe { &mut attributes.__bindgen_anon_3 };
-            load.prog_type = bpf_prog_type::BPF_PROG_TYPE_KPROBE as u32;
-            load.expected_attach_type = MULTI as u32;
-            load.license = program.license.as_ptr() as u64;
-            (load.insns, load.insn_cnt) = (function.instructions.as_ptr() as u64, function.instructions.len() as u32);
-            load.prog_btf_fd = btf.as_raw_fd() as u32;
-            (load.func_info, load.func_info_cnt) = (function_info.as_ptr() as u64, function.func_info.len() as u32);
-            load.func_info_rec_size = function.func_info_rec_size as u32;
-        });
-        let loaded = Self(program.context("the kernel refused the program for heap probes")?);
+    pub fn load(object: &Object, name: &str) -> Result<Option<Self>> {
+        let loaded = Self(object.load(name, Use::MultiProbe)?);
         // A directory takes no probe. A kernel with these links says so, and a mended one refuses a negative pid first.
         let refusal = |pid| {
             link(loaded.0.as_fd(), pid, c"/", &[(0, 0)], Kind::Plain).err().and_then(|error| error.raw_os_error())

@@ -8,14 +8,12 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 
 use anyhow::{Context, Result};
-use aya::Ebpf;
-use aya::programs::UProbe;
 use serde::{Deserialize, Serialize};
 use tracer_ebpf::state::cookie;
 
 use crate::binary::{ProbePoint, Probes};
 use crate::capture::ebpf::load::multi_link::{self, Handlers, Kind, MultiProgram, Place};
-use crate::capture::ebpf::load::programs::{descriptor, program, refusal};
+use crate::capture::ebpf::load::object::{Object, Use};
 use crate::capture::ebpf::sys::{self, Extent};
 use crate::host::file::descriptor_path;
 
@@ -32,15 +30,11 @@ pub enum Attacher {
 }
 
 impl Attacher {
-    pub fn new(multi: Option<MultiProgram>, ebpf: &mut Ebpf, handlers: Handlers) -> Result<Self> {
+    pub fn new(multi: Option<MultiProgram>, object: &Object, handlers: Handlers) -> Result<Self> {
         if let Some(multi) = multi {
             return Ok(Self::Multi(multi));
         }
-        let mut load = |name| {
-            let uprobe: &mut UProbe = program(ebpf, name).try_into()?;
-            uprobe.load().map_err(|error| refusal(name, error))?;
-            descriptor(ebpf, name)
-        };
+        let load = |name| object.load(name, Use::Probe);
         let (plain, returning) = (load(handlers.plain)?, handlers.returning.map(load).transpose()?);
         let event_type =
             std::fs::read_to_string(EVENT_TYPE_PATH).context("this kernel has no uprobes; pass --no-heap")?;

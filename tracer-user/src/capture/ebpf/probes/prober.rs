@@ -11,7 +11,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::keeper::{Keeper, Link};
 use super::links::{self, Attacher};
 use crate::binary::{Module, Probes};
-use crate::capture::ebpf::load::multi_link::{Handlers, Kind, Place};
+use crate::capture::ebpf::load::multi_link::{Handlers, Kind, MultiProgram, Place};
 use crate::capture::ebpf::load::programs::Programs;
 use crate::event::Doubt;
 use crate::host::switch::Switch;
@@ -36,7 +36,7 @@ impl Kernel {
     pub fn new(mut programs: Programs, heap: bool) -> Result<Self> {
         let multi = programs.multi.take();
         let has_multi_links = multi.is_some();
-        let attacher = heap.then(|| Attacher::new(multi, &mut programs.ebpf, Handlers::of_heap())).transpose()?;
+        let attacher = heap.then(|| Attacher::new(multi, &programs.object, Handlers::of_heap())).transpose()?;
         let twins = std::mem::take(&mut programs.hooked.perf_links);
         let keeper = Keeper::new(heap || !twins.is_empty())?;
         Ok(Self(Arc::new(Mutex::new(Prober {
@@ -144,8 +144,9 @@ impl Prober {
         let has_room = self.processes.len() < MOST_WITH_LARGE_PROBES;
         let Some(place) = module.large_path().filter(|_| is_new && has_room) else { return Ok(()) };
         if self.attacher.is_none() {
-            let multi = if self.has_multi_links { self.programs.load_multi(Handlers::LARGE.plain)? } else { None };
-            self.attacher = Some(Attacher::new(multi, &mut self.programs.ebpf, Handlers::LARGE)?);
+            let object = &self.programs.object;
+            let multi = if self.has_multi_links { MultiProgram::load(object, Handlers::LARGE.plain)? } else { None };
+            self.attacher = Some(Attacher::new(multi, object, Handlers::LARGE)?);
         }
         self.place(pid, &module.file, vec![(Kind::Plain, vec![place])])?;
         log::debug!("probed the large requests of process {pid}");

@@ -1,14 +1,11 @@
 //! Having the tree's pipes, sockets and inodes counted, and putting the lists together.
 
-use std::os::fd::AsFd;
 use std::time::{Duration, Instant};
 
-use anyhow::Result;
 use rustc_hash::FxHashMap;
 use tracer_ebpf::record::Buffer;
 
 use crate::capture::ebpf::probes::prober::Kernel;
-use crate::capture::ebpf::sys::Visitor;
 use crate::event::{Event, KernelEvent, Sink, SpaceId};
 use crate::host::pace::Pace;
 use crate::host::tmpfs::Inodes;
@@ -22,8 +19,6 @@ const BUSY_BYTES: u64 = 256 << 10;
 
 pub struct Buffers {
     kernel: Kernel,
-    /// The program `count_buffers`, which a short job never needs.
-    counter: Option<Visitor>,
     pub inodes: Inodes,
     /// By the thread that is sending each.
     lists: FxHashMap<u64, Vec<(u64, u64)>>,
@@ -36,10 +31,10 @@ impl Buffers {
     pub fn new(kernel: Kernel, mode: Mode) -> Self {
         let (lists, mut paces) = (FxHashMap::default(), [const { Pace::one_part_in(50) }; _]);
         if mode == Mode::Run {
-            // A command starts with nothing.
+            // A command starts with nothing, and a short one is spared the loading of the program.
             paces[0].spent(Instant::now());
         }
-        Self { kernel, counter: None, inodes: Inodes::start(None), lists, listed_bytes: 0, paces }
+        Self { kernel, inodes: Inodes::start(None), lists, listed_bytes: 0, paces }
     }
 
     pub fn take(&mut self, Buffer { header, counter, time, id, bytes }: Buffer, sink: &mut impl Sink) {
@@ -69,14 +64,8 @@ impl Buffers {
     /// The lists come through the ring.
     pub fn count_buffers(&mut self) {
         self.listed_bytes = 0;
-        let counted = self.counter().and_then(|counter| Ok(counter.run()?));
+        let counted = self.kernel.lock().programs.count_buffers();
         counted.unwrap_or_else(|error| log::debug!("cannot count the buffers: {error:#}"));
-    }
-
-    fn counter(&mut self) -> Result<&Visitor> {
-        let load = || anyhow::Ok(Visitor::of_all(self.kernel.lock().programs.iterator("count_buffers")?.as_fd())?);
-        let counter = self.counter.take().map_or_else(load, Ok)?;
-        Ok(self.counter.insert(counter))
     }
 
     pub fn count_inodes(&mut self, pid: Option<u32>, sink: &mut impl Sink) {

@@ -22,20 +22,18 @@ impl Tracker {
             let (bytes, cause) = (record.file_pages * PAGE, call.most_written().map_or(Resize::Found, written));
             sink.accept(record.time, Event::Sharing(SharingEvent::MemoryFile { inode: source.inode, bytes, cause }));
         }
-        if let Some(event) = call.event() {
+        let is_new = record.header.detail & call_flag::GOES_ON == 0;
+        if let Some(event) = call.event().filter(|_| is_new) {
             sink.accept(record.time, Event::Map(space, event));
         }
         let (anon_pages, backed_pages) = (record.populated_anon.into(), record.populated_backed.into());
         if anon_pages + backed_pages > 0 && call.most_written().is_none() {
-            sink.accept(
-                record.time,
-                Event::Map(
-                    space,
-                    MapEvent::Populate { span: call.span(), anon_pages, backed_pages, stack: call.stack },
-                ),
-            );
+            let Span { start, end } = call.span();
+            let span = end.min(start.saturating_add(record.populated_before * PAGE))..end;
+            let populate = MapEvent::Populate { span, anon_pages, backed_pages, stack: call.stack };
+            sink.accept(record.time, Event::Map(space, populate));
         }
-        if let Some((span, offset)) = call.code() {
+        if let Some((span, offset)) = call.code().filter(|_| is_new) {
             self.spaces.entry(space.0).or_default().latest_ns = record.time;
             let code = self.map_code(space.0, record.file, span, offset, sink);
             if let Some(code) = code.filter(|_| record.header.detail & call_flag::PAUSED == 0) {

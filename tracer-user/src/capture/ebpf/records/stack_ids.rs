@@ -1,27 +1,41 @@
 //! The stacks behind BPF's ids.
 
-use rustc_hash::FxHashMap;
 use tracer_ebpf::state::SENT_STACK_SLOTS;
 
 use crate::event::StackId;
 
 /// BPF remembers one id in each slot, and defines any other anew before it uses it. So this needs only that one, and the
 /// one before it for records that were on their way, however many stacks there are.
-#[derive(Default)]
-pub struct StackIds(FxHashMap<u32, [(u64, StackId); 2]>);
+pub struct StackIds {
+    /// By slot, the latest first. Both lists start as zeros, which take no memory until they are used.
+    ids: Vec<[u64; 2]>,
+    stacks: Vec<[u32; 2]>,
+}
+
+impl Default for StackIds {
+    fn default() -> Self {
+        Self { ids: vec![[0; 2]; SENT_STACK_SLOTS as usize], stacks: vec![[0; 2]; SENT_STACK_SLOTS as usize] }
+    }
+}
+
+fn slot(id: u64) -> usize {
+    (id as u32 % SENT_STACK_SLOTS) as usize
+}
 
 impl StackIds {
-    pub fn insert(&mut self, id: u64, stack: StackId) {
-        let [latest, earlier] = self.0.entry(id as u32 % SENT_STACK_SLOTS).or_insert([(id, stack); 2]);
-        if latest.0 != id {
-            *earlier = *latest;
+    pub fn insert(&mut self, id: u64, StackId(stack): StackId) {
+        let (ids, stacks) = (&mut self.ids[slot(id)], &mut self.stacks[slot(id)]);
+        if ids[0] != id {
+            (ids[1], stacks[1]) = (ids[0], stacks[0]);
         }
-        *latest = (id, stack);
+        (ids[0], stacks[0]) = (id, stack);
     }
 
+    /// 0 is no id.
     #[inline]
     pub fn get(&self, id: u64) -> Option<StackId> {
-        self.0.get(&(id as u32 % SENT_STACK_SLOTS))?.iter().find(|(known, _)| *known == id).map(|&(_, stack)| stack)
+        let age = self.ids[slot(id)].iter().position(|&known| known == id && id != 0)?;
+        Some(StackId(self.stacks[slot(id)][age]))
     }
 }
 

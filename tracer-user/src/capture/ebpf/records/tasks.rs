@@ -16,7 +16,7 @@ impl Tracker {
     pub(super) fn task(&mut self, task: Task, sink: &mut impl Sink) {
         let (process, held) = (ProcessKey(task.process), task.flags & task_flag::HELD != 0);
         let has = |flag| task.flags & flag != 0;
-        if matches!(task.header.detail, change::EXEC | change::EXIT) {
+        if self.heap && matches!(task.header.detail, change::EXEC | change::EXIT) {
             // What is allocated at a program's end counts as unfreed, which lost frees would inflate.
             self.losses.check(sink);
         }
