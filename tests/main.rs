@@ -3,6 +3,7 @@
 mod attach;
 mod busy;
 mod containers;
+mod cost;
 mod doctor;
 mod examples;
 mod faults;
@@ -37,6 +38,7 @@ fn main() -> std::process::ExitCode {
         heap::tests(),
         wrapper::tests(),
         attach::tests(),
+        cost::tests(),
         loss::tests(),
         tree::tests(),
         limits::tests(),

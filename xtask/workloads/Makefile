@@ -1,7 +1,8 @@
-# A small C++ build: four translation units of different weight.
-objects = map.o sstream.o future.o random.o
+# A small C++ build: translation units of different weight.
+headers = map sstream future random regex filesystem chrono complex fstream functional iomanip locale memory thread valarray
+objects = $(foreach standard,17 20,$(headers:=.$(standard).o))
 
 all: $(objects)
 
 $(objects): %.o:
-	echo '#include <$*>' | g++ -O1 -c -x c++ - -o $@
+	echo '#include <$(basename $*)>' | g++ -std=c++$(subst .,,$(suffix $*)) -O1 -c -x c++ - -o $@

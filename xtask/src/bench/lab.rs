@@ -17,6 +17,26 @@ pub struct Lab {
     pub repeats: usize,
 }
 
+#[derive(Clone, Copy)]
+pub enum Verb {
+    Run,
+    Attach,
+}
+
+impl Verb {
+    /// A line that runs `line` while tracer, whose pid is `$tracer`, traces a process that sleeps.
+    pub fn beside(self, line: &str) -> String {
+        // The target sleeps until its input is closed, which the end of the braces does.
+        let tracer = match self {
+            Self::Run => "./tracer run --backend ebpf -- sh -c 'echo >&2; exec cat' 2> told < idle &",
+            Self::Attach => "cat idle & ./tracer attach --backend ebpf --pid $! 2> told &",
+        };
+        format!(
+            "rm -f idle told; mkfifo idle told; {tracer} tracer=$!; {{ read -r _ && {line}; exec 3>&-; cat > /dev/null; }} < told 3> idle"
+        )
+    }
+}
+
 impl Lab {
     pub fn new(tracer: &Path, repeats: usize) -> Result<Self> {
         let folder = tempfile::Builder::new().prefix("tracer-bench-").tempdir_in("/var/tmp")?;
@@ -53,6 +73,16 @@ impl Lab {
         self.output(line)?.trim().parse().with_context(|| format!("`{line}` printed no number"))
     }
 
+    /// Makes the environment `python/` if need be, which is kept between runs. Its interpreter is the distribution's own:
+    /// what `PATH` finds may be a wrapper script, which some peers would trace in its place.
+    pub fn install_in_python(&self, package: &str) -> Result<()> {
+        let home = shell::target_folder().join("bench-python");
+        let make = format!("test -x python/bin/pip || /usr/bin/python3 -m venv '{}'", home.display());
+        let line =
+            format!("ln -sfn '{}' python && {{ {make}; }} && python/bin/pip -q install {package}", home.display());
+        self.output(&line).map(drop).context("install what it needs with `apt-get install python3-venv`")
+    }
+
     pub fn json(&self, name: &str) -> Result<Value> {
         Ok(serde_json::from_slice(&fs::read(self.path(name))?)?)
     }
@@ -62,5 +92,13 @@ impl Lab {
         let lost = &self.json("report.json")?["lost_events"];
         ensure!(lost == 0, "tracer lost {lost} events");
         Ok(())
+    }
+
+    /// The words that run a command with an empty program on each tracepoint that this verb of tracer's uses here.
+    pub fn with_empty_hooks(&self, verb: Verb) -> Result<String> {
+        let list = "sed -n 's/^tp_name:\\s*//p' /proc/$tracer/fdinfo/* | sort -u | paste -sd,";
+        let names = self.output(&verb.beside(list))?;
+        ensure!(!names.trim().is_empty(), "tracer has no link to a tracepoint");
+        Ok(format!("./empty_hooks {}", names.trim()))
     }
 }

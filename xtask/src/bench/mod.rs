@@ -57,16 +57,19 @@ enum Part {
 pub struct Plan {
     #[arg(default_values = ["peers", "probes", "flood", "scaling", "services", "leak"])]
     parts: Vec<Part>,
-    /// How often each timing is repeated. massif and bpftrace run once
+    /// How often each timing is repeated
     #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u16).range(1..))]
     repeats: u16,
+    /// peers: at most how often for the tools that see every heap call
+    #[arg(long, default_value_t = 1, value_parser = clap::value_parser!(u16).range(1..))]
+    slow_repeats: u16,
     /// Measure this binary, instead of building one
     #[arg(long, value_name = "FILE")]
     tracer: Option<PathBuf>,
     /// peers: the rows [default: all but syscalls]
     #[arg(long, value_delimiter = ',')]
     workloads: Vec<Workload>,
-    /// peers: the columns beside native [default: all but seccomp and strace]
+    /// peers: the columns beside native [default: all but massif, bpftrace, seccomp and strace]
     #[arg(long, value_delimiter = ',')]
     tools: Vec<Tool>,
     /// peers: when to give up on one command

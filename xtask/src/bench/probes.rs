@@ -2,16 +2,22 @@
 
 use anyhow::Result;
 
+use super::lab::Verb;
 use super::measure::medians;
 use super::table::{print_header, print_row};
 use super::{Lab, Targets};
 
+/// The differences are small beside what a shared host adds.
+const ROUNDS_FOR_EACH_REPEAT: usize = 2;
+
 pub fn run(lab: &Lab, targets: &mut Targets) -> Result<()> {
     print_header(&["Cost", "Measured"]);
     heap_pair(lab)?;
-    let (alone, beside) = bystander(lab, "call", "system call")?;
-    targets.at_most("What another process's system call loses", 20.0, "ns", beside - alone);
-    let (alone, beside) = bystander(lab, "fault", "page fault")?;
+    bystander(lab, Verb::Run, "call", "A system call of another process, during `run`")?;
+    let (alone, beside) = bystander(lab, Verb::Attach, "call", "The same, during `attach`")?;
+    // The clock cannot tell less.
+    targets.at_most("What another process's system call loses to `attach`", 5.0, "ns", beside - alone);
+    let (alone, beside) = bystander(lab, Verb::Run, "fault", "A page fault of another process")?;
     targets.at_most("What another process's page fault loses", 5.0, "%", (beside / alone - 1.0) * 100.0);
     Ok(())
 }
@@ -29,11 +35,11 @@ fn heap_pair(lab: &Lab) -> Result<()> {
 }
 
 /// The nanoseconds that it takes alone, and while tracer runs.
-fn bystander(lab: &Lab, what: &str, name: &str) -> Result<(f64, f64)> {
-    let alone = format!("./unit_cost {what}");
-    // The traced command says when it runs, sleeps on the full pipe, and ends when that closes.
-    let beside = format!("./tracer run --backend ebpf -- yes | {{ read -r _ && {alone}; }}");
-    let [alone, beside] = medians(lab.repeats, [alone, beside], |line| lab.printed(line))?;
-    print_row(&[format!("A {name} of another process"), format!("{:+.0} ns on {alone:.0} ns", beside - alone)]);
+fn bystander(lab: &Lab, verb: Verb, what: &str, title: &str) -> Result<(f64, f64)> {
+    let job = format!("./unit_cost {what}");
+    let lines = [verb.beside(&job), format!("{} {job}", lab.with_empty_hooks(verb)?), job];
+    let [beside, empty, alone] = medians(lab.repeats * ROUNDS_FOR_EACH_REPEAT, lines, |line| lab.printed(line))?;
+    let (lost, least) = (beside - alone, empty - alone);
+    print_row(&[title, &format!("{lost:+.0} ns on {alone:.0} ns; with empty programs, {least:+.0} ns")]);
     Ok((alone, beside))
 }

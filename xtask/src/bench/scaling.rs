@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use super::measure::{cost, medians};
 use super::memory::Watched;
-use super::table::{mebibytes, print_header, print_row};
+use super::table::{MIB, mebibytes, print_header, print_row};
 use super::{Lab, Targets};
 
 /// What grows, the command that takes its count, and the smaller count.
@@ -38,6 +38,9 @@ pub fn run(lab: &Lab, targets: &mut Targets) -> Result<()> {
         ]);
         targets.at_most(&format!("Time at ten times the {name}"), 10.0, "×", seconds[1] / seconds[0]);
         targets.at_most(&format!("Memory at ten times the {name}"), 10.0, "×", bytes[1] / bytes[0]);
+        if name == "stacks" {
+            targets.at_most(&format!("tracer's own peak with {many} stacks"), 80.0, "MiB", bytes[1] / MIB);
+        }
     }
     Ok(())
 }

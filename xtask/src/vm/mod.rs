@@ -16,7 +16,8 @@ use crate::apt::{self, Apt};
 use crate::shell::{self, cargo};
 
 /// Between them, they load every program and take each fallback that an older kernel needs.
-const SHORT: [&str; 11] = [
+const SHORT: [&str; 12] = [
+    "cost::attach_sees_each_call",
     "footprint::a_burst_of_copies",
     "busy::a_report_on_request_has_every_mapping",
     "harm::a_handler_may_allocate_on_a_signal_stack",
@@ -43,6 +44,9 @@ struct Machine {
     /// The guest's CPUs
     #[arg(long, default_value_t = 2, value_parser = clap::value_parser!(u8).range(1..))]
     cpus: u8,
+    /// How many CPUs the guest's kernel must make room for, as a cloud's guests do [default: --cpus]
+    #[arg(long, value_name = "COUNT")]
+    possible_cpus: Option<u8>,
     /// When the guest's kernel preempts. `full` brings out the most races, and `lazy` is Debian's choice from 7.0 on
     /// [default: full, and voluntary on 6.1]
     #[arg(long, value_parser = ["full", "lazy", "voluntary"])]
@@ -50,6 +54,11 @@ struct Machine {
 }
 
 impl Machine {
+    /// As QEMU takes them.
+    fn cpus(&self) -> String {
+        format!("{},maxcpus={}", self.cpus, self.possible_cpus.unwrap_or(0).max(self.cpus))
+    }
+
     /// With full preemption, 6.1 hides some events from tracer, and the tests' figures are then not exact.
     fn preemption(&self, kernel: &Kernel) -> &str {
         self.preempt.as_deref().unwrap_or(if kernel.release.starts_with("6.1.") { "voluntary" } else { "full" })
@@ -124,7 +133,7 @@ fn boot_each(series: &[String], machine: &Machine, Plan { only, flags, soak }: &
     for kernel in &kernels {
         let (started, checks) = (Instant::now(), if soak.is_some() { KERNEL_CHECKS } else { "" });
         let kernel_arguments = format!("preempt={} {checks}", machine.preemption(kernel));
-        let passed = guest::boot(kernel, &disk, machine.cpus, &kernel_arguments)?;
+        let passed = guest::boot(kernel, &disk, &machine.cpus(), &kernel_arguments)?;
         outcomes.push((&kernel.release, passed, started.elapsed()));
     }
     for (release, passed, time) in &outcomes {

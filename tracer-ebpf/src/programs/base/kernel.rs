@@ -86,6 +86,15 @@ pub fn untracked<T>(pointer: *const T) -> u64 {
     read(&raw const pointer as u64)
 }
 
+/// The same for its lower half, without a call.
+#[inline(always)]
+pub fn untracked_half(pointer: u64) -> u32 {
+    let half;
+    // SAFETY: it only copies a register.
+    unsafe { core::arch::asm!("{} = {}", lateout(wreg) half, in(wreg) pointer as u32, options(pure, nomem, nostack)) };
+    half
+}
+
 #[inline(always)]
 pub fn now() -> u64 {
     // SAFETY: the helper has no preconditions.

@@ -8,7 +8,7 @@ use aya_ebpf::maps::HashMap;
 use tracer_ebpf::record::{SpaceGone, class, kind};
 
 use crate::base::failure::{self, Failure};
-use crate::base::kernel::{current, field, mix, now};
+use crate::base::kernel::{current, field, mix, now, untracked_half};
 use crate::base::ring;
 use crate::base::shared::{MapValue, Word, find};
 use crate::base::totals::lose;
@@ -107,7 +107,7 @@ pub fn at_address(mm: u64) -> Option<&'static Space> {
 #[inline(always)]
 fn near(mm: u64) -> &'static Word {
     static COUNTS: [Word; 256] = [const { Word::new(0) }; _];
-    &COUNTS[mix(mm, 0) as u8 as usize]
+    &COUNTS[mix(untracked_half(mm).into(), 0) as u8 as usize]
 }
 
 #[inline(always)]

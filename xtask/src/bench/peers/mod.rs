@@ -15,7 +15,7 @@ use super::table::{MIB, print_header, print_row};
 use super::{Lab, Plan, Targets};
 
 pub fn run(lab: &Lab, plan: &Plan, targets: &mut Targets) -> Result<()> {
-    let tools = chosen(&plan.tools, Tool::Native, &[Tool::Seccomp, Tool::Strace]);
+    let tools = chosen(&plan.tools, Tool::Native, &[Tool::Massif, Tool::Bpftrace, Tool::Seccomp, Tool::Strace]);
     let titles: Vec<_> = tools.iter().map(|tool| tool.title()).collect();
     let tools: Vec<_> = tools.into_iter().map(|tool| (tool, prepare(lab, plan, tool))).collect();
 

@@ -44,7 +44,9 @@ impl Row {
         let mut row = Self { workload, time_limit: plan.time_limit, cells, failures: Vec::new() };
         for round in 0..lab.repeats * if workload == Workload::True { EXTRA_REPEATS_OF_TRUE } else { 1 } {
             for (index, &(tool, _)) in tools.iter().enumerate() {
-                if matches!(row.cells[index].1, Outcome::Measured { .. }) && (round == 0 || !tool.runs_once()) {
+                if matches!(row.cells[index].1, Outcome::Measured { .. })
+                    && (round < plan.slow_repeats.into() || !tool.is_slow() || workload == Workload::True)
+                {
                     let run = row.run_once(lab, plan, tool, round == 0);
                     row.record(index, run);
                 }
@@ -58,7 +60,7 @@ impl Row {
     /// The seconds with the report, and the tool's own peak.
     fn run_once(&self, lab: &Lab, plan: &Plan, tool: Tool, sampled: bool) -> Result<(f64, f64)> {
         lab.output("rm -rf out report.json && mkdir out")?;
-        let line = tool.recording(self.workload, plan);
+        let line = tool.recording(lab, self.workload, plan)?;
         let recording = cost(lab, &line, self.time_limit, sampled.then_some(tool.watched()))?;
         if tool.is_tracer() {
             lab.check_nothing_lost()?;

@@ -3,10 +3,10 @@
 use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
 
-use super::workload::{PYTHON, Workload};
+use super::workload::Workload;
+use crate::bench::lab::Verb;
 use crate::bench::memory::Watched;
 use crate::bench::{Lab, Plan};
-use crate::shell;
 
 /// Before 0.20 its uprobes ignore the pid and trap in every process.
 const OLDEST_BPFTRACE: (u32, u32) = (0, 20);
@@ -17,9 +17,14 @@ pub enum Tool {
     /// tracer, with no flag
     Default,
     NoHeap,
-    Ptrace,
+    /// tracer's tracepoints, with empty programs
+    Hooks,
+    Heap,
     /// tracer's probes, with empty programs
     Floor,
+    Ptrace,
+    /// A stop at each system call, at which nothing is done
+    Stops,
     Heaptrack,
     Memray,
     Massif,
@@ -34,7 +39,10 @@ impl Tool {
             Self::Native => "native",
             Self::Default => "tracer",
             Self::NoHeap => "`--no-heap`",
+            Self::Hooks => "empty hooks",
+            Self::Heap => "`--heap`",
             Self::Ptrace => "ptrace",
+            Self::Stops => "empty stops",
             Self::Floor => "floor",
             Self::Heaptrack => "heaptrack",
             Self::Memray => "memray",
@@ -46,11 +54,12 @@ impl Tool {
     }
 
     pub fn is_tracer(self) -> bool {
-        matches!(self, Self::Default | Self::NoHeap | Self::Ptrace | Self::Floor | Self::Seccomp)
+        matches!(self, Self::Default | Self::NoHeap | Self::Heap | Self::Ptrace | Self::Floor | Self::Seccomp)
     }
 
-    pub fn runs_once(self) -> bool {
-        matches!(self, Self::Massif | Self::Bpftrace)
+    /// Whether it takes so many times the native time that it is repeated less.
+    pub fn is_slow(self) -> bool {
+        matches!(self, Self::Heap | Self::Floor | Self::Heaptrack | Self::Memray | Self::Massif | Self::Bpftrace)
     }
 
     /// A tool that lives inside the workload cannot be told from it, so the two are watched together.
@@ -64,8 +73,8 @@ impl Tool {
     /// Why it cannot do its job on this workload.
     pub fn obstacle(self, workload: Workload) -> Option<&'static str> {
         match self {
-            Self::Memray if workload != Workload::Objects => Some("Python only"),
-            Self::Heaptrack | Self::Bpftrace if workload.has_children() => Some("one process only"),
+            Self::Memray if !workload.is_python() => Some("Python only"),
+            Self::Heaptrack | Self::Bpftrace | Self::Stops if workload.has_children() => Some("one process only"),
             _ => None,
         }
     }
@@ -81,11 +90,8 @@ impl Tool {
             Self::Massif => version("valgrind --version", "valgrind")?,
             Self::Strace => version("strace --version", "strace")?,
             Self::Memray => {
-                let home = shell::target_folder().join("memray");
-                std::os::unix::fs::symlink(&home, lab.path("memray"))?;
-                let install = format!("{PYTHON} -m venv '{}' && memray/bin/pip -q install memray", home.display());
-                let line = format!("{{ test -x memray/bin/memray || {{ {install}; }}; }} && memray/bin/memray -V");
-                format!("memray {}", version(&line, "python3-venv")?)
+                lab.install_in_python("memray")?;
+                format!("memray {}", lab.output("python/bin/memray -V")?.trim())
             }
             Self::Bpftrace => {
                 let found = version(&format!("{} --version", plan.bpftrace), "bpftrace")?;
@@ -102,29 +108,33 @@ impl Tool {
     }
 
     /// The command that runs the workload. Peers write into `out/`.
-    pub fn recording(self, workload: Workload, plan: &Plan) -> String {
+    pub fn recording(self, lab: &Lab, workload: Workload, plan: &Plan) -> Result<String> {
         const TRACE: &str = "./tracer run --json report.json";
         let job = workload.line();
-        match self {
+        Ok(match self {
             Self::Native => job,
-            Self::Default => format!("{TRACE} --backend ebpf -- {job}"),
+            // The report shows that nothing was lost. With it, the usual limit must be asked for.
+            Self::Default => format!("{TRACE} --backend ebpf --max-overhead 10% -- {job}"),
             Self::NoHeap => format!("{TRACE} --backend ebpf --no-heap -- {job}"),
+            Self::Hooks => format!("{} {job}", lab.with_empty_hooks(Verb::Run)?),
+            Self::Heap => format!("{TRACE} --backend ebpf --heap -- {job}"),
+            Self::Stops => format!("./empty_ptrace {job}"),
             Self::Ptrace => format!("{TRACE} --backend ptrace -- {job}"),
             Self::Seccomp => format!("{TRACE} --backend ptrace --seccomp -- {job}"),
             Self::Floor => format!("env TRACER_WITHOUT=heap-programs {TRACE} --backend ebpf --no-stacks -- {job}"),
             Self::Heaptrack => format!("heaptrack -o out/heap {job}"),
-            Self::Memray => format!("memray/bin/memray run --native -o out/heap {}", job.trim_start_matches(PYTHON)),
+            Self::Memray => job.replace("bin/python", "bin/memray run --native -o out/heap"),
             Self::Massif => format!("valgrind --tool=massif --trace-children=yes --massif-out-file=out/%p {job}"),
             Self::Bpftrace => format!("{} -c '/usr/bin/env LD_LIBRARY_PATH=private {job}' memleak.bt", plan.bpftrace),
             Self::Strace => format!("strace -f -e trace=memory -o /dev/null {job}"),
-        }
+        })
     }
 
     /// The command that turns the recording into text, for a tool that needs one.
     pub fn reporting(self) -> Option<&'static str> {
         match self {
             Self::Heaptrack => Some("heaptrack_print out/heap.*"),
-            Self::Memray => Some("memray/bin/memray summary out/heap"),
+            Self::Memray => Some("python/bin/memray summary out/heap"),
             Self::Massif => Some("sh -ec 'for file in out/*; do ms_print $file; done'"),
             _ => None,
         }

@@ -5,14 +5,12 @@ use clap::ValueEnum;
 
 use crate::bench::Lab;
 
-/// The distribution's own: what `PATH` finds may be a wrapper script, which some peers would trace in its place.
-pub const PYTHON: &str = "/usr/bin/python3";
-
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub enum Workload {
     /// `true`: the fixed cost, which is always measured
     True,
     Objects,
+    Pandas,
     Index,
     Templates,
     StormHeap,
@@ -28,6 +26,7 @@ impl Workload {
         match self {
             Self::True => "`true`",
             Self::Objects => "objects.py",
+            Self::Pandas => "pandas",
             Self::Index => "index.sql",
             Self::Templates => "templates.cpp",
             Self::StormHeap => "storm heap",
@@ -43,7 +42,8 @@ impl Workload {
     pub fn line(self) -> String {
         match self {
             Self::True => "/bin/true",
-            Self::Objects => return format!("{PYTHON} objects.py"),
+            Self::Objects => "python/bin/python objects.py",
+            Self::Pandas => "python/bin/python frames.py",
             Self::Index => "sqlite3 -init index.sql :memory: .quit",
             // The compiler without its driver, so that peers which follow one process see the work.
             Self::Templates => "./cc1plus -quiet -O1 -fpreprocessed templates.ii -o /dev/null",
@@ -58,10 +58,16 @@ impl Workload {
     }
 
     pub fn prepare(self, lab: &Lab) -> Result<()> {
-        if self == Self::Templates {
-            lab.output("ln -sf $(g++ -print-prog-name=cc1plus) . && g++ -O1 -E templates.cpp -o templates.ii")?;
+        const PREPROCESS: &str = "ln -sf $(g++ -print-prog-name=cc1plus) . && g++ -O1 -E templates.cpp -o templates.ii";
+        match self {
+            Self::Objects | Self::Pandas => lab.install_in_python("pandas"),
+            Self::Templates => lab.output(PREPROCESS).map(drop),
+            _ => Ok(()),
         }
-        Ok(())
+    }
+
+    pub fn is_python(self) -> bool {
+        matches!(self, Self::Objects | Self::Pandas)
     }
 
     pub fn has_children(self) -> bool {

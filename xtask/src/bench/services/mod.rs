@@ -46,7 +46,7 @@ fn throughput(lab: &Lab, server: &Server, targets: &mut Targets) -> Result<()> {
     })?;
     let kept = traced / alone * 100.0;
     print_row(&[service.title(), &format!("{alone:.0}"), &format!("{traced:.0}"), &format!("{kept:.0}%"), &heap]);
-    targets.at_least(&format!("{}: throughput while attached", service.title()), 90.0, "%", kept);
+    targets.at_least(&format!("{}: throughput while attached", service.title()), 97.0, "%", kept);
     Ok(())
 }
 
