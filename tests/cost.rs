@@ -48,7 +48,7 @@ fn what_needs_the_heap_keeps_its_probes(bench: &Bench) {
 fn large_blocks_in_reused_pages_name_their_holder(bench: &Bench) {
     let reuse = bench.build("reuse");
     for layout in ["packed", "apart", "threaded"] {
-        let flags = ["--verbose", "--max-overhead", "10%", "--folded", "stacks"];
+        let flags = ["--verbose", "--max-overhead", "10%", "--folded", "stacks", "--metric", "peak_footprint"];
         let mut tracer = Started::new(&mut bench.runner(&flags, &[&reuse, layout]));
         tracer.hear_on_stderr("probed the large requests");
         let run = bench.report(tracer, 0);
@@ -94,7 +94,8 @@ fn attach_sees_each_call_with_or_without_tracing_calls(bench: &Bench) {
         target.hear("ready");
         let pid = target.pid().to_string();
         let mut command = bench.tracer(&["attach", "--pid", &pid, "--json", "report.json", "--folded", "stacks"]);
-        let mut tracer = Started::new(command.arg("--no-heap").env("TRACER_WITHOUT", without));
+        let mut tracer =
+            Started::new(command.args(["--no-heap", "--metric", "peak_footprint"]).env("TRACER_WITHOUT", without));
         tracer.hear_on_stderr("tracer: attached to");
         assert_eq!(traces_calls(&tracer), !without.is_empty() || !has_charges());
         target.say("\n");

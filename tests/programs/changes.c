@@ -1,8 +1,8 @@
 // After a byte of input, changes its mappings with every kind of call, some of which fail, and waits for another byte.
 // Each function ends up holding the MiB that its comment says.
-#include <sys/shm.h>
-
 #include "common.h"
+
+#include <sys/shm.h>
 
 static void *volatile last;
 
