@@ -70,7 +70,7 @@ fn slack_explains_a_fragmented_heap(bench: &Bench) {
 fn first_touch_sees_into_a_pool(bench: &Bench) {
     let (flame, run) = bench.flame("peak_anon", &["--no-heap"], &[&bench.build_with("pool.c", &["-static"])]);
     flame.mib(&["main", "light_user"], 15.5..=16.5).mib(&["main", "heavy_user"], 47.5..=48.5);
-    assert!(run.stderr.contains("not always what holds it"));
+    assert!(run.stderr.contains("--heap shows what holds it"));
     let (flame, run) = bench.flame("peak_anon", &[], &["./pool"]);
     flame.mib(&["main", "make_pool"], 63.7..=64.0);
     assert!(run.warns("The heap explains little"));

@@ -65,7 +65,7 @@ fn counter_follows(thread: &Thread, delta: i32) -> bool {
         || thread.fault.get() != 0 && thread.is_in_fault(UserRegisters::with_current(UserRegisters::syscall));
     thread.is_member()
         && match delta {
-            1 => thread.held_charge.get() == 0 && thread.awaits_page.get() != 0,
+            1 => thread.held_charge.get() == 0 && thread.awaits_page.get() != 0 && is_in_fault(),
             -1 => thread.held_charge.get() <= 0 && !is_in_fault(),
             _ => false,
         }
