@@ -81,7 +81,7 @@ fn a_leak_comes_to_the_top(bench: &Bench) {
     let is_first = |screen: &str| screen.lines().any(|line| line.starts_with("> ") && line.contains("lose (leak.c:"));
     tmux.until(|screen| screen.contains("possible leak") && is_first(screen) && screen.contains("no longer traced"));
     tmux.press(&["w"]);
-    tmux.shows("incomplete (peak_heap");
+    tmux.shows("so heap figures end at");
     let log = bench.read("log");
     let metrics = fetch(log.split_once("http://").unwrap().1.lines().next().unwrap(), "/metrics");
     let rates =

@@ -6,6 +6,7 @@ mod client;
 pub mod helper;
 mod namer;
 mod perf_map;
+mod plumbing;
 mod protocol;
 mod stack_table;
 

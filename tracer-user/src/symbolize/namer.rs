@@ -6,39 +6,13 @@ use rustc_hash::FxHashMap;
 
 use super::client::{Client, Subject, note_left_out};
 use super::perf_map::PerfMap;
+use super::plumbing;
 use super::protocol::{Described, Kind, Part, Question};
 use super::stack_table::{Source, Stacks, Step};
 use crate::binary::elf::hex;
 use crate::binary::{Code, Location};
 use crate::event::StackId;
 use crate::profile::{CallTreeBuilder, Cut, Frame, FrameKind, NodeId, base_name};
-
-/// A function that only passes a request on to the allocator is trimmed from the leaf.
-const SYSTEM_CALLS: &[&str] = &["mmap", "mmap64", "mremap", "brk", "sbrk", "shmat", "syscall"];
-const PLUMBING: &[&str] = &[
-    "operator new",
-    "std::__new_allocator<",
-    "__gnu_cxx::new_allocator<",
-    "std::allocator<",
-    "std::allocator_traits<",
-    "std::__1::allocator<",
-    "std::__1::allocator_traits<",
-    "std::__1::__libcpp_",
-    "__rust_alloc",
-    "__rust_realloc",
-    "__rdl_",
-    "__rustc::",
-    "alloc::alloc::",
-    "<alloc::alloc::",
-    "alloc::raw_vec::",
-    "<alloc::raw_vec::",
-    "std::sys::alloc::",
-    "<std::alloc::System",
-];
-
-fn is_plumbing(name: &str) -> bool {
-    SYSTEM_CALLS.contains(&name.trim_start_matches('_')) || PLUMBING.iter().any(|prefix| name.starts_with(prefix))
-}
 
 #[derive(Default)]
 pub struct Namer {
@@ -68,11 +42,8 @@ impl Namer {
                 named = node.map(|node| (node, cut));
                 nodes[index] = named;
             }
-            let ((mut node, cut), tree) = (named.expect("every step has a frame"), calls.tree());
-            while let Some(caller) = tree.caller(node).filter(|_| is_plumbing(&tree.frame(node).name)) {
-                node = caller;
-            }
-            (node, cut)
+            let (node, cut) = named.expect("every step has a frame");
+            (plumbing::trim(calls.tree(), node), cut)
         }
     }
 
@@ -166,16 +137,5 @@ fn unnamed(code: &Code, address: u64) -> String {
     match code.module.as_ref().map(|module| &module.survey.build_id).filter(|id| !id.is_empty()) {
         Some(id) => format!("{name}+{address:#x} [{}]", hex(id)),
         None => format!("{name}+{address:#x}"),
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn only_the_allocators_own_layers_are_plumbing() {
-        assert!(["operator new[]", "__mmap64", "alloc::raw_vec::finish_grow"].into_iter().all(is_plumbing));
-        assert!(!["mmap_file", "xmalloc", "std::vector<int>::reserve"].into_iter().any(is_plumbing));
     }
 }

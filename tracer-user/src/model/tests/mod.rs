@@ -4,6 +4,7 @@ mod forks;
 mod growth;
 mod naive;
 mod property;
+mod removal;
 mod sampled;
 
 use super::{Circumstances, Model, Moment};
