@@ -8,7 +8,9 @@ pub fn tests() -> Vec<Test> {
     tests![
         [Need::Root] a_run_for_people_drops_dear_probes_and_says_so_once, what_needs_the_heap_keeps_its_probes,
             large_blocks_in_reused_pages_name_their_holder, later_processes_run_unprobed,
+            refused_calls_change_nothing_during_attach,
             attach_sees_each_call_with_or_without_tracing_calls;
+        [Need::Root, CHARGES] forks_that_outlive_the_probes_keep_the_footprint_exact;
         [] contrary_flags_are_refused;
     ]
 }
@@ -48,7 +50,7 @@ fn what_needs_the_heap_keeps_its_probes(bench: &Bench) {
 fn large_blocks_in_reused_pages_name_their_holder(bench: &Bench) {
     let reuse = bench.build("reuse");
     for layout in ["packed", "apart", "threaded"] {
-        let flags = ["--verbose", "--max-overhead", "10%", "--folded", "stacks", "--metric", "peak_footprint"];
+        let flags = ["--verbose", "--max-overhead", "90%", "--folded", "stacks", "--metric", "peak_footprint"];
         let mut tracer = Started::new(&mut bench.runner(&flags, &[&reuse, layout]));
         tracer.hear_on_stderr("probed the large requests");
         let run = bench.report(tracer, 0);
@@ -72,6 +74,14 @@ fn later_processes_run_unprobed(bench: &Bench) {
     assert_mib("the last process's peak", last["peak_anon"]["value"].as_u64().unwrap(), 47.7..=49.0);
 }
 
+fn forks_that_outlive_the_probes_keep_the_footprint_exact(bench: &Bench) {
+    let flags = ["--verbose", "--max-overhead", "90%"];
+    let mut tracer = Started::new(&mut bench.runner(&flags, &[&bench.build("reuse"), "forked"]));
+    tracer.hear_on_stderr(GONE);
+    let run = bench.report(tracer, 0);
+    assert_eq!((run.processes().len(), run.quality("peak_footprint")), (2, "exact"), "{}", run.stderr);
+}
+
 fn attach_sees_each_call_with_or_without_tracing_calls(bench: &Bench) {
     const HELD: [(&str, f64); 13] = [
         ("unmapped_in_part", 6.0),
@@ -90,26 +100,39 @@ fn attach_sees_each_call_with_or_without_tracing_calls(bench: &Bench) {
     ];
     let changes = bench.build("changes");
     let virtual_peaks = ["", "quiet-calls"].map(|without| {
-        let mut target = Started::new(&mut bench.command(&changes));
-        target.hear("ready");
-        let pid = target.pid().to_string();
-        let mut command = bench.tracer(&["attach", "--pid", &pid, "--json", "report.json", "--folded", "stacks"]);
-        let mut tracer =
-            Started::new(command.args(["--no-heap", "--metric", "peak_footprint"]).env("TRACER_WITHOUT", without));
-        tracer.hear_on_stderr("tracer: attached to");
-        assert_eq!(traces_calls(&tracer), !without.is_empty() || !has_charges());
-        target.say("\n");
-        target.hear("changed");
-        tracer.signal(Signal::SIGINT);
-        let (run, flame) = (bench.report(tracer, 0), Flame::parse(&bench.read("stacks")));
+        let (run, flame) = attached(bench, &changes, without);
         for (function, held) in HELD {
             flame.mib(&["main", function], held - 0.1..=held + 0.1);
         }
         run.mib("peak_footprint", 76.7..=78.0);
-        assert_eq!(target.finish().status, 0);
         ["peak_virtual", "peak_virtual_anon"].map(|metric| run.value(metric))
     });
     assert_eq!(virtual_peaks[0], virtual_peaks[1]);
+}
+
+fn refused_calls_change_nothing_during_attach(bench: &Bench) {
+    bench.data(16);
+    let (run, flame) = attached(bench, &bench.build("refusals"), "");
+    run.mib("peak_locked", 4.0..=4.01).mib("peak_footprint", 27.7..=29.0).mib("peak_virtual_anon", 32.0..=42.0);
+    flame.mib(&["main", "kept"], 15.9..=16.1).mib(&["main", "moved"], 7.9..=8.1);
+}
+
+/// Attaches to a program that changes its mappings between two handshakes.
+fn attached(bench: &Bench, program: &str, without: &str) -> (Run, Flame) {
+    let mut target = Started::new(&mut bench.command(program));
+    target.hear("ready");
+    let pid = target.pid().to_string();
+    let mut command = bench.tracer(&["attach", "--pid", &pid, "--json", "report.json", "--folded", "stacks"]);
+    let mut tracer =
+        Started::new(command.args(["--no-heap", "--metric", "peak_footprint"]).env("TRACER_WITHOUT", without));
+    tracer.hear_on_stderr("tracer: attached to");
+    assert_eq!(traces_calls(&tracer), !without.is_empty() || !has_charges());
+    target.say("\n");
+    target.hear("changed");
+    tracer.signal(Signal::SIGINT);
+    let run = bench.report(tracer, 0);
+    assert_eq!(target.finish().status, 0);
+    (run, Flame::parse(&bench.read("stacks")))
 }
 
 /// Whether it has a link to the tracepoint that every system call passes.

@@ -168,6 +168,11 @@ plain! {
         pub leaf_type: u32,
         pub gap_node_type: u32,
         pub area_length: u32,
+        pub mm_locked_vm: u32,
+        pub mm_new_flags: u32,
+        /// They are equal for a mapping that the holder of the lock has begun to change.
+        pub mm_lock_number: u32,
+        pub vma_lock_number: u32,
     }
 
     /// Fixed before the programs load, so the verifier treats each field as a constant and skips what they rule out.

@@ -1,6 +1,6 @@
 //! Finding the place in glibc's `malloc` that only large requests pass. Its inner functions have no symbols.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 
 use rustc_hash::FxHashSet;
 use tracer_ebpf::state::cookie;
@@ -12,10 +12,9 @@ const MAX_BLOCKS: usize = 2000;
 const BLOCK_BYTES: usize = 256;
 const PROLOGUE_BYTES: usize = 128;
 
-/// The probe's offset in the file, and its cookie.
-///
-/// The same comparison sorts freed chunks further on, so the one that is fewest branches from `malloc` counts.
-pub fn find(explorer: &Explorer, malloc: u64) -> Option<(u64, u64)> {
+/// Each probe's offset in the file, and its cookie. A compiler can make several copies of the place.
+pub fn find(explorer: &Explorer, malloc: u64) -> Vec<(u64, u64)> {
+    let mut found = BTreeMap::new();
     // Each block with the function that it is in.
     let (mut waiting, mut seen) = (VecDeque::from([(malloc, malloc)]), FxHashSet::default());
     while let Some((start, function)) = waiting.pop_front().filter(|_| seen.len() < MAX_BLOCKS) {
@@ -23,8 +22,8 @@ pub fn find(explorer: &Explorer, malloc: u64) -> Option<(u64, u64)> {
         let mut flows = arch::flows(code, start);
         let Some((_, flow)) = flows.find(|(_, flow)| !matches!(flow, Flow::Next)) else { continue };
         if let Some((position, size_at)) = arch::large_branch(code).filter(|_| matches!(flow, Flow::Branch(_))) {
-            let arena_at = arch::first_argument_at(explorer.code(function, PROLOGUE_BYTES)?.1)?;
-            return Some((offset + position, cookie::of_large(size_at, arena_at)));
+            let arena_at = explorer.code(function, PROLOGUE_BYTES).and_then(|(_, code)| arch::first_argument_at(code));
+            found.extend(arena_at.map(|arena_at| (offset + position, cookie::of_large(size_at, arena_at))));
         }
         match flow {
             Flow::Call(Goal::Direct(callee)) => waiting.push_back((callee, callee)),
@@ -34,5 +33,5 @@ pub fn find(explorer: &Explorer, malloc: u64) -> Option<(u64, u64)> {
         let goes_on = matches!(flow, Flow::Call(_) | Flow::Branch(_));
         waiting.extend(flows.next().filter(|_| goes_on).map(|(next, _)| (next, function)));
     }
-    None
+    Vec::from_iter(found)
 }

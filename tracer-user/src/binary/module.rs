@@ -40,7 +40,7 @@ pub struct Module {
     pub survey: Survey,
     root: OnceLock<Arc<Root>>,
     unwind: OnceLock<Option<UnwindTable>>,
-    large_path: OnceLock<Option<(u64, u64)>>,
+    large_path: OnceLock<Vec<(u64, u64)>>,
 }
 
 impl Module {
@@ -73,14 +73,15 @@ impl Module {
     }
 
     /// The offset and the cookie of a probe that only large requests pass.
-    pub fn large_path(&self) -> Option<(u64, u64)> {
-        let find = |malloc| with_elf(&self.file, |elf| large_path::find(&Explorer::new(elf), malloc)).ok()?;
-        *self.large_path.get_or_init(|| self.survey.probes.malloc.and_then(find).filter(|_| self.is_intact()))
+    pub fn large_path(&self) -> &[(u64, u64)] {
+        let find = |malloc| with_elf(&self.file, |elf| large_path::find(&Explorer::new(elf), malloc)).ok();
+        let malloc = self.survey.probes.malloc;
+        self.large_path.get_or_init(|| malloc.and_then(find).filter(|_| self.is_intact()).unwrap_or_default())
     }
 
     /// Whether that probe has been asked for, and is at this offset.
     pub fn is_large_path(&self, offset: u64) -> bool {
-        self.large_path.get().copied().flatten().is_some_and(|(known, _)| known == offset)
+        self.large_path.get().into_iter().flatten().any(|&(known, _)| known == offset)
     }
 
     /// How to find the caller of the code at `offset`.

@@ -1,5 +1,6 @@
 //! The benchmark. Each part prints Markdown tables for the docs as it goes, and the targets come last.
 
+mod cpus;
 mod flood;
 mod forks;
 mod lab;
@@ -35,6 +36,8 @@ enum Part {
     Peers,
     /// What a malloc/free pair costs, and what other processes pay
     Probes,
+    /// What a page fault costs with 2 and with 255 possible CPUs, in QEMU
+    Cpus,
     /// The collector's events a second, and losses when two threads allocate flat out
     Flood,
     /// Time and memory at ten times the blocks, pages, stacks and processes
@@ -101,6 +104,7 @@ pub fn run(plan: &Plan) -> Result<()> {
         let outcome = match part {
             Part::Peers => peers::run(&lab, plan, &mut targets),
             Part::Probes => probes::run(&lab, &mut targets),
+            Part::Cpus => cpus::run(&lab),
             Part::Flood => flood::run(&lab, &mut targets),
             Part::Scaling => scaling::run(&lab, &mut targets),
             Part::Forks => forks::run(&lab, &mut targets),

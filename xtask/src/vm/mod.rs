@@ -117,13 +117,27 @@ pub fn soak(soak: &Soak) -> Result<()> {
     boot_each(&soak.kernels, &soak.machine, &Plan { only: "soak::".into(), soak: Some(numbers), ..Plan::default() })
 }
 
-fn boot_each(series: &[String], machine: &Machine, Plan { only, flags, soak }: &Plan) -> Result<()> {
+/// Runs the first of these files on the newest kernel, in place of the tests.
+pub fn run_program(files: &[PathBuf], possible_cpus: u8) -> Result<()> {
+    let machine = Machine { cpus: 2, possible_cpus: Some(possible_cpus), preempt: Some("lazy".into()) };
+    boot_with(files.to_vec(), &["7".into()], &machine, &Plan::default())
+}
+
+fn boot_each(series: &[String], machine: &Machine, plan: &Plan) -> Result<()> {
+    boot_with(build()?.into(), series, machine, plan)
+}
+
+/// The first of the programs is the one to run.
+fn boot_with(
+    mut programs: Vec<PathBuf>,
+    series: &[String],
+    machine: &Machine,
+    Plan { only, flags, soak }: &Plan,
+) -> Result<()> {
     let folder = shell::target_folder().join("vm");
     install(&folder)?;
     let kernels = Kernel::fetch_all(series, &folder)?;
-    let (tests, tracer) = build()?;
-    let plan = format!("{}\n{only}\n{flags}\n{}\n", tests.display(), soak.as_deref().unwrap_or_default());
-    let mut programs = vec![tests, tracer];
+    let plan = format!("{}\n{only}\n{flags}\n{}\n", programs[0].display(), soak.as_deref().unwrap_or_default());
     if soak.is_some() {
         programs.extend(disk::runtimes()?);
     }
@@ -159,7 +173,7 @@ fn install(folder: &Path) -> Result<()> {
 }
 
 /// The test program, and the tracer that it runs.
-fn build() -> Result<(PathBuf, PathBuf)> {
+fn build() -> Result<[PathBuf; 2]> {
     let mut build = cargo(&["test", "--locked", "--release", "--package", "tracer", "--test", "end-to-end"]);
     let messages = shell::output(build.args(["--no-run", "--message-format=json-render-diagnostics"]))?;
     let executable = |name: &str| {
@@ -167,5 +181,5 @@ fn build() -> Result<(PathBuf, PathBuf)> {
         let found = built.find(|message| message["target"]["name"] == name && message["executable"].is_string());
         found.and_then(|message| message["executable"].as_str().map(PathBuf::from)).context("cargo built no program")
     };
-    Ok((executable("end-to-end")?, executable("tracer")?))
+    Ok([executable("end-to-end")?, executable("tracer")?])
 }

@@ -4,6 +4,7 @@ use crate::call::{Call, OpenFlags, PathArguments};
 
 /// Every call that is not [`Call::Other`] has a lower number.
 pub const CALL_NUMBERS: u32 = 440;
+pub const CLOSE: i64 = 3;
 
 #[inline(always)]
 pub const fn call(number: u32) -> Call {

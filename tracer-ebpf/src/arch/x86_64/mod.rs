@@ -3,7 +3,7 @@
 mod calls;
 mod unwind;
 
-pub use calls::{CALL_NUMBERS, call};
+pub use calls::{CALL_NUMBERS, CLOSE, call};
 pub use unwind::{Registers, Rule, Saved, inside_call, rule_kind};
 
 pub const PAGE: u64 = 4096;

@@ -120,6 +120,13 @@ pub fn current_address() -> u64 {
     unsafe { helper::bpf_get_current_task() }
 }
 
+/// Its pid in the machine's own namespace.
+#[inline(always)]
+pub fn current_process() -> u32 {
+    // SAFETY: the helper has no preconditions.
+    (unsafe { helper::bpf_get_current_pid_tgid() } >> 32) as u32
+}
+
 #[inline(always)]
 pub fn signal_current_thread(signal: u32) -> bool {
     // SAFETY: the helper has no preconditions.

@@ -9,7 +9,7 @@ use crate::arch::UserRegisters;
 use crate::base::kernel::{current, field, setting};
 use crate::base::totals::CHARGES_SEEN;
 use crate::tree::thread::{self, Thread, role};
-use crate::tree::{charge, space};
+use crate::tree::{charge, keeper, space};
 
 #[btf_tracepoint(function = "mod_memcg_lruvec_state")]
 pub fn memcg_state(context: BtfTracePointContext) {
@@ -39,15 +39,18 @@ fn count(context: &BtfTracePointContext) {
     if !is_anon && item != setting!(layout.nr_shmem) {
         return;
     }
+    // The argument is an int in some kernels and a long in others.
+    let delta = context.arg::<u64>(2) as i32;
     let Some(thread) = thread::of(current()).filter(|thread| thread.is_member() || is_undertaking(thread)) else {
         // tracer makes one such charge itself, to learn whether the kernel reports any.
         if CHARGES_SEEN.get() == 0 {
             CHARGES_SEEN.set(1);
         }
+        if is_anon && keeper::is_removing_probes() {
+            charge::send_anon(delta.into());
+        }
         return;
     };
-    // The argument is an int in some kernels and a long in others.
-    let delta = context.arg::<u64>(2) as i32;
     if !is_anon {
         charge::add(counter::SHMEM, thread.space.get(), delta.into());
     } else if counter_follows(thread, delta) {

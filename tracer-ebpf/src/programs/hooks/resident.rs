@@ -15,7 +15,7 @@ use crate::base::shared::Word;
 use crate::tree::level::{self, Origin};
 use crate::tree::space::{self, Space};
 use crate::tree::thread::{self, Thread, role};
-use crate::tree::{charge, run, task};
+use crate::tree::{charge, keeper, run, task};
 
 /// The task whose change `rss_stat` has just sent, which its twin is to leave alone.
 #[map]
@@ -98,7 +98,8 @@ fn changed_by_owner(thread: &Thread, space: &Space, member: u8) {
     }
 }
 
-#[inline(always)]
+/// It has a frame of its own, since Linux 6.1 allows little room for those of one chain of calls.
+#[inline(never)]
 fn send(thread: &Thread, space: &Space, member: u8, origin: Origin) {
     let is_anon_fault = member == counter::ANON && origin.address != 0 && setting!(layout.task_own_counts) == 0;
     if !is_anon_fault || thread.held_charge.get() != 1 {
@@ -135,7 +136,8 @@ fn send_held_charge(thread: &Thread) {
 #[inline(always)]
 fn meet_outsider(space: &Space) -> u16 {
     if field!(space.mm.get(), mm_users, u32) != 0 {
-        return cause::OUTSIDE;
+        keeper::recognise();
+        return if keeper::is_removing_probes() { cause::OTHER } else { cause::OUTSIDE };
     }
     if let Some(outsider) = thread::enrol(current()) {
         outsider.mm.set(space.mm.get());

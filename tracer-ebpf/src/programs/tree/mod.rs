@@ -3,6 +3,7 @@
 pub mod cgroup;
 pub mod charge;
 pub mod counter;
+pub mod keeper;
 pub mod level;
 pub mod regions;
 pub mod returns;

@@ -8,7 +8,7 @@ use aya_ebpf::maps::HashMap;
 use tracer_ebpf::record::{SpaceGone, class, kind};
 
 use crate::base::failure::{self, Failure};
-use crate::base::kernel::{current, field, mix, now, untracked_half};
+use crate::base::kernel::{current, field, mix, now, setting, untracked_half};
 use crate::base::ring;
 use crate::base::shared::{MapValue, Word, find};
 use crate::base::totals::lose;
@@ -44,15 +44,33 @@ pub struct Space {
     pub has_forked: Word,
     /// Its latest list of buffers was not empty.
     pub had_buffers: Word,
-    /// The kernel's total of its mappings, at the latest release of their lock.
-    pub mapped_pages: Word,
+    /// What the kernel said of its mappings at the latest release of their lock.
+    mapped_pages: Word,
+    locks: Word,
     counters: [CounterCache; 4],
 }
 
 // SAFETY: each field is shared.
 unsafe impl MapValue for Space {}
 
+/// What has happened to the mappings since the latest release of their lock.
+#[derive(Clone, Copy)]
+pub struct Changes {
+    pub is_resized: bool,
+    pub has_other_locks: bool,
+}
+
 impl Space {
+    #[inline(always)]
+    pub fn take_changes(&self) -> Changes {
+        let mm = self.mm.get();
+        let (pages, locks) = (field!(mm, mm_total_vm), mix(field!(mm, mm_locked_vm) << 32, field!(mm, mm_new_flags)));
+        Changes {
+            is_resized: self.mapped_pages.replace(pages) != pages,
+            has_other_locks: self.locks.replace(locks) != locks,
+        }
+    }
+
     #[inline(always)]
     pub fn id(&self) -> u32 {
         self.id.get() as u32
@@ -130,7 +148,9 @@ pub fn add(mm: u64) -> Option<&'static Space> {
     let space = find(&SPACES, mm)?;
     space.id.set(MADE.add(1) + 1);
     space.mm.set(mm);
-    space.mapped_pages.set(field!(mm, mm_total_vm));
+    if setting!(quiet) != 0 {
+        space.take_changes();
+    }
     LIVE.add(1);
     near(mm).add(1);
     space.serial.swap(serial);

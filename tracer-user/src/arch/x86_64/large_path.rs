@@ -10,12 +10,9 @@ const BOUND: u64 = (160 << 10) - 1;
 const SHIFT: u8 = 15;
 const STEPS: u64 = 4;
 
-/// The order in which the kernel saves them.
-#[rustfmt::skip]
-const SAVED: [Register; 15] = {
-    use Register::*;
-    [R15, R14, R13, R12, RBP, RBX, R11, R10, R9, R8, RAX, RCX, RDX, RSI, RDI]
-};
+/// Those that outlast a call, in the order in which the kernel saves them. The request's size and its arena are in these.
+/// The same comparison sorts freed chunks further on, whose sizes are not.
+const SAVED: [Register; 6] = [Register::R15, Register::R14, Register::R13, Register::R12, Register::RBP, Register::RBX];
 
 fn saved_at(register: Register) -> Option<u8> {
     SAVED.iter().position(|&saved| saved == register).map(|index| 8 * index as u8)
@@ -66,5 +63,7 @@ mod tests {
         let found = |shift, compare| large_branch(&[MOV_R13_RBX, SHR_R13, &[shift], compare, JBE].concat());
         assert_eq!([found(15, CMP_RBX_BOUND), found(15, CMP_R13_STEPS)], [Some((14, 40)), Some((11, 40))]);
         assert_eq!([found(12, CMP_R13_STEPS), found(15, &[])], [None, None]);
+        let mov_r13_rax = &[0x49, 0x89, 0xc5][..];
+        assert_eq!(large_branch(&[mov_r13_rax, SHR_R13, &[15], CMP_R13_STEPS, JBE].concat()), None);
     }
 }

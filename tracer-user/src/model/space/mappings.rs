@@ -31,12 +31,13 @@ impl Space {
             }
             MapEvent::Unmap(span) => self.unmap(books, &span),
             MapEvent::Protect { span, accessible } => {
-                for (part, mapping) in self.parts(&span) {
+                for (part, mapping) in self.parts(&self.up_to_hole(span)) {
                     self.book_mapping(books, &part, &mapping, -1);
                     self.insert_mapping(books, part, Mapping { accessible, ..mapping });
                 }
             }
             MapEvent::Lock { span, is_locked, populates, later, stack } => {
+                let span = if later.is_some() { span } else { self.up_to_hole(span) };
                 if populates {
                     self.copy_shared(books, &span, stack.map_or(Origin::Unknown, Origin::Stack));
                 }
@@ -174,6 +175,12 @@ impl Space {
             return Vec::new();
         }
         self.mappings.overlapping(span).map(|(whole, &mapping)| (overlap(whole, span), mapping)).collect()
+    }
+
+    /// The kernel changes mappings in order, and gives up where there is none.
+    fn up_to_hole(&self, span: Span) -> Span {
+        let hole = (!span.is_empty()).then(|| self.mappings.gaps(&span).find(|gap| gap.start > span.start)).flatten();
+        span.start..hole.map_or(span.end, |hole| hole.start)
     }
 
     /// `span` must be free, or off the books.

@@ -93,7 +93,14 @@ impl Naive {
                 change(MapEvent::Discard(bytes(&pages)));
             }
             Action::Protect(pages, accessible) => {
-                space.pages.range_mut(pages.clone()).for_each(|(_, page)| page.accessible = accessible);
+                let mut expected = None;
+                let before_hole =
+                    |(number, _): &(&u64, _)| expected.replace(**number + 1).is_none_or(|next| next == **number);
+                space
+                    .pages
+                    .range_mut(pages.clone())
+                    .take_while(before_hole)
+                    .for_each(|(_, page)| page.accessible = accessible);
                 change(MapEvent::Protect { span: bytes(&pages), accessible });
             }
             Action::Move { from, to } => {

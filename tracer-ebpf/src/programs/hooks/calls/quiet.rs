@@ -26,6 +26,8 @@ use crate::tree::returns;
 use crate::tree::space::{self, Space};
 use crate::tree::thread::{self, Thread};
 
+const MADV_FREE: u64 = 8;
+
 #[btf_tracepoint(function = "vm_unmapped_area")]
 pub fn area_found(context: BtfTracePointContext) {
     note_area(&context);
@@ -90,9 +92,7 @@ fn make_plan(thread: &Thread, user: &UserRegisters, is_writer: u64, twin: u64) {
     if setting!(twins) != 0 && !is_first_twin(thread, user, is_writer, twin) {
         return;
     }
-    let mapped_pages = field!(thread.mm.get(), mm_total_vm);
-    let is_resized = space.mapped_pages.replace(mapped_pages) != mapped_pages;
-    let result = outcome::of(thread, user, is_writer != 0, is_resized);
+    let result = outcome::of(thread, user, is_writer != 0, space.take_changes());
     let call = call(user.syscall() as u32);
     if let Some(result) = result {
         thread.forget_call();
@@ -105,7 +105,9 @@ fn make_plan(thread: &Thread, user: &UserRegisters, is_writer: u64, twin: u64) {
         thread.populated_anon.set(0);
         thread.populated_backed.set(0);
         // Before Linux 6.17, `MADV_FREE` shows here.
-        note_advice(thread, space);
+        if user.syscall_argument::<2>() == MADV_FREE {
+            note_advice(thread, space);
+        }
     }
     thread.quiet.area[0].set(0);
     if thread.plan.get() != plan::NOTHING && thread.is_in_allocator() {
@@ -135,7 +137,7 @@ fn send_populated(thread: &Thread, user: &UserRegisters, stack: u64) {
 /// The thread is taking pages from its address space. If that is for an `madvise`, this reports the call.
 ///
 /// One call can come here many times. It is taken for another once anything else has changed the space's level.
-#[inline(always)]
+#[inline(never)]
 pub fn note_advice(thread: &Thread, space: &Space) {
     UserRegisters::with_current(|user| {
         if call(user.syscall() as u32) == Call::Madvise && thread.quiet.advice.get() != advice(user, space) {

@@ -58,9 +58,11 @@ impl Features {
         let can_be_quiet = || {
             // Before Linux 6.13 the lock's tracepoints spell out a cgroup's path each time.
             let is_cheap = types.offset("trace_event_raw_mmap_lock.memcg_id").is_some();
-            let knows_tree =
-                ![layout.mm_tree_root, layout.leaf_type, layout.gap_node_type, layout.area_length].contains(&0);
-            let is_known = knows_tree && types.offset("trace_event_raw_mmap_lock.write") == Some(WRITE_FLAG_AT);
+            let tree = [layout.mm_tree_root, layout.leaf_type, layout.gap_node_type, layout.area_length];
+            let locks = [layout.mm_locked_vm, layout.mm_new_flags, layout.mm_lock_number, layout.vma_lock_number];
+            let is_known = !tree.contains(&0)
+                && !locks.contains(&0)
+                && types.offset("trace_event_raw_mmap_lock.write") == Some(WRITE_FLAG_AT);
             is_cheap
                 && is_known
                 && hooks::QUIET.iter().all(|hook| use_at(hook.place).is_some())

@@ -133,5 +133,9 @@ pub fn read(types: &KernelTypes) -> Result<Layout> {
         leaf_type: types.constant("maple_type", "maple_leaf_64").unwrap_or(0),
         gap_node_type: types.constant("maple_type", "maple_arange_64").unwrap_or(0),
         area_length: optional("vm_unmapped_area_info.length"),
+        mm_locked_vm: optional("mm_struct.locked_vm"),
+        mm_new_flags: optional("mm_struct.def_flags"),
+        mm_lock_number: optional("mm_struct.mm_lock_seq"),
+        vma_lock_number: optional("vm_area_struct.vm_lock_seq"),
     })
 }

@@ -142,13 +142,15 @@ impl Prober {
     pub fn cover_large(&mut self, pid: u32, module: &Arc<Module>) -> Result<()> {
         let is_new = self.processes.get(&pid).is_none_or(|probed| !contains(&probed.modules, module));
         let has_room = self.processes.len() < MOST_WITH_LARGE_PROBES;
-        let Some(place) = module.large_path().filter(|_| is_new && has_room) else { return Ok(()) };
+        if !is_new || !has_room {
+            return Ok(());
+        }
         if self.attacher.is_none() {
             let object = &self.programs.object;
             let multi = if self.has_multi_links { MultiProgram::load(object, Handlers::LARGE.plain)? } else { None };
             self.attacher = Some(Attacher::new(multi, object, Handlers::LARGE)?);
         }
-        self.place(pid, &module.file, vec![(Kind::Plain, vec![place])])?;
+        self.place(pid, &module.file, vec![(Kind::Plain, module.large_path().to_vec())])?;
         log::debug!("probed the large requests of process {pid}");
         self.note_covered(pid, module);
         Ok(())

@@ -30,7 +30,7 @@ impl Tracker {
             let modules = space.code.codes().filter_map(|code| self.stacks.unwinder.table.code(code).module.as_ref());
             // The process is not stopped, so by now its pid could be someone else's.
             for module in
-                modules.filter(|it| it.large_path().is_some() && snapshot::existed_at(space.pid, space.latest_ns))
+                modules.filter(|it| !it.large_path().is_empty() && snapshot::existed_at(space.pid, space.latest_ns))
             {
                 self.kernel.lock().cover_large(space.pid, module).unwrap_or_else(|error| log::debug!("{error:#}"));
             }
