@@ -8,9 +8,8 @@ pub fn tests() -> Vec<Test> {
     tests![
         [Need::Root] a_run_for_people_drops_dear_probes_and_says_so_once, what_needs_the_heap_keeps_its_probes,
             large_blocks_in_reused_pages_name_their_holder, later_processes_run_unprobed,
-            refused_calls_change_nothing_during_attach,
             attach_sees_each_call_with_or_without_tracing_calls;
-        [Need::Root, CHARGES] forks_that_outlive_the_probes_keep_the_footprint_exact;
+        [Need::Root, CHARGES] refused_calls_change_nothing_during_attach, forks_that_outlive_the_probes_keep_the_footprint_exact;
         [] contrary_flags_are_refused;
     ]
 }
@@ -101,10 +100,13 @@ fn attach_sees_each_call_with_or_without_tracing_calls(bench: &Bench) {
     let changes = bench.build("changes");
     let virtual_peaks = ["", "quiet-calls"].map(|without| {
         let (run, flame) = attached(bench, &changes, without);
-        for (function, held) in HELD {
+        // Without charges, a segment and a file cannot be told from two names for the same pages.
+        let is_known = |function| has_charges() || !["segment", "written"].contains(&function);
+        for (function, held) in HELD.into_iter().filter(|&(function, _)| is_known(function)) {
             flame.mib(&["main", function], held - 0.1..=held + 0.1);
         }
-        run.mib("peak_footprint", 76.7..=78.0);
+        run.mib("peak_footprint", if has_charges() { 76.7 } else { 72.7 }..=78.0);
+        assert!(has_charges() || run.quality("peak_footprint") == "approximate");
         ["peak_virtual", "peak_virtual_anon"].map(|metric| run.value(metric))
     });
     assert_eq!(virtual_peaks[0], virtual_peaks[1]);

@@ -5,6 +5,7 @@ use anyhow::Result;
 
 use super::Ebpf;
 use super::probes::budget::Probes;
+use super::probes::prober::Stage;
 use crate::event::{Event, ProcessEvent, Sink};
 use crate::host::priority::spawn_background;
 use crate::profile::Mode;
@@ -14,7 +15,8 @@ impl Ebpf {
         let Some(mut budget) = self.budget.take_if(|budget| budget.is_due()) else { return Ok(()) };
         let pids = self.kernel.lock().probed_pids();
         if !budget.is_passed(&mut self.meter, &pids)? {
-            if budget.probes == Probes::LargeRequests {
+            // A probe in a page that still has others would copy it unseen, where a fork shares it.
+            if budget.probes == Probes::LargeRequests && self.kernel.lock().stage == Stage::Gone {
                 self.tracker.probe_large_requests();
             }
             self.budget = Some(budget);

@@ -78,7 +78,6 @@ fn measure_prices(kernel: &Kernel) -> Result<Prices> {
         rounds.sort_unstable();
         rounds[ROUNDS / 2].as_nanos() as f64 / f64::from(CALLS)
     });
-    kernel.lock().release(std::process::id());
     log::debug!("a trap costs {emulated_ns:.0} ns, or {stepped_ns:.0} ns with a single step");
     Ok(Prices { emulated_ns, stepped_ns })
 }

@@ -41,6 +41,7 @@ impl Kernel {
         let keeper = Keeper::new(heap || !twins.is_empty())?;
         Ok(Self(Arc::new(Mutex::new(Prober {
             _twins: twins.into_iter().map(|link| keeper.keep_until_the_end(link)).collect(),
+            own: None,
             programs,
             attacher,
             has_multi_links,
@@ -102,6 +103,7 @@ pub struct Prober {
     deferred: Vec<Link>,
     /// They are dropped before the keeper, which then closes them.
     _twins: Vec<std::os::fd::OwnedFd>,
+    own: Option<Probed>,
     pub keeper: Keeper,
     /// Until the trace is known to have outlived its last process.
     pub has_survivors: bool,
@@ -133,12 +135,16 @@ impl Prober {
         }
     }
 
-    /// Probes functions of tracer's own program, in its own process.
+    /// Probes functions of tracer's own program, in its own process. They stay until the end, because a page that the
+    /// keeper frees is taken for the target's.
     pub fn cover_self(&mut self, probes: &Probes) -> Result<()> {
-        self.place(std::process::id(), &File::open("/proc/self/exe")?, links::places(probes))
+        let pid = std::process::id();
+        let placed = self.place(pid, &File::open("/proc/self/exe")?, links::places(probes));
+        self.own = self.processes.remove(&pid);
+        placed
     }
 
-    /// Once the heap probes are on their way out: probes the large requests of a C library in a process.
+    /// Once the heap probes are gone: probes the large requests of a C library in a process.
     pub fn cover_large(&mut self, pid: u32, module: &Arc<Module>) -> Result<()> {
         let is_new = self.processes.get(&pid).is_none_or(|probed| !contains(&probed.modules, module));
         let has_room = self.processes.len() < MOST_WITH_LARGE_PROBES;
