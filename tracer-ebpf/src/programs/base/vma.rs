@@ -1,4 +1,4 @@
-//! Finding a mapping in the kernel's tree of them, for programs that run while its lock is held.
+//! Finding a mapping in the kernel's tree of them, without taking its lock.
 
 use super::kernel::{field, read, repeat, setting};
 use super::shared::unknown_zero;

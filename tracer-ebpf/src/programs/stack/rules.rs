@@ -111,10 +111,10 @@ fn slot(tag: u64) -> Option<&'static Cached> {
 #[inline(always)]
 fn look_up(address: u64) -> (u64, RuleKey) {
     let mut key = RuleKey { file_key: 0, offset: address };
-    let is_found = if setting!(quiet) == 0 {
+    let is_found = if setting!(layout.gap_node_slots) == 0 || setting!(layout.leaf_type) == 0 {
         !matches!(find_vma(address, locate, &mut key), Found::Busy)
     } else {
-        // The kernel's own search would take the lock that these programs watch.
+        // The kernel's own search works once in each page fault, and takes a lock that other programs watch.
         let vma = vma::holding(field!(current(), task_mm), address);
         vma != 0 && locate(0, vma, &mut key) == 0
     };

@@ -12,6 +12,9 @@ use crate::bench::{Lab, Plan};
 /// A run that takes a fraction of a second is cheap to repeat, and varies most.
 const EXTRA_REPEATS_OF_TRUE: usize = 3;
 
+/// The kernel makes whoever attaches to a tracepoint wait, if its last user has only just left.
+const GRACE_PERIODS: Duration = Duration::from_millis(300);
+
 pub enum Outcome {
     Measured {
         seconds: Vec<f64>,
@@ -61,6 +64,7 @@ impl Row {
     fn run_once(&self, lab: &Lab, plan: &Plan, tool: Tool, sampled: bool) -> Result<(f64, f64)> {
         lab.output("rm -rf out report.json && mkdir out")?;
         let line = tool.recording(lab, self.workload, plan)?;
+        std::thread::sleep(GRACE_PERIODS);
         let recording = cost(lab, &line, self.time_limit, sampled.then_some(tool.watched()))?;
         if tool.is_tracer() {
             lab.check_nothing_lost()?;
