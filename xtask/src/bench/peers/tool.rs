@@ -65,7 +65,7 @@ impl Tool {
     /// A tool that lives inside the workload cannot be told from it, so the two are watched together.
     pub fn watched(self) -> Watched {
         match self {
-            Self::Native | Self::Heaptrack | Self::Memray | Self::Massif => Watched::Tree,
+            Self::Native | Self::Hooks | Self::Heaptrack | Self::Memray | Self::Massif => Watched::Tree,
             _ => Watched::Tool,
         }
     }
