@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 
 use super::measure::{cost, medians};
 use super::memory::Watched;
@@ -21,12 +21,13 @@ const TIME_LIMIT: Duration = Duration::from_secs(120);
 pub fn run(lab: &Lab, targets: &mut Targets) -> Result<()> {
     print_header(&["Growing", "Count", "Seconds", "tracer's peak, MiB", "For each one more"]);
     for (name, job, few) in DIMENSIONS {
-        let (many, mut bytes) = (few * 10, [0.0_f64; 2]);
+        let (many, mut bytes, mut lost) = (few * 10, [0.0_f64; 2], 0.0_f64);
         let seconds = medians(lab.repeats, [(0, few), (1, many)], |&(size, count)| {
             let line = format!("./tracer run --json report.json -- {job} {count}");
             let cost = cost(lab, &line, TIME_LIMIT, Some(Watched::Tool))?;
             bytes[size] = bytes[size].max(cost.peak_bytes);
-            lab.check_nothing_lost().map(|()| cost.seconds)
+            lost = lost.max(lab.json("report.json")?["lost_events"].as_f64().context("the report has no count")?);
+            Ok(cost.seconds)
         })?;
         let each = |[small, large]: [f64; 2]| (large - small) / f64::from(many - few);
         print_row(&[
@@ -38,6 +39,7 @@ pub fn run(lab: &Lab, targets: &mut Targets) -> Result<()> {
         ]);
         targets.at_most(&format!("Time at ten times the {name}"), 10.0, "×", seconds[1] / seconds[0]);
         targets.at_most(&format!("Memory at ten times the {name}"), 10.0, "×", bytes[1] / bytes[0]);
+        targets.at_most(&format!("Lost with {many} {name}"), 0.0, "events", lost);
         if name == "stacks" {
             targets.at_most(&format!("tracer's own peak with {many} stacks"), 80.0, "MiB", bytes[1] / MIB);
         }
