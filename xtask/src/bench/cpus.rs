@@ -5,7 +5,7 @@ use anyhow::Result;
 use super::Lab;
 use crate::vm;
 
-const POSSIBLE_CPUS: [u8; 2] = [2, 255];
+const POSSIBLE_CPUS: [u8; 2] = [2, 128];
 
 pub fn run(lab: &Lab) -> Result<()> {
     let files = ["faults.sh", "tracer", "unit_cost"].map(|name| lab.path(name));

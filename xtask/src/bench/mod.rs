@@ -36,7 +36,7 @@ enum Part {
     Peers,
     /// What a malloc/free pair costs, and what other processes pay
     Probes,
-    /// What a page fault costs with 2 and with 255 possible CPUs, in QEMU
+    /// What a page fault costs with 2 and with 128 possible CPUs, in QEMU
     Cpus,
     /// The collector's events a second, and losses when two threads allocate flat out
     Flood,

@@ -33,7 +33,7 @@ enum Outcome {
 }
 
 /// Shows the guest's console, and returns whether its tests passed. The disk stays unchanged.
-pub fn boot(kernel: &Kernel, disk: &Path, cpus: &str, kernel_arguments: &str) -> Result<bool> {
+pub fn boot(kernel: &Kernel, disk: &Path, cpus: u8, kernel_arguments: &str) -> Result<bool> {
     let mut outcome = boot_once(kernel, disk, cpus, kernel_arguments)?;
     if outcome == Outcome::EmulatorFailed {
         eprintln!("QEMU ran an instruction that the guest's kernel was patching. The guest is booted once more.");
@@ -42,7 +42,7 @@ pub fn boot(kernel: &Kernel, disk: &Path, cpus: &str, kernel_arguments: &str) ->
     Ok(outcome == Outcome::Passed)
 }
 
-fn boot_once(kernel: &Kernel, disk: &Path, cpus: &str, kernel_arguments: &str) -> Result<Outcome> {
+fn boot_once(kernel: &Kernel, disk: &Path, cpus: u8, kernel_arguments: &str) -> Result<Outcome> {
     // A socket's path must be short, which rules out the target folder.
     let scratch = tempfile::tempdir()?;
     let socket = scratch.path().join("compiler");
@@ -50,7 +50,12 @@ fn boot_once(kernel: &Kernel, disk: &Path, cpus: &str, kernel_arguments: &str) -
     std::thread::spawn(move || compiler::serve(&listener, &folder).map_err(|error| eprintln!("{error:#}")));
 
     let mut qemu = Command::new(QEMU);
-    qemu.args(MACHINE.split(' ')).args(["-smp", cpus, "-append", &format!("{KERNEL_ARGUMENTS} {kernel_arguments}")]);
+    qemu.args(MACHINE.split(' ')).args([
+        "-smp",
+        &cpus.to_string(),
+        "-append",
+        &format!("{KERNEL_ARGUMENTS} {kernel_arguments}"),
+    ]);
     qemu.arg("-kernel").arg(kernel.image()).args(["-device", "nvme,serial=1,drive=disk"]);
     let quoted = |path: &Path| path.display().to_string().replace(',', ",,");
     qemu.args(["-drive", &format!("file={},id=disk,if=none,format=raw,snapshot=on", quoted(disk))]);

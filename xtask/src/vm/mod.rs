@@ -54,11 +54,6 @@ struct Machine {
 }
 
 impl Machine {
-    /// As QEMU takes them.
-    fn cpus(&self) -> String {
-        format!("{},maxcpus={}", self.cpus, self.possible_cpus.unwrap_or(0).max(self.cpus))
-    }
-
     /// With full preemption, 6.1 hides some events from tracer, and the tests' figures are then not exact.
     fn preemption(&self, kernel: &Kernel) -> &str {
         self.preempt.as_deref().unwrap_or(if kernel.release.starts_with("6.1.") { "voluntary" } else { "full" })
@@ -146,8 +141,10 @@ fn boot_with(
     let mut outcomes = Vec::new();
     for kernel in &kernels {
         let (started, checks) = (Instant::now(), if soak.is_some() { KERNEL_CHECKS } else { "" });
-        let kernel_arguments = format!("preempt={} {checks}", machine.preemption(kernel));
-        let passed = guest::boot(kernel, &disk, &machine.cpus(), &kernel_arguments)?;
+        let kernel_arguments = format!("preempt={} maxcpus={} {checks}", machine.preemption(kernel), machine.cpus);
+        // Without a hypervisor the kernel makes no room for CPUs to come, so they are there and stay offline.
+        let present = machine.possible_cpus.unwrap_or(0).max(machine.cpus);
+        let passed = guest::boot(kernel, &disk, present, &kernel_arguments)?;
         outcomes.push((&kernel.release, passed, started.elapsed()));
     }
     for (release, passed, time) in &outcomes {
