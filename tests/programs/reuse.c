@@ -1,6 +1,6 @@
 // `reuse packed|apart|threaded`: loads 64 MiB in blocks of 64 KiB, frees them, and builds a little more in the same pages.
 // Before that it holds 16 MiB that other code has written to, and makes small heap calls until it gets input.
-// `reuse forked` only makes those calls, in two processes.
+// `reuse forked` only makes those calls, in two processes that are too small to get any later probe.
 #include <poll.h>
 
 #include "common.h"
@@ -47,9 +47,9 @@ static void *work(void *unused) {
 int main(int count, char **arguments) {
     pthread_t thread;
     is_apart = count > 1 && !strcmp(arguments[1], "apart");
-    scribble(reserve());
     int is_forked = count > 1 && !strcmp(arguments[1], "forked");
     if (is_forked) CHECK(fork() >= 0);
+    else scribble(reserve());
     churn_until_input();
     if (is_forked) return await_children(), 0;
     if (count > 1 && !strcmp(arguments[1], "threaded")) return pthread_create(&thread, NULL, work, NULL) || pthread_join(thread, NULL);
