@@ -9,7 +9,7 @@ pub fn tests() -> Vec<Test> {
         [Need::Root] a_run_for_people_drops_dear_probes_and_says_so_once, what_needs_the_heap_keeps_its_probes,
             large_blocks_in_reused_pages_name_their_holder, later_processes_run_unprobed,
             attach_sees_each_call_with_or_without_tracing_calls;
-        [Need::Root, CHARGES] refused_calls_change_nothing_during_attach, forks_that_outlive_the_probes_keep_the_footprint_exact;
+        [Need::Root, CHARGES] refused_calls_change_nothing_during_attach, forks_that_outlive_the_probes_cost_a_few_pages_at_most;
         [] contrary_flags_are_refused;
     ]
 }
@@ -73,12 +73,16 @@ fn later_processes_run_unprobed(bench: &Bench) {
     assert_mib("the last process's peak", last["peak_anon"]["value"].as_u64().unwrap(), 47.7..=49.0);
 }
 
-fn forks_that_outlive_the_probes_keep_the_footprint_exact(bench: &Bench) {
+fn forks_that_outlive_the_probes_cost_a_few_pages_at_most(bench: &Bench) {
     let flags = ["--verbose", "--max-overhead", "90%"];
     let mut tracer = Started::new(&mut bench.runner(&flags, &[&bench.build("reuse"), "forked"]));
     tracer.hear_on_stderr(GONE);
     let run = bench.report(tracer, 0);
-    assert_eq!((run.processes().len(), run.quality("peak_footprint")), (2, "exact"), "{}", run.stderr);
+    assert_eq!(run.processes().len(), 2);
+    // On Debian's kernels in QEMU a few pages of code still go unseen, and the figure must say so.
+    let bound = run.report["metrics"]["peak_footprint"]["error_bound"].as_u64();
+    let is_bounded = run.quality("peak_footprint") == "approximate" && bound.is_some_and(|bytes| bytes <= 64 << 10);
+    assert!(run.quality("peak_footprint") == "exact" || is_bounded, "{}", run.stderr);
 }
 
 fn attach_sees_each_call_with_or_without_tracing_calls(bench: &Bench) {
