@@ -20,6 +20,7 @@ macro_rules! plain {
 
 pub mod arch;
 pub mod call;
+pub mod hash;
 pub mod python;
 pub mod record;
 pub mod state;

@@ -204,7 +204,7 @@ plain! {
         pub bytes: u64,
     }
 
-    /// A memory file that the tree has written to or mapped is shrinking.
+    /// A memory file that the tree has written to or mapped is shrinking. The detail is 1 if no [`Charge`] goes with it.
     pub struct SharedFile {
         pub header: Header,
         pub time: u64,
@@ -267,6 +267,8 @@ plain! {
         pub cpu_ns: u64,
         pub program: u64,
         pub program_break: u64,
+        /// The thread's name, with a zero after it.
+        pub name: [u64; 2],
     }
 
     pub struct SpaceGone {

@@ -33,7 +33,8 @@ pub mod errand {
     pub const REMOVE_WISH: u64 = 4;
     /// The heap probes are on their way out.
     pub const END_HEAP: u64 = 5;
-    /// tracer's descriptor for the folder of the cgroup that it is attached to.
+    /// The cgroup that tracer is attached to: its descriptor for a folder, and the number of names in the path from
+    /// there. Then the hash of those names, innermost first and each with its zero, a byte at a time.
     pub const WATCH_CGROUP: u64 = 6;
     /// The first errand, from which the programs learn who tracer is.
     pub const MEET: u64 = 7;
@@ -41,6 +42,8 @@ pub mod errand {
     pub const EXPECT: u64 = 8;
     /// A record is wanted, for the runs of faults that no other has ended.
     pub const TICK: u64 = 9;
+    /// tracer's descriptor for a memory file, and the id under which to report that it shrinks.
+    pub const FOLLOW_FILE: u64 = 10;
 }
 
 /// Slots in the direct-mapped table of the stacks that have been sent.
@@ -51,6 +54,7 @@ plain! {
     pub struct Layout {
         pub task_mm: u32,
         pub task_flags: u32,
+        pub task_name: u32,
         pub task_faults_disabled: u32,
         pub task_pid: u32,
         pub task_tgid: u32,
@@ -82,6 +86,7 @@ plain! {
         pub link_cgroup: u32,
         pub cgroup_parent: u32,
         pub cgroup_node: u32,
+        pub node_name: u32,
         pub inode_private: u32,
         pub signal_live: u32,
         pub signal_exit_code: u32,

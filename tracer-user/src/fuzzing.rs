@@ -48,7 +48,7 @@ pub fn stored(input: &[u8]) {
 fn show(found: Findings) -> std::io::Result<()> {
     let view = View { metric: Metric::PeakAnon, blame: found.report.settings.blame };
     for details in [false, true] {
-        summary::render(found, Some(100), details);
+        summary::render(found, Some(100), summary::Wishes { details, metric: details.then_some(Metric::PeakHeap) });
     }
     csv::write(found.report, &mut sink())?;
     page::write(found, view, &mut sink())?;

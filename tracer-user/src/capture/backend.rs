@@ -46,6 +46,9 @@ pub trait Backend<S: Sink> {
     /// Takes a batch of events, and returns whether more may be waiting.
     fn drain(&mut self, sink: &mut S) -> bool;
 
+    /// Asks for the events that come only on request, since a profile is about to be made.
+    fn refresh(&mut self) {}
+
     /// Reports the losses that no event has shown yet.
     fn report_losses(&mut self, _sink: &mut S) {}
 

@@ -102,11 +102,12 @@ pub fn main() -> ExitCode {
 }
 
 fn execute(arguments: Arguments) -> Result<i32> {
-    let level = if arguments.verbose { log::LevelFilter::Debug } else { log::LevelFilter::Warn };
+    let level = if arguments.verbose { log::LevelFilter::Debug } else { log::LevelFilter::Info };
     let mut logger = env_logger::Builder::new();
     let started = std::time::Instant::now();
     logger.filter_module("tracer", level).format(move |out, record| match record.level() {
         log::Level::Debug => writeln!(out, "tracer: [{:.1?}] {}", started.elapsed(), record.args()),
+        log::Level::Info => writeln!(out, "tracer: {}", record.args()),
         _ => writeln!(out, "tracer: warning: {}", record.args()),
     });
     logger.init();

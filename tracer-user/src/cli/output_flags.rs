@@ -13,7 +13,7 @@ use crate::output::console::BadUsage;
 use crate::output::destination::Destination;
 use crate::output::format::Format;
 use crate::output::massif;
-use crate::profile::{Stored, View};
+use crate::profile::{Report, Stored, View};
 
 #[derive(Args)]
 #[command(next_help_heading = "Outputs")]
@@ -42,7 +42,7 @@ pub struct OutputFlags {
     /// Write the process table as CSV
     #[arg(long, value_name = "FILE")]
     csv: Option<PathBuf>,
-    /// The metric whose stacks are written, or shown first [default: peak_footprint on the page, and peak_anon elsewhere; their end_ forms for a report that was saved during a trace]
+    /// The metric whose stacks are written, and shown in the summary and on the page [default: peak_footprint for those two, and peak_anon elsewhere; their end_ forms for a report that was saved during a trace]
     #[arg(long, value_name = "NAME", value_parser = parse_stack_metric)]
     metric: Option<Metric>,
     /// Print every total and table in the summary, however long it gets
@@ -95,6 +95,18 @@ impl OutputFlags {
         let view = View { metric: self.metric.unwrap_or(usual), blame: stored.report().settings.blame };
         if let Some(obstacle) = self.wanted().find_map(|(_, format)| format.obstacle(stored.into(), view)) {
             bail!(BadUsage(obstacle));
+        }
+        // The summary shows a chosen metric's sites, as the page does.
+        if let Some(metric) = self.metric.filter(|_| self.wanted().next().is_none()) {
+            let (report, reason) = (stored.report(), &stored.report().metrics[&metric].reason);
+            let why = match report.value(metric) {
+                None => reason.as_deref().unwrap_or_default(),
+                Some(_) if report.settings.stacks => Report::NO_FOOTPRINT_STACKS,
+                Some(_) => "--no-stacks",
+            };
+            let advice =
+                format!("this file has no sites for {metric} ({why}); choose another --metric, or trace again");
+            ensure!(report.top_sites.contains_key(&metric), BadUsage(advice));
         }
         self.open_files(caller, view.metric)
     }

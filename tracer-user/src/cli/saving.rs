@@ -19,6 +19,9 @@ pub struct SavingFlags {
     /// The folder for reports at a threshold, at an OOM kill and, with attach, on SIGUSR1 [default: the current one]
     #[arg(long, value_name = "DIR")]
     report_dir: Option<PathBuf>,
+    /// Save reports of at most this many OOM kills; later ones get a line on stderr, and one in the last report
+    #[arg(long, value_name = "COUNT", default_value_t = 100)]
+    max_oom_reports: u64,
 }
 
 fn parse_threshold(text: &str) -> Result<u64> {
@@ -34,6 +37,6 @@ impl SavingFlags {
 
     /// It must come before any thread is started.
     pub fn open(self, caller: &Caller, mode: Mode) -> Result<Saver> {
-        Saver::open(self.report_dir, self.report_above, caller, mode)
+        Saver::open(self.report_dir, self.report_above, self.max_oom_reports, caller, mode)
     }
 }

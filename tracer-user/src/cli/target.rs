@@ -16,12 +16,15 @@ pub struct Attaching {
     /// Trace a whole container or service: its cgroup's folder, or its path as /proc/PID/cgroup shows it
     #[arg(long, group = "target", value_name = "PATH")]
     cgroup: Option<PathBuf>,
+    /// With --cgroup: wait while it is empty or gone, and trace each new start
+    #[arg(long, conflicts_with = "pid")]
+    follow: bool,
 }
 
 impl Attaching {
     pub fn find(self) -> Result<Target> {
         match self.cgroup {
-            Some(path) => Target::cgroup(&path),
+            Some(path) => Target::cgroup(&path, self.follow),
             None => Target::process(self.pid.expect("one of the two is required")),
         }
     }

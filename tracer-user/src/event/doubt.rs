@@ -109,6 +109,7 @@ pub enum Doubt {
         bytes: u64,
     },
     SharedUnseen,
+    SharedHidden,
     UnmappedFiles {
         are_large: bool,
     },
@@ -144,7 +145,9 @@ impl Doubt {
             LocksForgotten => (Scope::Locked, Incomplete),
             BuffersHidden | FilesHidden { are_large: false } => (Scope::Limit, Incomplete),
             FilesHidden { are_large: true } => (Scope::Footprint, Incomplete),
-            TooManyFiles | SharedUnseen | UnmappedFiles { are_large: true } => (Scope::Footprint, Incomplete),
+            TooManyFiles | SharedUnseen | SharedHidden | UnmappedFiles { are_large: true } => {
+                (Scope::Footprint, Incomplete)
+            }
             ForksSampled | SharedSampled | SampledAtAttach | ForeignShared | SharedSwap => {
                 (Scope::Footprint, Approximate)
             }

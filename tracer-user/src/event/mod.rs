@@ -1,5 +1,6 @@
 //! The one vocabulary that every backend speaks. Sizes are in bytes, and ranges of mappings are whole pages.
 
+mod cgroup;
 mod doubt;
 mod heap;
 mod mapping;
@@ -7,11 +8,12 @@ mod process;
 mod resident;
 mod wording;
 
+pub use cgroup::CgroupReading;
 pub use doubt::{Doubt, Loss, ProbeGap, Scope, Untraced};
 pub use heap::HeapEvent;
 pub use mapping::{Backing, Contents, FileKind, MapEvent, NewMapping, Purpose};
 pub use process::{Birth, Death, ProcessEvent, Program, Runtime};
-pub use resident::{Cause, Counter, KernelEvent, Resize, Sharing, SharingEvent};
+pub use resident::{Cause, Counter, KeptMemory, KernelEvent, Resize, Sharing, SharingEvent};
 
 /// An address in a target's address space.
 pub type Address = u64;
@@ -66,6 +68,7 @@ pub enum Event {
     },
     Sharing(SharingEvent),
     Kernel(KernelEvent),
+    Cgroup(CgroupReading),
     Map(SpaceId, MapEvent),
     Heap(SpaceId, ThreadKey, HeapEvent),
     /// The allocator is about to hand this out, after the heap probes have been removed. Its free will not be seen.

@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use super::{Address, ProcessKey, SpaceId, ThreadKey};
+use super::{Address, ProcessKey, SpaceId, StackId, ThreadKey};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Program {
@@ -100,8 +100,16 @@ pub enum ProcessEvent {
     KilledByProbe {
         pid: u32,
     },
-    /// The trace is of a cgroup that still has processes, so the end of its first process was not the trace's.
-    GoesOn,
+    /// What a thread is called now.
+    Named {
+        thread: ThreadKey,
+        name: Arc<str>,
+    },
+    /// A thread has this stack. That is reported for few of those that have it.
+    Has {
+        thread: ThreadKey,
+        stack: StackId,
+    },
     /// The heap probes have been removed, and no heap event follows.
     ProbesRemoved {
         /// Blocks are to keep their pages, where first touch would otherwise decide.

@@ -1,6 +1,6 @@
 //! The kernel's counts of pages in memory.
 
-use super::{Address, Inode, SpaceId, StackId};
+use super::{Address, Inode, SpaceId, Span, StackId};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Counter {
@@ -55,19 +55,35 @@ pub enum Sharing {
 }
 
 /// What it takes to count each page once, when several address spaces map it or none does.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum SharingEvent {
     /// The running sum of the physical pages, `Anon` or `Shmem`, that the tree's tasks have added and released.
     Charged { counter: Counter, total_bytes: i64, space: SpaceId, delta_bytes: i64 },
-    /// Running processes are being found one by one. Until the next sample, they may share all that they have.
+    /// Running processes are being found one by one. Until they are settled or sampled, they may share all that they have.
     Pending,
-    /// The size of the shared memory that those processes keep, mapped or not.
+    /// The space was found to have the same anonymous pages there as `lender`, whose own have been reported.
+    Borrowed { space: SpaceId, span: Span, lender: SpaceId },
+    /// Shared memory that those processes keep, mapped or not.
+    Kept(KeptMemory),
+    /// The size of all of that, from a backend that reports no end of it.
     Found { shmem_bytes: u64 },
+    /// All that was found has been reported. `unplaced_bytes` of it count more than once, at unknown addresses.
+    Settled { unplaced_bytes: u64 },
     /// A sample from `/proc`: how much of the summed anonymous memory is counted more than once, and how much shared
     /// memory is mapped.
     Sampled { duplicate_anon_bytes: u64, shmem_bytes: u64 },
     /// The size of a memory file.
     MemoryFile { inode: Inode, bytes: u64, cause: Resize },
+}
+
+/// A memory file, or shared anonymous memory, from before the trace. It is the tree's until it is reported to shrink.
+#[derive(Clone, Debug, PartialEq)]
+pub struct KeptMemory {
+    pub space: SpaceId,
+    pub inode: Inode,
+    pub bytes: u64,
+    /// The offsets that are known to have pages.
+    pub filled: Vec<Span>,
 }
 
 /// Why the size of a memory file is reported.
@@ -79,6 +95,8 @@ pub enum Resize {
     Written { space: SpaceId, most_bytes: u64, stack: Option<StackId> },
     /// A size of 0 is the last report.
     Shrunk,
+    /// Likewise, by a task outside the tree, so no [`SharingEvent::Charged`] reflects it.
+    ShrunkOutside,
 }
 
 /// Kernel memory that holds the tree's data.

@@ -47,17 +47,20 @@ impl Display for Doubt {
             Self::FilesHidden { .. } => {
                 "a process is not dumpable, so its memory files, locks, pipes and sockets cannot be measured without root"
             }
-            Self::TooManyFiles => "the job has more memory files than tracer follows before Linux 6.13",
+            Self::TooManyFiles => "the job has more memory files than tracer follows",
             Self::LocksForgotten => "locks and rings may have ended unseen, and were no longer counted",
             Self::LocksPlaced { .. } => "some resident file pages have no known address, and may be locked",
             Self::ForksSampled => "pages that forked processes share were sampled",
             Self::SharedSampled => "shared memory was sampled",
-            Self::SampledAtAttach => "pages that were shared before attach were sampled",
+            Self::SampledAtAttach => "what the processes shared before the attach was read while they ran",
             Self::ForeignShared => "the job released shared memory that it had not made",
             Self::SharedSwap => "swapped pages count once for each process that shares them",
             Self::SharedHugetlb { .. } => "several processes map hugetlb pages, which are taken to be the same ones",
             Self::OutsideReleases { .. } => "tasks outside the job released some of its pages",
             Self::SharedUnseen => "without eBPF, some of the job's shared anonymous memory could not be counted",
+            Self::SharedHidden => {
+                "shared memory from before the attach counts only where it is mapped, since its size needs root to read"
+            }
             Self::UnmappedFiles { .. } => {
                 "memory files that the job filled through a mapping cannot be seen once they are unmapped"
             }

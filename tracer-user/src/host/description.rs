@@ -48,8 +48,11 @@ impl Description {
     /// A file that tracer cannot reach, so that only its name says where it lives.
     pub fn guess(path: &Path, inode: u64) -> Self {
         let in_memory = path.starts_with("/dev/shm") || path.as_os_str().as_bytes().starts_with(b"/memfd:");
-        let file_system = if in_memory { TMPFS_MAGIC } else { 0 };
-        Self { path: without_deletion_mark(path).into(), inode, file_system, block_size: 0, device: None }
+        Self { file_system: if in_memory { TMPFS_MAGIC } else { 0 }, ..Self::in_memory(path, inode) }
+    }
+
+    pub fn in_memory(path: &Path, inode: u64) -> Self {
+        Self { path: without_deletion_mark(path).into(), inode, file_system: TMPFS_MAGIC, block_size: 0, device: None }
     }
 }
 

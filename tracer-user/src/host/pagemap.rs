@@ -9,7 +9,10 @@ use zerocopy::IntoBytes;
 
 use super::switch::Switch;
 use crate::arch::PAGE;
-use crate::event::Span;
+use crate::event::{Address, Span};
+
+const IS_PRESENT: u64 = 1 << 63;
+const BATCH_PAGES: u64 = 4096;
 
 /// Resident pages in a row, and whether they are anonymous.
 pub type Run = (Span, bool);
@@ -23,7 +26,17 @@ impl Pagemap {
 
     /// Adds the runs in `span` to `runs`.
     pub fn find(&self, span: &Span, runs: &mut Vec<Run>) {
-        ask_for_runs(&self.0, span, runs).or_else(|| read_entries(&self.0, span, runs));
+        ask_for_runs(&self.0, span, runs).or_else(|| read_runs(&self.0, span, runs));
+    }
+
+    /// For each page of a run, its frame if other mappings have it too. Without `CAP_SYS_ADMIN` every frame is 0.
+    pub fn shared_frames(&self, run: &Span) -> impl Iterator<Item = (Address, Option<u64>)> {
+        const IS_EXCLUSIVE: u64 = 1 << 56;
+        const FRAME: u64 = (1 << 55) - 1;
+        let batches =
+            run.clone().step_by((BATCH_PAGES * PAGE) as usize).map_while(|start| entries(&self.0, start, run));
+        let present = batches.flatten().filter(|(_, entry)| entry & IS_PRESENT != 0);
+        present.map(|(address, entry)| (address, (entry & IS_EXCLUSIVE == 0).then_some(entry & FRAME)))
     }
 }
 
@@ -77,18 +90,20 @@ fn ask_for_runs(pagemap: &File, span: &Span, runs: &mut Vec<Run>) -> Option<()> 
     Some(())
 }
 
+/// A batch of the entries in `span`, each with its address.
+fn entries(pagemap: &File, start: Address, span: &Span) -> Option<impl Iterator<Item = (Address, u64)> + use<>> {
+    let mut entries = vec![0u64; BATCH_PAGES.min((span.end - start) / PAGE) as usize];
+    pagemap.read_exact_at(entries.as_mut_bytes(), start / PAGE * 8).ok()?;
+    Some((start..).step_by(PAGE as usize).zip(entries))
+}
+
 /// Reads one entry for each page. Holes cost as much as pages do, so it gives up on a span after a very long one.
-fn read_entries(pagemap: &File, span: &Span, runs: &mut Vec<Run>) -> Option<()> {
-    const IS_PRESENT: u64 = 1 << 63;
+fn read_runs(pagemap: &File, span: &Span, runs: &mut Vec<Run>) -> Option<()> {
     const IS_FILE: u64 = 1 << 61;
-    const BATCH_PAGES: u64 = 4096;
     const LONGEST_HOLE: u64 = 8 << 30;
     let mut hole_start = span.start;
     for start in span.clone().step_by((BATCH_PAGES * PAGE) as usize) {
-        let mut entries = vec![0u64; BATCH_PAGES.min((span.end - start) / PAGE) as usize];
-        pagemap.read_exact_at(entries.as_mut_bytes(), start / PAGE * 8).ok()?;
-        let pages = (start..).step_by(PAGE as usize).zip(entries);
-        for (address, entry) in pages.filter(|(_, entry)| entry & IS_PRESENT != 0) {
+        for (address, entry) in entries(pagemap, start, span)?.filter(|(_, entry)| entry & IS_PRESENT != 0) {
             let anon = entry & IS_FILE == 0;
             hole_start = address + PAGE;
             match runs.last_mut() {

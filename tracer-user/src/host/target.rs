@@ -8,6 +8,7 @@ use anyhow::{Context, Result, bail, ensure};
 use rustix::process::{Pid, PidfdFlags, pidfd_open};
 
 use super::cgroup::members::{self, Members};
+use super::cgroup::meter::Meter;
 use super::pollable::pollable;
 use super::snapshot;
 
@@ -32,8 +33,8 @@ impl Target {
         }
     }
 
-    pub fn cgroup(path: &Path) -> Result<Self> {
-        Members::open(path).map(Self::Cgroup)
+    pub fn cgroup(path: &Path, follows: bool) -> Result<Self> {
+        Members::open(path, follows).map(Self::Cgroup)
     }
 
     /// What stands for it in a report.
@@ -44,10 +45,25 @@ impl Target {
         }
     }
 
-    /// Waits until the process has ended, or the cgroup is empty.
+    pub fn is_followed(&self) -> bool {
+        matches!(self, Self::Cgroup(members) if members.follows)
+    }
+
+    /// `None` unless it has a memory cgroup to itself. A cgroup of another hierarchy has one only through its processes.
+    pub fn meter(&self) -> Option<Meter> {
+        match self {
+            Self::Process(pid, _) => Meter::around(*pid, || snapshot::tree(*pid).unwrap_or_default()),
+            Self::Cgroup(members) => {
+                Meter::at(&members.path).or_else(|| Meter::around(*members.pids().first()?, || members.pids()))
+            }
+        }
+    }
+
+    /// Waits until the process has ended, or a cgroup that is not followed is empty.
     pub async fn ended(&self) -> Result<()> {
         match self {
             Self::Process(_, process) => drop(pollable(process)?.readable().await?),
+            Self::Cgroup(members) if members.follows => std::future::pending().await,
             Self::Cgroup(members) => {
                 while !members.pids().is_empty() {
                     tokio::time::sleep(members::POLL_PERIOD).await;

@@ -25,7 +25,7 @@ const ERASE_LINE: &str = "\r\x1b[K";
 pub struct Choices {
     /// The metric whose stacks are written for programs.
     pub exported: Metric,
-    /// The one that the page opens with, if the user has picked one.
+    /// The one that the page and the summary show, if the user has picked one.
     pub shown: Option<Metric>,
     pub details: bool,
 }
@@ -53,7 +53,7 @@ impl Drop for Progress {
 pub struct Written<'a> {
     found: Findings<'a>,
     summary_to_stdout: bool,
-    details: bool,
+    wishes: summary::Wishes,
     failures: Vec<Error>,
 }
 
@@ -140,19 +140,24 @@ impl Outputs {
             }
         };
         let failures = self.files.into_iter().filter_map(write).collect();
-        Written { found, summary_to_stdout: self.summary_to_stdout, details, failures }
+        Written {
+            found,
+            summary_to_stdout: self.summary_to_stdout,
+            wishes: summary::Wishes { details, metric: shown },
+            failures,
+        }
     }
 }
 
 impl Written<'_> {
     /// Prints the summary, and then what could not be written.
     pub fn summarize(self) -> Result<()> {
-        let Self { found, summary_to_stdout, details, mut failures } = self;
+        let Self { found, summary_to_stdout, wishes, mut failures } = self;
         if summary_to_stdout {
-            failures.extend(print(&summary::render(found, Terminal::of(std::io::stdout()).columns, details)).err());
+            failures.extend(print(&summary::render(found, Terminal::of(std::io::stdout()).columns, wishes)).err());
         } else {
             let terminal = Terminal::of(std::io::stderr());
-            say(&terminal.show(&summary::render(found, terminal.columns, details)));
+            say(&terminal.show(&summary::render(found, terminal.columns, wishes)));
         }
         let last = failures.pop();
         failures.iter().for_each(complain);

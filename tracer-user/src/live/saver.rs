@@ -5,7 +5,7 @@ use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::thread::JoinHandle;
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result};
 use nix::sys::signal::Signal;
@@ -16,16 +16,13 @@ use crate::host::signals::Signals;
 use crate::metric::Metric;
 use crate::output::console::{complain, say};
 use crate::output::format::Format;
+use crate::output::service::post_mortem;
 use crate::output::text::printable;
 use crate::profile::{Mode, Profile, Trigger, View};
 use crate::session::Observer;
 
 /// The recording comes first, because the others can be made from it.
 const FILES: [(&str, Format); 3] = [("tracer", Format::Record), ("json", Format::Json), ("html", Format::Html)];
-/// A service that is killed over and over must not fill the disk.
-const MOST_OOM_REPORTS: usize = 10;
-/// The kernel may kill a whole group at once, and the first victim's report shows them all.
-const OOM_PAUSE: Duration = Duration::from_secs(5);
 
 fn cannot_save(folder: &Path) -> String {
     format!("cannot save reports in {}; give --report-dir a folder that you may write to", folder.display())
@@ -38,7 +35,9 @@ pub struct Saver {
     requests: Option<Signals>,
     /// `run` leaves no files that nobody asked for.
     is_on: bool,
-    oom_reports: Vec<Instant>,
+    /// A service that is killed over and over must not fill the disk.
+    most_oom_reports: u64,
+    oom_reports: u64,
     /// In the name of the latest report. Each is at least a millisecond after the last, so no two share a name.
     latest_time: SystemTime,
     writers: Vec<JoinHandle<()>>,
@@ -55,15 +54,20 @@ impl Observer for Saver {
         self.writers.is_empty() && self.requests.as_ref().and_then(Signals::take).is_some()
     }
 
-    fn wants_report(&self, trigger: Trigger) -> bool {
-        let has_paused = self.oom_reports.last().is_none_or(|last| last.elapsed() >= OOM_PAUSE);
-        self.is_on && (trigger != Trigger::OomKill || (has_paused && self.oom_reports.len() < MOST_OOM_REPORTS))
+    fn wants_report(&self, _: Trigger) -> bool {
+        self.is_on
     }
 
     fn report(&mut self, profile: &Arc<Profile>) {
-        if profile.report.trigger == Some(Trigger::OomKill) {
-            self.oom_reports.push(Instant::now());
+        if let Some(kill) = profile.report.own_kill() {
+            say(&format!("tracer: the OOM killer ended {}\n", printable(&post_mortem(&profile.report, kill))));
+            self.oom_reports += 1;
+            if self.oom_reports > self.most_oom_reports {
+                let most = self.most_oom_reports;
+                return say(&format!("tracer: no files are saved for it, since --max-oom-reports is {most}\n"));
+            }
         }
+        self.writers.retain(|writer| !writer.is_finished());
         let time = SystemTime::now().max(self.latest_time + Duration::from_millis(1));
         self.latest_time = time;
         let (profile, folder, caller) = (profile.clone(), self.folder.clone(), self.caller.clone());
@@ -82,7 +86,13 @@ impl Observer for Saver {
 
 impl Saver {
     /// It must come before any thread is started.
-    pub fn open(folder: Option<PathBuf>, thresholds: Vec<u64>, caller: &Caller, mode: Mode) -> Result<Self> {
+    pub fn open(
+        folder: Option<PathBuf>,
+        thresholds: Vec<u64>,
+        most_oom_reports: u64,
+        caller: &Caller,
+        mode: Mode,
+    ) -> Result<Self> {
         let is_asked_for = folder.is_some() || !thresholds.is_empty();
         let folder = folder.unwrap_or_else(|| ".".into());
         if is_asked_for {
@@ -96,7 +106,8 @@ impl Saver {
             // The signals that `run` gets are the command's.
             requests: (mode == Mode::Attach).then(|| Signals::block([Signal::SIGUSR1])).transpose()?,
             is_on: is_asked_for || mode == Mode::Attach,
-            oom_reports: Vec::new(),
+            most_oom_reports,
+            oom_reports: 0,
             latest_time: SystemTime::UNIX_EPOCH,
             writers: Vec::new(),
         })

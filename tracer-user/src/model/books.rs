@@ -4,6 +4,7 @@ use rustc_hash::FxHashMap;
 
 use super::ledger::{Ledger, Locks, Objects};
 use super::sites::Sites;
+use super::sites::recycling::Recycling;
 use crate::event::{Backing, FileId, FileKind, Purpose};
 
 /// A row of the table of mappings.
@@ -57,7 +58,10 @@ pub struct GroupUse {
 
 #[derive(Default)]
 pub struct Books {
+    /// The time of the present event, from the start.
+    pub now_ns: u64,
     pub sites: Sites,
+    pub recycling: Recycling,
     pub ledger: Ledger,
     pub objects: Objects,
     pub locks: Locks,

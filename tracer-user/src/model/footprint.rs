@@ -61,9 +61,11 @@ pub struct Footprint {
     forks: FxHashMap<SpaceId, Fork>,
     duplicates_at_most: u64,
     duplicates_sampled: u64,
+    /// What found processes share at addresses that tracer may not read.
+    unplaced_duplicates: u64,
     shmem_sampled: u64,
     awaits_sample: bool,
-    /// What the processes that were found kept of shared memory then.
+    /// Without events: what the processes that were found kept of shared memory then.
     found_shmem: u64,
     /// The sum of the rises of the charges for shared memory.
     shmem_added: u64,
@@ -149,14 +151,43 @@ impl Footprint {
         self.found_shmem = bytes;
     }
 
-    pub fn sample(&mut self, duplicate_anon_bytes: u64, shmem_bytes: u64) {
-        self.awaits_sample = false;
-        if self.sharing == Sharing::Charged {
-            // The one sample, at attach, stands for the charges from before.
-            self.anon.offset -= duplicate_anon_bytes as i64;
-            self.shmem.offset = shmem_bytes.max(self.found_shmem) as i64 - self.shmem.total;
+    /// Shared memory has gone without a charge.
+    pub fn remove_uncharged_shmem(&mut self, bytes: u64) {
+        self.shmem.offset -= bytes.min(self.shmem.bytes()) as i64;
+    }
+
+    /// The ledger knows what has been found, and stands for the charges from before.
+    pub fn settle<'a>(
+        &mut self,
+        spaces: impl Iterator<Item = (SpaceId, &'a Usage)>,
+        sum: &Usage,
+        unplaced: u64,
+        books: &Books,
+    ) {
+        if self.sharing == Sharing::Sampled {
             return;
         }
+        (self.awaits_sample, self.unplaced_duplicates) = (false, self.unplaced_duplicates + unplaced);
+        for (space, usage) in spaces.filter(|_| self.unplaced_duplicates == 0) {
+            let Some(fork) = self.forks.get_mut(&space) else { continue };
+            let own = fork.at_most.saturating_sub(usage[Gauge::Borrowed]);
+            (fork.at_most, self.duplicates_at_most) = (fork.at_most - own, self.duplicates_at_most - own);
+        }
+        self.anon.offset = self.inferred_anon(sum, books) as i64 - self.anon.total;
+        self.shmem.offset += books.objects.shared_bytes.saturating_sub(self.shmem.bytes()) as i64;
+    }
+
+    /// One space is left, or none, so this is the anonymous memory. A service's charges may have drifted for days.
+    pub fn anchor(&mut self, anon_bytes: u64) {
+        (self.anon.offset, self.unplaced_duplicates) = (anon_bytes as i64 - self.anon.total, 0);
+    }
+
+    fn inferred_anon(&self, sum: &Usage, books: &Books) -> u64 {
+        (sum[Gauge::Anon] - sum[Gauge::Borrowed] + books.ledger.bytes()).saturating_sub(self.unplaced_duplicates)
+    }
+
+    pub fn sample(&mut self, duplicate_anon_bytes: u64, shmem_bytes: u64) {
+        self.awaits_sample = false;
         self.shmem_sampled = shmem_bytes;
         self.duplicates_sampled = duplicate_anon_bytes.min(self.duplicates_at_most);
         for fork in self.forks.values_mut() {
@@ -186,7 +217,7 @@ impl Footprint {
             let estimate = match self.sharing {
                 _ if self.awaits_sample => 0,
                 Sharing::Charged => self.anon.bytes(),
-                Sharing::Inferred => parts.anon_bytes - sum[Gauge::Borrowed] + books.ledger.bytes(),
+                Sharing::Inferred => self.inferred_anon(sum, books),
                 Sharing::Sampled => parts.anon_bytes.saturating_sub(self.duplicates_sampled),
             };
             let least = parts.anon_bytes.saturating_sub(self.duplicates_at_most).max(anon);

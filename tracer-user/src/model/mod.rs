@@ -4,6 +4,8 @@
 
 mod books;
 mod buffers;
+mod cgroup;
+mod evidence;
 mod export;
 mod footprint;
 mod ledger;
@@ -13,8 +15,10 @@ mod processes;
 mod remarks;
 mod sites;
 mod space;
+mod state;
 #[cfg(test)]
 mod tests;
+mod threads;
 mod whole;
 mod window;
 
@@ -22,31 +26,29 @@ pub use self::export::{Circumstances, Draft};
 use self::memory::Memory;
 use self::moment::Marks;
 pub use self::moment::Moment;
-use self::processes::{Live, Processes, Row, shares_at_peak};
-use self::remarks::Remarks;
-use self::sites::growth::Growth;
+use self::processes::{Live, Row, Starts, shares_at_peak};
+use self::state::State;
 use self::window::Window;
 use crate::event::{Birth, Death, Doubt, Event, ProcessEvent, ProcessKey, Sharing, Sink, SpaceId};
 use crate::metric::Metric;
-use crate::profile::{Detail, StartedBy, Trigger};
+use crate::profile::{Detail, Start, StartedBy, Trigger};
 
 /// It hands each event to the parts that it concerns.
 #[derive(Default)]
 pub struct Model {
-    processes: Processes,
-    memory: Memory,
-    growth: Growth,
+    state: State,
     marks: Marks,
-    remarks: Remarks,
 }
 
 impl Sink for Model {
     #[inline]
     fn accept(&mut self, time_ns: u64, event: Event) {
-        let (memory, rows) = (&mut self.memory, &mut self.processes.rows);
+        let State { memory, processes, growth, cgroup, remarks, .. } = &mut self.state;
+        let rows = &mut processes.rows;
         memory.whole.pass_time(time_ns);
-        if memory.whole.now_ns >= self.growth.next_look_ns {
-            self.growth.pass_time(memory.whole.now_ns, &memory.books.sites);
+        memory.books.now_ns = memory.whole.now_ns;
+        if memory.whole.now_ns >= growth.next_look_ns {
+            growth.pass_time(memory.whole.now_ns, &memory.books.sites);
         }
         match event {
             Event::Heap(space, thread, event) => return memory.heap_call(rows, space, thread, event),
@@ -57,11 +59,16 @@ impl Sink for Model {
             Event::WriteFault { space, address, stack } => memory.write_fault(rows, space, address, stack),
             Event::LargeBlock { space, span, stack } => memory.claim(rows, space, &span, stack),
             Event::Kernel(event) => memory.count_kernel(event),
+            Event::Cgroup(reading) => {
+                let start = processes.starts.as_ref().and_then(Starts::latest).map_or(1, |start| start.number);
+                processes.kills.set_limit(reading.limit_bytes);
+                cgroup.add(reading, (!processes.is_empty()).then_some(start), &mut memory.whole);
+            }
             Event::Sharing(event) => memory.share(rows, event),
             Event::Process(event) => self.process_event(time_ns, event),
             Event::File { path } => memory.books.paths.push(path),
             Event::Lost(loss) => {
-                self.remarks.losses.insert(loss);
+                remarks.losses.insert(loss);
                 memory.forget(rows, loss);
             }
             Event::Skipped(loss) => {
@@ -70,7 +77,7 @@ impl Sink for Model {
             }
             Event::Doubt { pid, doubt } => {
                 let at_ns = memory.whole.since_start(time_ns).filter(|_| time_ns != 0).unwrap_or(memory.whole.now_ns);
-                let own = pid.and_then(|pid| self.processes.window_of(pid, at_ns));
+                let own = pid.and_then(|pid| processes.window_of(pid, at_ns));
                 own.unwrap_or(&mut memory.whole.window).doubt(doubt);
             }
         }
@@ -80,23 +87,33 @@ impl Sink for Model {
 
 impl Model {
     pub fn new(sharing: Sharing) -> Self {
-        Self { memory: Memory::new(sharing), ..Self::default() }
+        Self { state: State { memory: Memory::new(sharing), ..State::default() }, ..Self::default() }
+    }
+
+    /// The target is a cgroup, and the trace begins at this time whether or not that has a process.
+    pub fn count_starts(&mut self, time_ns: u64) {
+        self.state.processes.starts = Some(Starts::default());
+        self.state.memory.whole.start(time_ns);
+    }
+
+    pub fn latest_start(&self) -> Option<&Start> {
+        self.state.processes.starts.as_ref()?.latest()
     }
 
     /// Whether any process has started.
     pub fn has_started(&self) -> bool {
-        !self.processes.rows.is_empty()
+        !self.state.processes.rows.is_empty()
     }
 
     /// Says that nothing has happened between the last event and this time, which shows that growth has stopped.
     pub fn idle_until(&mut self, time_ns: u64) {
-        if let Some(until_ns) = self.memory.whole.since_start(time_ns) {
-            self.growth.pass_time(until_ns, &self.memory.books.sites);
+        if let Some(until_ns) = self.state.memory.whole.since_start(time_ns) {
+            self.state.growth.pass_time(until_ns, &self.state.memory.books.sites);
         }
     }
 
     pub fn present(&self) -> Moment {
-        Moment::now(&self.memory, &self.growth)
+        Moment::now(&self.state)
     }
 
     /// The moment that a finished trace's profile is about.
@@ -106,7 +123,7 @@ impl Model {
 
     /// Keeps the present for [`Self::take_mark`].
     pub fn mark(&mut self, trigger: Trigger) {
-        self.marks.keep(trigger, || Moment::now(&self.memory, &self.growth));
+        self.marks.keep(trigger, || Moment::now(&self.state));
     }
 
     /// Marks the moment at which the footprint first passes each of these. One that it has passed already is now.
@@ -122,18 +139,18 @@ impl Model {
 
     /// The profile so far, with `moment` as its end.
     pub fn draft(&self, moment: &Moment, detail: Detail, around: &Circumstances) -> Draft {
-        Draft::new(&self.processes, &self.memory, &self.remarks, moment, detail, around)
+        Draft::new(&self.state, moment, detail, around)
     }
 
     #[inline]
     fn check_thresholds(&mut self) {
-        if self.marks.passes_threshold(self.memory.whole.window.peaks[Metric::PeakFootprint].bytes) {
+        if self.marks.passes_threshold(self.state.memory.whole.window.peaks[Metric::PeakFootprint].bytes) {
             self.mark(Trigger::Threshold);
         }
     }
 
     fn process_event(&mut self, time_ns: u64, event: ProcessEvent) {
-        let (memory, processes) = (&mut self.memory, &mut self.processes);
+        let State { memory, processes, threads, remarks, .. } = &mut self.state;
         match event {
             ProcessEvent::Start { process, pid, space, birth } => {
                 memory.whole.start(time_ns);
@@ -143,6 +160,7 @@ impl Model {
             ProcessEvent::ThreadStart { process } => processes.count_threads(process, 1),
             ProcessEvent::ThreadEnd { process, thread } => {
                 processes.count_threads(process, -1);
+                threads.end(thread);
                 if let Some(live) = processes.live(process) {
                     memory.change(&mut processes.rows, live.space, |space, books| space.end_thread(books, thread));
                 }
@@ -153,24 +171,26 @@ impl Model {
                 }
             }
             ProcessEvent::SpaceGone { space, mapped_bytes } => memory.remove(&mut processes.rows, space, mapped_bytes),
-            ProcessEvent::Uses(runtime) => drop(self.remarks.runtimes.insert(runtime)),
-            ProcessEvent::KilledByProbe { pid } => self.remarks.killed_by_probes.push(pid),
-            ProcessEvent::GoesOn => self.marks.ending = None,
+            ProcessEvent::Uses(runtime) => drop(remarks.runtimes.insert(runtime)),
+            ProcessEvent::KilledByProbe { pid } => remarks.killed_by_probes.push(pid),
+            ProcessEvent::Named { thread, name } => threads.rename(thread, name),
+            ProcessEvent::Has { thread, stack } => threads.note_stack(thread, stack),
             ProcessEvent::ProbesRemoved { keeps_blame } => memory.remove_probes(&mut processes.rows, keeps_blame),
         }
-        if self.processes.has_too_many_rows() {
-            let shares = shares_at_peak(&self.processes.rows, &self.memory.whole, &self.memory.books.sites.epochs);
-            self.processes.retire(&shares, self.memory.row_references().chain(self.marks.row_references()));
+        let State { memory, processes, .. } = &mut self.state;
+        if processes.has_too_many_rows() {
+            let shares = shares_at_peak(&processes.rows, &memory.whole, &memory.books.sites.epochs);
+            processes.retire(&shares, memory.row_references().chain(self.marks.row_references()));
         }
     }
 
     fn start(&mut self, process: ProcessKey, pid: u32, space: SpaceId, birth: &Birth) {
         let replaced = self.end_image(process);
+        let State { memory, processes, .. } = &mut self.state;
         let parent = match birth {
-            Birth::Fork { parent } | Birth::Found { parent, .. } => self.processes.live(*parent),
+            Birth::Fork { parent } | Birth::Found { parent, .. } => processes.live(*parent),
             Birth::Exec(_) => None,
         };
-        let (memory, processes) = (&mut self.memory, &mut self.processes);
         let started_by = match birth {
             _ if memory.has(space) => StartedBy::Vfork,
             Birth::Fork { .. } => StartedBy::Fork,
@@ -197,6 +217,10 @@ impl Model {
             share: Default::default(),
             share_at_peak: Default::default(),
         };
+        if let Some(starts) = &mut processes.starts {
+            starts.enter(&row, &mut memory.whole);
+            self.marks.ending = None;
+        }
         let row = processes.start(process, space, row);
         if started_by == StartedBy::Vfork {
             return memory.count_users(&mut processes.rows, space, 1);
@@ -207,13 +231,22 @@ impl Model {
 
     /// The moments are taken while the process is still on the books.
     fn exit(&mut self, process: ProcessKey, death: Death) {
-        let (Some(live), memory) = (self.processes.live(process), &self.memory) else { return };
-        let levels = memory.spaces().map(|(row, space)| (row, space.usage.level(Metric::PeakFootprint)));
-        let exit = self.processes.exit(live.row, death, memory.whole.now_ns, levels);
-        let is_ending = self.marks.ending.is_none() && self.processes.is_first_or_last(live.row);
-        let moment = || Moment { is_ending, is_late: !memory.has(live.space), ..Moment::now(memory, &self.growth) };
-        if exit.oom_killed {
-            self.marks.keep(Trigger::OomKill, moment);
+        let State { memory, processes, .. } = &mut self.state;
+        let Some(live) = processes.live(process) else { return };
+        let (exit, is_last) = (processes.exit(live.row, death), processes.ends_with(live.row));
+        let is_new_kill = exit.oom_killed && {
+            let levels = memory.spaces().map(|(row, space)| (row, space.usage.level(Metric::PeakFootprint)));
+            let mut holders = Vec::from_iter(levels.filter(|&(_, bytes)| bytes > 0));
+            if holders.iter().all(|&(row, _)| row != live.row) {
+                holders.push((live.row, processes.rows[live.row as usize].window.peaks[Metric::PeakFootprint].bytes));
+            }
+            processes.kills.add(live.row, holders, &mut memory.whole)
+        };
+        processes.starts.iter_mut().for_each(|starts| starts.leave(exit, is_last, &memory.whole));
+        let (is_ending, is_late) = (is_last && self.marks.ending.is_none(), !memory.has(live.space));
+        let moment = || Moment { is_ending, is_late, ..Moment::now(&self.state) };
+        if is_new_kill {
+            self.marks.keep(Trigger::OomKill, || moment().with_gains(&self.state));
         }
         if is_ending {
             self.marks.ending = Some(moment());
@@ -222,8 +255,8 @@ impl Model {
     }
 
     fn end_image(&mut self, process: ProcessKey) -> Option<Live> {
-        let live = self.processes.end_image(process, self.memory.whole.now_ns)?;
-        self.memory.count_users(&mut self.processes.rows, live.space, -1);
+        let live = self.state.processes.end_image(process, self.state.memory.whole.now_ns)?;
+        self.state.memory.count_users(&mut self.state.processes.rows, live.space, -1);
         Some(live)
     }
 }

@@ -2,18 +2,20 @@
 
 use std::collections::VecDeque;
 
-use super::memory::Memory;
-use super::sites::Bytes;
-use super::sites::growth::Growth;
+use super::cgroup::Split;
+use super::evidence;
+use super::sites::{Bytes, SiteId};
+use super::state::State;
 use super::window::{Gauge, Usage};
-use crate::profile::{Composition, Trend, Trigger};
-
-/// The OOM killer can strike faster than moments are taken. Thresholds and requests are bounded by themselves.
-const MOST_MARKS: usize = 4;
+use crate::profile::{Blame, Composition, OomKill, Trend, Trigger};
 
 #[derive(Clone)]
 pub struct Moment {
     pub trigger: Option<Trigger>,
+    pub(super) at_ns: u64,
+    /// How many OOM kills there had been.
+    pub(super) kills: u64,
+    pub(super) cgroup: Option<Split>,
     /// The process that the trace ends with is ending.
     pub(super) is_ending: bool,
     /// It is about a process that ends, and the backend has reported that after the release of its memory.
@@ -29,15 +31,23 @@ pub struct Moment {
     /// Likewise, their parts of the footprint.
     pub(super) footprints: Vec<Bytes>,
     pub(super) trends: Vec<Trend>,
+    /// Only at an OOM kill: by site, what it had gained under each blame.
+    pub(super) gains: Vec<[u64; 2]>,
 }
 
 impl Moment {
-    pub(super) fn now(memory: &Memory, growth: &Growth) -> Self {
+    pub(super) fn now(State { processes, threads, memory, growth, cgroup, .. }: &State) -> Self {
         let mut rows = Vec::from_iter(memory.spaces().map(|(row, space)| (row, space.usage)));
         rows.sort_unstable_by_key(|&(row, _)| row);
         let (whole, sites) = (&memory.whole, &memory.books.sites);
+        let (mut trends, now_ns) = (growth.trends(sites), whole.now_ns.max(growth.looked_until_ns()));
+        memory.books.recycling.join(&mut trends, sites, now_ns);
+        evidence::gather(&mut trends, memory, threads, now_ns);
         Self {
             trigger: None,
+            at_ns: whole.now_ns,
+            kills: processes.kills.count,
+            cgroup: cgroup.split(),
             is_ending: false,
             is_late: false,
             is_without_probes: memory.removal.is_some(),
@@ -46,8 +56,14 @@ impl Moment {
             rows,
             sites: sites.iter().map(|site| site.now()).collect(),
             footprints: sites.iter().map(|site| site.footprint()).collect(),
-            trends: growth.trends(sites),
+            trends,
+            gains: Vec::new(),
         }
+    }
+
+    pub(super) fn with_gains(self, State { memory, growth, .. }: &State) -> Self {
+        let gain = |index| Blame::ALL.map(|blame| growth.gain(&memory.books.sites, SiteId(index as u32), blame));
+        Self { gains: (0..self.sites.len()).map(gain).collect(), ..self }
     }
 
     /// Nothing, for a row that was not running.
@@ -68,7 +84,7 @@ pub(super) struct Marks {
 
 impl Marks {
     pub fn keep(&mut self, trigger: Trigger, moment: impl FnOnce() -> Moment) {
-        if trigger != Trigger::OomKill || self.waiting.len() < MOST_MARKS {
+        if trigger != Trigger::OomKill || OomKill::may_wait(self.waiting.iter().map(|moment| moment.sites.len())) {
             self.waiting.push_back(Moment { trigger: Some(trigger), ..moment() });
         }
     }

@@ -18,6 +18,12 @@ pub struct Whole {
     pub parts: Composition,
     pub at_peak: PerPeak<Composition>,
     pub timeline: Timeline,
+    /// Of the footprint.
+    pub highest_in_start: u64,
+    pub lowest_since_kill: u64,
+    /// What the targets' cgroup holds in memory files from before the trace, and its highest sum with the footprint.
+    pub earlier_files_bytes: u64,
+    pub highest_with_files: u64,
 }
 
 impl Whole {
@@ -60,8 +66,23 @@ impl Whole {
         }
     }
 
+    #[inline]
+    pub fn set_earlier_files(&mut self, bytes: u64) {
+        self.earlier_files_bytes = bytes;
+        self.highest_with_files = self.highest_with_files.max(self.parts.footprint_bytes() + bytes);
+    }
+
+    /// The present levels are taken to have been there from the start.
+    pub fn forget_past(&mut self) {
+        (self.highest_in_start, self.highest_with_files) = (0, 0);
+        self.timeline.forget_past();
+    }
+
     pub fn observe_footprint(&mut self, parts: Composition, epochs: &mut PerPeak<Epoch>) {
         self.parts = parts;
+        self.highest_in_start = self.highest_in_start.max(parts.footprint_bytes());
+        self.lowest_since_kill = self.lowest_since_kill.min(parts.footprint_bytes());
+        self.set_earlier_files(self.earlier_files_bytes);
         if self.window.peaks[Metric::PeakFootprint].observe(parts.footprint_bytes(), self.now_ns) {
             self.retake(Metric::PeakFootprint, epochs);
         }

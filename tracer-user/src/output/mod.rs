@@ -15,6 +15,7 @@ pub mod massif;
 pub mod page;
 pub mod pprof;
 pub mod prometheus;
+pub mod service;
 pub mod site_name;
 pub mod summary;
 pub mod svg;

@@ -87,7 +87,19 @@ impl Exposition {
             exact.map(|(metric, it)| (vec![label("metric", metric.name())], (it.quality == Quality::Exact).into()));
         self.gauges("exact", "1 if the metric of this name is exact, else 0", exact);
         self.counter("lost_events", "Events that the kernel had to drop", Some(report.lost_events));
-        self.counter("oom_kills", "Processes that the OOM killer ended", Some(report.oom_kills.len() as u64));
+        self.counter("oom_kills", "Processes that the OOM killer ended", Some(report.oom_kill_count()));
+    }
+
+    fn cgroup(&mut self, report: &Report) {
+        self.counter(
+            "starts",
+            "Times that the cgroup has begun to have processes",
+            report.starts.last().map(|it| it.number),
+        );
+        let Some(cgroup) = &report.cgroup else { return };
+        self.gauge("cgroup_limit_bytes", "The memory limit of the cgroup", cgroup.limit_bytes);
+        let parts = cgroup.parts.named().map(|(part, bytes)| (vec![label("part", part)], bytes));
+        self.gauges("cgroup_usage_bytes", "What the cgroup is charged for, by part", parts);
     }
 
     fn programs(&mut self, report: &Report) {
@@ -128,6 +140,7 @@ pub fn render(report: &Report) -> String {
     let mut exposition = Exposition(Registry::with_prefix("tracer"));
     exposition.levels(report);
     exposition.health(report);
+    exposition.cgroup(report);
     exposition.programs(report);
     exposition.leaks(report);
     let mut text = String::new();

@@ -48,6 +48,17 @@ pub fn rate(bytes_per_second: u64) -> String {
     format!("+{}/s", size(bytes_per_second))
 }
 
+pub fn percent(part: u64, whole: u64) -> String {
+    let percent = part as f64 * 100.0 / whole.max(1) as f64;
+    if (0.0..0.1).contains(&percent) && part > 0 { "under 0.1%".to_owned() } else { format!("{percent:.1}%") }
+}
+
+/// `1.0 MiB anonymous + 2.0 MiB shared`
+pub fn sum(parts: &[(&str, u64)]) -> String {
+    let present = parts.iter().filter(|(_, bytes)| *bytes > 0);
+    present.map(|(name, bytes)| format!("{} {name}", size(*bytes))).collect::<Vec<_>>().join(" + ")
+}
+
 /// `3m 20s`, in whole seconds.
 pub fn age(nanoseconds: u64) -> String {
     humantime::format_duration(Duration::from_secs(nanoseconds / 1_000_000_000)).to_string()

@@ -39,6 +39,10 @@ pub fn report(report: &mut Report) -> Result<()> {
     for id in parents.chain(writers).chain(victims).chain(holders) {
         ensure!((id as usize) < report.processes.len(), "it refers to process {id}, which it does not list");
     }
+    ensure!(
+        report.starts.iter().all(|it| it.end_ns.is_none_or(|end| end >= it.start_ns)),
+        "a start ends before it begins"
+    );
     for at in report.at_peak.values().chain([&report.at_end]) {
         let kinds =
             [at.anon_bytes, at.swap_bytes, at.shmem_bytes, at.hugetlb_bytes, at.page_table_bytes, at.file_bytes];

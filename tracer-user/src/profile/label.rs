@@ -2,7 +2,7 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{Process, StartedBy};
+use super::process::{Process, StartedBy, title};
 
 const SOURCE_ENDINGS: &[&str] = &[
     "c", "cc", "cpp", "cxx", "c++", "C", "m", "mm", "cu", "s", "S", "f", "f90", "rs", "go", "java", "kt", "scala",
@@ -32,11 +32,14 @@ pub fn label_processes(processes: &mut [Process]) {
             let (name, arguments) = (process.name(), process.command.get(1..).unwrap_or_default());
             let is_common = |argument: &str| runs[name] > 1 && uses[&(name, argument)] == runs[name];
             let words = telling_arguments(arguments, is_common);
-            let mut label = [name].into_iter().chain(words).collect::<Vec<_>>().join(" ");
+            let is_fork = matches!(process.started_by, StartedBy::Fork | StartedBy::Vfork);
+            // A fork has only its parent's title, which it is about to replace.
+            let first = title(&process.command, &process.executable).filter(|_| !is_fork).unwrap_or(name);
+            let mut label = [first].into_iter().chain(words).collect::<Vec<_>>().join(" ");
             if let Some((cut, _)) = label.char_indices().nth(MAX_LETTERS) {
                 label.replace_range(cut.., "…");
             }
-            if matches!(process.started_by, StartedBy::Fork | StartedBy::Vfork) { label + " (fork)" } else { label }
+            if is_fork { label + " (fork)" } else { label }
         })
         .collect();
     for (process, label) in processes.iter_mut().zip(labels) {
@@ -67,6 +70,7 @@ fn telling_arguments(arguments: &[String], is_common: impl Fn(&str) -> bool) -> 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::profile::program_name;
 
     fn labels(commands: &[&str]) -> Vec<String> {
         let mut processes: Vec<Process> = commands
@@ -75,7 +79,7 @@ mod tests {
                 id: 0,
                 parent_id: None,
                 pid: 1,
-                command: command.split(' ').map(String::from).collect(),
+                command: command.split(' ').map(|word| word.replace('_', " ")).collect(),
                 executable: "/bin/program".into(),
                 label: String::new(),
                 started_by: StartedBy::Exec,
@@ -94,11 +98,20 @@ mod tests {
     #[test]
     fn compiler_runs_are_named_by_their_source() {
         let found = labels(&[
-            "/usr/lib/gcc/cc1plus -quiet -D_GNU_SOURCE src/a.cpp -dumpbase a.cpp -O2 -o /tmp/cc1.s",
-            "/usr/lib/gcc/cc1plus -quiet -D_GNU_SOURCE src/b.cpp -dumpbase b.cpp -O2 -o /tmp/cc2.s",
+            "/usr/lib/gcc/cc1plus -quiet -DNDEBUG src/a.cpp -dumpbase a.cpp -O2 -o /tmp/cc1.s",
+            "/usr/lib/gcc/cc1plus -quiet -DNDEBUG src/b.cpp -dumpbase b.cpp -O2 -o /tmp/cc2.s",
             "rustc --crate-name serde src/lib.rs",
         ]);
         assert_eq!(found, ["cc1plus src/a.cpp", "cc1plus src/b.cpp", "rustc serde"]);
+    }
+
+    #[test]
+    fn a_title_is_the_label_and_its_first_word_the_name() {
+        let titles =
+            ["nginx: master process nginx -c /etc/n.conf", "/usr/bin/redis-server *:6379", "/opt/my app/my program"];
+        let names = titles.map(|title| program_name(&[title.to_owned()], "/opt/my app/my program").to_owned());
+        assert_eq!(names, ["nginx", "redis-server", "my program"]);
+        assert_eq!(labels(&["nginx:_worker_process"]), ["nginx: worker process"]);
     }
 
     #[test]

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Blame, OwnCode};
+use super::{Blame, OwnCode, TopSite};
 
 /// Growth that has gone on without a break, up to the moment of the profile.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -15,8 +15,33 @@ pub struct Sustained {
     pub grown_bytes: u64,
 }
 
+/// A site's heap blocks, in the processes that are running. A leak frees next to none, and its oldest are as old as it is.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Blocks {
+    pub live: u64,
+    pub allocations: u64,
+    pub frees: u64,
+    /// The ages are those of a sample of the live ones.
+    pub median_age_ns: Option<u64>,
+    pub oldest_age_ns: Option<u64>,
+}
+
+/// What tells a leak from a cache, where it is known.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Evidence {
+    /// It needs heap probes.
+    #[serde(default)]
+    pub blocks: Option<Blocks>,
+    /// The name of the thread that made most of the blocks, or else of one that was seen with this stack.
+    #[serde(default)]
+    pub thread: Option<String>,
+    /// In how many processes it grew until they ended. Its rate and its gain are then those of all of them.
+    #[serde(default)]
+    pub ended_processes: u64,
+}
+
 /// How one site is growing.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Trend {
     /// An index into the profile's sites.
     pub site: usize,
@@ -25,6 +50,9 @@ pub struct Trend {
     /// In bytes a second, over the last ten seconds or so.
     pub recent_rate: u64,
     pub sustained: Option<Sustained>,
+    pub evidence: Evidence,
+    /// For slack: the sites whose blocks pin it, by their indices, each with its part.
+    pub pins: Vec<(usize, u64)>,
 }
 
 impl Trend {
@@ -49,4 +77,9 @@ pub struct Leak {
     pub frames: Vec<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub own: Option<OwnCode>,
+    #[serde(flatten)]
+    pub evidence: Evidence,
+    /// For `[allocator slack]`: the sites whose live blocks keep it from being given back, each with its part.
+    #[serde(default)]
+    pub pinned_by: Vec<TopSite>,
 }

@@ -5,12 +5,14 @@ mod build;
 mod calls;
 mod check;
 mod index;
+mod kill;
 mod label;
 mod leak;
 mod probes;
 mod process;
 pub mod recording;
 mod report;
+mod service;
 mod site;
 mod stored;
 mod top;
@@ -21,14 +23,16 @@ pub use brackets::{Cut, Leaf};
 pub use build::worst_case;
 pub use calls::{CallTree, CallTreeBuilder, Frame, FrameKind, NodeId};
 pub use index::Index;
+pub use kill::{OomKill, PostMortem, PostMortems};
 pub use label::label_processes;
-pub use leak::{Leak, Sustained, Trend};
+pub use leak::{Blocks, Evidence, Leak, Sustained, Trend};
 pub use probes::ProbeCost;
-pub use process::{Exit, OomKill, Process, StartedBy, base_name};
+pub use process::{Exit, Process, StartedBy, base_name, program_name};
 pub use report::{
     Backend, Composition, FORMAT, MappingUse, Mode, Report, Settings, SharedFile, SizeClass, System, Trigger,
     Unwinding, VERSION,
 };
+pub use service::{Cgroup, CgroupParts, Start};
 pub use site::{Blame, Owner, Resident, Site, View};
 pub use stored::Stored;
 pub use top::{FRAMES, LISTED, OwnCode, Place, TopSite};
@@ -50,6 +54,9 @@ pub struct Profile {
     /// A recording has only the leaks that were found among these.
     #[serde(skip)]
     pub trends: Vec<Trend>,
+    /// In the profile of an OOM kill: what sites had gained before it, by their indices.
+    #[serde(skip)]
+    pub gains: Option<Vec<(usize, u64)>>,
 }
 
 /// How much of a profile is made.
@@ -118,7 +125,7 @@ impl Profile {
 
     /// For any profile from before the end of the trace.
     pub fn mark_running(&mut self) {
-        let reason = "a thread's CPU time is read only when it or the trace ends".into();
+        let reason = "a thread's CPU time may have been read earlier".into();
         let running = self.report.processes.iter_mut().filter(|process| process.end_ns.is_none());
         for metrics in running.map(|process| &mut process.metrics).chain([&mut self.report.metrics]) {
             metrics.entry(Metric::CpuTime).and_modify(|measured| measured.doubt(Quality::Incomplete, &reason, None));

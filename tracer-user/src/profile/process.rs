@@ -42,13 +42,29 @@ impl Process {
 
     /// The base name that it was started under.
     pub fn name(&self) -> &str {
-        base_name(self.command.first().filter(|first| !first.is_empty()).map_or(&self.executable, String::as_str))
+        program_name(&self.command, &self.executable)
+    }
+
+    pub fn with_pid(&self) -> String {
+        format!("{} (pid {})", self.label, self.pid)
     }
 
     /// Its peak without what it shared with its parent, by which processes are ranked.
     pub fn own_peak_bytes(&self) -> u64 {
         self.value(Metric::PeakFootprint).unwrap_or(0).saturating_sub(self.inherited_bytes)
     }
+}
+
+/// What a server has written over its arguments, such as `nginx: worker process`.
+pub fn title<'a>(command: &'a [String], executable: &str) -> Option<&'a str> {
+    let [only] = command else { return None };
+    (only.trim().contains(' ') && base_name(only) != base_name(executable)).then_some(only.trim())
+}
+
+pub fn program_name<'a>(command: &'a [String], executable: &'a str) -> &'a str {
+    let first_word = title(command, executable).and_then(|title| title.split(' ').next());
+    let first = first_word.map(|word| word.trim_end_matches(':')).or(command.first().map(String::as_str));
+    base_name(first.filter(|first| !first.is_empty()).unwrap_or(executable))
 }
 
 pub fn base_name(path: &str) -> &str {
@@ -84,22 +100,4 @@ impl Exit {
     pub fn shell_status(self) -> Option<i32> {
         self.code.or(self.signal.map(|signal| 128 + signal))
     }
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct OomKill {
-    /// The victim's id in `processes`.
-    pub process_id: u32,
-    pub at_ns: u64,
-    /// The ids of the processes with the most memory at that moment, largest first, with their own footprints.
-    pub holders: Vec<(u32, u64)>,
-}
-
-impl OomKill {
-    pub fn process_ids(&mut self) -> impl Iterator<Item = &mut u32> {
-        self.holders.iter_mut().map(|(id, _)| id).chain([&mut self.process_id])
-    }
-
-    /// Why no limit follows from a trace that has one.
-    pub const DOUBT: &str = "the OOM killer cut the job short; give it more memory, or use `tracer fit`";
 }

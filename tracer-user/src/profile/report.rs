@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Blame, Exit, Leak, OomKill, ProbeCost, Process, StartedBy, TopSite};
+use super::{Blame, Cgroup, Exit, Leak, OomKill, ProbeCost, Process, Start, StartedBy, TopSite};
 use crate::metric::{Metric, Metrics, Quality};
 
 pub const FORMAT: &str = "tracer-report";
@@ -37,7 +37,17 @@ pub struct Report {
     /// Rows that a long attach has dropped: small processes that ended long before. The tree's metrics include them.
     #[serde(default)]
     pub processes_left_out: u64,
+    /// In the report of a kill, that kill is the last.
     pub oom_kills: Vec<OomKill>,
+    /// Those before the latest 256.
+    #[serde(default)]
+    pub oom_kills_left_out: u64,
+    /// Null unless the targets of an attach have a memory cgroup to themselves.
+    #[serde(default)]
+    pub cgroup: Option<Cgroup>,
+    /// With `--cgroup`: one row for each start.
+    #[serde(default)]
+    pub starts: Vec<Start>,
     /// The largest mappings, grouped by path or kind.
     pub mappings: Vec<MappingUse>,
     /// Memory files that the tree wrote to or mapped, with their part of `peak_footprint`.
@@ -77,6 +87,23 @@ impl Report {
         let doubt =
             (limit.quality >= Quality::Incomplete).then(|| limit.reason.as_deref().unwrap_or("data is missing"));
         self.exit.oom_killed.then_some(OomKill::DOUBT).or(doubt)
+    }
+
+    /// `None` unless the cgroup's memory files from before the trace add to the footprint's peak.
+    pub fn need_with_earlier_files(&self) -> Option<u64> {
+        self.cgroup
+            .as_ref()
+            .map(|it| it.peak_needed_bytes)
+            .filter(|&bytes| Some(bytes) > self.value(Metric::PeakFootprint))
+    }
+
+    pub fn oom_kill_count(&self) -> u64 {
+        self.oom_kills_left_out.saturating_add(self.oom_kills.len() as u64)
+    }
+
+    /// The kill that the report was saved for.
+    pub fn own_kill(&self) -> Option<&OomKill> {
+        self.oom_kills.last().filter(|_| self.trigger == Some(Trigger::OomKill))
     }
 
     pub fn value(&self, metric: Metric) -> Option<u64> {

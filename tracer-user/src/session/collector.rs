@@ -8,6 +8,7 @@ use procfs::Current;
 use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 
 use super::reporter::{Job, Purpose, Reporter};
+use super::service::Service;
 use super::{Options, inherited, now_ns};
 use crate::arch::PAGE;
 use crate::binary::Library;
@@ -31,6 +32,7 @@ pub struct Collector<'a> {
     pub backend: Box<dyn Backend<Model>>,
     pub model: Model,
     options: Options,
+    service: Option<Service<'a>>,
     notes: UnboundedReceiver<(u64, Event)>,
     /// Notes that wait for the events before them.
     waiting_notes: Vec<(u64, Event)>,
@@ -52,7 +54,12 @@ impl<'a> Collector<'a> {
         if !options.heap {
             model.accept(0, options.why_no_heap.clone().for_all());
         }
-        Ok(Self { mode, command, reporter, backend, model, options, notes, waiting_notes: Vec::new() })
+        Ok(Self { mode, command, reporter, backend, model, options, service: None, notes, waiting_notes: Vec::new() })
+    }
+
+    pub fn watch(&mut self, service: Service<'a>) {
+        self.service = Some(service);
+        self.catch_up();
     }
 
     /// Collects until `end` is ready.
@@ -67,7 +74,13 @@ impl<'a> Collector<'a> {
         self.model.mark_above(self.reporter.wait()?.observer.thresholds());
         loop {
             let more = self.drain();
-            if self.model.has_started() {
+            if let Some(service) = &mut self.service {
+                service.note_start(self.model.latest_start());
+                if !more && service.is_reading_due() {
+                    self.catch_up();
+                }
+            }
+            if self.model.has_started() || self.service.as_ref().is_some_and(Service::is_followed) {
                 self.make_reports()?;
                 self.make_checkpoints()?;
             }
@@ -99,15 +112,20 @@ impl<'a> Collector<'a> {
         }
     }
 
+    /// Brings the model to the present. The cgroup is read first, so that the footprint is never behind it.
     fn catch_up(&mut self) {
+        let reading = self.service.as_mut().and_then(Service::read);
         (0..CATCH_UP_BATCHES).find(|_| !self.drain());
+        reading.into_iter().for_each(|reading| self.model.accept(0, Event::Cgroup(reading)));
     }
 
     fn make_checkpoints(&mut self) -> Result<()> {
         for detail in [Detail::Glance, Detail::Whole] {
             if self.reporter.audience().is_some_and(|audience| audience.wants(detail)) {
+                let started = Instant::now();
+                self.backend.refresh();
                 self.catch_up();
-                self.hand_over(Purpose::Checkpoint(detail, Instant::now()), &self.model.present(), detail)?;
+                self.hand_over(Purpose::Checkpoint(detail, started), &self.model.present(), detail)?;
             }
         }
         Ok(())
@@ -115,11 +133,16 @@ impl<'a> Collector<'a> {
 
     fn make_reports(&mut self) -> Result<()> {
         if self.reporter.audience().is_some_and(|audience| audience.observer.takes_request()) {
+            self.backend.refresh();
             self.catch_up();
             self.model.mark(Trigger::Request);
         }
         while let Some(moment) = self.model.take_mark() {
             if let Some(trigger) = moment.trigger.filter(|&trigger| self.reporter.may_want_report(trigger)) {
+                // A start can be over before the cgroup's limit has been read.
+                if trigger == Trigger::OomKill && self.service.is_some() {
+                    self.catch_up();
+                }
                 self.hand_over(Purpose::Report(trigger), &moment, Detail::Whole)?;
             }
         }
@@ -139,8 +162,10 @@ impl<'a> Collector<'a> {
     /// Removes the probes, and takes the last events.
     pub fn stop(&mut self) -> Result<()> {
         self.waiting_notes.extend(std::iter::from_fn(|| self.notes.try_recv().ok()));
+        let reading = self.service.as_mut().and_then(Service::read);
         self.backend.stop(&self.options, &mut self.model)?;
         self.apply_notes();
+        reading.into_iter().for_each(|reading| self.model.accept(0, Event::Cgroup(reading)));
         Ok(())
     }
 

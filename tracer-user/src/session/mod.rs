@@ -3,6 +3,7 @@
 mod collector;
 mod observer;
 mod reporter;
+mod service;
 
 use std::time::Duration;
 
@@ -11,6 +12,7 @@ use anyhow::{Context, Result, bail, ensure};
 use self::collector::Collector;
 pub use self::observer::Observer;
 use self::reporter::report_for;
+use self::service::Service;
 use super::launch::{Command, LaunchError, Waiting};
 use crate::capture::Options;
 use crate::host::cgroup::Cgroup;
@@ -61,23 +63,27 @@ pub fn run(command: &Command, options: &Options, observer: &mut dyn Observer) ->
 }
 
 /// Traces what is running already, until it ends, the time is up or a signal arrives.
-pub fn attach(
-    target: &Target,
+pub fn attach<'a>(
+    target: &'a Target,
     duration: Option<Duration>,
     options: &Options,
-    observer: &mut dyn Observer,
+    observer: &'a mut dyn Observer,
 ) -> Result<Profile> {
     let signals = Signals::ending()?;
     report_for(Mode::Attach, observer, async |reporter| {
         let mut collector = Collector::new(Mode::Attach, target.command(), options, reporter)?;
-        let exit = match target {
-            Target::Process(pid, _) => collector.backend.attach(*pid, &mut collector.model).map(|()| None)?,
-            // No one process's status is a cgroup's.
+        match target {
+            Target::Process(pid, _) => collector.backend.attach(*pid, &mut collector.model)?,
             Target::Cgroup(members) => {
-                collector.backend.attach_cgroup(members, &mut collector.model).map(|()| Some(Exit::default()))?
+                collector.model.count_starts(now_ns());
+                collector.backend.attach_cgroup(members, &mut collector.model)?;
             }
-        };
-        ensure!(collector.model.has_started(), "{target} has no memory to trace: it has ended, or is a kernel thread");
+        }
+        ensure!(
+            collector.model.has_started() || target.is_followed(),
+            "{target} has no memory to trace: it has ended, or is a kernel thread"
+        );
+        collector.watch(Service::new(target));
         collector.reporter.wait()?.observer.attached(target);
         let signals = signals.listen()?;
         let ended = collector.collect_until(async {
@@ -90,6 +96,6 @@ pub fn attach(
         ended.await?;
         let end_ns = now_ns();
         collector.stop()?;
-        collector.finish(exit, end_ns)
+        collector.finish(None, end_ns)
     })
 }

@@ -13,11 +13,8 @@ use super::observer::Observer;
 use crate::analysis::own;
 use crate::host::pace::Pace;
 use crate::model::Draft;
-use crate::profile::{Detail, Mode, Profile, Trigger};
+use crate::profile::{Detail, Mode, OomKill, PostMortems, Profile, Trigger};
 use crate::symbolize::{Namer, Stacks};
-
-/// Beyond this many waiting jobs, an OOM kill gets no report.
-const MOST_WAITING: usize = 4;
 
 pub enum Purpose {
     /// With the time at which work on it began.
@@ -75,7 +72,9 @@ impl<'a> Reporter<'a> {
     /// A report is drafted at once, since the peaks go on. An observer that is away is asked later.
     pub fn may_want_report(&mut self, trigger: Trigger) -> bool {
         let wish = self.audience().map(|audience| audience.observer.wants_report(trigger));
-        wish.unwrap_or(trigger != Trigger::OomKill || self.waiting.len() < MOST_WAITING)
+        wish.unwrap_or_else(|| {
+            trigger != Trigger::OomKill || OomKill::may_wait(self.waiting.iter().map(|job| job.draft.sites()))
+        })
     }
 
     pub fn hand_over(&mut self, job: Job) {
@@ -101,9 +100,9 @@ pub fn report_for<'a>(
     std::thread::scope(move |scope| {
         let collector =
             std::thread::Builder::new().name("collector".into()).stack_size(16 << 20).spawn_scoped(scope, run)?;
-        let (mut namer, mut result) = (Namer::default(), None);
+        let (mut namer, mut post_mortems, mut result) = (Namer::default(), PostMortems::default(), None);
         for (mut audience, job) in queue {
-            result = finish(job, mode, &mut namer, &mut audience);
+            result = finish(job, mode, &mut namer, &mut post_mortems, &mut audience);
             let _ = give_back.send(audience);
             if result.is_some() {
                 break;
@@ -120,12 +119,14 @@ fn finish(
     Job { purpose, draft, stacks }: Job,
     mode: Mode,
     namer: &mut Namer,
+    post_mortems: &mut PostMortems,
     audience: &mut Audience,
 ) -> Option<Profile> {
     let mut named = |draft: Draft| {
         let name = namer.prepare(&stacks, &Vec::from_iter(draft.stacks()));
         let mut profile = draft.finish(name);
         own::list(&mut profile);
+        post_mortems.exchange(&mut profile.report.oom_kills);
         profile
     };
     let unfinished = |mut profile: Profile| {

@@ -2,10 +2,11 @@
 
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::Array;
+use tracer_ebpf::hash::mix;
 use tracer_ebpf::record::{File, HUGETLBFS_MAGIC, class, kind};
 
 use super::failure::{self, Failure};
-use super::kernel::{at, current, field, load, mix, read, read_string, repeat, setting};
+use super::kernel::{at, current, field, load, read, read_string, repeat, setting};
 use super::ring;
 use super::scratch::{self, NAME_BYTES, PATH_BYTES, PathWalk};
 use super::shared::Word;

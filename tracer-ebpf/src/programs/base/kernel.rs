@@ -201,10 +201,3 @@ pub fn find_vma<T>(address: u64, body: extern "C" fn(u64, u64, &mut T) -> u64, s
         _ => Found::Busy,
     }
 }
-
-/// One round of a multiplicative hash.
-#[inline(always)]
-pub fn mix(hash: u64, word: u64) -> u64 {
-    let product = (hash ^ word).wrapping_mul(0x9e37_79b9_7f4a_7c15);
-    product ^ (product >> 32)
-}

@@ -10,7 +10,7 @@ use tracer_ebpf::record::{cause, change};
 use crate::base::file;
 use crate::base::kernel::{Visit, field, setting, unpreempted};
 use crate::base::shared::{Shared, find};
-use crate::tree::{level, space, task, thread};
+use crate::tree::{charge, level, space, task, thread};
 
 const NO_WISH: u32 = u32::MAX;
 const PF_EXITING: u32 = 4;
@@ -75,14 +75,17 @@ fn consider(task: u64, finds: bool, after_loss: bool) -> Option<()> {
     let known = space::of(mm);
     let is_new = known.is_none();
     let space = known.or_else(|| space::add(mm))?;
+    space.has_forked.set(1);
+    // This takes long, and the thread's own records can come as soon as it has joined.
+    let program = if wish == 0 { 0 } else { file::announce(field!(mm, mm_exe_file), true) };
     thread.join(task, space.id());
     if wish == 0 {
         task::send(change::THREAD_START, task, thread, 0, 0);
         return None;
     }
-    let parent = field!(field!(task, task_real_parent), task_tgid, u32);
-    task::send(change::FOUND, task, thread, parent, file::announce(field!(mm, mm_exe_file), true));
+    task::send(change::FOUND, task, thread, field!(field!(task, task_real_parent), task_tgid, u32), program);
     if is_new {
+        charge::send_anon(0);
         level::send_all(space, cause::START);
     }
     None

@@ -6,9 +6,9 @@ use tracer_ebpf::record::counter;
 
 use super::calls::quiet;
 use crate::arch::UserRegisters;
-use crate::base::kernel::{current, field, setting};
+use crate::base::kernel::setting;
 use crate::base::totals::CHARGES_SEEN;
-use crate::tree::thread::{self, Thread, role};
+use crate::tree::thread::{self, Thread};
 use crate::tree::{charge, keeper, space};
 
 #[btf_tracepoint(function = "mod_memcg_lruvec_state")]
@@ -41,7 +41,7 @@ fn count(context: &BtfTracePointContext) {
     }
     // The argument is an int in some kernels and a long in others.
     let delta = context.arg::<u64>(2) as i32;
-    let Some(thread) = thread::of(current()).filter(|thread| thread.is_member() || is_undertaking(thread)) else {
+    let Some(thread) = charge::payer() else {
         // tracer makes one such charge itself, to learn whether the kernel reports any.
         if CHARGES_SEEN.get() == 0 {
             CHARGES_SEEN.set(1);
@@ -72,17 +72,4 @@ fn counter_follows(thread: &Thread, delta: i32) -> bool {
             -1 => thread.held_charge.get() <= 0 && !is_in_fault(),
             _ => false,
         }
-}
-
-/// A task that only reclaimed a page of a dying address space never sees its end, so the role lapses here.
-#[inline(always)]
-fn is_undertaking(thread: &Thread) -> bool {
-    if thread.role.get() != role::UNDERTAKER {
-        return false;
-    }
-    let is_dying = space::of(thread.mm.get()).is_some() && field!(thread.mm.get(), mm_users, u32) == 0;
-    if !is_dying {
-        thread.role.set(role::OUTSIDER);
-    }
-    is_dying
 }

@@ -5,9 +5,9 @@
 
 use tracer_ebpf::state::errand::*;
 
-use super::{adopt, lifecycle, meter};
+use super::{adopt, lifecycle, memory_files, meter};
 use crate::base::kernel::{Visit, load};
-use crate::base::{failure, ring, totals};
+use crate::base::{failure, file, ring, totals};
 use crate::stack::{python, rules};
 use crate::tree::{cgroup, counter, returns, task};
 
@@ -24,7 +24,8 @@ pub extern "C" fn errand(words: &[u64; WORDS]) -> u32 {
         REMOVE_INTERPRETER => is_done = python::remove_interpreter(first as u32),
         ADD_WISH => is_done = adopt::add_wish(first as u32),
         REMOVE_WISH => is_done = adopt::remove_wish(first as u32),
-        WATCH_CGROUP => is_done = cgroup::watch(first),
+        WATCH_CGROUP => is_done = cgroup::watch(first, rest[0], rest[1]),
+        FOLLOW_FILE => is_done = memory_files::follow(file::of_descriptor(first), rest[0], 0).is_some(),
         END_HEAP => totals::HEAP_OFF.set(1),
         MEET => {
             task::meet_tracer();

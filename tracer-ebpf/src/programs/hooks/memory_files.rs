@@ -10,6 +10,7 @@ use crate::base::failure::{self, Failure};
 use crate::base::kernel::{field, now};
 use crate::base::shared::{Word, find};
 use crate::base::{file, ring};
+use crate::tree::charge;
 
 /// Each file's id and its pages as last reported, by the address of its `address_space`.
 #[map]
@@ -60,5 +61,11 @@ pub fn page_cache_delete(context: BtfTracePointContext) {
     } else if reported.replace(pages) == pages {
         return;
     }
-    ring::send(class::LEVELS, kind::SHARED_FILE, 0, 0, |header| SharedFile { header, time: now(), file, pages });
+    let is_outsider = u8::from(charge::payer().is_none());
+    ring::send(class::LEVELS, kind::SHARED_FILE, is_outsider, 0, |header| SharedFile {
+        header,
+        time: now(),
+        file,
+        pages,
+    });
 }

@@ -1,13 +1,14 @@
 //! Giving the user stack an id, and sending each distinct stack once.
 
 use tracer_ebpf::arch::PAGE;
+use tracer_ebpf::hash::mix;
 use tracer_ebpf::unwind::{End, MAX_FRAMES};
 
 use super::walk::{QUICK, walk};
 use super::{python, rules, sent};
 use crate::arch::{self, RED_ZONE_BYTES};
 use crate::base::failure::{self, Failure};
-use crate::base::kernel::{current, field, load, mix, repeat, setting};
+use crate::base::kernel::{current, field, load, repeat, setting};
 use crate::base::ring;
 use crate::base::scratch::{self, Scratch};
 use crate::tree::thread::Thread;

@@ -6,12 +6,13 @@
 use aya_ebpf::bindings::BPF_F_NO_PREALLOC;
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::HashMap;
+use tracer_ebpf::hash::mix;
 use tracer_ebpf::python::{Interpreter, MAX_ENTRIES};
 use tracer_ebpf::record::{PythonCode, PythonFrames, kind};
 
 use super::sent;
 use crate::base::failure::{self, Failure};
-use crate::base::kernel::{current, field, load, mix, read_user, read_user_word, repeat};
+use crate::base::kernel::{current, field, load, read_user, read_user_word, repeat};
 use crate::base::ring;
 use crate::base::scratch::{PythonWalk, Scratch};
 use crate::base::shared::{Word, find};

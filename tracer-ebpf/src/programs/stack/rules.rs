@@ -7,9 +7,10 @@ use aya_ebpf::bindings::BPF_F_NO_PREALLOC;
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::{Array, HashMap};
 use tracer_ebpf::arch::{PAGE, Rule};
+use tracer_ebpf::hash::mix;
 
 use crate::base::failure::{self, Failure};
-use crate::base::kernel::{Found, current, field, find_vma, mix, setting};
+use crate::base::kernel::{Found, current, field, find_vma, setting};
 use crate::base::scratch::RECENT_RULES;
 use crate::base::shared::{self, Word};
 use crate::base::{file, vma};

@@ -7,11 +7,12 @@
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::Array;
 use tracer_ebpf::arch::PAGE;
+use tracer_ebpf::hash::mix;
 
 use super::capture::{SELDOM, capture};
 use super::{rules, sent};
 use crate::arch::{self, UserRegisters};
-use crate::base::kernel::{mix, read_user_word, setting};
+use crate::base::kernel::{read_user_word, setting};
 use crate::base::shared::Word;
 use crate::tree::returns;
 use crate::tree::thread::Thread;

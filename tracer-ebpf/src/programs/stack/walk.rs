@@ -1,11 +1,12 @@
 //! Walking the native frames of the user stack.
 
+use tracer_ebpf::hash::mix;
 use tracer_ebpf::record::{Stack, kind};
 use tracer_ebpf::unwind::{End, MAX_FRAMES};
 
 use super::rules;
 use crate::arch::{self, UserRegisters};
-use crate::base::kernel::{load, mix, repeat};
+use crate::base::kernel::{load, repeat};
 use crate::base::ring;
 use crate::base::scratch::{NativeWalk, Scratch};
 use crate::base::shared::Word;

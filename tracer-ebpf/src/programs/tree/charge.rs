@@ -3,12 +3,32 @@
 use tracer_ebpf::record::{Charge, class, counter, kind};
 
 use super::space;
-use crate::base::kernel::now;
+use super::thread::{self, Thread, role};
+use crate::base::kernel::{current, field, now};
 use crate::base::ring;
 use crate::base::shared::Word;
 
 /// Anonymous pages, and shared ones.
 static CHARGED: [Word; 2] = [const { Word::new(0) }; _];
+
+/// The current task, if the pages that it adds and releases are the tree's.
+#[inline(always)]
+pub fn payer() -> Option<&'static Thread> {
+    thread::of(current()).filter(|thread| thread.is_member() || is_undertaking(thread))
+}
+
+/// A task that only reclaimed a page of a dying address space never sees its end, so the role lapses here.
+#[inline(always)]
+fn is_undertaking(thread: &Thread) -> bool {
+    if thread.role.get() != role::UNDERTAKER {
+        return false;
+    }
+    let is_dying = space::of(thread.mm.get()).is_some() && field!(thread.mm.get(), mm_users, u32) == 0;
+    if !is_dying {
+        thread.role.set(role::OUTSIDER);
+    }
+    is_dying
+}
 
 #[inline(always)]
 fn total(counter: u8) -> &'static Word {

@@ -3,13 +3,14 @@
 //! Peaks stay exact, since the record of whatever lowers a level shows how far every run had come by then.
 
 use tracer_ebpf::arch::PAGE;
+use tracer_ebpf::hash::mix;
 use tracer_ebpf::record::run::{COUNTS, MOST_PAGES, count, with_count};
 use tracer_ebpf::record::{Level, counter};
 
 use super::level::{self, Origin};
 use super::space::Space;
 use super::thread::Run;
-use crate::base::kernel::{cpu, mix};
+use crate::base::kernel::cpu;
 use crate::base::ring::RUNS;
 
 /// What the faults of one run have in common.

@@ -5,10 +5,11 @@ use core::mem::zeroed;
 use aya_ebpf::bindings::{BPF_F_NO_PREALLOC, BPF_NOEXIST};
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::HashMap;
+use tracer_ebpf::hash::mix;
 use tracer_ebpf::record::{SpaceGone, class, kind};
 
 use crate::base::failure::{self, Failure};
-use crate::base::kernel::{current, field, mix, now, setting, untracked_half};
+use crate::base::kernel::{current, field, now, setting, untracked_half};
 use crate::base::ring;
 use crate::base::shared::{MapValue, Word, find};
 use crate::base::totals::lose;
@@ -40,7 +41,7 @@ pub struct Space {
     pub mm: Word,
     /// Tells it from a later address space at the same address, should its end have been missed. 0 until it is set up.
     serial: Word,
-    /// It is a fork, or has one.
+    /// It is a fork or has one, or was found running.
     pub has_forked: Word,
     /// Its latest list of buffers was not empty.
     pub had_buffers: Word,

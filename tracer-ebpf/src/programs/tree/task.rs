@@ -79,6 +79,7 @@ pub fn send(change: u8, task: u64, thread: &Thread, parent: u32, program: u64) {
         cpu_ns,
         program,
         program_break: field!(thread.mm.get(), mm_brk),
+        name: field!(task, task_name, [u64; 2]),
     });
 }
 

@@ -7,7 +7,12 @@ use std::cmp::Reverse;
 use rustc_hash::FxHashMap;
 
 use crate::metric::Metric;
-use crate::profile::{FRAMES, Frame, LISTED, Leaf, NodeId, OwnCode, Place, Profile, Site, TopSite, View};
+use crate::profile::{
+    FRAMES, Frame, LISTED, Leaf, Leak, NodeId, OwnCode, Place, PostMortem, Profile, Site, TopSite, Trend, View,
+};
+
+/// How many sites are named as the cause of a kill, or of slack.
+const FOREMOST: usize = 5;
 
 /// What the stacks of one row have in common. Each kind of memory has rows of its own.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -63,9 +68,25 @@ impl<'a> Own<'a> {
 
     /// Largest first, each with the largest of its stacks.
     pub fn rows(&self, view: View, depth: Depth, most: usize) -> Vec<(TopSite, &'a Site)> {
+        self.group(self.profile.parts(view), |site| site.requested(view), depth, most)
+    }
+
+    /// The rows of some sites, given by their indices, with weights of their own.
+    fn weighed(&self, parts: impl Iterator<Item = (usize, u64)>) -> Vec<TopSite> {
+        let parts = parts.map(|(index, bytes)| (&self.profile.sites[index], bytes));
+        self.group(parts, |_| None, Depth::Innermost, FOREMOST).into_iter().map(|(row, _)| row).collect()
+    }
+
+    fn group(
+        &self,
+        parts: impl Iterator<Item = (&'a Site, u64)>,
+        requested: impl Fn(&Site) -> Option<u64>,
+        depth: Depth,
+        most: usize,
+    ) -> Vec<(TopSite, &'a Site)> {
         let (profile, place_of) = (self.profile, self.profile.places());
         let mut rows = FxHashMap::<Heading, Vec<(&Site, u64)>>::default();
-        for (site, value) in profile.parts(view) {
+        for (site, value) in parts {
             let leaf = Leaf::parse(&profile.calls.frame(site.stack).name);
             let own = |head| {
                 let chain = std::iter::successors(Some(head), |&node| {
@@ -82,7 +103,7 @@ impl<'a> Own<'a> {
         rows.sort_unstable_by_key(|&(value, heading, _)| (value, heading));
         let row = |(Reverse(value), _, mut sites): (Reverse<u64>, _, Vec<(&'a Site, u64)>)| {
             sites.sort_by_key(|&(_, value)| Reverse(value));
-            let (largest, requested) = (sites[0].0, sites.iter().filter_map(|(site, _)| site.requested(view)).sum());
+            let (largest, requested) = (sites[0].0, sites.iter().filter_map(|(site, _)| requested(site)).sum());
             let (program, frames) = (profile.program(largest).to_owned(), profile.frame_names(place_of(largest)));
             let requested_bytes = Some(requested).filter(|&bytes| bytes > 0);
             (TopSite { value, requested_bytes, program, frames, own: self.code(&sites) }, largest)
@@ -146,7 +167,7 @@ fn imported<'a>(frames: &[&'a Frame]) -> Option<&'a str> {
     path.strip_suffix("/__init__.py").or(path.strip_suffix(".py"))?.rsplit('/').next()
 }
 
-/// Puts the footprint's rows into the report, and own code into its leaks.
+/// Puts the footprint's rows into the report, and own code into its leaks and its post-mortem.
 pub fn list(profile: &mut Profile) {
     let (own, report, place_of) = (Own::of(profile), &profile.report, profile.places());
     let [rows, stacks] = [Depth::Innermost, Depth::WithCallers].map(|depth| {
@@ -155,15 +176,31 @@ pub fn list(profile: &mut Profile) {
             .map(|metric| (metric, own.sites(View { metric, blame: report.settings.blame }, depth, LISTED)))
             .collect()
     });
-    let codes = Vec::from_iter(report.leaks.iter().map(|leak| {
-        let trends = profile.trends.iter().filter(|trend| trend.blame == leak.blame && trend.sustained.is_some());
-        let is_its =
-            |site: &Site| profile.program(site) == leak.program && profile.frame_names(place_of(site)) == leak.frames;
-        let fastest = trends.filter(|trend| is_its(&profile.sites[trend.site])).max_by_key(|trend| trend.rate());
+    let leaks = Vec::from_iter(report.leaks.iter().cloned().map(|leak| {
+        let is_its = |trend: &&Trend| {
+            let site = &profile.sites[trend.site];
+            let is_same =
+                || profile.program(site) == leak.program && profile.frame_names(place_of(site)) == leak.frames;
+            trend.blame == leak.blame && trend.sustained.is_some() && is_same()
+        };
+        let trends = Vec::from_iter(profile.trends.iter().filter(is_its));
         // A recording has no trends.
-        fastest.map_or(leak.own.clone(), |trend| own.code(&[(&profile.sites[trend.site], 1)]))
+        let Some(fastest) = trends.iter().max_by_key(|trend| trend.rate()) else { return leak };
+        let pinned_by = own.weighed(trends.iter().flat_map(|trend| &trend.pins).copied());
+        Leak { own: own.code(&[(&profile.sites[fastest.site], 1)]), pinned_by, ..leak }
     }));
+    let post_mortem = profile.gains.as_ref().map(|gains| PostMortem {
+        held: own.sites(
+            View { metric: Metric::EndFootprint, blame: report.settings.blame },
+            Depth::Innermost,
+            FOREMOST,
+        ),
+        grown: own.weighed(gains.iter().copied()),
+    });
     drop(place_of);
-    (profile.report.own_sites, profile.report.own_stacks) = (rows, stacks);
-    profile.report.leaks.iter_mut().zip(codes).for_each(|(leak, code)| leak.own = code);
+    let report = &mut profile.report;
+    (report.own_sites, report.own_stacks, report.leaks) = (rows, stacks, leaks);
+    if let Some((kill, post_mortem)) = report.oom_kills.last_mut().zip(post_mortem) {
+        kill.post_mortem = Some(post_mortem);
+    }
 }

@@ -6,7 +6,7 @@ use std::time::Instant;
 use anyhow::{Context, Result};
 
 use super::Ebpf;
-use crate::event::{Doubt, Event, Loss, ProcessEvent, SharingEvent, Sink};
+use crate::event::{Doubt, Event, Loss, SharingEvent, Sink};
 use crate::host::cgroup::members::{Members, POLL_PERIOD};
 use crate::host::priority::Priority;
 use crate::host::snapshot;
@@ -21,17 +21,18 @@ pub struct Watched {
 impl Ebpf {
     pub(super) fn adopt_tree(&mut self, root: u32, sink: &mut impl Sink) -> Result<()> {
         self.skips.forget();
-        sink.accept(0, Event::Sharing(SharingEvent::Pending));
         // The root first, so that it is the first row.
         self.adopt(&[root], sink)?;
-        self.adopt_all(|| snapshot::tree(root).context("cannot list the processes"), sink)
+        self.adopt_all(|| snapshot::tree(root).context("cannot list the processes"), sink)?;
+        self.tracker.buffers.inodes = Inodes::start(self.tracker.any_pid());
+        Ok(())
     }
 
     pub(super) fn adopt_cgroup(&mut self, members: &Members, sink: &mut impl Sink) -> Result<()> {
         self.skips.forget();
-        sink.accept(0, Event::Sharing(SharingEvent::Pending));
-        self.kernel.lock().programs.errands.watch_cgroup(members.folder.as_raw_fd())?;
+        self.kernel.lock().programs.errands.watch_cgroup(members.anchor.as_raw_fd(), &members.below_anchor)?;
         self.adopt_all(|| Ok(members.pids()), sink)?;
+        self.tracker.buffers.inodes = Inodes::start(self.tracker.any_pid());
         self.watched = Some(Watched { members: members.clone(), polled: Instant::now() });
         Ok(())
     }
@@ -39,23 +40,25 @@ impl Ebpf {
     /// A process can fork between being listed and being adopted, so this goes on until nothing new is found.
     fn adopt_all(&mut self, list: impl Fn() -> Result<Vec<u32>>, sink: &mut impl Sink) -> Result<()> {
         while self.adopt(&list()?, sink)? {}
-        self.tracker.buffers.inodes = Inodes::start(self.tracker.any_pid());
-        let threads = Vec::from_iter(self.tracker.pids().into_iter().map(snapshot::live_thread));
-        sink.accept(0, Event::Sharing(snapshot::kept_shmem(threads.iter().copied())));
-        sink.accept(0, Event::Sharing(snapshot::sharing(&threads)));
+        self.settle(sink);
         Ok(())
     }
 
     /// Returns whether any of them was new.
     fn adopt(&mut self, pids: &[u32], sink: &mut impl Sink) -> Result<bool> {
+        let before = self.tracker.found.count;
         self.kernel.lock().programs.adopt(pids)?;
-        Ok(self.take_found(sink))
+        self.catch_up(sink);
+        Ok(self.tracker.found.count > before)
     }
 
-    fn take_found(&mut self, sink: &mut impl Sink) -> bool {
+    /// It comes last, since each page with a probe has become an anonymous one.
+    fn settle(&mut self, sink: &mut impl Sink) {
+        let priority = Priority::ordinary();
+        let unplaced_bytes = self.ring.spool_during(|| self.tracker.read_pages(sink));
+        drop(priority);
         self.catch_up(sink);
-        let _priority = Priority::ordinary();
-        self.ring.spool_during(|| self.tracker.describe_found(sink))
+        sink.accept(0, Event::Sharing(SharingEvent::Settled { unplaced_bytes }));
     }
 
     /// Labels what the kernel may have skipped. It then reads the levels again, and finds the processes that were missed.
@@ -72,9 +75,13 @@ impl Ebpf {
         } else if !losses.contains(&Loss::Levels) {
             return;
         }
+        let before = self.tracker.found.count;
         // The figures are labelled either way.
         self.kernel.lock().programs.recover(&pids).unwrap_or_else(|error| log::debug!("{error:#}"));
-        self.take_found(sink);
+        self.catch_up(sink);
+        if self.tracker.found.count > before {
+            self.settle(sink);
+        }
     }
 
     /// Finds the processes that have been moved into the cgroup. BPF sees the others as they fork or exec.
@@ -83,14 +90,12 @@ impl Ebpf {
             return Ok(());
         };
         watched.polled = Instant::now();
-        let mut pids = watched.members.pids();
-        if !pids.is_empty() {
-            sink.accept(0, Event::Process(ProcessEvent::GoesOn));
-        }
-        let known = self.tracker.live_pids();
+        let (members, known) = (watched.members.clone(), self.tracker.live_pids());
+        let mut pids = members.pids();
         pids.retain(|pid| !known.contains(pid));
         if !pids.is_empty() && self.adopt(&pids, sink)? {
             sink.accept(0, Doubt::FoundLate.for_all());
+            self.adopt_all(|| Ok(members.pids()), sink)?;
         }
         Ok(())
     }

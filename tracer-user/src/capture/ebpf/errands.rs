@@ -1,10 +1,12 @@
 //! Writing and reading the BPF maps through programs, which unlike the calls for maps never make the kernel skip one.
 
 use std::os::fd::{AsFd, OwnedFd, RawFd};
+use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use tracer_ebpf::arch::Rule;
+use tracer_ebpf::hash::mix;
 use tracer_ebpf::python::Interpreter;
 use tracer_ebpf::state::{Costs, Totals, errand};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
@@ -72,8 +74,16 @@ impl Errands {
         self.run(errand::END_HEAP, 0, ())
     }
 
-    pub fn watch_cgroup(&self, folder: RawFd) -> Result<()> {
-        self.run(errand::WATCH_CGROUP, folder as u64, ())
+    /// The cgroup is at `path` from the open folder, or will be.
+    pub fn watch_cgroup(&self, folder: RawFd, path: &Path) -> Result<()> {
+        let letters = path.iter().rev().flat_map(|name| name.as_encoded_bytes().iter().chain(&[0]));
+        let hash = letters.fold(0, |hash, &letter| mix(hash, letter.into()));
+        self.run(errand::WATCH_CGROUP, folder as u64, [path.iter().count() as u64, hash])
+    }
+
+    /// Has it reported under `id` when this memory file shrinks.
+    pub fn follow_file(&self, file: RawFd, id: u64) -> Result<()> {
+        self.run(errand::FOLLOW_FILE, file as u64, id)
     }
 
     fn run<T: IntoBytes + Immutable>(&self, what: u64, first: u64, rest: T) -> Result<()> {

@@ -30,7 +30,6 @@ use self::probes::returns::ReturnGuard;
 use self::records::buffers::Buffers;
 use self::records::losses::Losses;
 use self::records::ring::Ring;
-use self::records::sampler::Sampler;
 use self::records::stack_reader::StackReader;
 use self::records::{Tracker, decode};
 use super::backend::{Backend, Tally};
@@ -38,8 +37,9 @@ use super::files::Files;
 use super::{Notes, Options};
 use crate::arch::PAGE;
 use crate::binary::Library;
-use crate::event::{Doubt, Event, Sharing, Sink};
+use crate::event::{Doubt, Sharing, Sink};
 use crate::host::cgroup::members::Members;
+use crate::host::priority::Priority;
 use crate::host::rights;
 use crate::launch::Waiting;
 use crate::launch::waiter::{self, Supervisor, Watch};
@@ -93,12 +93,7 @@ impl Ebpf {
         let mut programs = Programs::load(mode, options)?;
         programs.hooked.twin_failure.iter().for_each(|error| log::debug!("{error:#}"));
         let (skips, errands) = (std::mem::take(&mut programs.hooked.skips), programs.errands.clone());
-        let sharing = match (programs.sees_charges()?, mode) {
-            (true, _) => Sharing::Charged,
-            (false, Mode::Run) => Sharing::Inferred,
-            // The ledger does not know which pages earlier forks share.
-            (false, Mode::Attach) => Sharing::Sampled,
-        };
+        let sharing = if programs.sees_charges()? { Sharing::Charged } else { Sharing::Inferred };
         if !programs.exact_levels {
             notes.send(0, Doubt::LaggingCounters.for_all());
         }
@@ -108,7 +103,6 @@ impl Ebpf {
             let logger = KernelLog::start(&mut programs.ebpf)?;
             (Ring::new(programs.take_map("RING").try_into()?, options.ring_bytes() as usize), logger)
         };
-        let sampler = (sharing == Sharing::Sampled).then(Sampler::start).transpose()?;
         let stacks = StackReader::new(errands.clone(), options.interpreter_frames);
         let tracker = Tracker::new(
             kernel.clone(),
@@ -117,7 +111,6 @@ impl Ebpf {
             Buffers::new(kernel.clone(), mode),
             Files::new(library.clone()),
             options.heap,
-            sampler,
         );
         let (meter, budget) =
             (Meter::new(kernel.clone()), options.max_overhead.filter(|_| options.heap).map(Budget::new));
@@ -143,7 +136,15 @@ impl Ebpf {
     /// Takes a batch of records, and returns whether more may be waiting.
     fn take_batch(&mut self, sink: &mut impl Sink) -> bool {
         self.logger.iter_mut().for_each(KernelLog::flush);
-        self.ring.take(BATCH, |record| self.tracker.take(record, sink))
+        loop {
+            let more = self.ring.take(BATCH, |record| {
+                self.tracker.take(record, sink);
+                self.tracker.found.undescribed.is_none()
+            });
+            let Some(space) = self.tracker.found.undescribed.take() else { return more };
+            let _priority = Priority::ordinary();
+            self.ring.spool_during(|| self.tracker.describe(space, sink));
+        }
     }
 
     /// Takes at least every record that has been sent so far. A busy target can fill the ring as fast as it is read.
@@ -220,10 +221,11 @@ impl<S: Sink> Backend<S> for Ebpf {
         if !more {
             self.tracker.buffers.count_if_due(self.tracker.any_pid(), sink);
         }
-        if !more && let Some(sample) = self.tracker.sampler.as_ref().and_then(Sampler::take) {
-            sink.accept(0, Event::Sharing(sample));
-        }
         more
+    }
+
+    fn refresh(&mut self) {
+        self.kernel.lock().programs.adopt(&[]).unwrap_or_else(|error| log::debug!("{error:#}"));
     }
 
     fn report_losses(&mut self, sink: &mut S) {

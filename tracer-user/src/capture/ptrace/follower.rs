@@ -9,7 +9,7 @@ use super::counters::Status;
 use super::sharing::Occasion;
 use super::tree::Tree;
 use super::{SharedTree, privilege};
-use crate::event::Event;
+use crate::event::{Event, SharingEvent};
 use crate::host::snapshot;
 use crate::launch::tracee::{CallStop, Stop, Tracee};
 use crate::launch::waiter::Supervisor;
@@ -113,9 +113,12 @@ impl Follower {
                 tree.let_go(pid, privilege::refusal(&cause.into()));
             }
         }
-        let kept = snapshot::kept_shmem(tree.processes.readers());
-        tree.processes.events.send(Event::Sharing(kept));
+        let mut shmem_bytes = 0;
+        let doubt = snapshot::kept_shmem(&Vec::from_iter(tree.processes.readers()), |kept| shmem_bytes += kept.bytes);
+        doubt.into_iter().for_each(|doubt| tree.processes.events.send(doubt.for_all()));
+        tree.processes.events.send(Event::Sharing(SharingEvent::Found { shmem_bytes }));
         tree.read(Occasion::End(None));
+        tree.processes.events.send(Event::Sharing(SharingEvent::Settled { unplaced_bytes: 0 }));
         Ok(())
     }
 

@@ -121,8 +121,7 @@ impl MemoryFiles {
         files: &mut Files,
         events: &mut Queue,
     ) -> Source {
-        let path = format!("[System V segment {id}]").into();
-        let description = Description { path, inode: id, file_system: TMPFS_MAGIC, block_size: 0, device: None };
+        let description = Description::in_memory(format!("[System V segment {id}]").as_ref(), id);
         let (source, older_bytes) = (files.introduce(description, events).source, segment.used_bytes);
         let new = MemoryFile { inode: source.inode, writer, link: None, has_name: true, older_bytes, bytes: 0 };
         self.open.entry(Key::Segment(id)).or_insert(new);

@@ -11,6 +11,12 @@ pub enum Version {
     Two,
 }
 
+impl Version {
+    pub fn limit_file(self) -> &'static str {
+        if self == Self::One { "memory.limit_in_bytes" } else { "memory.max" }
+    }
+}
+
 /// Where a process is in the hierarchy that has the memory controller.
 pub struct Home {
     pub version: Version,
@@ -37,6 +43,28 @@ impl Home {
         found.context("the memory cgroup's file system is not mounted")
     }
 
+    /// `None` unless the folder, which need not exist, is in the hierarchy that has the memory controller.
+    pub fn at(folder: &Path) -> Option<Self> {
+        let mounts = Process::myself().ok()?.mountinfo().ok()?.into_iter();
+        let mount =
+            mounts.filter(|mount| folder.starts_with(&mount.mount_point)).max_by_key(|it| it.mount_point.clone())?;
+        let version = match mount.fs_type.as_str() {
+            "cgroup" if mount.super_options.contains_key("memory") => Version::One,
+            "cgroup2" if read(&mount.mount_point, "cgroup.controllers").contains("memory") => Version::Two,
+            _ => return None,
+        };
+        Some(Self { version, folder: folder.into(), mount: mount.mount_point })
+    }
+
+    /// The tightest of its own limit and those above it.
+    pub fn limit_bytes(&self) -> Option<u64> {
+        // Version 1 has a huge number for no limit.
+        self.lineage()
+            .filter_map(|folder| number(folder, self.version.limit_file()))
+            .filter(|&bytes| bytes < 1 << 62)
+            .min()
+    }
+
     /// The folder, and those above it as far as they are mounted.
     pub fn lineage(&self) -> impl Iterator<Item = &Path> {
         self.folder.ancestors().take_while(|folder| folder.starts_with(&self.mount))
@@ -48,10 +76,19 @@ pub fn read(folder: &Path, file: &str) -> String {
     std::fs::read_to_string(folder.join(file)).unwrap_or_default()
 }
 
+pub fn number(folder: &Path, file: &str) -> Option<u64> {
+    read(folder, file).trim().parse().ok()
+}
+
+/// From the text of a file that has a name and a number on each line.
+pub fn entry(text: &str, name: &str) -> Option<u64> {
+    text.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(' ')?.parse().ok())
+}
+
 /// `None` for a cgroup without the memory controller.
 pub fn oom_kills(version: Version, folder: &Path) -> Option<u64> {
     let events = read(folder, if version == Version::One { "memory.oom_control" } else { "memory.events" });
-    events.lines().find_map(|line| line.strip_prefix("oom_kill ")?.parse().ok())
+    entry(&events, "oom_kill")
 }
 
 /// The kernel lists a process that has no pid in tracer's namespace as 0, or leaves it out.

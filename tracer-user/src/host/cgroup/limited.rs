@@ -41,11 +41,7 @@ impl Cgroup {
                 home.folder.display()
             );
         };
-        let limit_file = if version == Version::One { "memory.limit_in_bytes" } else { "memory.max" };
-        let limit_bytes = home
-            .lineage()
-            .filter_map(|folder| read(folder, limit_file).trim().parse().ok())
-            .fold(limit_bytes, u64::min);
+        let limit_bytes = home.limit_bytes().map_or(limit_bytes, |own| own.min(limit_bytes));
         // Tracers in different containers can have the same pid.
         let path = parent.join(format!("tracer-{}-{}", std::process::id(), now_ns()));
         let _remover = Remover::start(&path)?;
@@ -60,7 +56,7 @@ impl Cgroup {
             anyhow!("cannot make a cgroup in {} ({error}); {fix}", parent.display())
         })?;
         let cgroup = Self { version, path, home: home.folder, limit_bytes, _remover };
-        cgroup.write(limit_file, limit_bytes)?;
+        cgroup.write(version.limit_file(), limit_bytes)?;
         let no_swap = match version {
             Version::One => [("memory.memsw.limit_in_bytes", limit_bytes), ("memory.swappiness", 0)].to_vec(),
             Version::Two => [("memory.swap.max", 0)].to_vec(),

@@ -2,46 +2,62 @@
 
 use std::fs::File;
 use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use nix::sys::statfs::{CGROUP_SUPER_MAGIC, CGROUP2_SUPER_MAGIC, statfs};
 
-use super::hierarchy::all_pids;
+use super::hierarchy::{Home, all_pids};
 use crate::host::helper;
 
 /// How soon a process that is moved into the cgroup is found, unless it calls `exec` first.
 pub const POLL_PERIOD: Duration = Duration::from_millis(200);
 const ROOT_INODE: u64 = 1;
+const FIRST_PID_NAMESPACE: u64 = 0xefff_fffc;
 
 #[derive(Clone)]
 pub struct Members {
     pub path: PathBuf,
-    /// BPF finds the cgroup through this.
-    pub folder: Arc<File>,
+    /// Whether the trace outlives the processes, and the cgroup.
+    pub follows: bool,
+    /// BPF finds the cgroup through this folder: its own, or one above it that stays when it is removed.
+    pub anchor: Arc<File>,
+    /// The path from there.
+    pub below_anchor: PathBuf,
 }
 
 impl Members {
     /// `given` is the cgroup's folder, or its path inside a hierarchy.
-    pub fn open(given: &Path) -> Result<Self> {
-        let inside = given.strip_prefix("/").unwrap_or(given);
-        let mut places = [given.to_owned()].into_iter().chain(mounts()?.into_iter().map(|mount| mount.join(inside)));
-        let path = places.find(|path| is_cgroup(path)).with_context(|| {
-            format!("{} is no cgroup; `cat /proc/PID/cgroup` shows a process's own", given.display())
+    pub fn open(given: &Path, follows: bool) -> Result<Self> {
+        let (shown, inside) = (given.display(), given.strip_prefix("/").unwrap_or(given));
+        let in_mounts = mounts()?.into_iter().map(|mount| mount.join(inside));
+        let places = Vec::from_iter([given.to_owned()].into_iter().chain(in_mounts));
+        let found = places.iter().find(|path| is_cgroup(path)).map(|path| path.canonicalize()).transpose()?;
+        let path = found.or_else(|| likeliest(&places).filter(|_| follows && !given.exists())).with_context(|| {
+            let wait = if follows { "" } else { ", and --follow waits for one that is yet to be made" };
+            format!("{shown} is no cgroup; `cat /proc/PID/cgroup` shows a process's own{wait}")
         })?;
-        let path = path.canonicalize()?;
-        let folder = File::open(&path).with_context(|| format!("cannot open {}", path.display()))?;
         ensure!(
-            folder.metadata()?.ino() != ROOT_INODE,
+            !path.metadata().is_ok_and(|folder| folder.ino() == ROOT_INODE),
             "{} holds every process on the machine; name the cgroup of one container or service",
             path.display()
         );
-        let members = Self { path, folder: Arc::new(folder) };
+        let anchor = path.ancestors().filter(|folder| follows && is_cgroup(folder)).last().unwrap_or(&path);
+        let folder = File::open(anchor).with_context(|| format!("cannot open {}", anchor.display()))?;
+        let below_anchor = path.strip_prefix(anchor)?.to_owned();
+        let members = Self { path, follows, anchor: Arc::new(folder), below_anchor };
         let fix = "from a container, tracer needs the host's pid namespace (--pid=host) or the target's own";
-        ensure!(!all_pids(&members.path).contains(&0), "{} has processes that are hidden here; {fix}", given.display());
-        ensure!(!members.pids().is_empty(), "{} has no process that tracer can see; {fix}", given.display());
+        ensure!(!all_pids(&members.path).contains(&0), "{shown} has processes that are hidden here; {fix}");
+        // Version 1 does not list a process that is hidden.
+        let may_hide = Path::new("/proc/self/ns/pid").metadata()?.ino() != FIRST_PID_NAMESPACE
+            && members.path.join("tasks").exists();
+        let other_fix = if may_hide { format!(". If it has any, they are hidden here: {fix}") } else { String::new() };
+        ensure!(
+            follows || !members.pids().is_empty(),
+            "{shown} has no process; add --follow to wait for its next start{other_fix}"
+        );
         Ok(members)
     }
 
@@ -53,6 +69,18 @@ impl Members {
         pids.dedup();
         pids
     }
+}
+
+/// Where a cgroup that does not exist will be: at the place of which least is missing, and best with the memory controller.
+fn likeliest(places: &[PathBuf]) -> Option<PathBuf> {
+    let resolve = |place: &PathBuf| {
+        let existing = place.ancestors().find(|folder| folder.exists()).filter(|folder| is_cgroup(folder))?;
+        let missing = place.strip_prefix(existing).ok()?;
+        let is_plain = missing.components().all(|name| matches!(name, Component::Normal(_)));
+        let path = PathBuf::from_iter(existing.canonicalize().ok().filter(|_| is_plain)?.iter().chain(missing));
+        Some(((missing.iter().count(), Home::at(&path).is_none()), path))
+    };
+    places.iter().filter_map(resolve).min_by_key(|&(rank, _)| rank).map(|(_, path)| path)
 }
 
 fn is_cgroup(path: &Path) -> bool {

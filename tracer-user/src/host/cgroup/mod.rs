@@ -3,6 +3,7 @@
 pub mod hierarchy;
 mod limited;
 pub mod members;
+pub mod meter;
 mod remover;
 
 pub use limited::Cgroup;

@@ -17,6 +17,8 @@ pub struct Region {
     /// With `file`, the backing is still to be filled in.
     pub mapping: NewMapping,
     pub file: Option<Description>,
+    /// For shared memory that is no file to its program, the file that the kernel keeps it in.
+    pub hidden_file: Option<Description>,
     pub offset: u64,
     pub is_code: bool,
 }
@@ -79,10 +81,19 @@ pub fn maps_inode(thread: u32, inode: u64) -> bool {
     read(thread).is_ok_and(|text| lines(&text).any(|line| line.inode == inode))
 }
 
-/// For each shared mapping, the ways to the file behind it.
-pub(super) fn shared_handles(thread: u32) -> Vec<[PathBuf; 2]> {
+pub(super) struct SharedMapping {
+    pub file: Description,
+    pub handles: [PathBuf; 2],
+    pub bytes: u64,
+}
+
+pub(super) fn shared(thread: u32) -> Vec<SharedMapping> {
+    let describe = |line: Line| {
+        let file = line.region(thread).and_then(|region| region.file.or(region.hidden_file))?;
+        Some(SharedMapping { file, handles: line.handles(thread), bytes: line.span.end - line.span.start })
+    };
     let text = read(thread).unwrap_or_default();
-    lines(&text).filter(|line| line.permissions.contains('s')).map(|line| line.handles(thread)).collect()
+    lines(&text).filter(|line| line.permissions.contains('s')).filter_map(describe).collect()
 }
 
 fn read(thread: u32) -> std::io::Result<Vec<u8>> {
@@ -137,7 +148,13 @@ impl<'a> Line<'a> {
         };
         let (span, accessible) = (self.span.clone(), self.permissions.contains(['r', 'w', 'x']));
         let mapping = NewMapping { backing, accessible, ..NewMapping::private(span, purpose) };
-        Some(Region { mapping, file, offset: self.offset, is_code: self.permissions.contains('x') })
+        let hidden_file = (file.is_none() && backing == Backing::SharedAnonymous).then(|| {
+            Description::in_memory(
+                if is_segment(self.name) { self.path() } else { "[shared anonymous]".as_ref() },
+                self.inode,
+            )
+        });
+        Some(Region { mapping, file, hidden_file, offset: self.offset, is_code: self.permissions.contains('x') })
     }
 
     fn path(&self) -> &Path {
@@ -177,7 +194,7 @@ mod tests {
     #[test]
     fn any_path_is_a_file() {
         for name in [&b"/SYSV"[..], b"/SYSVinit.data", b"/caf\xe9 [1]"] {
-            let Region { mapping, file, offset, is_code } = region("r-xp", name).unwrap();
+            let Region { mapping, file, offset, is_code, .. } = region("r-xp", name).unwrap();
             assert_eq!(file.unwrap().path.as_os_str().as_bytes(), name);
             assert_eq!((mapping.span, offset, is_code), (0x5000..0x7000, 0x1000, true));
         }

@@ -11,8 +11,8 @@ use procfs::process::Process;
 use rustc_hash::FxHashMap;
 
 pub use self::maps::{Region, heap_end, locks, maps_inode, regions};
-pub use self::proportions::{sharing, summed_proportions};
-pub use self::shared::kept_shmem;
+pub use self::proportions::summed_proportions;
+pub use self::shared::{Kept, filled, kept_shmem};
 use super::clock::suspended_ns;
 use crate::event::Program;
 

@@ -1,7 +1,5 @@
 //! How much of their memory processes share, from `/proc/PID/smaps_rollup`.
 
-use crate::event::SharingEvent;
-
 /// The kernel's proportional counts: a page that several address spaces map is divided among them.
 #[derive(Default)]
 pub struct Proportions {
@@ -32,11 +30,4 @@ pub fn summed_proportions(threads: impl IntoIterator<Item = u32>) -> Proportions
         own_anon_bytes: sum.own_anon_bytes + one.own_anon_bytes,
         own_shmem_bytes: sum.own_shmem_bytes + one.own_shmem_bytes,
     })
-}
-
-/// How the address spaces of these processes share their pages.
-pub fn sharing(pids: &[u32]) -> SharingEvent {
-    let sum = summed_proportions(pids.iter().copied());
-    let duplicate_anon_bytes = sum.anon_bytes.saturating_sub(sum.own_anon_bytes);
-    SharingEvent::Sampled { duplicate_anon_bytes, shmem_bytes: sum.own_shmem_bytes }
 }

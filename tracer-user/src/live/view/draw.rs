@@ -12,7 +12,7 @@ use super::keys::HELP;
 use super::panes::Pane;
 use super::state::{GROWING, PROCESSES, Page, State};
 use super::timeline;
-use crate::metric::Metric;
+use crate::metric::{Metric, size};
 use crate::output::summary::remarks;
 use crate::output::terminal::wrap;
 use crate::output::text::{age, command_line, printable, table};
@@ -47,7 +47,7 @@ pub fn draw(frame: &mut Frame, state: &mut State) {
             let named = state.panes[state.focus].0.columns.iter().zip(&row.cells[..row.cells.len() - 1]);
             let figures: Vec<_> =
                 named.filter(|(_, cell)| !cell.is_empty()).map(|(name, cell)| format!("{name} {cell}")).collect();
-            (figures.join(", "), row.details.clone())
+            (figures.join(", "), [&row.remarks[..], &row.details].concat())
         }
         Page::Warnings => ("Warnings and messages".to_owned(), [&remarks[..], &state.messages].concat()),
         Page::Help => {
@@ -75,6 +75,9 @@ fn heading(report: &Report) -> Vec<Line<'static>> {
         leaks => figures.push_span(format!("  {leaks} possible leaks").red().bold()),
     }
     figures.push_span(format!("  peak {}  heap {heap}", text(Metric::PeakFootprint)));
+    if let Some(bytes) = report.cgroup.as_ref().and_then(|cgroup| cgroup.limit_bytes) {
+        figures.push_span(format!("  limit {}", size(bytes)));
+    }
     let (time, command) = (age(report.value(Metric::WallTime).unwrap_or(0)), printable(&command_line(&report.command)));
     vec![format!("tracer: {time} attached to {command}").into(), figures]
 }

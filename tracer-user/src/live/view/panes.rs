@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 
 use crate::analysis::own::{Depth, Own};
 use crate::metric::{Metric, count, size};
+use crate::output::service::evidence;
 use crate::output::site_name::SiteName;
 use crate::output::text::{age, command_line, printable, rate, without_build_id};
 use crate::profile::{Blame, Frame, NodeId, Process, Profile, Site, View};
@@ -26,6 +27,8 @@ pub struct Row {
     pub cells: Vec<String>,
     /// What opening it shows. It also tells the row from the others, from one profile to the next.
     pub details: Vec<String>,
+    /// Shown above those. They change as time passes.
+    pub remarks: Vec<String>,
     pub is_leak: bool,
 }
 
@@ -50,7 +53,7 @@ fn site_row(profile: &Profile, site: &Site, name: &SiteName, mut cells: Vec<Stri
     cells.push(printable(&if profile.report.has_several_programs() { format!("{program}: {chain}") } else { chain }));
     let stack = profile.calls.stack(site.stack).map(frame);
     let details = [format!("Stack in {program}, innermost call first")].into_iter().chain(stack);
-    Row { cells, details: details.map(|line| printable(&line)).collect(), is_leak: false }
+    Row { cells, details: details.map(|line| printable(&line)).collect(), remarks: Vec::new(), is_leak: false }
 }
 
 fn site_pane(profile: &Profile, what: &str, blame: Blame, absence: &'static str) -> Pane {
@@ -88,11 +91,12 @@ pub fn growing(profile: &Profile, Choice { blame, files }: Choice) -> Pane {
     let own = Own::of(profile);
     let rows = stacks.into_iter().take(MOST_ROWS).map(|Growth { site, bytes_per_second, live_bytes, age_ns }| {
         let (program, frames) = (profile.program(site), profile.inner_frames(site));
-        let is_listed = profile.report.leaks.iter().any(|leak| leak.program == program && leak.frames == frames);
-        let age = age_ns.filter(|_| is_listed).map(age);
+        let leak = profile.report.leaks.iter().find(|leak| leak.program == program && leak.frames == frames);
+        let age = leak.and(age_ns).map(age);
         let name = SiteName::of(&frames, own.code(&[(site, live_bytes)]).as_ref());
         Row {
             is_leak: age.is_some(),
+            remarks: leak.into_iter().flat_map(evidence).map(|line| printable(&line)).collect(),
             ..site_row(profile, site, &name, vec![rate(bytes_per_second), age.unwrap_or_default(), size(live_bytes)])
         }
     });
@@ -126,6 +130,7 @@ pub fn processes(profile: &Profile) -> Pane {
         Row {
             cells: figures.chain([process.pid.to_string(), printable(&process.label)]).collect(),
             details: details.iter().map(|line| printable(line)).collect(),
+            remarks: Vec::new(),
             is_leak: false,
         }
     };

@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use rustc_hash::FxHashMap;
 
 use crate::metric::Metric;
-use crate::profile::{Backend, Blame, FrameKind, Leak, Mode, Profile, Site, Sustained};
+use crate::profile::{Backend, Blame, Blocks, Evidence, FrameKind, Leak, Mode, Profile, Site, Sustained};
 
 const SMALLEST_GROWTH_BYTES: u64 = 1 << 20;
 const MOST_LEAKS: usize = 20;
@@ -31,35 +31,55 @@ pub fn find(profile: &Profile) -> Vec<Leak> {
 /// The growth in heap blocks, and under labels such as the allocator's slack. The call that made a mapping does not
 /// count: it may only have been the one that found a pool full.
 fn rate_with_known_holders(profile: &Profile) -> u64 {
-    if profile.report.settings.blame == Blame::Touch || profile.report.at_end.heap_bytes.unwrap_or(0) == 0 {
+    if profile.report.settings.blame == Blame::Touch || profile.report.at_end.heap_bytes.is_none() {
         return 0;
     }
-    let is_holder = |site: &Site| site.end_heap > 0 || profile.calls.frame(site.stack).kind == FrameKind::Label;
+    let is_holder = |site: &Site| site.heap_allocations > 0 || profile.calls.frame(site.stack).kind == FrameKind::Label;
     let held = profile.trends.iter().filter(|it| it.blame == Blame::Allocation && is_holder(&profile.sites[it.site]));
     held.filter_map(|trend| trend.sustained).map(|growth| growth.bytes_per_second).sum()
 }
 
 fn leaks_by(profile: &Profile, blame: Blame) -> Vec<Leak> {
-    let (place_of, mut groups) = (profile.places(), FxHashMap::<_, (Sustained, u64)>::default());
-    for trend in profile.trends.iter().filter(|trend| trend.blame == blame) {
+    let (place_of, mut groups) = (profile.places(), FxHashMap::<_, (Sustained, u64, Evidence)>::default());
+    let mut trends = Vec::from_iter(profile.trends.iter().filter(|trend| trend.blame == blame));
+    trends.sort_by_key(|trend| Reverse(trend.rate()));
+    for trend in trends {
         let site = &profile.sites[trend.site];
         let Some(growth) = trend.sustained.filter(|_| !site.file_backed) else { continue };
-        let (sum, live_bytes) = groups.entry(place_of(site)).or_default();
+        let (sum, live_bytes, evidence) = groups.entry(place_of(site)).or_default();
         sum.bytes_per_second += growth.bytes_per_second;
         sum.grown_bytes += growth.grown_bytes;
         sum.age_ns = sum.age_ns.max(growth.age_ns);
         *live_bytes += trend.live_bytes;
+        add_evidence(evidence, &trend.evidence);
     }
     let mut groups = Vec::from_iter(groups);
-    groups.retain(|(_, (growth, _))| growth.grown_bytes >= SMALLEST_GROWTH_BYTES);
-    groups.sort_unstable_by_key(|&(place, (growth, _))| (Reverse(growth.bytes_per_second), place));
-    let leaks = groups.into_iter().map(|(place, (growth, live_bytes))| Leak {
+    groups.retain(|(_, (growth, ..))| growth.grown_bytes >= SMALLEST_GROWTH_BYTES);
+    groups.sort_unstable_by_key(|&(place, (growth, ..))| (Reverse(growth.bytes_per_second), place));
+    let leaks = groups.into_iter().map(|(place, (growth, live_bytes, evidence))| Leak {
         growth,
         live_bytes,
         blame,
         program: place.program.to_owned(),
         frames: profile.frame_names(place),
         own: None,
+        evidence,
+        pinned_by: Vec::new(),
     });
     leaks.collect()
+}
+
+/// What cannot be summed is that of the first.
+fn add_evidence(sum: &mut Evidence, more: &Evidence) {
+    sum.thread = sum.thread.take().or_else(|| more.thread.clone());
+    sum.ended_processes = sum.ended_processes.max(more.ended_processes);
+    let Some(more) = more.blocks else { return };
+    let blocks = sum.blocks.get_or_insert_default();
+    *blocks = Blocks {
+        live: blocks.live + more.live,
+        allocations: blocks.allocations + more.allocations,
+        frees: blocks.frees + more.frees,
+        median_age_ns: blocks.median_age_ns.or(more.median_age_ns),
+        oldest_age_ns: blocks.oldest_age_ns.max(more.oldest_age_ns),
+    };
 }

@@ -59,18 +59,21 @@ impl<'a> Totals<'a> {
     }
 
     pub fn of_tree(&self) -> Metrics {
-        let Processes { rows, retired: (retired, _), oom_kills, .. } = self.processes;
+        let Processes { rows, retired: (retired, _), kills, .. } = self.processes;
         let windows = || rows.iter().map(|row| &row.window).chain([retired]);
         let heap = self.heap_counts.iter().fold(retired.heap_counts, HeapCounts::plus);
         let mut metrics =
             self.of_window(&self.whole, &self.end.usage, heap, windows().map(|window| window.cpu_ns).sum());
         metrics
             .insert(Metric::EndFootprint, Measurement::exact(Metric::EndFootprint, self.end.parts.footprint_bytes()));
-        let limit_bytes = self.limit_for(self.whole.peaks[Metric::PeakFootprint].bytes);
+        let limit_bytes =
+            self.limit_for(self.whole.peaks[Metric::PeakFootprint].bytes.max(self.memory.whole.highest_with_files));
         let mut limit = Measurement::exact(Metric::SuggestedLimit, limit_bytes);
         limit.doubt(Quality::Approximate, &"a formula, not a proof; `tracer fit` proves a limit".into(), None);
-        if !oom_kills.is_empty() {
+        if kills.count > 0 {
             limit.doubt(Quality::Incomplete, &OomKill::DOUBT.into(), None);
+        } else if rows.is_empty() {
+            limit.doubt(Quality::Incomplete, &"nothing has run yet".into(), None);
         }
         metrics.insert(Metric::SuggestedLimit, limit);
         let mut kernel = peak(&self.whole, Metric::PeakKernel);

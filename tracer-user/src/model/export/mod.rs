@@ -13,16 +13,15 @@ pub use self::circumstances::Circumstances;
 use self::measurements::Totals;
 use self::sites::{Key, Unnamed};
 use self::warnings::{SiteFacts, Warning};
-use super::memory::Memory;
 use super::moment::Moment;
-use super::processes::Processes;
 use super::remarks::Remarks;
 use super::sites::{Label, Origin};
+use super::state::State;
 use crate::event::{Scope, StackId};
 use crate::metric::{Metric, Quality};
 use crate::profile::{
     Blame, CallTree, CallTreeBuilder, Composition, Cut, Detail, Exit, FORMAT, Mode, NodeId, ProbeCost, Profile, Report,
-    Settings, Unwinding, VERSION, worst_case,
+    Settings, Trigger, Unwinding, VERSION, worst_case,
 };
 
 const PEAKS_WITH_PARTS: [Metric; 6] =
@@ -39,14 +38,8 @@ pub struct Draft {
 }
 
 impl Draft {
-    pub(super) fn new(
-        processes: &Processes,
-        memory: &Memory,
-        remarks: &Remarks,
-        moment: &Moment,
-        detail: Detail,
-        around: &Circumstances,
-    ) -> Self {
+    pub(super) fn new(state: &State, moment: &Moment, detail: Detail, around: &Circumstances) -> Self {
+        let State { processes, memory, remarks, cgroup, .. } = state;
         let (whole, rows) = (&memory.whole, &processes.rows);
         let totals = Totals::new(processes, memory, remarks, moment, around);
         let has_sites = around.settings.stacks && !rows.is_empty();
@@ -59,9 +52,18 @@ impl Draft {
         };
         let at_peak = |metric| (metric, honest(whole.at_peak[metric], memory.peaked_without_probes(metric)));
         let first_exit = || rows.iter().find_map(|row| row.exit.filter(|_| row.pid == rows[0].pid));
-        let exit = around.exit.or_else(|| first_exit().filter(|_| moment.is_ending)).unwrap_or_default();
+        // No one process's status is a cgroup's.
+        let is_over = moment.is_ending && processes.starts.is_none();
+        let exit = around.exit.or_else(|| first_exit().filter(|_| is_over)).unwrap_or_default();
         let removed_at_ns = memory.removal.as_ref().map(|removal| removal.at_ns);
         let blame = if removed_at_ns.is_some() { Blame::Touch } else { around.settings.blame };
+        // A report of a moment leaves out what came while it waited.
+        let (kills, until_ns) =
+            moment.trigger.map_or((processes.kills.count, u64::MAX), |_| (moment.kills, moment.at_ns));
+        let mut oom_kills = processes.kills.up_to(kills);
+        oom_kills
+            .iter_mut()
+            .for_each(|kill| kill.limit_bytes = kill.limit_bytes.or(around.settings.memory_limit_bytes));
         let mut report = Report {
             format: FORMAT.to_owned(),
             version: VERSION,
@@ -70,14 +72,17 @@ impl Draft {
             backend: around.backend,
             settings: Settings { blame, ..around.settings },
             trigger: moment.trigger,
-            exit: Exit { oom_killed: !processes.oom_kills.is_empty(), ..exit },
+            exit: Exit { oom_killed: kills > 0, ..exit },
             system: around.system.clone(),
             metrics: totals.of_tree(),
             at_peak: PEAKS_WITH_PARTS.into_iter().map(at_peak).collect(),
             at_end: honest(moment.parts, moment.is_without_probes),
             processes: tables::processes(processes, memory, &totals, detail),
             processes_left_out: processes.retired.1,
-            oom_kills: processes.oom_kills.clone(),
+            oom_kills_left_out: kills - oom_kills.len() as u64,
+            oom_kills,
+            cgroup: cgroup.at(moment.at_ns, &moment.parts, moment.cgroup, whole),
+            starts: processes.starts.iter().flat_map(|starts| starts.up_to(until_ns, whole)).collect(),
             mappings: tables::mappings(&memory.books),
             shared_files: tables::shared_files(memory),
             left_behind: if around.exit.is_some() && around.settings.mode == Mode::Run {
@@ -109,8 +114,16 @@ impl Draft {
             owners: processes.owners.list.clone(),
             sites: sites.sites,
             trends: sites.trends,
+            gains: (moment.trigger == Some(Trigger::OomKill)).then(|| {
+                let gains = sites.gains.into_iter().map(|(site, gains)| (site, gains[blame as usize]));
+                gains.filter(|&(_, bytes)| bytes > 0).collect()
+            }),
         };
         Self { profile, keys: sites.keys, detail, remarks: remarks.clone(), guessed_stacks: around.guessed_stacks }
+    }
+
+    pub fn sites(&self) -> usize {
+        self.keys.len()
     }
 
     /// Those that [`Self::finish`] will ask for.

@@ -26,6 +26,8 @@ pub struct Unnamed {
     pub sites: Vec<Site>,
     pub keys: Vec<Key>,
     pub trends: Vec<Trend>,
+    /// Sites by their indices, with what each had gained under each blame.
+    pub gains: Vec<(usize, [u64; 2])>,
     pub scaled_down: BTreeMap<Metric, u64>,
 }
 
@@ -84,7 +86,9 @@ pub fn draft(memory: &Memory, peaks: &PerPeak<Peak>, end: &Moment, detail: Detai
         }
     }
     let mut kept = if detail == Detail::Whole { (0..all.len()).collect() } else { foremost(&all, end) };
-    kept.retain(|&index| sites[index] != Site::default());
+    // What has grown in processes that have ended may hold nothing.
+    let leaks = BTreeSet::from_iter(end.trends.iter().filter(|it| it.sustained.is_some()).map(|trend| trend.site));
+    kept.retain(|&index| sites[index] != Site::default() || leaks.contains(&index));
     // In place, since the sites are much of a profile.
     for (position, &index) in kept.iter().enumerate() {
         let key = all[index].key;
@@ -108,9 +112,18 @@ pub fn draft(memory: &Memory, peaks: &PerPeak<Peak>, end: &Moment, detail: Detai
         sites.push(Site { at_peak_anon, at_peak_rss, at_peak_footprint, ..Site::default() });
         keys.push(Key { origin: Origin::Label(Label::LostEvents), leaves: Vec::new() });
     }
-    let follow = |trend: &Trend| Some(Trend { site: kept.binary_search(&trend.site).ok()?, ..*trend });
+    let follow = |trend: &Trend| {
+        let pins = trend.pins.iter().filter_map(|&(site, bytes)| Some((kept.binary_search(&site).ok()?, bytes)));
+        Some(Trend { site: kept.binary_search(&trend.site).ok()?, pins: pins.collect(), ..trend.clone() })
+    };
+    // A block that is killed halfway through has gained only what it has touched.
+    let gain = |(position, &index): (usize, &usize)| {
+        let ([held, touched], has) = (*end.gains.get(index)?, sites[position].at_end_footprint);
+        Some((position, [held.min(has.held), touched.min(has.touched)]))
+    };
+    let gains = kept.iter().enumerate().filter_map(gain).collect();
     scaled_down.retain(|_, bytes| *bytes > 0);
-    Unnamed { sites, keys, trends: end.trends.iter().filter_map(follow).collect(), scaled_down }
+    Unnamed { sites, keys, trends: end.trends.iter().filter_map(follow).collect(), gains, scaled_down }
 }
 
 fn key_of(origin: Origin, content: Content, paths: &[String]) -> Key {
@@ -135,7 +148,8 @@ fn key_of(origin: Origin, content: Content, paths: &[String]) -> Key {
 fn foremost(sites: &[&sites::Site], end: &Moment) -> Vec<usize> {
     let labels = (0..sites.len()).filter(|&index| !matches!(sites[index].key.origin, Origin::Stack(_)));
     let leaks = end.trends.iter().filter(|trend| trend.sustained.is_some()).map(|trend| trend.site);
-    let mut chosen: BTreeSet<usize> = labels.chain(leaks).collect();
+    let pins = end.trends.iter().flat_map(|trend| &trend.pins).map(|&(site, _)| site);
+    let mut chosen: BTreeSet<usize> = labels.chain(leaks).chain(pins).collect();
     let mut take_top = |mut weighed: Vec<(Reverse<i64>, usize)>| {
         if weighed.len() > SITES_AT_A_GLANCE {
             weighed.select_nth_unstable(SITES_AT_A_GLANCE);

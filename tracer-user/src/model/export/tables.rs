@@ -17,7 +17,7 @@ const TOP_MAPPINGS: usize = 100;
 
 pub fn processes(all: &Processes, memory: &Memory, totals: &Totals, detail: Detail) -> Vec<Process> {
     let in_kills =
-        all.oom_kills.iter().flat_map(|kill| kill.holders.iter().map(|&(id, _)| id).chain([kill.process_id]));
+        all.kills.latest.iter().flat_map(|kill| kill.holders.iter().map(|&(id, _)| id).chain([kill.process_id]));
     let named: FxHashSet<u32> = all.owners.list.iter().map(|owner| owner.process_id).chain(in_kills).collect();
     let mut processes: Vec<Process> =
         (all.rows.iter().zip(shares_at_peak(&all.rows, &memory.whole, &memory.books.sites.epochs)).zip(0..))

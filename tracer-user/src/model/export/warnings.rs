@@ -15,7 +15,7 @@ const NOTABLE_NS: u64 = 100_000_000;
 const MOST_NAMED: usize = 3;
 
 pub enum Warning<'a> {
-    /// The first of the report's kills.
+    /// The kill that the report was saved for, or else the first that it lists.
     OomKill(&'a OomKill, &'a Report),
     ProbeDeaths(&'a [u32]),
     LostEvents(u64),
@@ -71,7 +71,7 @@ pub fn find<'a>(profile: &'a Profile, remarks: &'a Remarks, facts: &SiteFacts) -
     let report = &profile.report;
     let lazily_freed = report.at_peak[&Metric::PeakFootprint].lazily_freed_bytes.max(report.at_end.lazily_freed_bytes);
     let single = [
-        report.oom_kills.first().map(|kill| Warning::OomKill(kill, report)),
+        report.own_kill().or(report.oom_kills.first()).map(|kill| Warning::OomKill(kill, report)),
         (!remarks.killed_by_probes.is_empty()).then_some(Warning::ProbeDeaths(&remarks.killed_by_probes)),
         (report.lost_events > 0).then_some(Warning::LostEvents(report.lost_events)),
         dear_probes(report.probes, report.value(Metric::WallTime).max(report.value(Metric::CpuTime)).unwrap_or(0)),
@@ -129,10 +129,6 @@ fn cut_stacks(unwinding: &Unwinding) -> Option<Warning<'_>> {
     (all > 0 && unwinding.guessed * 20 > all).then_some(Warning::GuessedStacks(unwinding.guessed))
 }
 
-fn with_pid(process: &Process) -> String {
-    format!("{} (pid {})", process.label, process.pid)
-}
-
 fn first_few(names: impl ExactSizeIterator<Item = String>) -> String {
     let more = (names.len() > MOST_NAMED).then(|| format!("{} more", names.len() - MOST_NAMED));
     Vec::from_iter(names.take(MOST_NAMED).chain(more)).join(", ")
@@ -142,19 +138,26 @@ impl fmt::Display for Warning<'_> {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         match *self {
             Self::OomKill(kill, report) => {
-                let name = |id: u32| with_pid(&report.processes[id as usize]);
+                let name = |id: u32| report.processes[id as usize].with_pid();
                 let processes = kill.holders.iter().map(|&(id, bytes)| (bytes, name(id)));
                 let files = report.shared_files.iter().map(|file| (file.bytes, file.path.clone()));
-                let mut holders = Vec::from_iter(processes.chain(files));
+                let earlier =
+                    report.cgroup.as_ref().map(|cgroup| cgroup.parts.earlier_memory_files).filter(|&it| it > 0);
+                let earlier = earlier.map(|bytes| (bytes, "memory files from before the trace".to_owned()));
+                let mut holders = Vec::from_iter(processes.chain(files).chain(earlier));
                 holders.sort_by_key(|&(bytes, _)| Reverse(bytes));
                 let holders = holders.iter().map(|(bytes, name)| format!("{} in {name}", size(*bytes)));
-                let later = report.oom_kills.len() - 1;
+                let others = match (report.oom_kill_count() - 1, report.own_kill()) {
+                    (0, _) => String::new(),
+                    (earlier, Some(_)) => format!(", after {earlier} more"),
+                    (later, None) => format!(", and later {later} more"),
+                };
                 write!(
                     out,
-                    "The kernel's OOM killer ended {}{}, so the job needs more than these figures show. The memory was \
-                     held by: {}.",
+                    "The kernel's OOM killer ended {}{}{others}, so the job needs more than these figures show. The memory \
+                     was held by: {}.",
                     name(kill.process_id),
-                    if later > 0 { format!(", and later {later} more") } else { String::new() },
+                    kill.limit_bytes.map_or(String::new(), |bytes| format!(" under a limit of {}", size(bytes))),
                     first_few(holders)
                 )
             }
@@ -185,7 +188,7 @@ impl fmt::Display for Warning<'_> {
                 (cost_ns * 100 / run_ns.max(cost_ns)).min(99)
             ),
             Self::Survivors(ref alive) => {
-                let names = first_few(alive.iter().copied().map(with_pid));
+                let names = first_few(alive.iter().copied().map(Process::with_pid));
                 write!(out, "Still running when the command ended, and left running: {names}.")
             }
             Self::LeftBehind(files) => {

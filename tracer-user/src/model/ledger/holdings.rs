@@ -78,6 +78,14 @@ impl Holdings {
         }
     }
 
+    /// Holds the page that `other` has at this address. Returns whether there is one.
+    pub fn share(&mut self, ledger: &mut Ledger, sites: &mut Sites, other: &Self, address: Address) -> bool {
+        let Some((page, _)) = other.get(ledger, address) else { return false };
+        ledger.hold(page);
+        self.set(ledger, sites, address, page);
+        true
+    }
+
     pub fn list(&self, span: &Span) -> Vec<(Address, PageId)> {
         let regions = self.indices(span).into_iter().map(|index| (index * REGION_BYTES, &self.regions[&index]));
         let chunks = regions.flat_map(|(base, region)| reached(region.iter(), base, CHUNK_BYTES, span));

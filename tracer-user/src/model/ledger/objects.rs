@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use rustc_hash::FxHashMap;
 
 use crate::arch::PAGE;
-use crate::event::{FileId, Inode, Resize};
+use crate::event::{FileId, Inode, KeptMemory, Resize};
 use crate::metric::Metric;
 use crate::model::sites::{SiteId, Sites};
 use crate::model::window::{AtPeak, scale_to};
@@ -49,6 +49,17 @@ struct Object {
 impl Object {
     fn own_size(&self) -> u64 {
         self.size.unwrap_or(0) - self.older
+    }
+
+    /// What the tree has put into it.
+    fn made(&self) -> u64 {
+        self.bytes.saturating_sub(self.older).max(self.own_size())
+    }
+
+    /// Returns whether the page is new to it.
+    fn mark(&mut self, offset: u64) -> bool {
+        let (seen, bit) = (self.touched.entry(offset / PAGE / 64).or_default(), 1 << (offset / PAGE % 64));
+        std::mem::replace(seen, *seen | bit) & bit == 0
     }
 
     fn add(&mut self, sites: &mut Sites, (holder, toucher): (SiteId, SiteId), bytes: u64) {
@@ -111,14 +122,26 @@ impl Objects {
     }
 
     pub fn touch(&mut self, sites: &mut Sites, key: Key, offset: u64, holder: SiteId, toucher: SiteId) {
-        self.change(sites, key, |object, sites| {
-            let (seen, bit) = (object.touched.entry(offset / PAGE / 64).or_default(), 1 << (offset / PAGE % 64));
-            match std::mem::replace(seen, *seen | bit) & bit {
-                0 if object.unplaced >= PAGE => object.unplaced -= PAGE,
-                0 => object.add(sites, (holder, toucher), PAGE),
-                _ => {}
-            }
+        self.change(sites, key, |object, sites| match object.mark(offset) {
+            true if object.unplaced >= PAGE => object.unplaced -= PAGE,
+            true => object.add(sites, (holder, toucher), PAGE),
+            false => {}
         });
+    }
+
+    /// All that it holds is the tree's from now on. What is not booked yet goes to the call that mapped it, or to `site`.
+    pub fn adopt(&mut self, sites: &mut Sites, kept: &KeptMemory, site: SiteId) {
+        self.change(sites, Key::File(kept.inode), |object, sites| {
+            kept.filled.iter().flat_map(|run| run.clone().step_by(PAGE as usize)).for_each(|at| _ = object.mark(at));
+            let placed = object.touched.values().map(|bits| u64::from(bits.count_ones())).sum::<u64>() * PAGE;
+            let (site, more) = (object.mapper.unwrap_or(site), kept.bytes.saturating_sub(object.bytes));
+            object.add(sites, (site, site), more);
+            (object.size, object.older, object.unplaced) = (Some(kept.bytes), 0, object.bytes.saturating_sub(placed));
+        });
+    }
+
+    pub fn made_bytes(&self, inode: Inode) -> u64 {
+        self.all.get(&Key::File(inode)).map_or(0, Object::made)
     }
 
     /// Takes the pages in this range out of it.
@@ -140,14 +163,14 @@ impl Objects {
 
     /// Growth goes to the `writer`, or to the call that mapped the file if the writer has no stack.
     pub fn resize(&mut self, sites: &mut Sites, inode: Inode, size: u64, cause: Resize, writer: Option<SiteId>) {
-        let key = Key::File(inode);
-        if cause == Resize::Shrunk && !self.all.contains_key(&key) {
+        let (key, has_shrunk) = (Key::File(inode), matches!(cause, Resize::Shrunk | Resize::ShrunkOutside));
+        if has_shrunk && !self.all.contains_key(&key) {
             return;
         }
         self.change(sites, key, |object, sites| {
             let (most_added, has_stack) = match cause {
                 Resize::Written { most_bytes, stack, .. } => (most_bytes, stack.is_some()),
-                Resize::Found | Resize::Shrunk => (0, false),
+                Resize::Found | Resize::Shrunk | Resize::ShrunkOutside => (0, false),
             };
             let older = if object.size.is_none() { size.saturating_sub(most_added) } else { object.older };
             (object.size, object.older) = (Some(size), older.min(size));
@@ -159,7 +182,7 @@ impl Objects {
                 object.add(sites, (site, site), grown);
                 object.unplaced += grown;
             }
-            object.size.take_if(|size| *size == 0 && cause == Resize::Shrunk);
+            object.size.take_if(|size| *size == 0 && has_shrunk);
         });
         self.idle.extend((cause != Resize::Found).then_some(key));
     }
@@ -180,8 +203,7 @@ impl Objects {
                 continue;
             }
             self.change(sites, key, |object, sites| {
-                let made = object.bytes.saturating_sub(object.older).max(object.own_size());
-                object.shrink_to(sites, if object.size.is_some() { made } else { 0 });
+                object.shrink_to(sites, if object.size.is_some() { object.made() } else { 0 });
             });
             if self.all[&key].bytes + self.all[&key].size.unwrap_or(0) == 0 {
                 self.all.remove(&key);

@@ -1,5 +1,6 @@
 //! The live address spaces. Each change of one reaches the sums, the footprint, and the windows that it lies in.
 
+mod adoption;
 mod removal;
 mod sharing;
 
@@ -8,7 +9,8 @@ use rustc_hash::FxHashMap;
 use self::removal::Removal;
 use super::books::Books;
 use super::footprint::Footprint;
-use super::processes::{Row, Share};
+use super::processes::{Assigned, Row, Share};
+use super::sites::climbs::Climbs;
 use super::sites::{Label, OwnerId};
 use super::space::Space;
 use super::whole::Whole;
@@ -44,6 +46,8 @@ pub struct Memory {
     pub footprint: Footprint,
     pub whole: Whole,
     pub removal: Option<Removal>,
+    /// The trace is an attach, which has read what it began with.
+    is_attached: bool,
     /// The peaks that rose inside an allocation call that has not returned yet.
     raised_by_allocator: PerPeak<bool>,
     /// A charge has raised the footprint's peak, and the fault behind it is still to come.
@@ -70,14 +74,25 @@ impl Memory {
     }
 
     /// Adds the space that the last of the rows is born with. That of a fork is a copy of `parent`.
-    pub fn add(&mut self, rows: &mut [Row], id: SpaceId, owner: OwnerId, birth: &Birth, parent: Option<SpaceId>) {
+    pub fn add(
+        &mut self,
+        rows: &mut [Row],
+        id: SpaceId,
+        Assigned { owner, program }: Assigned,
+        birth: &Birth,
+        parent: Option<SpaceId>,
+    ) {
         let books = &mut self.books;
-        let space = match (birth, parent.and_then(|id| self.members.get_mut(&id))) {
+        let mut space = match (birth, parent.and_then(|id| self.members.get_mut(&id))) {
             (Birth::Exec(program), _) => Space::new(books, owner, Label::ProgramData, program.program_break),
             (Birth::Found { program, .. }, _) => Space::new(books, owner, Label::BeforeAttach, program.program_break),
             (Birth::Fork { .. }, Some(parent)) => parent.space.fork(books, owner),
             (Birth::Fork { .. }, None) => Space::new(books, owner, Label::Inherited, 0),
         };
+        // The steps of a build grow until they end, too. They are no workers.
+        if self.is_attached || !matches!(birth, Birth::Exec(_)) {
+            space.climbs = Some(Box::new(Climbs::new(program, self.whole.now_ns)));
+        }
         self.whole.usage.replace(&Usage::default(), &space.usage);
         self.members
             .insert(id, Box::new(Member { space, row: rows.len() as u32 - 1, users: 1, owner, charged_bytes: 0 }));
@@ -101,6 +116,9 @@ impl Memory {
         self.change(rows, id, Space::dissolve);
         self.footprint.remove_space(id);
         let member = self.members.remove(&id).expect("it was just there");
+        if self.is_attached && self.members.len() <= 1 {
+            self.footprint.anchor(self.whole.usage[Gauge::Anon]);
+        }
         let window = &mut rows[member.row as usize].window;
         window.heap_counts = member.space.heap_counts;
         if let Some(bytes) = mapped_bytes.filter(|bytes| !(traced..=traced + PROBE_MAPPINGS_BYTES).contains(bytes)) {
@@ -179,17 +197,14 @@ impl Memory {
 
     pub fn change_mappings(&mut self, rows: &mut [Row], id: SpaceId, event: MapEvent) {
         let Some(member) = self.members.get(&id) else { return };
-        let (found, shared) =
-            (rows[member.row as usize].started_by == StartedBy::Attach, self.books.objects.shared_bytes);
+        let shared = self.books.objects.shared_bytes;
         if let MapEvent::Map { mapping: NewMapping { backing: Backing::File(file, FileKind::Memory), .. }, .. } = event
         {
             self.books.objects.files.entry(file).or_default().writer.get_or_insert(member.row);
         }
         let (may_copy, forked) = (matches!(event, MapEvent::Lock { populates: true, .. }), self.books.ledger.bytes());
         let populated = if let MapEvent::Populate { anon_pages, .. } = event { Some(anon_pages) } else { None };
-        self.change(rows, id, |space, books| {
-            space.change_mappings(books, event, if found { Label::BeforeAttach } else { Label::ProgramData });
-        });
+        self.change(rows, id, |space, books| space.change_mappings(books, event));
         if may_copy && self.books.ledger.bytes() > forked {
             self.retake(Metric::PeakFootprint);
         }

@@ -37,7 +37,11 @@ impl Memory {
             site =
                 Some(sites.id(member.owner, stack.map_or(Origin::Unknown, Origin::Stack), Content::Memory(inode.file)));
         }
+        let made = objects.made_bytes(inode);
         objects.resize(sites, inode, bytes, cause, site);
+        if cause == Resize::ShrunkOutside {
+            self.footprint.remove_uncharged_shmem(made.saturating_sub(objects.made_bytes(inode)));
+        }
         self.observe_footprint();
         if self.books.objects.shared_bytes > before {
             self.retake(Metric::PeakFootprint);
@@ -46,6 +50,7 @@ impl Memory {
 
     pub fn share(&mut self, rows: &mut [Row], event: SharingEvent) {
         let before = self.whole.window.peaks[Metric::PeakFootprint].bytes;
+        let is_charge = matches!(event, SharingEvent::Charged { .. });
         match event {
             SharingEvent::Charged { counter, total_bytes, space, delta_bytes } => {
                 self.footprint.charge(counter, total_bytes, &self.books);
@@ -55,6 +60,9 @@ impl Memory {
                 }
             }
             SharingEvent::Pending => return self.footprint.await_sample(),
+            SharingEvent::Borrowed { space, span, lender } => return self.borrow(rows, space, span, lender),
+            SharingEvent::Kept(kept) => self.keep(&kept),
+            SharingEvent::Settled { unplaced_bytes } => return self.settle(rows, unplaced_bytes),
             SharingEvent::Found { shmem_bytes } => return self.footprint.find_shmem(shmem_bytes),
             SharingEvent::Sampled { duplicate_anon_bytes, shmem_bytes } => {
                 self.footprint.sample(duplicate_anon_bytes, shmem_bytes);
@@ -64,6 +72,6 @@ impl Memory {
         }
         self.observe_footprint();
         let has_risen = self.whole.window.peaks[Metric::PeakFootprint].bytes > before;
-        self.raised_by_charge = has_risen && matches!(event, SharingEvent::Charged { .. });
+        self.raised_by_charge = has_risen && is_charge;
     }
 }

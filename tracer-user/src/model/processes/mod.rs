@@ -1,22 +1,26 @@
 //! The live processes, and the table of all that there have been.
 
+mod kills;
 mod owners;
 mod row;
+mod starts;
 
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
 use rustc_hash::FxHashMap;
 
+use self::kills::Kills;
+pub use self::owners::Assigned;
 use self::owners::Owners;
 pub use self::row::{Row, Share, shares_at_peak};
+pub use self::starts::Starts;
 use super::window::Window;
 use crate::event::{Death, ProcessKey, SpaceId};
 use crate::metric::Metric;
 use crate::profile::{Exit, OomKill, StartedBy};
 
 const SIGKILL: i32 = 9;
-const HOLDERS_NAMED: usize = 5;
 /// A service may start processes for months, so an attach retires rows each time that this many have been added.
 const RETIRING_BATCH: usize = 512;
 const LATEST_KEPT: usize = 256;
@@ -34,7 +38,9 @@ pub struct Processes {
     live: FxHashMap<ProcessKey, Live>,
     pub rows: Vec<Row>,
     pub owners: Owners,
-    pub oom_kills: Vec<OomKill>,
+    pub kills: Kills,
+    /// Only where the target is a cgroup.
+    pub starts: Option<Starts>,
     /// The sum of the rows that have left the table, and their number.
     pub retired: (Window, u64),
     /// The length of the table after the last retiring.
@@ -64,23 +70,22 @@ impl Processes {
         self.most_threads = self.most_threads.max(self.threads);
     }
 
-    /// Notes how a row's process has ended. `levels` has the footprint of each live row.
-    pub fn exit(&mut self, row: u32, death: Death, at_ns: u64, levels: impl Iterator<Item = (u32, u64)>) -> Exit {
+    /// Notes how a row's process has ended.
+    pub fn exit(&mut self, row: u32, death: Death) -> Exit {
         // The kernel also marks a task that was dying anyway, to give it memory for its exit.
         let exit = Exit::from_wait_status(death.status);
-        let exit = Exit { oom_killed: death.oom_victim && exit.signal == Some(SIGKILL), ..exit };
-        if exit.oom_killed {
-            let victim = (row, self.rows[row as usize].window.peaks[Metric::PeakFootprint].bytes);
-            let mut holders: Vec<_> = levels.filter(|&(other, _)| other != row).chain([victim]).collect();
-            holders.sort_unstable_by_key(|&(row, bytes)| (Reverse(bytes), row));
-            holders.truncate(HOLDERS_NAMED);
-            self.oom_kills.push(OomKill { process_id: row, at_ns, holders });
-        }
-        *self.rows[row as usize].exit.insert(exit)
+        *self.rows[row as usize]
+            .exit
+            .insert(Exit { oom_killed: death.oom_victim && exit.signal == Some(SIGKILL), ..exit })
     }
 
-    pub fn is_first_or_last(&self, row: u32) -> bool {
-        self.rows[row as usize].pid == self.rows[0].pid || self.live.len() == 1
+    pub fn is_empty(&self) -> bool {
+        self.live.is_empty()
+    }
+
+    /// Whether the target ends with this row's process. No one process's end is a cgroup's.
+    pub fn ends_with(&self, row: u32) -> bool {
+        self.live.len() == 1 || (self.starts.is_none() && self.rows[row as usize].pid == self.rows[0].pid)
     }
 
     /// Ends the process's present image.
@@ -98,7 +103,8 @@ impl Processes {
     }
 
     pub fn has_too_many_rows(&self) -> bool {
-        self.rows.len() >= self.rows_kept + RETIRING_BATCH && self.rows[0].started_by == StartedBy::Attach
+        self.rows.len() >= self.rows_kept + RETIRING_BATCH
+            && (self.starts.is_some() || self.rows[0].started_by == StartedBy::Attach)
     }
 
     /// Drops all rows but the latest, the largest, those with one of the `shares`, and those that are referred to.
@@ -112,7 +118,7 @@ impl Processes {
         // The first row is the first owner's.
         let references: Vec<_> = (self.live.values_mut().map(|live| &mut live.row))
             .chain(self.owners.list.iter_mut().map(|owner| &mut owner.process_id))
-            .chain(self.oom_kills.iter_mut().flat_map(OomKill::process_ids))
+            .chain(self.kills.latest.iter_mut().flat_map(OomKill::process_ids))
             .chain(elsewhere)
             .collect();
         kept.extend(references.iter().map(|id| **id));

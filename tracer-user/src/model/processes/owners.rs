@@ -13,19 +13,27 @@ const RUNS_WITH_OWN_SITES: u32 = 16;
 #[derive(Default)]
 pub struct Owners {
     pub list: Vec<Owner>,
-    /// The number of runs of each executable, and the owner of the latest.
-    programs: FxHashMap<Arc<str>, (u32, OwnerId)>,
+    /// The number of runs of each executable, and what the latest got.
+    programs: FxHashMap<Arc<str>, (u32, Assigned)>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Assigned {
+    pub owner: OwnerId,
+    /// The owner of its executable's first run.
+    pub program: OwnerId,
 }
 
 impl Owners {
-    pub fn assign(&mut self, row: u32, executable: &Arc<str>) -> OwnerId {
-        let (runs, owner) = self.programs.entry(executable.clone()).or_insert((0, OwnerId(0)));
+    pub fn assign(&mut self, row: u32, executable: &Arc<str>) -> Assigned {
+        let next = OwnerId(self.list.len() as u32);
+        let (runs, latest) =
+            self.programs.entry(executable.clone()).or_insert((0, Assigned { owner: next, program: next }));
         if *runs <= RUNS_WITH_OWN_SITES {
-            *runs += 1;
-            *owner = OwnerId(self.list.len() as u32);
+            (*runs, latest.owner) = (*runs + 1, next);
             self.list.push(Owner { process_id: row, processes: 0 });
         }
-        self.list[owner.0 as usize].processes += 1;
-        *owner
+        self.list[latest.owner.0 as usize].processes += 1;
+        *latest
     }
 }

@@ -43,7 +43,8 @@ pub fn shares_at_peak(rows: &[Row], whole: &Whole, epochs: &PerPeak<Epoch>) -> V
     scale_to(shares.iter_mut().map(|share| &mut share.shmem), mapped);
     let at_ns = whole.window.peaks[Metric::PeakFootprint].at_ns;
     let share = |(row, share): (&Row, Share)| {
-        let bytes = share.anon + share.shmem + share.other;
+        // Nothing says who has the pages of a parent that has ended, so one may be given too many.
+        let bytes = (share.anon + share.shmem + share.other).min(row.window.peaks[Metric::PeakFootprint].bytes);
         (bytes > 0 || row.window.is_open_at(at_ns)).then_some(bytes)
     };
     rows.iter().zip(shares).map(share).collect()

@@ -9,6 +9,8 @@ use crate::metric::size;
 pub enum Earlier {
     Heap,
     MainStack,
+    /// Pages that a relative has too, and counts in the footprint.
+    Inherited,
     /// A file's pages that were written to.
     Data(FileId),
     /// Its size tells it from the others. Unlike its address, that is the same in every run.
@@ -33,6 +35,7 @@ impl Earlier {
         match self {
             Self::Heap => "[heap]".to_owned(),
             Self::MainStack => "[main stack]".to_owned(),
+            Self::Inherited => "[inherited]".to_owned(),
             Self::Data(file) => format!("[data of {}]", paths[file.0 as usize]),
             Self::Anonymous { pages } => format!("[anonymous mapping of {}]", size(u64::from(pages) * PAGE)),
         }

@@ -3,7 +3,7 @@
 use rustc_hash::FxHashMap;
 
 use super::history::{History, STRETCH_NS};
-use super::{Content, Label, Origin, Site, SiteId, Sites};
+use super::{Label, Origin, SiteId, Sites};
 use crate::profile::{Blame, Trend};
 
 const LOOKS_IN_A_STRETCH: u64 = 3;
@@ -25,16 +25,6 @@ impl Default for Growth {
     }
 }
 
-/// A heap block counts whole, touched or not.
-fn live_bytes(site: &Site, blame: Blame) -> u64 {
-    let now =
-        if matches!(site.key.content, Content::Copy | Content::Memory(_)) { site.footprint() } else { site.now() };
-    match blame {
-        Blame::Allocation => now.held.max(now.heap).max(0) as u64,
-        Blame::Touch => now.touched.max(0) as u64,
-    }
-}
-
 impl Growth {
     /// The sites have been as they are since the last call.
     #[cold]
@@ -45,7 +35,7 @@ impl Growth {
         while until_ns >= self.next_look_ns {
             self.looks += 1;
             for (&(id, blame), history) in &mut self.histories {
-                history.look(live_bytes(sites.get(id), blame));
+                history.look(sites.get(id).live_bytes(blame));
                 if self.looks.is_multiple_of(LOOKS_IN_A_STRETCH) {
                     history.end_stretch();
                 }
@@ -59,7 +49,7 @@ impl Growth {
     fn admit(&mut self, sites: &Sites) {
         for (site, id) in sites.iter().zip((0..).map(SiteId)) {
             for blame in Blame::ALL {
-                let is_large = live_bytes(site, blame) >= self.admission_bytes;
+                let is_large = site.live_bytes(blame) >= self.admission_bytes;
                 if is_large && site.key.origin != Origin::Label(Label::LazilyFreed) {
                     self.histories.entry((id, blame)).or_default();
                 }
@@ -67,7 +57,7 @@ impl Growth {
             while self.histories.len() > MOST_HISTORIES {
                 self.admission_bytes *= 2;
                 self.histories.retain(|&(id, blame), history| {
-                    history.highest_floor().max(live_bytes(sites.get(id), blame)) >= self.admission_bytes
+                    history.highest_floor().max(sites.get(id).live_bytes(blame)) >= self.admission_bytes
                 });
             }
         }
@@ -76,11 +66,32 @@ impl Growth {
     /// Of the sites that are growing. Each `site` is a [`SiteId`].
     pub fn trends(&self, sites: &Sites) -> Vec<Trend> {
         let trend = |(&(id, blame), history): (&(SiteId, Blame), &History)| {
-            let live_bytes = live_bytes(sites.get(id), blame);
+            let live_bytes = sites.get(id).live_bytes(blame);
             let (recent_rate, sustained) = (history.recent_rate(), history.sustained(live_bytes));
-            Trend { site: id.0 as usize, blame, live_bytes, recent_rate, sustained }
+            let (evidence, pins) = Default::default();
+            Trend { site: id.0 as usize, blame, live_bytes, recent_rate, sustained, evidence, pins }
         };
         self.histories.iter().map(trend).filter(|trend| trend.live_bytes > 0 && trend.rate() > 0).collect()
+    }
+
+    /// What a site has gained in the last ten seconds or so, or for as long as it has kept growing.
+    pub fn gain(&self, sites: &Sites, id: SiteId, blame: Blame) -> u64 {
+        let (site, history) = (sites.get(id), self.histories.get(&(id, blame)));
+        let bytes = site.live_bytes(blame);
+        let sustained = history.and_then(|history| history.sustained(bytes)).map_or(0, |growth| growth.grown_bytes);
+        let from = match site.key.origin {
+            // These came with the attach.
+            Origin::Before(_) | Origin::Label(Label::BeforeAttach | Label::PageTables) => {
+                history.and_then(History::lowest)
+            }
+            _ => Some(history.and_then(History::recent_low).unwrap_or(0)),
+        };
+        bytes.saturating_sub(from.unwrap_or(bytes)).max(sustained)
+    }
+
+    /// The present, to within one look, even while no event comes.
+    pub fn looked_until_ns(&self) -> u64 {
+        self.looks.saturating_sub(1) * SLOT_NS
     }
 
     #[cfg(test)]

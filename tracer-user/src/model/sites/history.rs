@@ -96,6 +96,22 @@ impl History {
         recent.rev().find_map(|(index, scale)| Some((index, scale.steady_rise()?)))
     }
 
+    /// The lowest level of the last ten seconds or so, or since the first look.
+    pub fn lowest(&self) -> Option<u64> {
+        self.scales
+            .first()
+            .into_iter()
+            .flat_map(|scale| &scale.floors)
+            .map(|floor| floor.bytes)
+            .chain(self.lowest)
+            .min()
+    }
+
+    /// The same, but `None` if the first look came within that time.
+    pub fn recent_low(&self) -> Option<u64> {
+        self.lowest().filter(|_| self.scales.first().is_some_and(|scale| scale.floors.len() == FLOORS))
+    }
+
     /// By how many bytes a second the floor rose in the last ten seconds or so.
     pub fn recent_rate(&self) -> u64 {
         let Some(Scale { floors, .. }) = self.scales.first() else { return 0 };

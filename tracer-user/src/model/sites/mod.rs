@@ -1,8 +1,10 @@
 //! The bytes of each call site: now, and at each peak that has stacks.
 
+pub mod climbs;
 pub mod earlier;
 pub mod growth;
 mod history;
+pub mod recycling;
 
 use rustc_hash::FxHashMap;
 
@@ -10,7 +12,7 @@ use self::earlier::Earlier;
 use super::window::{AtPeak, Epoch, HeapCounts, PerPeak};
 use crate::event::{FileId, StackId};
 use crate::metric::Metric;
-use crate::profile::{Frame, FrameKind};
+use crate::profile::{Blame, Frame, FrameKind};
 
 /// A name for memory that has no call stack.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -108,9 +110,17 @@ pub struct Bytes {
     pub own_mapped: i64,
 }
 
+/// A site's heap blocks, in the processes that are running.
+#[derive(Clone, Copy, Default)]
+pub struct Turnover {
+    pub live: i64,
+    pub frees: u64,
+}
+
 pub struct Site {
     pub key: SiteKey,
     pub counts: HeapCounts,
+    pub turnover: Turnover,
     now: Bytes,
     /// What it has of the footprint beyond its anonymous pages, by allocation and by touch. Pages that the ledger has
     /// taken over count against it.
@@ -138,9 +148,21 @@ impl Site {
     /// Its part of the footprint, in which each page counts once.
     #[inline]
     pub fn footprint(&self) -> Bytes {
-        let is_counted = self.key.content == Content::Anon && self.key.origin != Origin::Label(Label::Inherited);
+        let is_inherited =
+            matches!(self.key.origin, Origin::Label(Label::Inherited) | Origin::Before(Earlier::Inherited));
+        let is_counted = self.key.content == Content::Anon && !is_inherited;
         let (own, [held, touched]) = (if is_counted { self.now } else { Bytes::default() }, self.beyond_anon);
         Bytes { held: own.held + held, touched: own.touched + touched, ..own }
+    }
+
+    /// What growth is measured by. A heap block counts whole, touched or not.
+    pub fn live_bytes(&self, blame: Blame) -> u64 {
+        let now =
+            if matches!(self.key.content, Content::Copy | Content::Memory(_)) { self.footprint() } else { self.now };
+        match blame {
+            Blame::Allocation => now.held.max(now.heap).max(0) as u64,
+            Blame::Touch => now.touched.max(0) as u64,
+        }
     }
 
     pub fn at_peak_footprint(&self, epochs: &PerPeak<Epoch>) -> Bytes {
@@ -186,6 +208,7 @@ impl Sites {
             self.sites.push(Site {
                 key,
                 counts: HeapCounts::default(),
+                turnover: Turnover::default(),
                 now: Bytes::default(),
                 beyond_anon: [0; 2],
                 mapped: 0,
@@ -207,7 +230,7 @@ impl Sites {
         self.sites[id.0 as usize].key
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = &Site> {
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = &Site> {
         self.sites.iter()
     }
 
@@ -244,5 +267,10 @@ impl Sites {
     #[inline]
     pub fn counts(&mut self, id: SiteId) -> &mut HeapCounts {
         &mut self.sites[id.0 as usize].counts
+    }
+
+    #[inline]
+    pub fn turnover(&mut self, id: SiteId) -> &mut Turnover {
+        &mut self.sites[id.0 as usize].turnover
     }
 }

@@ -6,6 +6,7 @@ use crate::arch::PAGE;
 use crate::event::{Address, Span, StackId};
 use crate::model::books::Books;
 use crate::model::sites::{Content, Label, Origin, SiteId};
+use crate::profile::Blame;
 
 impl Space {
     /// Each page of the heap goes to one of its blocks, by a lot that is weighted by their bytes in it.
@@ -21,7 +22,8 @@ impl Space {
             let lot = (address.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32) % covered.max(1);
             let holder = parts.iter().find(|&&(up_to, _)| lot < up_to).map(|&(_, site)| site);
             let is_slack = |&site: &SiteId| books.sites.key(site).origin == Origin::Label(Label::AllocatorSlack);
-            if let Some(site) = holder.or_else(|| Some(self.mappings.get(&address)?.anon_site).filter(is_slack)) {
+            let slack = || Some(self.mappings.get(&address)?.holder(self.pages.get(address)?)).filter(is_slack);
+            if let Some(site) = holder.or_else(slack) {
                 self.pass_on(books, address, site);
             }
         }
@@ -43,6 +45,8 @@ impl Space {
         if let Some(page) = self.pages.get(address).filter(|_| !self.loans.contains_key(&address)) {
             books.sites.bytes(page.toucher).touched -= PAGE as i64;
             books.sites.bytes(site).touched += PAGE as i64;
+            self.climb(books, page.toucher, Blame::Touch, -(PAGE as i64));
+            self.climb(books, site, Blame::Touch, PAGE as i64);
             self.pages.insert(address, Page { toucher: site, ..page });
         }
     }

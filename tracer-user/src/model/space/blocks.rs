@@ -164,8 +164,17 @@ impl Blocks {
         before.into_iter().chain(inside).for_each(|(address, block)| each(address, block));
     }
 
+    /// The first block that starts in `span`.
+    pub fn first_in(&self, span: &Span) -> Option<Block> {
+        let large = self.large.range(span.clone()).next().map(|(&address, &block)| (address, block));
+        let below = span.start..large.map_or(span.end, |(address, _)| address);
+        let in_chunk = |index: u64| self.small.get(&index)?.blocks(index, u64::MAX).find(|(at, _)| below.contains(at));
+        let small = (below.start / CHUNK_BYTES..below.end.div_ceil(CHUNK_BYTES)).find_map(in_chunk);
+        small.or(large).map(|(_, block)| block)
+    }
+
     /// The blocks that reach into `span`, which is not empty, in no order.
-    fn overlapping(&self, span: &Span) -> impl Iterator<Item = (Address, Block)> {
+    pub fn overlapping(&self, span: &Span) -> impl Iterator<Item = (Address, Block)> {
         let Span { start, end } = *span;
         let large = self.large.range(..end).rev().map(|(&address, &block)| (address, block));
         let near = start.saturating_sub(PAGE)..end;

@@ -98,7 +98,7 @@ impl Space {
     }
 
     /// As this space books it. `None` unless it is one of the space's own anonymous pages.
-    fn blame_of(&mut self, address: Address) -> Option<Blame> {
+    pub(super) fn blame_of(&mut self, address: Address) -> Option<Blame> {
         let (page, mapping) = self.pages.get(address).filter(|page| page.anon).zip(self.mappings.get(&address))?;
         let (span, mut parts) = (address..address + PAGE, Vec::<(_, u32)>::new());
         self.blocks.in_page_at(address, |start, block| {
@@ -109,7 +109,7 @@ impl Space {
             }
         });
         let is_full = parts.iter().map(|&(_, bytes)| u64::from(bytes)).sum::<u64>() == PAGE;
-        let holder = parts.pop_if(|_| is_full).map_or(mapping.anon_site, |(site, _)| site);
+        let holder = parts.pop_if(|_| is_full).map_or(mapping.holder(page), |(site, _)| site);
         Some(Blame { toucher: page.toucher, holder, others: parts.into() })
     }
 
@@ -147,10 +147,10 @@ impl Space {
     #[cold]
     pub(super) fn book_lent_part(&mut self, books: &mut Books, address: Address, block: Block, sign: i64) {
         let span = block.span(address);
-        for (&page, _) in self.loans.range(address - address % PAGE..span.end) {
-            let Some(mapping) = self.mappings.get(&page) else { continue };
-            let bytes = sign * length(&overlap(&span, &(page..page + PAGE)));
-            books.sites.add_footprint(mapping.anon_site, bytes, 0);
+        for (&base, _) in self.loans.range(address - address % PAGE..span.end) {
+            let Some((mapping, page)) = self.mappings.get(&base).zip(self.pages.get(base)) else { continue };
+            let bytes = sign * length(&overlap(&span, &(base..base + PAGE)));
+            books.sites.add_footprint(mapping.holder(page), bytes, 0);
             books.sites.add_footprint(block.site, -bytes, 0);
         }
     }

@@ -1,11 +1,13 @@
 //! The heap: live blocks, their totals, and the resident bytes that they hold.
 
+use super::births::Birth;
 use super::blocks::Block;
-use super::{EVERYWHERE, Space, overlap};
+use super::{EVERYWHERE, Mapping, Space, overlap};
 use crate::event::{Address, HeapEvent, StackId, ThreadKey};
 use crate::model::books::Books;
-use crate::model::sites::Content;
+use crate::model::sites::{Content, SiteId};
 use crate::model::window::Gauge;
+use crate::profile::Blame;
 
 /// An open `realloc`. Its block counts as allocated until the call returns.
 pub(super) struct Resize {
@@ -29,7 +31,7 @@ impl Space {
         match event {
             HeapEvent::Alloc { address, size, stack, resized } => {
                 self.latest_blocks.insert(thread, Some(address));
-                self.allocate(books, address, size, stack);
+                self.allocate(books, thread, address, size, stack);
                 placed(books);
                 self.end_resize(books, thread, resized);
             }
@@ -58,6 +60,11 @@ impl Space {
         self.latest_blocks.remove(&thread);
     }
 
+    /// Of a sample of its live blocks.
+    pub fn births(&self) -> impl Iterator<Item = &Birth> {
+        self.births.iter()
+    }
+
     /// The program is over, and what is still allocated is unfreed.
     pub(super) fn end_heap(&mut self, books: &mut Books) {
         self.clear_heap(books, true);
@@ -74,6 +81,7 @@ impl Space {
             self.end_resize(books, resize.thread, false);
         }
         self.latest_blocks.clear();
+        self.births = Default::default();
         std::mem::take(&mut self.blocks).take_all(|address, block| {
             self.book_residency(books, address, block, -1);
             self.book_size(books, block, -1);
@@ -85,15 +93,22 @@ impl Space {
     }
 
     #[inline]
-    fn allocate(&mut self, books: &mut Books, address: Address, size: u64, stack: Option<StackId>) {
+    fn allocate(&mut self, books: &mut Books, thread: ThreadKey, address: Address, size: u64, stack: Option<StackId>) {
         let block = Block { size, site: books.sites.id(self.owner, stack.into(), Content::Anon) };
         self.lend_shared(books, &block.span(address));
+        if self.is_found && size > 0 {
+            self.meet_allocator(books, &block.span(address));
+        }
         // What is in the way has been moved by an open `realloc`, or was freed unseen.
         while let Err(in_way) = self.blocks.insert(address, block) {
             self.remove_block(books, in_way);
         }
         self.book_residency(books, address, block, 1);
         self.book_size(books, block, 1);
+        if self.is_found {
+            self.pages.cover(&block.span(address));
+        }
+        self.births.add(address, block, thread, books.now_ns);
         books.count_size(size);
         for counts in [&mut self.heap_counts, books.sites.counts(block.site)] {
             counts.allocations += 1;
@@ -117,6 +132,9 @@ impl Space {
         }
         let block = self.blocks.remove(address)?;
         self.book_residency(books, address, block, -1);
+        self.births.remove(address, block);
+        books.sites.turnover(block.site).frees += 1;
+        self.climbs.iter_mut().for_each(|climbs| climbs.count_free(block.site));
         match self.resizes.iter_mut().find(|resize| resize.address == Some(address)) {
             Some(resize) => resize.address = None,
             None => self.book_size(books, block, -1),
@@ -139,6 +157,8 @@ impl Space {
     fn book_size(&mut self, books: &mut Books, block: Block, sign: i64) {
         self.usage.add(Gauge::Heap, sign * block.size as i64);
         books.sites.bytes(block.site).heap += sign * block.size as i64;
+        books.sites.turnover(block.site).live += sign;
+        self.climb(books, block.site, Blame::Allocation, sign * block.size as i64);
     }
 
     /// Moves a block's resident bytes from its mappings to its site (`sign` 1), or back.
@@ -148,22 +168,25 @@ impl Space {
         if self.has_loans() {
             self.book_lent_part(books, address, block, sign);
         }
+        let holders = |mapping: &Mapping| [mapping.anon_site, mapping.found_site];
         if self.latest_holder.as_ref().is_none_or(|(whole, _)| !whole.contains(&address)) {
             self.latest_holder =
-                self.mappings.get_key_value(&address).map(|(whole, mapping)| (whole.clone(), mapping.anon_site));
+                self.mappings.get_key_value(&address).map(|(whole, mapping)| (whole.clone(), holders(mapping)));
         }
-        let mut transfer = |holder, part| {
+        let mut transfer = |[holder, of_found]: [SiteId; 2], part| {
             let bytes = sign * self.pages.anon_bytes(&part) as i64;
             books.sites.bytes(holder).held -= bytes;
             books.sites.bytes(block.site).held += bytes;
+            if of_found != holder {
+                let bytes = sign * self.pages.found_bytes(&part) as i64;
+                books.sites.bytes(holder).held += bytes;
+                books.sites.bytes(of_found).held -= bytes;
+            }
         };
         match self.latest_holder {
-            Some((ref whole, holder)) if whole.end >= span.end => transfer(holder, span),
+            Some((ref whole, holders)) if whole.end >= span.end => transfer(holders, span),
             _ if span.is_empty() => {}
-            _ => self
-                .mappings
-                .overlapping(&span)
-                .for_each(|(whole, mapping)| transfer(mapping.anon_site, overlap(whole, &span))),
+            _ => self.mappings.overlapping(&span).for_each(|(whole, it)| transfer(holders(it), overlap(whole, &span))),
         }
     }
 }

@@ -12,17 +12,20 @@ use crate::model::sites::{Content, Label, Origin};
 use crate::model::window::Gauge;
 
 impl Space {
-    /// `existing` names the mappings that were not seen being made.
-    pub fn change_mappings(&mut self, books: &mut Books, event: MapEvent, existing: Label) {
+    pub fn change_mappings(&mut self, books: &mut Books, event: MapEvent) {
         let releases = matches!(event, MapEvent::Unmap(_) | MapEvent::Discard(_));
         match event {
             MapEvent::Map { mapping, fixed } => self.map(books, mapping, fixed),
             MapEvent::Existing(new) => {
-                let mut mapping = Mapping { existing: true, ..self.describe(books, &new, Origin::Label(existing)) };
-                if existing == Label::BeforeAttach {
-                    mapping.anon_site = books.sites.id(self.owner, Origin::Before(Earlier::of(&new)), Content::Anon);
+                let maker = Origin::Label(if self.is_found { Label::BeforeAttach } else { Label::ProgramData });
+                let mut mapping = Mapping { existing: true, ..self.describe(books, &new, maker) };
+                if self.is_found {
+                    mapping.found_site = books.sites.id(self.owner, Origin::Before(Earlier::of(&new)), Content::Anon);
+                    if new.purpose != Purpose::Allocator {
+                        mapping.anon_site = mapping.found_site;
+                    }
                     if new.backing == Backing::Private {
-                        mapping.site = mapping.anon_site;
+                        mapping.site = mapping.found_site;
                     }
                 }
                 for gap in self.mappings.gaps(&new.span).collect::<Vec<_>>() {
@@ -73,15 +76,14 @@ impl Space {
             MapEvent::LazyFree(span) => {
                 let anon_site = books.sites.id(self.owner, Origin::Label(Label::LazilyFreed), Content::Anon);
                 for piece in self.take(books, &span) {
-                    self.put(
-                        books,
-                        Piece { mapping: Mapping { anon_site, lazily_freed: true, ..piece.mapping }, ..piece },
-                    );
+                    let mapping = Mapping { anon_site, found_site: anon_site, lazily_freed: true, ..piece.mapping };
+                    self.put(books, Piece { mapping, ..piece });
                 }
             }
             MapEvent::Resident { span, anon } => {
                 for (part, mapping) in self.parts(&span) {
-                    let page = Page { anon, toucher: if anon { mapping.anon_site } else { mapping.site } };
+                    let page =
+                        Page { anon, toucher: if anon { mapping.found_site } else { mapping.site }, is_found: true };
                     for address in part.step_by(PAGE as usize) {
                         self.insert_page(books, &mapping, address, page);
                     }
@@ -153,6 +155,7 @@ impl Space {
             (_, Some(contents)) => Some((Key::File(contents.inode), new.span.start.wrapping_sub(contents.offset))),
             (_, None) => Some((books.objects.unnamed(), new.span.start)),
         };
+        let anon_site = books.sites.id(self.owner, holder, Content::Anon);
         Mapping {
             object,
             lock: None,
@@ -165,7 +168,8 @@ impl Space {
             lazily_freed: false,
             group: books.group_id(Group::of(new.backing, new.purpose, new.huge_page.is_some())),
             site,
-            anon_site: books.sites.id(self.owner, holder, Content::Anon),
+            anon_site,
+            found_site: anon_site,
         }
     }
 

@@ -3,14 +3,17 @@
 //! Each resident page is booked to its mapping's site, less the bytes that live blocks take over. Whatever the kernel
 //! counts beyond the known pages is booked to a label, so the sites always add up to the kernel's counters.
 
+mod births;
 mod blame;
 mod blocks;
 mod forks;
+mod found;
 mod heap;
 mod locking;
 mod mappings;
 mod pages;
 mod pieces;
+mod pins;
 mod resident;
 
 use std::collections::BTreeMap;
@@ -19,14 +22,18 @@ use std::rc::Rc;
 use rangemap::RangeMap;
 use rustc_hash::FxHashMap;
 
+pub use self::births::Birth;
+use self::births::Births;
 use self::blocks::Blocks;
 use self::pages::{Page, Pages};
 use super::books::{Books, GroupId};
 use super::ledger::{Holdings, Key};
+use super::sites::climbs::Climbs;
 use super::sites::{Content, Label, Origin, OwnerId, SiteId};
 use super::window::{Gauge, HeapCounts, Usage};
 use crate::arch::PAGE;
 use crate::event::{Address, Backing, FileKind, Purpose, Span, ThreadKey};
+use crate::profile::Blame;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 struct Mapping {
@@ -44,6 +51,8 @@ struct Mapping {
     site: SiteId,
     /// The holder of anonymous pages that are in no block.
     anon_site: SiteId,
+    /// The same for those that were found. It differs in an allocator's mapping from before the attach.
+    found_site: SiteId,
     /// What its file-backed or shared pages belong to, and the address that offset 0 would have.
     object: Option<(Key, Address)>,
     /// The call that has locked a file's pages.
@@ -51,6 +60,12 @@ struct Mapping {
 }
 
 impl Mapping {
+    /// Who has the bytes of an anonymous page that are in no block.
+    #[inline]
+    fn holder(&self, page: Page) -> SiteId {
+        if page.is_found { self.found_site } else { self.anon_site }
+    }
+
     /// The object, if it lives in memory alone.
     fn memory_object(&self) -> Option<(Key, Address)> {
         self.object.filter(|_| !matches!(self.backing, Backing::File(_, FileKind::Disk)))
@@ -83,8 +98,13 @@ pub struct Space {
     displaced_pages: Pages,
     program_break: Address,
     blocks: Blocks,
-    /// The mapping of the latest block, and its holder of anonymous pages. Any change of the mappings clears it.
-    latest_holder: Option<(Span, SiteId)>,
+    births: Births,
+    /// Only where the process may be one of several that take turns at the same work.
+    pub climbs: Option<Box<Climbs>>,
+    /// It was running before the trace, or is a fork of one that was.
+    is_found: bool,
+    /// The mapping of the latest block, and its two holders of anonymous pages. Any change of the mappings clears it.
+    latest_holder: Option<(Span, [SiteId; 2])>,
     /// The block that each thread's latest call returned.
     latest_blocks: FxHashMap<ThreadKey, Option<Address>>,
     resizes: Vec<heap::Resize>,
@@ -140,6 +160,9 @@ impl Space {
             displaced_pages: Pages::default(),
             program_break,
             blocks: Blocks::default(),
+            births: Births::default(),
+            climbs: None,
+            is_found: carried == Label::BeforeAttach,
             latest_holder: None,
             latest_blocks: FxHashMap::default(),
             resizes: Vec::new(),
@@ -151,16 +174,17 @@ impl Space {
     pub fn fork(&mut self, books: &mut Books, owner: OwnerId) -> Self {
         self.enter_new_pages(books);
         let (family, holdings) = (self.family.clone(), self.holdings.clone());
-        let mut child = Self { family, holdings, ..Self::new(books, owner, Label::Inherited, self.program_break) };
+        let empty = Self::new(books, owner, Label::Inherited, self.program_break);
+        let mut child = Self { family, holdings, is_found: self.is_found, ..empty };
         for (span, mapping) in self.mappings.iter() {
-            let [site, anon_site] = [mapping.site, mapping.anon_site].map(|site| {
+            let [site, anon_site, found_site] = [mapping.site, mapping.anon_site, mapping.found_site].map(|site| {
                 let key = books.sites.key(site);
                 books.sites.id(owner, key.origin, key.content)
             });
             child.insert_mapping(
                 books,
                 span.clone(),
-                Mapping { site, anon_site, lock: None, inherited: true, ..*mapping },
+                Mapping { site, anon_site, found_site, lock: None, inherited: true, ..*mapping },
             );
         }
         child
@@ -168,6 +192,9 @@ impl Space {
 
     /// Its last process has ended or replaced it.
     pub fn end(&mut self, books: &mut Books) {
+        if let Some(climbs) = self.climbs.take() {
+            books.recycling.add_life(&climbs, &mut books.sites, books.now_ns);
+        }
         self.leave_family(books);
         self.end_heap(books);
         self.settle(books);
@@ -191,6 +218,7 @@ impl Space {
             books.sites.bytes(mapping.site).held += bytes;
             return self.book_backed_page(books, mapping, address, page, sign);
         }
+        self.climb(books, page.toucher, Blame::Touch, bytes);
         if mapping.lazily_freed {
             self.usage.add(Gauge::LazilyFreed, bytes);
         }
@@ -201,7 +229,14 @@ impl Space {
             books.sites.bytes(block.site).held += part;
             rest -= part;
         });
-        books.sites.bytes(mapping.anon_site).held += rest;
+        books.sites.bytes(mapping.holder(page)).held += rest;
+    }
+
+    #[inline]
+    fn climb(&mut self, books: &Books, site: SiteId, blame: Blame, bytes: i64) {
+        if let Some(climbs) = &mut self.climbs {
+            climbs.add(site, blame, bytes, books.now_ns);
+        }
     }
 
     /// The footprint's part of a page that is not anonymous. Shared memory keeps it when it leaves the mapping.

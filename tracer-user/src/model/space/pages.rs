@@ -14,11 +14,14 @@ pub struct Page {
     /// Otherwise it belongs to a file or to shared memory.
     pub anon: bool,
     pub toucher: SiteId,
+    /// It was there when its address space was read, and no block has covered it since.
+    pub is_found: bool,
 }
 
 struct Chunk {
     resident: u64,
     anon: u64,
+    found: u64,
     /// They have come since the last fork.
     new: u64,
     touchers: [u32; CHUNK_PAGES as usize],
@@ -65,7 +68,8 @@ fn addresses(chunks: Vec<(u64, u64)>) -> impl Iterator<Item = Address> {
 
 impl Chunk {
     fn page(&self, bit: u64) -> Page {
-        Page { anon: self.anon >> bit & 1 != 0, toucher: SiteId(self.touchers[bit as usize]) }
+        let [anon, is_found] = [self.anon, self.found].map(|bits| bits >> bit & 1 != 0);
+        Page { anon, is_found, toucher: SiteId(self.touchers[bit as usize]) }
     }
 }
 
@@ -80,10 +84,11 @@ impl Pages {
         let chunk = self
             .chunks
             .entry(index)
-            .or_insert_with(|| Box::new(Chunk { resident: 0, anon: 0, new: 0, touchers: [0; _] }));
+            .or_insert_with(|| Box::new(Chunk { resident: 0, anon: 0, found: 0, new: 0, touchers: [0; _] }));
         chunk.resident |= 1 << bit;
         chunk.new |= 1 << bit;
         chunk.anon = chunk.anon & !(1 << bit) | u64::from(page.anon) << bit;
+        chunk.found = chunk.found & !(1 << bit) | u64::from(page.is_found) << bit;
         chunk.touchers[bit as usize] = page.toucher.0;
     }
 
@@ -108,8 +113,26 @@ impl Pages {
 
     /// The anonymous pages that `span` reaches into.
     pub fn anon_in(&self, span: &Span) -> impl Iterator<Item = Address> + use<> {
-        let anon = |(index, pages): (u64, u64)| Some((index, self.chunks.get(&index)?.anon & pages));
-        addresses(chunks_in(&self.chunks, span).filter_map(anon).collect())
+        self.those_in(span, |chunk| chunk.anon)
+    }
+
+    /// Those of them that were not found.
+    pub fn later_in(&self, span: &Span) -> impl Iterator<Item = Address> + use<> {
+        self.those_in(span, |chunk| chunk.anon & !chunk.found)
+    }
+
+    fn those_in(&self, span: &Span, bits: fn(&Chunk) -> u64) -> impl Iterator<Item = Address> + use<> {
+        let chosen = |(index, pages): (u64, u64)| Some((index, bits(self.chunks.get(&index)?) & pages));
+        addresses(chunks_in(&self.chunks, span).filter_map(chosen).collect())
+    }
+
+    /// For the pages that lie wholly in `span`.
+    pub fn cover(&mut self, span: &Span) {
+        for (index, pages) in
+            chunks_in(&self.chunks, &(span.start.saturating_add(PAGE - 1) / PAGE * PAGE..span.end / PAGE * PAGE))
+        {
+            self.chunks.entry(index).and_modify(|chunk| chunk.found &= !pages);
+        }
     }
 
     /// The anonymous pages that have come since the last call.
@@ -121,18 +144,31 @@ impl Pages {
     /// How many bytes of `span`, which need not be aligned, lie in resident anonymous pages.
     #[inline]
     pub fn anon_bytes(&self, span: &Span) -> u64 {
+        self.bytes_in(span, |chunk| chunk.anon)
+    }
+
+    /// Likewise, in those that were found.
+    pub fn found_bytes(&self, span: &Span) -> u64 {
+        self.bytes_in(span, |chunk| chunk.anon & chunk.found)
+    }
+
+    #[inline]
+    fn bytes_in(&self, span: &Span, bits: impl Fn(&Chunk) -> u64) -> u64 {
         if span.is_empty() {
             return 0;
         }
-        let is_anon = |address| self.get(address).is_some_and(|page| page.anon);
+        let chosen = |index| self.chunks.get(&index).map_or(0, |chunk| bits(chunk));
+        let counts = |address| {
+            let (index, bit) = place(address);
+            chosen(index) >> bit & 1 != 0
+        };
         if span.start / PAGE == (span.end - 1) / PAGE {
-            return if is_anon(span.start) { span.end - span.start } else { 0 };
+            return if counts(span.start) { span.end - span.start } else { 0 };
         }
-        let in_chunk =
-            |(index, pages): (u64, u64)| self.chunks.get(&index).map_or(0, |chunk| (chunk.anon & pages).count_ones());
-        let pages: u64 = chunks_in(&self.chunks, span).map(|chunk| u64::from(in_chunk(chunk))).sum();
-        let head = if is_anon(span.start) { span.start % PAGE } else { 0 };
-        let tail = if is_anon(span.end - 1) { span.end.wrapping_neg() % PAGE } else { 0 };
+        let pages: u64 =
+            chunks_in(&self.chunks, span).map(|(index, pages)| u64::from((chosen(index) & pages).count_ones())).sum();
+        let head = if counts(span.start) { span.start % PAGE } else { 0 };
+        let tail = if counts(span.end - 1) { span.end.wrapping_neg() % PAGE } else { 0 };
         pages * PAGE - head - tail
     }
 }

@@ -5,7 +5,7 @@ use super::{Mapping, Space, overlap};
 use crate::arch::{HUGE_PAGE, PAGE};
 use crate::event::{Address, Backing, Cause, Counter, Purpose, Span};
 use crate::model::books::Books;
-use crate::model::sites::{Content, Origin, SiteId};
+use crate::model::sites::{Content, Origin};
 use crate::model::window::Gauge;
 
 const HUGE_PAGES: i64 = (HUGE_PAGE / PAGE) as i64;
@@ -53,7 +53,7 @@ impl Space {
     /// Threads that fault at once see each other's pages in the counter, so `rise` is only a hint at a huge page.
     fn touch_anon(&mut self, books: &mut Books, address: Address, rise: i64, toucher: Origin) {
         let Some((span, mapping)) = self.mapping_for_fault(books, address) else { return };
-        let page = Page { anon: true, toucher: self.toucher_site(books, &mapping, true, toucher) };
+        let page = self.touched_page(books, &mapping, true, toucher);
         let waiting = std::mem::take(&mut self.remainders[1].unplaced_pages);
         let pages = (waiting + rise).min(HUGE_PAGES);
         if pages >= 4 {
@@ -74,7 +74,7 @@ impl Space {
     fn touch_each(&mut self, books: &mut Books, mut span: Span, toucher: Origin) {
         while !span.is_empty() {
             let Some((whole, mapping)) = self.mapping_for_fault(books, span.start) else { return };
-            let page = Page { anon: true, toucher: self.toucher_site(books, &mapping, true, toucher) };
+            let page = self.touched_page(books, &mapping, true, toucher);
             for address in (span.start..span.end.min(whole.end)).step_by(PAGE as usize) {
                 self.insert_page(books, &mapping, address, page);
             }
@@ -127,7 +127,7 @@ impl Space {
             if !mapping.accessible || mapping.backing == impossible {
                 continue;
             }
-            let page = Page { anon, toucher: self.toucher_site(books, &mapping, anon, toucher) };
+            let page = self.touched_page(books, &mapping, anon, toucher);
             for address in part.step_by(PAGE as usize) {
                 if placed == most {
                     return placed;
@@ -141,9 +141,9 @@ impl Space {
         placed
     }
 
-    fn toucher_site(&self, books: &mut Books, mapping: &Mapping, anon: bool, toucher: Origin) -> SiteId {
+    fn touched_page(&self, books: &mut Books, mapping: &Mapping, anon: bool, toucher: Origin) -> Page {
         let content = if anon { Content::Anon } else { books.sites.key(mapping.site).content };
-        books.sites.id(self.owner, toucher, content)
+        Page { anon, toucher: books.sites.id(self.owner, toucher, content), is_found: false }
     }
 
     /// A page that is resident already keeps its first toucher, unless a write has made it anonymous.

@@ -221,10 +221,10 @@ proptest! {
             let id = *kernel.processes.keys().cycle().nth(which).unwrap();
             kernel.act(id, action);
         }
-        kernel.events.push(Event::Process(ProcessEvent::GoesOn));
         for sharing in [Sharing::Charged, Sharing::Inferred] {
             let is_seen = |event: &&Event| sharing == Sharing::Charged || !matches!(event, Event::Sharing(_));
-            let profile = profile_with(sharing, kernel.events.iter().filter(is_seen).cloned());
+            let model = model_with(sharing, kernel.events.iter().filter(is_seen).cloned());
+            let profile = named(&model, &model.present(), Detail::Whole, &circumstances());
             for (metric, expected) in [(Metric::PeakFootprint, kernel.peak.clone()), (Metric::EndFootprint, kernel.footprint())] {
                 let found = Blame::ALL.map(|blame| by_root(&profile, metric, blame));
                 prop_assert_eq!(found, expected, "{} when {:?}", metric, sharing);

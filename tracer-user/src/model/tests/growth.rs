@@ -162,7 +162,7 @@ fn among_many_sites_histories_and_a_glance_stay_small_and_keep_the_leak() {
     let mut service = Service::new();
     (2..20_000).for_each(|site| service.hold(site, f64::from(site) / 2000.0));
     assert_leak(&service.follow(40, &[|time| time])[0], "1", 1.0);
-    assert!(service.model.growth.histories() <= 4096);
+    assert!(service.model.state.growth.histories() <= 4096);
     let glance = named(&service.model, &service.model.present(), Detail::Glance, &service.around);
     assert!(glance.sites.len() < 500 && glance.report.leaks == service.leaks());
 }

@@ -45,12 +45,17 @@ fn profile(events: impl IntoIterator<Item = Event>) -> Profile {
 }
 
 fn profile_with(sharing: Sharing, events: impl IntoIterator<Item = Event>) -> Profile {
+    let mut model = model_with(sharing, events);
+    let end = model.take_ending();
+    named(&model, &end, Detail::Whole, &circumstances())
+}
+
+fn model_with(sharing: Sharing, events: impl IntoIterator<Item = Event>) -> Model {
     let mut model = Model::new(sharing);
     for (time, event) in (1..).zip([Event::File { path: "/file".into() }, start(1, exec())].into_iter().chain(events)) {
         model.accept(time, event);
     }
-    let end = model.take_ending();
-    named(&model, &end, Detail::Whole, &circumstances())
+    model
 }
 
 /// Stack number 7 is the one frame `7`.

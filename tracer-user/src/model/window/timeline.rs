@@ -45,6 +45,10 @@ impl Timeline {
         self.latest.heap_bytes = bytes;
     }
 
+    pub fn forget_past(&mut self) {
+        self.samples.clear();
+    }
+
     /// Time never goes back.
     #[inline]
     fn stretch_at(&mut self, at_ns: u64) -> &mut Sample {

@@ -14,10 +14,11 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use self::stacks::Stacks;
+use super::service;
 use super::summary::warnings;
-use super::text::{command_line, ending, markup, printable, shorten};
+use super::text::{command_line, markup, printable, shorten};
 use crate::analysis::diff::{Diff, Merged};
-use crate::metric::{Measurement, Metric, duration};
+use crate::metric::{Measurement, Metric, duration, size};
 use crate::profile::{Findings, Report, Sample, Trigger, View};
 
 const SCRIPTS: [&str; 7] = [
@@ -66,7 +67,7 @@ fn opening(report: &Report) -> (String, String) {
         [Metric::PeakFootprint, Metric::SuggestedLimit, Metric::EndFootprint, Metric::WallTime]
             .map(|metric| report.metrics[&metric].text());
     let at = duration(report.metrics[&Metric::PeakFootprint].at_ns.unwrap_or(0));
-    let course = format!("It peaked at {at}, and {} after {wall}.", ending(report.exit));
+    let course = printable(&format!("It peaked at {at}, and {} after {wall}.", service::outcome(report)));
     let moment = match report.trigger {
         Some(Trigger::Request) => "when this report was asked for",
         Some(Trigger::Threshold) => "when it passed the threshold",
@@ -80,10 +81,23 @@ fn opening(report: &Report) -> (String, String) {
                 ),
                 None => (format!("A safe limit is {limit}"), "The limit is for a container without swap".to_owned()),
             };
-            return (format!("This job {needs} {peak}. {advice}."), format!("{course} {note}."));
+            let files =
+                report.need_with_earlier_files().map(|bytes| format!(", and {} with older memory files", size(bytes)));
+            return (
+                format!("This job {needs} {peak}{}. {advice}.", files.unwrap_or_default()),
+                format!("{course} {note}."),
+            );
         }
     };
     (format!("It held {held} {moment}."), course)
+}
+
+fn cgroup_line(report: &Report) -> Option<String> {
+    let cgroup = report.cgroup.as_ref()?;
+    let limit = cgroup.limit_bytes.map_or("It has no limit".to_owned(), |bytes| {
+        format!("Its limit is {}: {}", size(bytes), service::closeness(cgroup, bytes))
+    });
+    Some(format!("Its cgroup used {}: {}. {limit}.", service::usage(cgroup), service::usage_parts(cgroup)))
 }
 
 pub fn write(Findings { report, profile }: Findings, view: View, out: &mut dyn Write) -> Result<()> {
@@ -96,7 +110,7 @@ pub fn write(Findings { report, profile }: Findings, view: View, out: &mut dyn W
     });
     let page = Page {
         headline,
-        lines: vec![command(report), course],
+        lines: [command(report), course].into_iter().chain(cgroup_line(report)).collect(),
         warnings: warnings(report).map(|warning| printable(&warning)).collect(),
         metrics: metrics(report, None),
         timeline: profile.map_or(&[], |profile| &profile.timeline),

@@ -4,10 +4,11 @@ use serde_json::{Value, json};
 
 use crate::analysis::diff::{Change, Diff};
 use crate::metric::{Measurement, Metric};
+use crate::output::service;
 use crate::output::site_name::SiteName;
 use crate::output::summary::leaks_title;
 use crate::output::text::{age, printable, rate};
-use crate::profile::Report;
+use crate::profile::{Report, TopSite};
 
 const MOST_SITES: usize = 2000;
 
@@ -28,13 +29,15 @@ pub fn of_leaks(report: &Report) -> Option<Value> {
         ["for", "nanoseconds"],
         ["holds", "bytes"],
         ["site ← its callers", "text"],
+        ["evidence", "text"],
         ["program", "text"]
     ]);
     let rows = report.leaks.iter().map(|leak| {
         let (speed, age_ns) = (leak.growth.bytes_per_second, leak.growth.age_ns);
-        let [site, program] =
-            [&SiteName::of(&leak.frames, leak.own.as_ref()).whole(), &leak.program].map(|text| printable(text));
-        json!([[speed, rate(speed)], [age_ns, age(age_ns)], leak.live_bytes, site, program])
+        let (site, evidence) =
+            (SiteName::of(&leak.frames, leak.own.as_ref()).whole(), service::evidence(leak).join("; "));
+        let [site, evidence, program] = [&site, &evidence, &leak.program].map(|text| printable(text));
+        json!([[speed, rate(speed)], [age_ns, age(age_ns)], leak.live_bytes, site, evidence, program])
     });
     Some(table(title, columns, rows))
 }
@@ -61,15 +64,29 @@ pub fn of(report: &Report) -> Vec<Value> {
     });
     let files = report.shared_files.iter().map(|file| json!([file.bytes, printable(&file.path)]));
     let metric = report.shown_metric();
-    let holders = report.own_sites.get(&metric).into_iter().flatten().map(|site| {
+    let site_row = |site: &TopSite| {
         let name = SiteName::of(&site.frames, site.own.as_ref()).whole();
         json!([site.value, printable(&name), printable(&site.program)])
+    };
+    let grown = report.own_kill().and_then(|kill| kill.post_mortem.as_ref()).into_iter().flat_map(|it| &it.grown);
+    let kills = report.oom_kills.iter().map(|kill| json!([kill.at_ns, printable(&service::post_mortem(report, kill))]));
+    let starts = report.starts.iter().map(|start| {
+        let course = printable(&format!("{} {}", start.program, service::start_outcome(start)));
+        json!([start.number, start.start_ns, start.peak_footprint_bytes, start.pid, course])
     });
+    let site_columns = json!([["size", "bytes"], ["site ← its callers", "text"], ["program", "text"]]);
     vec![
         table(
             &format!("What holds {metric}, by own code"),
-            json!([["size", "bytes"], ["site ← its callers", "text"], ["program", "text"]]),
-            holders,
+            site_columns.clone(),
+            report.own_sites.get(&metric).into_iter().flatten().map(site_row),
+        ),
+        table("What had been growing", site_columns, grown.map(site_row)),
+        table("OOM kills", json!([["at", "nanoseconds"], ["victim", "text"]]), kills),
+        table(
+            "Starts",
+            json!([["start", "id"], ["at", "nanoseconds"], ["peak", "bytes"], ["pid", "id"], ["program", "text"]]),
+            starts,
         ),
         table("Processes", columns.collect(), processes),
         table(

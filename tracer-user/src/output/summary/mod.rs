@@ -1,5 +1,6 @@
 //! The summary for a terminal: what the job needs first, then what holds it.
 
+mod restarts;
 mod sites;
 mod totals;
 
@@ -8,8 +9,9 @@ use std::collections::BTreeMap;
 
 pub use self::sites::leaks_title;
 use super::chart;
+use super::service::outcome;
 use super::terminal::wrap;
-use super::text::{command_line, ending, printable, shorten, table};
+use super::text::{command_line, printable, shorten, table};
 use crate::metric::{Metric, Quality, count, duration, size};
 use crate::profile::{Findings, Process, Report, SharedFile};
 
@@ -20,14 +22,26 @@ const NAME_LETTERS: usize = 72;
 const MOST_LINES: usize = 38;
 const MORE: &str = "--details prints every total and table.\n";
 
-pub fn render(Findings { report, profile }: Findings, columns: Option<usize>, details: bool) -> String {
+/// What the user has asked of the summary.
+#[derive(Clone, Copy)]
+pub struct Wishes {
+    pub details: bool,
+    /// The metric whose sites are shown, in place of the footprint's.
+    pub metric: Option<Metric>,
+}
+
+pub fn render(found: Findings, columns: Option<usize>, Wishes { details, metric }: Wishes) -> String {
+    let (Findings { report, profile }, holders) = (found, sites::Holders::of(found, metric));
     let chart = profile.map(|profile| chart::render(profile, columns)).unwrap_or_default();
     let remarks: String = remarks(report).into_iter().map(|line| line + "\n").collect();
     let join = |rows: usize, extras: &[String]| {
         let first = [
             heading(report),
             totals::render(report, details),
-            sites::holders(report, rows),
+            restarts::starts(report, rows),
+            restarts::kills(report, rows),
+            holders.render(rows),
+            sites::gains(report, rows),
             sites::leaks(report, rows),
         ];
         let last = remarks.clone() + if details { "" } else { MORE };
@@ -58,7 +72,7 @@ fn heading(report: &Report) -> String {
     let limit =
         report.settings.memory_limit_bytes.map_or(String::new(), |bytes| format!(" under a limit of {}", size(bytes)));
     let command = printable(&shorten(&command_line(&report.command), NAME_LETTERS));
-    format!("tracer: {command} {} after {wall} ({cpu} of CPU){limit}\n", ending(report.exit))
+    format!("tracer: {command} {} after {wall} ({cpu} of CPU){limit}\n", outcome(report))
 }
 
 fn processes(report: &Report, most: usize) -> String {
@@ -94,7 +108,7 @@ fn processes(report: &Report, most: usize) -> String {
 fn shared_files(report: &Report) -> String {
     let row = |file: &SharedFile| {
         let writer = file.writer_id.map(|id| &report.processes[id as usize]);
-        let writer = writer.map_or(String::new(), |process| format!("of {} (pid {})", process.label, process.pid));
+        let writer = writer.map_or(String::new(), |process| format!("of {}", process.with_pid()));
         [size(file.bytes), shorten(&file.path, NAME_LETTERS), writer]
     };
     let rows: Vec<_> = report.shared_files.iter().take(TOP).map(row).collect();

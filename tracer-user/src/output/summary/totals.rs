@@ -1,19 +1,9 @@
 //! The summary's first table: what the job needs, and what that consists of.
 
 use crate::metric::{Metric, count, duration, size};
-use crate::output::text::table;
+use crate::output::service;
+use crate::output::text::{percent, sum, table};
 use crate::profile::{Composition, Mode, Report, worst_case};
-
-fn percent(part: u64, whole: u64) -> String {
-    let percent = part as f64 * 100.0 / whole.max(1) as f64;
-    if (0.0..0.1).contains(&percent) && part > 0 { "under 0.1%".to_owned() } else { format!("{percent:.1}%") }
-}
-
-/// `1.0 MiB anonymous + 2.0 MiB shared`
-fn sum(parts: &[(&str, u64)]) -> String {
-    let present = parts.iter().filter(|(_, bytes)| *bytes > 0);
-    present.map(|(name, bytes)| format!("{} {name}", size(*bytes))).collect::<Vec<_>>().join(" + ")
-}
 
 /// Mapped files are worth a line from this size on, since other tools count them as use.
 const NOTABLE_FILE_BYTES: u64 = 16 << 20;
@@ -26,20 +16,26 @@ pub fn render(report: &Report, details: bool) -> String {
     let at = |metric| duration(report.metrics[&metric].at_ns.unwrap_or(0));
     let parts = |metric| report.at_peak.get(&metric).copied().unwrap_or_default();
     let (need, resident): (Composition, Composition) = (parts(Metric::PeakFootprint), parts(Metric::PeakRss));
-    let machine = report.system.memory_total_bytes;
-    let share = percent(value(Metric::PeakFootprint), machine);
+    let limit = report.cgroup.as_ref().and_then(|cgroup| cgroup.limit_bytes);
+    let (whose, room) = limit.map_or(("this machine's", report.system.memory_total_bytes), |it| ("its cgroup's", it));
+    let share = percent(value(Metric::PeakFootprint), room);
+    let needs = if report.exit.oom_killed { "Needs at least" } else { "Needs" };
     let mut rows = vec![
         row(
-            if report.exit.oom_killed { "Needs at least" } else { "Needs" },
+            needs,
             Metric::PeakFootprint,
-            format!("at {}; {share} of this machine's {}", at(Metric::PeakFootprint), size(machine)),
+            format!("at {}; {share} of {whose} {}", at(Metric::PeakFootprint), size(room)),
         ),
         more(sum(&report.footprint_parts(Metric::PeakFootprint))),
-        match report.why_no_safe_limit() {
-            Some(reason) => ["Safe limit", "unknown", Metric::SuggestedLimit.name(), reason].map(String::from),
-            None => row("Safe limit", Metric::SuggestedLimit, "for a container without swap".to_owned()),
-        },
     ];
+    if let Some(bytes) = report.need_with_earlier_files() {
+        let note = format!("its cgroup also holds memory files from before the trace; {}", percent(bytes, room));
+        rows.push(["With older files".to_owned(), format!("~{}", size(bytes)), String::new(), note]);
+    }
+    rows.push(match report.why_no_safe_limit() {
+        Some(reason) => ["Safe limit", "unknown", Metric::SuggestedLimit.name(), reason].map(String::from),
+        None => row("Safe limit", Metric::SuggestedLimit, "for a container without swap".to_owned()),
+    });
     if let Some(worst) = worst_case(report, report.system.cpus.into()) {
         let note = format!("if its {} largest steps ran at once", worst.steps);
         rows.push([format!("Worst at -j{}", worst.jobs), format!("~{}", size(worst.bytes)), String::new(), note]);
@@ -47,6 +43,12 @@ pub fn render(report: &Report, details: bool) -> String {
     if report.trigger.is_some() || report.settings.mode == Mode::Attach {
         let title = if report.trigger.is_some() { "At this moment" } else { "At the end" };
         rows.push(row(title, Metric::EndFootprint, sum(&report.footprint_parts(Metric::EndFootprint))));
+    }
+    if let Some(cgroup) = &report.cgroup {
+        rows.push(["Cgroup's usage".to_owned(), service::usage(cgroup), String::new(), service::usage_parts(cgroup)]);
+        let close =
+            |bytes| ["Cgroup's limit".to_owned(), size(bytes), String::new(), service::closeness(cgroup, bytes)];
+        rows.extend(cgroup.limit_bytes.map(close));
     }
     if details || value(Metric::PeakFile) >= NOTABLE_FILE_BYTES {
         let note = if value(Metric::PeakLocked) > 0 || value(Metric::PeakKernel) >= NOTABLE_FILE_BYTES {

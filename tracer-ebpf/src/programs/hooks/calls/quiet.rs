@@ -11,13 +11,14 @@ use aya_ebpf::macros::{btf_tracepoint, tracepoint};
 use aya_ebpf::programs::{BtfTracePointContext, TracePointContext};
 use tracer_ebpf::arch::PAGE;
 use tracer_ebpf::call::Call;
+use tracer_ebpf::hash::mix;
 use tracer_ebpf::record::{self, call_flag, class, counter, kind};
 
 use super::outcome;
 use super::record::{bare, is_first_twin, send, written_descriptor};
 use crate::arch::UserRegisters;
 use crate::base::calls::call;
-use crate::base::kernel::{PASS_ON, field, mix, record_word, setting, unpreempted};
+use crate::base::kernel::{PASS_ON, field, record_word, setting, unpreempted};
 use crate::base::ring;
 use crate::base::totals::INODES_MADE;
 use crate::stack::capture::{SELDOM, capture};

@@ -1,13 +1,14 @@
 //! The record of a call.
 
 use tracer_ebpf::call::Call;
+use tracer_ebpf::hash::mix;
 use tracer_ebpf::record::{self, call_flag, class, kind};
 use tracer_ebpf::state::PAUSE_SIGNALS;
 
 use crate::arch::UserRegisters;
 use crate::base::calls::call;
 use crate::base::failure::{self, Failure};
-use crate::base::kernel::{Found, at, current, field, find_vma, mix, now, read, setting, signal_current_thread};
+use crate::base::kernel::{Found, at, current, field, find_vma, now, read, setting, signal_current_thread};
 use crate::base::totals::{HEAP_OFF, HUGETLB_SEEN, lose};
 use crate::base::{file, ring, vma};
 use crate::hooks::memory_files;

@@ -20,6 +20,7 @@ pub fn read(types: &KernelTypes) -> Result<Layout> {
     Ok(Layout {
         task_mm: at("task_struct.mm")?,
         task_flags: at("task_struct.flags")?,
+        task_name: at("task_struct.comm")?,
         task_faults_disabled: at("task_struct.pagefault_disabled")?,
         task_pid: at("task_struct.pid")?,
         task_tgid: at("task_struct.tgid")?,
@@ -50,6 +51,7 @@ pub fn read(types: &KernelTypes) -> Result<Layout> {
         link_cgroup: optional("cgrp_cset_link.cgrp"),
         cgroup_parent: optional("cgroup.self.parent"),
         cgroup_node: optional("cgroup.kn"),
+        node_name: optional("kernfs_node.name"),
         inode_private: at("inode.i_private")?,
         signal_live: at("signal_struct.live")?,
         signal_exit_code: at("signal_struct.group_exit_code")?,

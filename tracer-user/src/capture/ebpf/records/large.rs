@@ -15,7 +15,7 @@ impl Tracker {
         let (id, is_large) =
             (level.header.space, level.header.detail == counter::ANON && level.pages * PAGE >= LARGE_BYTES);
         // A fork starts as large as its parent, and mostly becomes another program at once.
-        let counts = || level.cause != cause::START || self.found.contains(&id);
+        let counts = || level.cause != cause::START || self.found.unread.iter().any(|&(space, _)| space == id);
         if is_large
             && counts()
             && self.spaces.get_mut(&id).is_some_and(|space| !std::mem::replace(&mut space.is_large, true))

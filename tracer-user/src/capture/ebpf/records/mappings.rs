@@ -7,9 +7,7 @@ use tracer_ebpf::record::{Call, Region, call_flag};
 use super::{Tracker, decode};
 use crate::arch::PAGE;
 use crate::binary::{Code, Python};
-use crate::event::{Doubt, Event, MapEvent, ProcessEvent, Resize, Runtime, SharingEvent, Sink, SpaceId, Span};
-use crate::host::pagemap::Pagemap;
-use crate::host::snapshot;
+use crate::event::{Event, MapEvent, ProcessEvent, Resize, Runtime, SharingEvent, Sink, SpaceId, Span};
 use crate::symbolize::PerfMap;
 
 impl Tracker {
@@ -62,7 +60,7 @@ impl Tracker {
         code
     }
 
-    fn add_code(&mut self, id: u32, code: Option<u32>, span: Span, offset: u64, sink: &mut impl Sink) {
+    pub(super) fn add_code(&mut self, id: u32, code: Option<u32>, span: Span, offset: u64, sink: &mut impl Sink) {
         let (space, table) = (self.spaces.entry(id).or_default(), &mut self.stacks.unwinder.table);
         Arc::make_mut(&mut space.code).map(span.clone(), code, offset);
         let Some((code, Code { path, module: Some(module) })) = code.map(|code| (code, table.code(code))) else {
@@ -76,50 +74,5 @@ impl Tracker {
         if space.generated.is_none() && Runtime::of_file(path.as_ref().as_ref()).is_some_and(Runtime::has_jit) {
             space.generated = PerfMap::of(space.pid).map(|map| table.add_generated(map));
         }
-    }
-
-    /// Reads the mappings of the processes that `adopt` has found, and probes them. Returns whether there were any.
-    pub fn describe_found(&mut self, sink: &mut impl Sink) -> bool {
-        let found = std::mem::take(&mut self.found);
-        for &id in &found {
-            let Some(pid) = self.spaces.get(&id).map(|space| space.pid) else { continue };
-            let regions = snapshot::regions(pid).unwrap_or_else(|error| {
-                sink.accept(0, Doubt::MappingsUnreadable(error.to_string().into()).for_process(pid));
-                Vec::new()
-            });
-            let counted = regions.iter().filter(|region| region.may_be_resident());
-            let counted: Vec<_> = counted.map(|region| region.mapping.span.clone()).collect();
-            let (thread, mut has_allocator, mut resident) = (snapshot::live_thread(pid), false, Vec::new());
-            for region in regions {
-                has_allocator |= self.add_found(id, pid, thread, region, sink);
-            }
-            snapshot::locks(thread).into_iter().for_each(|lock| sink.accept(0, Event::Map(SpaceId(id), lock)));
-            // Only now, since each page with a probe has become an anonymous one.
-            if let Some(pagemap) = Pagemap::open(thread) {
-                counted.iter().for_each(|span| pagemap.find(span, &mut resident));
-            }
-            for (span, anon) in resident {
-                sink.accept(0, Event::Map(SpaceId(id), MapEvent::Resident { span, anon }));
-            }
-            if self.heap && !has_allocator {
-                sink.accept(0, Doubt::NoAllocator.for_process(pid));
-            }
-        }
-        !found.is_empty()
-    }
-
-    /// Returns whether the region is an allocator's code.
-    fn add_found(&mut self, id: u32, pid: u32, thread: u32, region: snapshot::Region, sink: &mut impl Sink) -> bool {
-        let code_offset = region.code_offset();
-        let (mapping, mut known) = self.files.existing(region, sink);
-        let span = mapping.span.clone();
-        sink.accept(0, Event::Map(SpaceId(id), MapEvent::Existing(mapping)));
-        let Some((known, offset)) = known.as_mut().zip(code_offset) else { return false };
-        let code = self.files.code(known, thread, &span, &mut self.stacks.unwinder.table, sink);
-        if let Some(failure) = known.failure.take().filter(|_| self.heap) {
-            sink.accept(0, failure.for_process(pid));
-        }
-        self.add_code(id, Some(code), span, offset, sink);
-        self.probe_late(id, code, sink)
     }
 }

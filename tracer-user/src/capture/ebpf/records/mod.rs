@@ -3,13 +3,13 @@
 pub mod buffers;
 mod copied;
 pub mod decode;
+mod found;
 mod large;
 mod levels;
 pub mod losses;
 mod mappings;
 pub mod python;
 pub mod ring;
-pub mod sampler;
 mod stack_ids;
 pub mod stack_reader;
 mod tasks;
@@ -23,13 +23,12 @@ use self::buffers::Buffers;
 use self::decode::Notice;
 use self::levels::Levels;
 use self::losses::Losses;
-use self::sampler::Sampler;
 use self::stack_reader::StackReader;
 use super::probes::prober::Kernel;
 use crate::arch::PAGE;
 use crate::binary::CodeMap;
 use crate::capture::files::{Files, Known};
-use crate::event::{Event, Resize, SharingEvent, Sink};
+use crate::event::{Event, ProcessEvent, Resize, SharingEvent, Sink, Span, ThreadKey};
 
 #[derive(Default)]
 struct Space {
@@ -51,6 +50,16 @@ struct Process {
     space: u32,
 }
 
+/// What is still to be read of the address spaces that `adopt` has found.
+#[derive(Default)]
+pub struct Found {
+    pub count: u64,
+    /// The latest, if its mappings are not known yet. No later record can be understood without them.
+    pub undescribed: Option<u32>,
+    /// Those whose pages are not known yet, and their forks, each with the mappings that can have any.
+    unread: Vec<(u32, Arc<[Span]>)>,
+}
+
 /// What the records so far have said of files, code and processes.
 pub struct Tracker {
     pub stacks: StackReader,
@@ -60,14 +69,12 @@ pub struct Tracker {
     kernel: Kernel,
     /// Whether the allocator is probed.
     pub heap: bool,
-    pub sampler: Option<Sampler>,
     files: Files,
     known_files: FxHashMap<u64, Known>,
     spaces: FxHashMap<u32, Space>,
     /// The live ones.
     processes: FxHashMap<u32, Process>,
-    /// Address spaces that `adopt` has found, whose mappings are still to be read.
-    found: Vec<u32>,
+    pub found: Found,
     /// Those that have become large, and have had no probe on large requests yet.
     grown: FxHashSet<u32>,
 }
@@ -80,24 +87,9 @@ impl Tracker {
         buffers: Buffers,
         files: Files,
         heap: bool,
-        sampler: Option<Sampler>,
     ) -> Self {
         let (levels, known_files, spaces, processes, found, grown) = Default::default();
-        Self {
-            stacks,
-            losses,
-            buffers,
-            levels,
-            kernel,
-            heap,
-            sampler,
-            files,
-            known_files,
-            spaces,
-            processes,
-            found,
-            grown,
-        }
+        Self { stacks, losses, buffers, levels, kernel, heap, files, known_files, spaces, processes, found, grown }
     }
 
     #[inline]
@@ -131,14 +123,15 @@ impl Tracker {
             Notice::SharedFile(record) => {
                 let Some(known) = self.known_files.get(&record.file) else { return };
                 let (inode, bytes) = (known.source.inode, record.pages * PAGE);
-                let event = SharingEvent::MemoryFile { inode, bytes, cause: Resize::Shrunk };
-                sink.accept(record.time, Event::Sharing(event));
+                let cause = if record.header.detail == 0 { Resize::Shrunk } else { Resize::ShrunkOutside };
+                sink.accept(record.time, Event::Sharing(SharingEvent::MemoryFile { inode, bytes, cause }));
             }
             Notice::Buffer(record) => self.buffers.take(record, sink),
             Notice::Bytes(record, bytes) => self.stacks.add_copy(&record, bytes),
             Notice::Stack(record, walked) => {
                 let space = self.spaces.entry(record.header.space).or_default();
-                self.stacks.define(&record, walked, &space.code, space.generated);
+                let stack = self.stacks.define(&record, walked, &space.code, space.generated);
+                sink.accept(0, Event::Process(ProcessEvent::Has { thread: ThreadKey(record.thread as u32), stack }));
             }
             Notice::PythonFrames(record, entries) => self.stacks.interpreters.expect(record.thread, entries),
             Notice::PythonCode(record) => self.stacks.define_code(&record),

@@ -2,6 +2,7 @@
 
 use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::thread::Thread;
 use std::time::Duration;
 
 use aya::maps::{MapData, RingBuf};
@@ -25,15 +26,18 @@ impl Ring {
         Self { kernel, kernel_bytes, spooled: BytesMut::new() }
     }
 
-    /// Passes on up to `most` records, and returns whether more may be waiting.
+    /// Passes on up to `most` records, for as long as `each` says to go on. Returns whether more may be waiting.
     #[inline]
-    pub fn take(&mut self, most: usize, mut each: impl FnMut(&[u8])) -> bool {
+    pub fn take(&mut self, most: usize, mut each: impl FnMut(&[u8]) -> bool) -> bool {
         if !self.spooled.is_empty() {
             self.spool();
             for _ in 0..most {
                 let Ok(length) = self.spooled.try_get_u32_le() else { break };
-                each(&self.spooled[..length as usize]);
+                let goes_on = each(&self.spooled[..length as usize]);
                 self.spooled.advance(length as usize);
+                if !goes_on {
+                    break;
+                }
             }
             if self.spooled.is_empty() {
                 self.spooled = BytesMut::new();
@@ -42,7 +46,9 @@ impl Ring {
         }
         for _ in 0..most {
             let Some(record) = self.kernel.next() else { return false };
-            each(&record);
+            if !each(&record) {
+                break;
+            }
         }
         true
     }
@@ -54,22 +60,23 @@ impl Ring {
     /// Runs `work` while another thread sets the arriving records aside.
     pub fn spool_during<T>(&mut self, work: impl FnOnce() -> T) -> T {
         /// Set on drop, so that a panic in `work` ends the other thread too.
-        struct Done<'a>(&'a AtomicBool);
+        struct Done<'a>(&'a AtomicBool, Thread);
         impl Drop for Done<'_> {
             fn drop(&mut self) {
                 self.0.store(true, Ordering::Relaxed);
+                self.1.unpark();
             }
         }
         let done = AtomicBool::new(false);
         std::thread::scope(|scope| {
-            scope.spawn(|| {
+            let spooler = scope.spawn(|| {
                 let _priority = Priority::favoured();
                 while !done.load(Ordering::Relaxed) {
                     self.spool();
-                    std::thread::sleep(SPOOL_PERIOD);
+                    std::thread::park_timeout(SPOOL_PERIOD);
                 }
             });
-            let _done = Done(&done);
+            let _done = Done(&done, spooler.thread().clone());
             work()
         })
     }

@@ -9,6 +9,7 @@ use super::stack_ids::StackIds;
 use super::unwinder::{Native, Unwinder};
 use crate::binary::{CodeMap, Location};
 use crate::capture::ebpf::errands::Errands;
+use crate::event::StackId;
 use crate::symbolize::StackTable;
 
 pub struct StackReader {
@@ -39,7 +40,7 @@ impl StackReader {
     }
 
     /// `generated` is the stack table's index for the code that has no file.
-    pub fn define(&mut self, record: &record::Stack, walked: &[u8], code: &CodeMap, generated: Option<u32>) {
+    pub fn define(&mut self, record: &record::Stack, walked: &[u8], code: &CodeMap, generated: Option<u32>) -> StackId {
         let rest = self.take_copies(record.thread);
         let (mut native, end) = self.unwinder.frames(record, walked, code, rest);
         native.drain(..frames_in_allocator(&native, &self.unwinder.table));
@@ -48,7 +49,9 @@ impl StackReader {
         }
         let table = &mut self.unwinder.table;
         let frames = self.interpreters.merge(record, &native, table);
-        self.ids.insert(record.id, table.intern(&frames, end));
+        let stack = table.intern(&frames, end);
+        self.ids.insert(record.id, stack);
+        stack
     }
 }
 

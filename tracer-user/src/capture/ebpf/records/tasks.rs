@@ -4,12 +4,15 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashSet;
 use tracer_ebpf::record::{SpaceGone, Task, change, task_flag};
+use zerocopy::IntoBytes;
 
 use super::{Process, Space, Tracker};
 use crate::arch::PAGE;
 use crate::binary::Module;
 use crate::capture::ebpf::probes::prober;
-use crate::event::{Birth, Death, Doubt, Event, ProcessEvent, ProcessKey, Program, Scope, Sink, SpaceId, ThreadKey};
+use crate::event::{
+    Birth, Death, Doubt, Event, ProcessEvent, ProcessKey, Program, Scope, SharingEvent, Sink, SpaceId, ThreadKey,
+};
 use crate::host::snapshot;
 
 impl Tracker {
@@ -22,6 +25,8 @@ impl Tracker {
         }
         let mut send = |event| sink.accept(task.time, Event::Process(event));
         send(ProcessEvent::Cpu { process, nanoseconds: task.cpu_ns });
+        let name = task.name.as_bytes().split(|&letter| letter == 0).next().unwrap_or_default();
+        send(ProcessEvent::Named { thread: ThreadKey(task.thread), name: String::from_utf8_lossy(name).into() });
         let signal = task.status as i32 & 0x7f;
         let exits = matches!(task.header.detail, change::THREAD_EXIT | change::EXIT);
         if exits && has(task_flag::AT_TRAMPOLINE) && matches!(signal, libc::SIGILL | libc::SIGSEGV) {
@@ -39,6 +44,7 @@ impl Tracker {
                 }
             }
             change::EXIT => {
+                send(ProcessEvent::ThreadEnd { process, thread: ThreadKey(task.thread) });
                 send(ProcessEvent::End {
                     process,
                     death: Death { status: task.status as i32, oom_victim: has(task_flag::OOM_VICTIM) },
@@ -63,7 +69,8 @@ impl Tracker {
             }
             _ => Birth::Found { parent, program: program(snapshot::command(task.pid)) },
         };
-        if !self.spaces.contains_key(&id) {
+        // A record of a thread that has just joined can come first, and leave a space without a process.
+        if self.spaces.get(&id).is_none_or(|space| space.pid == 0) {
             let forked = self.processes.get(&task.parent).filter(|_| task.header.detail == change::FORK);
             let original = forked.and_then(|parent| self.spaces.get(&parent.space));
             // The fork has the code that its parent has generated so far, at the same addresses.
@@ -73,9 +80,13 @@ impl Tracker {
             self.levels.is_shared = self.spaces.len() > 1;
             if let Some(parent) = forked {
                 self.stacks.interpreters.fork(parent.space, id);
+                let unread = self.found.unread.iter().find(|&&(space, _)| space == parent.space);
+                self.found.unread.extend(unread.map(|(_, spans)| (id, spans.clone())));
             }
-            self.found.extend((task.header.detail == change::FOUND).then_some(id));
-            self.sampler.iter().for_each(|sampler| sampler.set(SpaceId(id), Some(task.pid)));
+            if task.header.detail == change::FOUND {
+                (self.found.count, self.found.undescribed) = (self.found.count + 1, Some(id));
+                sink.accept(0, Event::Sharing(SharingEvent::Pending));
+            }
         }
         self.processes.insert(task.process, Process { pid: task.pid, space: id });
         let start = ProcessEvent::Start { process: ProcessKey(task.process), pid: task.pid, space: SpaceId(id), birth };
@@ -131,7 +142,6 @@ impl Tracker {
         self.grown.remove(&space.0);
         self.levels.is_shared = self.spaces.len() > 1;
         self.stacks.interpreters.remove(space.0);
-        self.sampler.iter().for_each(|sampler| sampler.set(space, None));
         sink.accept(
             record.time,
             Event::Process(ProcessEvent::SpaceGone { space, mapped_bytes: Some(record.mapped_pages * PAGE) }),
@@ -144,10 +154,5 @@ impl Tracker {
 
     pub fn any_pid(&self) -> Option<u32> {
         self.processes.values().next().map(|process| process.pid)
-    }
-
-    /// A process for each live address space.
-    pub fn pids(&self) -> Vec<u32> {
-        self.spaces.values().map(|space| space.pid).collect()
     }
 }
