@@ -10,13 +10,18 @@ pub fn tests() -> Vec<Test> {
     tests![
         [Need::Root] earlier_memory_counts_and_later_calls_have_stacks, detaching_restores_the_code, existing_children_are_included,
             earlier_memory_is_named_by_its_mapping, probes_that_cost_too_much_are_removed, probes_stay_without_a_budget,
-            return_probes_are_declined_where_they_could_kill;
-        [Need::AnyBackend, ATTACH_ALLOWED] it_ends_with_the_process, a_stopped_process_stays_stopped;
+            return_probes_are_declined_where_they_could_kill, pages_that_were_shared_before_count_once,
+            what_is_freed_after_the_attach_is_slack;
+        [Need::AnyBackend, ATTACH_ALLOWED] it_ends_with_the_process, a_stopped_process_stays_stopped, no_peak_comes_from_a_half_made_start;
     ]
 }
 
 fn service(bench: &Bench) -> Started {
-    let mut service = Started::new(&mut bench.command(bench.path(&bench.build("service"))));
+    ready(bench, "service")
+}
+
+fn ready(bench: &Bench, program: &str) -> Started {
+    let mut service = Started::new(&mut bench.command(bench.path(&bench.build(program))));
     service.hear("ready");
     service
 }
@@ -44,6 +49,54 @@ fn earlier_memory_counts_and_later_calls_have_stacks(bench: &Bench) {
     assert!(run.report["exit"]["code"].is_null());
     Flame::parse(&bench.read("stacks")).mib(&["main", "grow"], 31.5..=32.0).mib(&["[before attach]"], 63.5..=65.0);
     assert_eq!(service.finish().status, 0);
+}
+
+/// Attaches while the target grows.
+fn watch_growth(bench: &Bench, mut target: Started, tracer: Started) -> (Run, Flame) {
+    target.say("\n");
+    target.hear("grown");
+    tracer.signal(Signal::SIGINT);
+    (bench.report(tracer, 0), Flame::parse(&bench.read("stacks")))
+}
+
+fn pages_that_were_shared_before_count_once(bench: &Bench) {
+    for without in ["", "charges"] {
+        let server = ready(bench, "prefork");
+        let flags = ["--json=report.json", "--folded=stacks", "--metric=end_footprint", "--no-heap"];
+        let mut command = bench.tracer(&[&["attach", "--pid", &server.pid().to_string()], &flags[..]].concat());
+        let mut tracer = Started::new(command.env("TRACER_WITHOUT", without));
+        tracer.hear_on_stderr("tracer: attached to");
+        let (run, flame) = watch_growth(bench, server, tracer);
+        run.mib("peak_footprint", 83.7..=86.5).mib("end_footprint", 83.7..=86.5);
+        flame
+            .mib(&["[before attach]", "[anonymous mapping of 40.0 MiB]"], 39.8..=40.1)
+            .mib(&["[inherited]"], 0.0..=0.0);
+        flame.mib(&["rewrite", "[copy on write]"], 11.9..=12.1).mib(&["[shared memory]"], 32.0..=32.0);
+        flame.mib(&["[before attach]", "[shared memory]"], 24.0..=24.0).mib(&["fill", "[shared memory]"], 8.0..=8.0);
+    }
+}
+
+fn no_peak_comes_from_a_half_made_start(bench: &Bench) {
+    let server = ready(bench, "prefork");
+    let run = bench.report(attach(bench, &server, &["--duration=50ms", "--report-above=70MiB"]), 0);
+    assert!(!run.stderr.contains("saved"), "{}", run.stderr);
+    // Only root can measure shared memory that nobody has mapped.
+    if nix::unistd::geteuid().is_root() {
+        run.mib("peak_footprint", 63.7..=67.0);
+    } else {
+        assert_eq!(run.mib("peak_footprint", 39.7..=43.0).quality("peak_footprint"), "incomplete");
+    }
+    for process in run.processes() {
+        let own_peak = &process["metrics"]["peak_footprint"]["value"];
+        assert!(process["share_at_peak_bytes"].as_u64().unwrap() <= own_peak.as_u64().unwrap(), "{process}");
+    }
+}
+
+fn what_is_freed_after_the_attach_is_slack(bench: &Bench) {
+    let target = ready(bench, "arena");
+    let tracer = attach(bench, &target, &["--heap", "--folded=stacks", "--metric=end_anon"]);
+    let (_, flame) = watch_growth(bench, target, tracer);
+    flame.mib(&["[allocator slack]"], 23.2..=23.8).mib(&["[before attach]"], 0.0..=0.5);
 }
 
 fn libc_code(target: &Started) -> Vec<u8> {

@@ -1,6 +1,5 @@
 //! `attach` to a cgroup, and across namespaces.
 
-use std::path::PathBuf;
 use std::process::Command;
 
 use nix::sys::signal::Signal;
@@ -17,42 +16,6 @@ pub fn tests() -> Vec<Test> {
         [Need::Root, LEGACY] a_cgroup_of_version_1_is_traced_whole;
         [Need::Root, UNSHARE] a_container_with_its_own_replaced_files_has_names, tracer_may_be_inside_the_container;
     ]
-}
-
-fn own_cgroup(file_system: &str) -> Option<(PathBuf, PathBuf)> {
-    cgroup_of(std::process::id(), file_system)
-}
-
-/// A cgroup of the test's own, with one below it that is called `inner`.
-struct Cgroup {
-    folder: PathBuf,
-    /// As `/proc/PID/cgroup` shows it.
-    name: String,
-}
-
-impl Cgroup {
-    fn new(bench: &Bench, file_system: &str) -> Self {
-        let (mount, own) = own_cgroup(file_system).unwrap();
-        let inside = own.join(bench.path("").file_name().unwrap());
-        std::fs::create_dir_all(mount.join(&inside).join("inner")).unwrap();
-        Self { folder: mount.join(&inside), name: format!("/{}", inside.display()) }
-    }
-
-    /// Starts a program that is in `inner` before its `exec`.
-    fn start(&self, bench: &Bench, command: &[&str]) -> Started {
-        let enter = ["-c", r#"echo 0 > "$0/inner/cgroup.procs" && exec "$@""#, self.folder.to_str().unwrap()];
-        Started::new(bench.command("sh").args(enter).args(command))
-    }
-
-    fn attach(&self, bench: &Bench, flags: &[&str]) -> Started {
-        attached(&mut bench.tracer(&[&["attach", "--cgroup", &self.name, "--json", "report.json"], flags].concat()))
-    }
-}
-
-impl Drop for Cgroup {
-    fn drop(&mut self) {
-        let _ = [self.folder.join("inner"), self.folder.clone()].map(std::fs::remove_dir);
-    }
 }
 
 fn attached(command: &mut Command) -> Started {
@@ -85,7 +48,7 @@ fn trace_whole(bench: &Bench, cgroup: &Cgroup) {
     bench.data(160);
     let [first, mut second] = [(); 2].map(|()| ready(cgroup.start(bench, &[&service])));
     let mut bystander = ready(Started::new(&mut bench.command(&service)));
-    let tracer = cgroup.attach(bench, &[]);
+    let tracer = attached(&mut bench.tracer(&["attach", "--cgroup", &cgroup.name, "--json", "report.json"]));
     grow(&mut bystander);
     first.signal(Signal::SIGTERM);
     first.finish();
@@ -116,7 +79,7 @@ fn a_process_that_is_moved_in_is_found(bench: &Bench) {
 
 fn a_bad_cgroup_is_refused(bench: &Bench) {
     let empty = Cgroup::new(bench, "cgroup2");
-    let mut cases = vec![(empty.name.as_str(), "has no process"), ("/etc", "is no cgroup")];
+    let mut cases = vec![(empty.name.as_str(), "add --follow"), ("/etc", "is no cgroup")];
     // In a container the mount is the container's own cgroup.
     let (mount, _) = own_cgroup("cgroup2").unwrap();
     cases.extend((!mount.join("cgroup.type").exists()).then_some((mount.to_str().unwrap(), "every process")));
@@ -125,6 +88,8 @@ fn a_bad_cgroup_is_refused(bench: &Bench) {
         assert!(run.status == 125 && run.stderr.contains(cause), "{path}: {}", run.stderr);
     }
     assert_eq!(bench.call(&["attach", "--cgroup", &empty.name, "--pid", "1"]).status, 2);
+    assert_eq!(bench.call(&["attach", "--pid", "1", "--follow"]).status, 2);
+    assert!(bench.call(&["attach", "--cgroup", "/etc", "--follow"]).stderr.contains("is no cgroup"));
 }
 
 /// Its program and its C library are on a file system that only it sees, and others have taken their names.

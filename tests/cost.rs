@@ -104,12 +104,10 @@ fn attach_sees_each_call_with_or_without_tracing_calls(bench: &Bench) {
     let changes = bench.build("changes");
     let virtual_peaks = ["", "quiet-calls"].map(|without| {
         let (run, flame) = attached(bench, &changes, without);
-        // Without charges, a segment and a file cannot be told from two names for the same pages.
-        let is_known = |function| has_charges() || !["segment", "written"].contains(&function);
-        for (function, held) in HELD.into_iter().filter(|&(function, _)| is_known(function)) {
+        for (function, held) in HELD {
             flame.mib(&["main", function], held - 0.1..=held + 0.1);
         }
-        run.mib("peak_footprint", if has_charges() { 76.7 } else { 72.7 }..=78.0);
+        run.mib("peak_footprint", 76.7..=78.0);
         assert!(has_charges() || run.quality("peak_footprint") == "approximate");
         ["peak_virtual", "peak_virtual_anon"].map(|metric| run.value(metric))
     });

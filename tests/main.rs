@@ -22,6 +22,7 @@ mod mappings;
 mod own_code;
 mod reports;
 mod resident;
+mod restarts;
 mod rootless;
 mod runtimes;
 mod services;
@@ -51,6 +52,7 @@ fn main() -> std::process::ExitCode {
         runtimes::tests(),
         live::tests(),
         containers::tests(),
+        restarts::tests(),
         services::tests(),
         doctor::tests(),
         hard_cases::tests(),

@@ -32,7 +32,8 @@ fn a_leak_among_churn_is_named_first(bench: &Bench) {
         ("mapping", &["--no-heap"], "touch"),
         ("heap", &["--max-overhead=1%"], "touch"),
     ];
-    let program = bench.build("leak");
+    let (program, recycled) = (bench.build("leak"), bench.build("recycled"));
+    let recycled = ["--heap", "--no-heap"].map(|flag| start_recycled(bench, &recycled, flag));
     let running = cases.iter().enumerate().map(|(index, (kind, flags, _))| {
         let mut target = ready(bench, &[&program, kind]);
         let json = format!("--json={index}.json");
@@ -52,7 +53,33 @@ fn a_leak_among_churn_is_named_first(bench: &Bench) {
         let rate = |leak: &Value| leak["bytes_per_second"].as_u64().unwrap();
         assert_mib(&context, leaks.iter().filter(|leak| is_planted(leak)).map(rate).sum(), 0.5..=1.5);
         assert!(leaks[0]["age_ns"].as_u64() > Some(10_000_000_000), "{context}");
+        let blocks = &leaks[0]["blocks"];
+        assert!(leaks[0]["thread"] == "leak" && blocks.is_object() == (cases[index].2 == "allocation"), "{context}");
+        if blocks.is_object() {
+            assert!(
+                blocks["frees"] == 0 && blocks["live"].as_u64() == Some(leaks[0]["live_bytes"].as_u64().unwrap() >> 15)
+            );
+            assert!(blocks["oldest_age_ns"].as_u64() > Some(10_000_000_000) && summary.contains("live blocks, 0 of"));
+        }
         let listed = summary.split_once("What keeps growing").unwrap().1.split("\n\n").next().unwrap();
         assert!(listed.contains("lose") && !listed.contains("fill_cache") && !listed.contains("saw"), "{context}");
     }
+    for (target, tracer, address) in recycled {
+        await_leak(&address);
+        tracer.signal(Signal::SIGINT);
+        let summary = tracer.finish().stderr;
+        drop(target);
+        let listed = summary.split_once("What keeps growing").unwrap().1.split("\n\n").next().unwrap();
+        assert!(
+            listed.contains("in each of") && listed.contains("lose") && !listed.contains("build_table"),
+            "{summary}"
+        );
+    }
+}
+
+fn start_recycled(bench: &Bench, program: &str, flag: &str) -> (Started, Started, String) {
+    let mut target = ready(bench, &[program]);
+    let (tracer, address) = listen(bench, &target, &[flag]);
+    target.say("\n");
+    (target, tracer, address)
 }

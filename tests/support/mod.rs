@@ -10,7 +10,7 @@ mod registry;
 mod results;
 
 pub use bench::{Bench, NOBODY};
-pub use cgroup::{cgroup_of, cgroups_made_by};
+pub use cgroup::{Cgroup, cgroup_of, cgroups_made_by, own_cgroup};
 pub use compiler::{compile, in_guest, rounds};
 pub use kernel::{file_lag, has_charges, has_exact_counters, has_multi_links, needs_twins, yama_scope};
 pub use process::{HANG, SOAK_PLAN, Started, has_breakpoints};

@@ -9,5 +9,5 @@ const POSSIBLE_CPUS: [u8; 2] = [2, 128];
 
 pub fn run(lab: &Lab) -> Result<()> {
     let files = ["faults.sh", "tracer", "unit_cost"].map(|name| lab.path(name));
-    POSSIBLE_CPUS.into_iter().try_for_each(|possible| vm::run_program(&files, possible))
+    POSSIBLE_CPUS.into_iter().try_for_each(|possible| vm::run_program(&files, "7", possible))
 }

@@ -14,6 +14,7 @@ mod probes;
 mod process;
 mod scaling;
 mod services;
+mod sizes;
 mod soak;
 mod table;
 mod targets;
@@ -46,6 +47,8 @@ enum Part {
     Forks,
     /// Redis and PostgreSQL under load: throughput, attach cycles, and a SIGKILL of tracer
     Services,
+    /// What attach says of four warm servers, against their cgroups' own figures
+    Sizes,
     /// Whether a planted leak is named within 15 seconds
     Leak,
     /// tracer's own memory over a long attach
@@ -87,6 +90,9 @@ pub struct Plan {
     /// services: how often to attach and detach
     #[arg(long, default_value_t = 200)]
     cycles: u32,
+    /// sizes: run in QEMU, on the newest of this series of Debian's kernels
+    #[arg(long, value_name = "SERIES")]
+    kernel: Option<String>,
     /// soak: how long to stay attached
     #[arg(long, default_value = "20m", value_parser = humantime::parse_duration)]
     length: Duration,
@@ -109,6 +115,7 @@ pub fn run(plan: &Plan) -> Result<()> {
             Part::Scaling => scaling::run(&lab, &mut targets),
             Part::Forks => forks::run(&lab, &mut targets),
             Part::Services => services::run(&lab, plan, &mut targets),
+            Part::Sizes => sizes::run(&lab, plan.kernel.as_deref(), &mut targets),
             Part::Leak => leak::run(&lab, &mut targets),
             Part::Soak => soak::run(&lab, plan.length, &mut targets),
             Part::Limits => limits::run(&lab),

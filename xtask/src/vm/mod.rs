@@ -112,10 +112,10 @@ pub fn soak(soak: &Soak) -> Result<()> {
     boot_each(&soak.kernels, &soak.machine, &Plan { only: "soak::".into(), soak: Some(numbers), ..Plan::default() })
 }
 
-/// Runs the first of these files on the newest kernel, in place of the tests.
-pub fn run_program(files: &[PathBuf], possible_cpus: u8) -> Result<()> {
+/// Runs the first of these files on the newest kernel of a series, in place of the tests.
+pub fn run_program(files: &[PathBuf], series: &str, possible_cpus: u8) -> Result<()> {
     let machine = Machine { cpus: 2, possible_cpus: Some(possible_cpus), preempt: Some("lazy".into()) };
-    boot_with(files.to_vec(), &["7".into()], &machine, &Plan::default())
+    boot_with(files.to_vec(), &[series.into()], &machine, &Plan::default())
 }
 
 fn boot_each(series: &[String], machine: &Machine, plan: &Plan) -> Result<()> {

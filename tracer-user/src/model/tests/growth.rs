@@ -205,8 +205,7 @@ fn a_threshold_keeps_the_moment_at_which_it_was_first_passed() {
 #[test]
 fn a_long_attach_keeps_few_rows_and_whole_totals() {
     let mut service = Service { model: Model::new(Sharing::Charged), ..Service::new() };
-    let Birth::Exec(program) = exec() else { unreachable!() };
-    service.send(start(1, Birth::Found { parent: ProcessKey(0), program }));
+    service.send(start(1, found()));
     for child in 2..=10_001 {
         service.step += 1;
         let (process, space) = (ProcessKey(child), SpaceId(child));
@@ -231,4 +230,26 @@ fn a_long_attach_keeps_few_rows_and_whole_totals() {
     let report = named(&service.model, &moment, Detail::Whole, &service.around).report;
     let victim = &report.processes[report.oom_kills[0].process_id as usize];
     assert_eq!((victim.pid, victim.value(Metric::EndAnon)), (5000, Some(PAGE)));
+}
+
+#[test]
+fn a_group_that_is_killed_at_once_has_one_report_and_each_refill_its_own() {
+    let mut service = Service::new();
+    let death = Death { status: libc::SIGKILL, oom_victim: true };
+    for group in [2..5, 5..6, 6..8] {
+        for child in group.clone() {
+            service.send(start(child, Birth::Fork { parent: ProcessKey(1) }));
+            service.send(level(SpaceId(child), Counter::Anon, 1000, Cause::Other));
+        }
+        for child in group {
+            service.send(Event::Process(ProcessEvent::End { process: ProcessKey(child), death }));
+            service.send(Event::Process(ProcessEvent::SpaceGone { space: SpaceId(child), mapped_bytes: None }));
+        }
+    }
+    let moments = Vec::from_iter(std::iter::from_fn(|| service.model.take_mark()));
+    let victims = moments.iter().map(|moment| {
+        let report = named(&service.model, moment, Detail::Whole, &service.around).report;
+        report.processes[report.own_kill().unwrap().process_id as usize].pid
+    });
+    assert_eq!(Vec::from_iter(victims), [2, 5, 6]);
 }

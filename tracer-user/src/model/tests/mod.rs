@@ -4,6 +4,7 @@ mod forks;
 mod growth;
 mod naive;
 mod property;
+mod recycling;
 mod removal;
 mod sampled;
 
@@ -21,6 +22,11 @@ fn start(space: u32, birth: Birth) -> Event {
 
 fn exec() -> Birth {
     Birth::Exec(Program { command: ["program".to_owned()].into(), executable: "/program".into(), program_break: 0 })
+}
+
+fn found() -> Birth {
+    let Birth::Exec(program) = exec() else { unreachable!() };
+    Birth::Found { parent: ProcessKey(0), program }
 }
 
 fn map(span: Span, backing: Backing, purpose: Purpose, stack: u32, fixed: bool) -> MapEvent {

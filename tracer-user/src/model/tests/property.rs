@@ -52,6 +52,7 @@ fn any_map_event() -> impl Strategy<Value = MapEvent> {
             let (contents, stack) = ((number > 0).then_some(Contents { inode: inode(number), offset: 0 }), Some(StackId(stack)));
             MapEvent::Map { mapping: NewMapping { backing, contents, stack, ..NewMapping::private(span, purpose) }, fixed }
         }),
+        2 => (span(), select(&[Purpose::General, Purpose::Allocator])).prop_map(|(span, purpose)| MapEvent::Existing(NewMapping::private(span, purpose))),
         1 => span().prop_map(MapEvent::Unmap),
         1 => span().prop_map(MapEvent::Discard),
         1 => span().prop_map(MapEvent::Punch),
@@ -84,7 +85,7 @@ fn any_event() -> impl Strategy<Value = Event> {
         select(&[Counter::Anon, Counter::Anon, Counter::File, Counter::Shmem, Counter::Swap, Counter::Hugetlb]);
     let written =
         (space(), 0..PAGES).prop_map(|(space, pages)| Resize::Written { space, most_bytes: pages * PAGE, stack: None });
-    let resize = prop_oneof![written, Just(Resize::Found), Just(Resize::Shrunk)];
+    let resize = prop_oneof![written, Just(Resize::Found), Just(Resize::Shrunk), Just(Resize::ShrunkOutside)];
     let death = Death { status: 9, oom_victim: true };
     prop_oneof![
         20 => (space(), counter, 0..PAGES, cause).prop_map(|(space, counter, pages, cause)| level(space, counter, pages, cause)),
@@ -94,6 +95,10 @@ fn any_event() -> impl Strategy<Value = Event> {
         3 => (1..3u64, 0..3u64, resize).prop_map(|(number, size, cause)| Event::Sharing(SharingEvent::MemoryFile { inode: inode(number), bytes: size * 20 * PAGE, cause })),
         2 => (space(), vec((0..3u64, 1..2u64 << 20), 0..3)).prop_map(|(space, list)| Event::Kernel(KernelEvent::Buffers(space, list))),
         4 => (1..4u32, 1..4u32).prop_map(|(space, parent)| start(space, Birth::Fork { parent: ProcessKey(parent) })),
+        2 => (1..4u32).prop_map(|space| start(space, found())),
+        4 => (space(), space(), pages()).prop_filter_map("none lends to itself", |(space, lender, pages)| (space != lender).then_some(Event::Sharing(SharingEvent::Borrowed { space, span: pages.start * PAGE..pages.end * PAGE, lender }))),
+        1 => (space(), 1..3u64, 0..40u64, pages()).prop_map(|(space, number, size, pages)| Event::Sharing(SharingEvent::Kept(KeptMemory { space, inode: inode(number), bytes: size * PAGE, filled: vec![pages.start * PAGE..pages.end * PAGE, 0..PAGE] }))),
+        1 => Just(Event::Sharing(SharingEvent::Settled { unplaced_bytes: 0 })),
         1 => (1..4u32).prop_map(move |process| Event::Process(ProcessEvent::End { process: ProcessKey(process), death })),
         1 => space().prop_map(|space| Event::Process(ProcessEvent::SpaceGone { space, mapped_bytes: None })),
         1 => select(&[Loss::Heap, Loss::Levels, Loss::Mappings, Loss::Processes]).prop_map(Event::Lost),
