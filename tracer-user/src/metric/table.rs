@@ -64,7 +64,7 @@ metrics! {
         leaves_out: "Larger inputs, other schedules, and runtimes that size their heap from the limit. `tracer fit` proves a limit.",
         method: "1.04 × peak_footprint + 12 MiB + 64 KiB for each thread alive at once + 4 KiB for each pipe or socket of \
             the processes that have over 256, rounded up to a MiB. The additions cover kernel memory and the code that must stay in memory. For a build, \
-            its worst case stands in for peak_footprint.",
+            its worst case stands in for peak_footprint. In an attach, the older memory files of the targets' cgroup are added.",
     }
     PeakRss "peak_rss" Bytes {
         counts: "Anonymous, file-backed and shared pages that are resident and mapped, summed over address spaces.",

@@ -53,8 +53,8 @@ pub fn post_mortem(report: &Report, kill: &OomKill) -> String {
     let parts = [
         kill.footprint_bytes.map(|bytes| format!(" at a footprint of {}", size(bytes))),
         kill.limit_bytes.map(|bytes| format!(", under a limit of {}", size(bytes))),
-        held.map(|it| format!("; largest: {}", site(it, 1, 60))),
-        grown.map(|it| format!("; grown most: +{}", site(it, 1, 60))),
+        held.map(|it| format!("; largest: {}", site(it, 2, 50))),
+        grown.map(|it| format!("; grown most: +{}", site(it, 2, 50))),
     ];
     victim + &String::from_iter(parts.into_iter().flatten())
 }
