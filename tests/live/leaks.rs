@@ -10,7 +10,7 @@ use super::{fetch, ready};
 use crate::support::*;
 
 pub fn tests() -> Vec<Test> {
-    tests![[Need::Root] a_leak_among_churn_is_named_first]
+    tests![[Need::Root] a_leak_among_churn_is_named_first, a_leak_is_followed_across_recycled_workers]
 }
 
 /// Scrapes as Prometheus would, until the leak shows.
@@ -32,8 +32,7 @@ fn a_leak_among_churn_is_named_first(bench: &Bench) {
         ("mapping", &["--no-heap"], "touch"),
         ("heap", &["--max-overhead=1%"], "touch"),
     ];
-    let (program, recycled) = (bench.build("leak"), bench.build("recycled"));
-    let recycled = ["--heap", "--no-heap"].map(|flag| start_recycled(bench, &recycled, flag));
+    let program = bench.build("leak");
     let running = cases.iter().enumerate().map(|(index, (kind, flags, _))| {
         let mut target = ready(bench, &[&program, kind]);
         let json = format!("--json={index}.json");
@@ -64,22 +63,21 @@ fn a_leak_among_churn_is_named_first(bench: &Bench) {
         let listed = summary.split_once("What keeps growing").unwrap().1.split("\n\n").next().unwrap();
         assert!(listed.contains("lose") && !listed.contains("fill_cache") && !listed.contains("saw"), "{context}");
     }
-    for (target, tracer, address) in recycled {
+}
+
+fn a_leak_is_followed_across_recycled_workers(bench: &Bench) {
+    let program = bench.build("recycled");
+    for flag in ["--heap", "--no-heap"] {
+        let mut target = ready(bench, &[&program]);
+        let (tracer, address) = listen(bench, &target, &[flag]);
+        target.say("\n");
         await_leak(&address);
         tracer.signal(Signal::SIGINT);
         let summary = tracer.finish().stderr;
-        drop(target);
         let listed = summary.split_once("What keeps growing").unwrap().1.split("\n\n").next().unwrap();
         assert!(
             listed.contains("in each of") && listed.contains("lose") && !listed.contains("build_table"),
             "{summary}"
         );
     }
-}
-
-fn start_recycled(bench: &Bench, program: &str, flag: &str) -> (Started, Started, String) {
-    let mut target = ready(bench, &[program]);
-    let (tracer, address) = listen(bench, &target, &[flag]);
-    target.say("\n");
-    (target, tracer, address)
 }

@@ -13,7 +13,7 @@ int main(void) {
         if (fork() != 0) continue;
         void *table = build_table(), *lost[REQUESTS];
         for (int request = 0; request < REQUESTS; request++) {
-            usleep(20000);
+            usleep(10000);
             lost[request] = lose();
         }
         for (int request = 0; request < REQUESTS; request++) free(lost[request]);

@@ -11,7 +11,13 @@ const LEAST_BYTES: i64 = 128 << 10;
 const LEAST_STEPS: u32 = 8;
 /// Highs that are closer than this are one step, as those of one request are.
 const STEP_NS: u64 = 200_000;
-const SHORTEST_NS: u64 = 20_000_000;
+const SHORTEST_NS: u64 = 5_000_000;
+/// A loop that fills a table takes larger steps than this, and a request mostly smaller ones.
+const SMALL_STEP_BYTES: i64 = 128 << 10;
+/// How long an interpreter may take to shut down.
+const SHUTDOWN_NS: u64 = 250_000_000;
+/// No process starts up for longer.
+const START_UP_NS: u64 = 10_000_000_000;
 
 #[derive(Default)]
 pub struct Climb {
@@ -26,16 +32,16 @@ pub struct Climb {
 }
 
 impl Climb {
-    /// Whether it rose at an even pace, and for longer than the process then lived on. What a process builds as it starts
-    /// stops too early, and what it needs for a last task begins too late.
-    fn is_steady(&self, born_ns: u64, end_ns: u64) -> bool {
-        let length_ns = self.last_ns - self.first_ns;
-        let lasts = length_ns >= SHORTEST_NS.max(end_ns - self.last_ns).max((end_ns - born_ns) / 10);
+    fn length_ns(&self) -> u64 {
+        self.last_ns - self.first_ns
+    }
+
+    fn is_even(&self) -> bool {
         // An even pace has a mean of 1/2 and a variance of 1/12.
-        let mean = self.moments[0] / self.high as f64 / length_ns as f64;
-        let variance = self.moments[1] / self.high as f64 / (length_ns as f64).powi(2) - mean * mean;
-        let is_even = (0.35..0.65).contains(&mean) && (0.04..0.16).contains(&variance);
-        self.high >= LEAST_BYTES && self.steps >= LEAST_STEPS && lasts && is_even
+        let mean = self.moments[0] / self.high as f64 / self.length_ns() as f64;
+        let variance = self.moments[1] / self.high as f64 / (self.length_ns() as f64).powi(2) - mean * mean;
+        let is_notable = self.high >= LEAST_BYTES && self.steps >= LEAST_STEPS && self.length_ns() >= SHORTEST_NS;
+        is_notable && (0.35..0.65).contains(&mean) && (0.04..0.16).contains(&variance)
     }
 }
 
@@ -72,9 +78,23 @@ impl Climbs {
         self.all.entry((site, Blame::Allocation)).or_default().frees += 1;
     }
 
-    /// Those that went on for as long as the process did, which ends now.
+    /// Those that rose evenly for as long as the process worked, which ends now.
     pub fn steady(&self, end_ns: u64) -> impl Iterator<Item = (SiteId, Blame, &Climb)> {
-        let steady = self.all.iter().filter(move |(_, climb)| climb.is_steady(self.born_ns, end_ns));
+        let steady = self.all.iter().filter(move |(_, climb)| climb.is_even() && self.lasts(climb, end_ns));
         steady.map(|(&(site, blame), climb)| (site, blame, climb))
+    }
+
+    /// What a process builds as it starts stops too early, and what it needs for a last task begins too late.
+    ///
+    /// Under a flood of requests, a worker's life is mostly its start and its end. Its work then shows by what it lacks: a
+    /// process that is starting runs ever new code, and one that serves does not.
+    fn lasts(&self, climb: &Climb, end_ns: u64) -> bool {
+        let (length_ns, rest_ns) = (climb.length_ns(), end_ns - climb.last_ns);
+        let during = climb.first_ns + length_ns / 4..climb.last_ns;
+        let new_sites = self.all.values().filter(|other| during.contains(&other.first_ns)).count();
+        let are_under = |one_in: usize| new_sites <= (self.all.len() / one_in).max(8);
+        let fills_life = length_ns >= rest_ns.max((end_ns - self.born_ns) / 10);
+        let is_serving = climb.high / i64::from(climb.steps) <= SMALL_STEP_BYTES && are_under(50);
+        (fills_life && (length_ns >= START_UP_NS || are_under(4))) || (is_serving && rest_ns <= SHUTDOWN_NS)
     }
 }
