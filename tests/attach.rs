@@ -11,7 +11,7 @@ pub fn tests() -> Vec<Test> {
         [Need::Root] earlier_memory_counts_and_later_calls_have_stacks, detaching_restores_the_code, existing_children_are_included,
             earlier_memory_is_named_by_its_mapping, probes_that_cost_too_much_are_removed, probes_stay_without_a_budget,
             return_probes_are_declined_where_they_could_kill, pages_that_were_shared_before_count_once,
-            what_is_freed_after_the_attach_is_slack;
+            what_is_freed_after_the_attach_is_slack, a_lease_on_shared_memory_is_not_broken;
         [Need::AnyBackend, ATTACH_ALLOWED] it_ends_with_the_process, a_stopped_process_stays_stopped, no_peak_comes_from_a_half_made_start;
     ]
 }
@@ -97,6 +97,14 @@ fn what_is_freed_after_the_attach_is_slack(bench: &Bench) {
     let tracer = attach(bench, &target, &["--heap", "--folded=stacks", "--metric=end_anon"]);
     let (_, flame) = watch_growth(bench, target, tracer);
     flame.mib(&["[allocator slack]"], 23.2..=23.8).mib(&["[before attach]"], 0.0..=0.5);
+}
+
+fn a_lease_on_shared_memory_is_not_broken(bench: &Bench) {
+    let path = tempfile::NamedTempFile::new_in("/dev/shm").unwrap().into_temp_path();
+    let mut holder = Started::new(bench.command(bench.build("leased")).arg(&path));
+    holder.hear("ready");
+    bench.report(attach(bench, &holder, &["--duration=1ms"]), 0).mib("peak_footprint", 8.0..=9.0);
+    assert_eq!(holder.finish().status, 0);
 }
 
 fn libc_code(target: &Started) -> Vec<u8> {

@@ -15,4 +15,8 @@ pub struct CgroupReading {
     pub shmem_bytes: u64,
     /// With page tables.
     pub kernel_bytes: u64,
+    /// Since the first reading, in every cgroup that has had this path.
+    pub oom_kills: u64,
+    /// Whether this one has had any.
+    pub has_killed: bool,
 }

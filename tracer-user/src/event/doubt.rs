@@ -118,6 +118,7 @@ pub enum Doubt {
     EndedUnread(Scope),
     ThirtyTwoBit(Scope),
     FoundLate,
+    KillsUnseen,
     NotAdopted(Arc<str>),
     Lost {
         loss: Loss,
@@ -152,7 +153,7 @@ impl Doubt {
                 (Scope::Footprint, Approximate)
             }
             SharedHugetlb { .. } | OutsideReleases { .. } | UnmappedFiles { .. } => (Scope::Footprint, Approximate),
-            Polled(_) | NotAdopted(_) => (Scope::Everything, Incomplete),
+            Polled(_) | NotAdopted(_) | KillsUnseen => (Scope::Everything, Incomplete),
             FoundLate => (Scope::Everything, Approximate),
             EndedUnread(scope) => (scope, Unavailable),
             ThirtyTwoBit(scope) => (scope, Incomplete),

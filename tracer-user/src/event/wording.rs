@@ -68,6 +68,7 @@ impl Display for Doubt {
             Self::EndedUnread(_) => "a polled process ended before it was read",
             Self::ThirtyTwoBit(_) => "the system calls of a 32-bit program are not traced",
             Self::FoundLate => "a process was moved into the cgroup, and was found a moment later",
+            Self::KillsUnseen => "the OOM killer ended a process that had been moved into the cgroup, before tracer found it",
             Self::NotAdopted(error) => {
                 return write!(out, "a process that entered the cgroup could not be traced: {error}");
             }

@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use tracer_ebpf::record::TMPFS_MAGIC;
 
 /// A file as the kernel describes it.
+#[derive(Clone)]
 pub struct Description {
     pub path: PathBuf,
     pub inode: u64,

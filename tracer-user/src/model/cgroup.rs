@@ -2,27 +2,28 @@
 
 use super::whole::Whole;
 use crate::event::CgroupReading;
-use crate::profile::{Cgroup, CgroupParts, Composition};
+use crate::profile::{Cgroup, CgroupParts, Composition, OomKill};
 
-/// The kernel's own statistics lag by less than this.
-const LEAST_FILE_BYTES: u64 = 1 << 20;
+/// A victim may take this many readings to end, after the kernel has counted its kill.
+const READINGS_TO_DIE: u32 = 50;
 
-/// What a reading came to.
+/// The cgroup's usage at one moment.
 #[derive(Clone, Copy)]
 pub struct Split {
     parts: CgroupParts,
-    /// The time of the latest event before it.
-    at_ns: u64,
-    usage_bytes: u64,
+    /// Where it was read at that moment.
+    usage_bytes: Option<u64>,
 }
 
 #[derive(Default)]
 pub struct Account {
-    latest: Option<(CgroupReading, Split)>,
+    /// With the time of the latest event before it, and what it came to.
+    latest: Option<(CgroupReading, u64, CgroupParts)>,
     highest_bytes: u64,
-    /// The start in which the earlier files were last measured. They cannot grow during one.
-    measured_in: Option<u64>,
-    most_file_bytes: u64,
+    /// What the last two readings lacked of the footprint. One alone may only have come before its growth.
+    elsewhere_bytes: [u64; 2],
+    /// For how many readings the count of kills has been the same.
+    quiet_readings: u32,
 }
 
 /// What a cgroup is charged for of a footprint.
@@ -43,46 +44,58 @@ fn fit(parts: CgroupParts, usage_bytes: u64) -> CgroupParts {
 }
 
 impl Account {
-    /// `start` is the number of the one that is running, if any is.
-    pub fn add(&mut self, reading: CgroupReading, start: Option<u64>, whole: &mut Whole) {
+    /// `start` is the number of the one that is running, if any is. Returns the kernel's count of kills, once their
+    /// victims must have ended.
+    pub fn add(&mut self, reading: CgroupReading, start: Option<u64>, whole: &mut Whole) -> Option<u64> {
         let own = whole.parts;
-        let files =
-            Some(reading.shmem_bytes.saturating_sub(own.shmem_bytes)).filter(|&bytes| bytes >= LEAST_FILE_BYTES);
-        if std::mem::replace(&mut self.measured_in, start) != start || start.is_none() {
-            self.most_file_bytes = files.unwrap_or(0);
-        }
+        whole.older_files.read(reading.shmem_bytes, start);
+        whole.observe_older_files();
         let parts = CgroupParts {
             footprint: charged(&own),
-            earlier_memory_files: files.unwrap_or(0).min(self.most_file_bytes),
+            earlier_memory_files: whole.older_files.beside(&own),
             kernel: reading.kernel_bytes.saturating_sub(own.page_table_bytes + own.kernel_bytes),
             page_cache: reading.file_bytes.saturating_sub(reading.shmem_bytes + own.locked_bytes),
             other: 0,
         };
-        whole.set_earlier_files(parts.earlier_memory_files);
+        let (parts, kills) = (fit(parts, reading.usage_bytes), reading.oom_kills);
         self.highest_bytes = self.highest_bytes.max(reading.highest_bytes);
-        let usage_bytes = reading.usage_bytes;
-        self.latest = Some((reading, Split { parts: fit(parts, usage_bytes), at_ns: whole.now_ns, usage_bytes }));
+        self.elsewhere_bytes = [self.elsewhere_bytes[1], charged(&own) - parts.footprint];
+        let before = self.latest.replace((reading, whole.now_ns, parts));
+        let is_quiet = before.is_some_and(|(before, ..)| before.oom_kills == kills);
+        self.quiet_readings = if is_quiet { self.quiet_readings.saturating_add(1) } else { 0 };
+        (start.is_none() || self.quiet_readings >= READINGS_TO_DIE).then_some(kills)
     }
 
-    pub fn split(&self) -> Option<Split> {
-        self.latest.as_ref().map(|&(_, split)| split)
+    pub fn split(&self, whole: &Whole) -> Option<Split> {
+        let &(ref reading, at_ns, parts) = self.latest.as_ref()?;
+        if at_ns == whole.now_ns {
+            return Some(Split { parts, usage_bytes: Some(reading.usage_bytes) });
+        }
+        let footprint = charged(&whole.parts).saturating_sub(self.elsewhere_bytes[0].min(self.elsewhere_bytes[1]));
+        let earlier_memory_files = whole.older_files.beside(&whole.parts);
+        Some(Split { parts: CgroupParts { footprint, earlier_memory_files, ..parts }, usage_bytes: None })
     }
 
-    /// At a moment, given the footprint then and the last reading before it.
-    pub fn at(&self, at_ns: u64, footprint: &Composition, before: Option<Split>, whole: &Whole) -> Option<Cgroup> {
-        let (reading, latest) = self.latest.as_ref()?;
-        let (Split { parts, .. }, fresh) = (before.unwrap_or(*latest), before.filter(|split| split.at_ns == at_ns));
-        let parts = CgroupParts { footprint: charged(footprint), ..parts };
-        let within_limit = |bytes: u64| bytes.min(reading.limit_bytes.unwrap_or(u64::MAX));
-        let estimate = within_limit(parts.named().iter().map(|(_, bytes)| bytes).sum());
-        let usage_bytes = fresh.map_or(estimate, |split| split.usage_bytes);
+    /// At a moment, given its split if there had been a reading by then, and its footprint. A kill has its own limit.
+    pub fn at(
+        &self,
+        split: Option<Split>,
+        footprint: &Composition,
+        kill: Option<&OomKill>,
+        whole: &Whole,
+    ) -> Option<Cgroup> {
+        let (reading, _, later) = self.latest.as_ref()?;
+        let parts = split.map_or(CgroupParts { footprint: charged(footprint), ..*later }, |split| split.parts);
+        let limit_bytes = kill.and_then(|kill| kill.limit_bytes).or(reading.limit_bytes);
+        let estimate = parts.named().iter().map(|(_, bytes)| bytes).sum::<u64>().min(limit_bytes.unwrap_or(u64::MAX));
+        let read = split.and_then(|split| split.usage_bytes);
         Some(Cgroup {
             path: reading.path.to_string(),
-            limit_bytes: reading.limit_bytes,
-            usage_bytes,
-            is_estimate: fresh.is_none(),
-            parts: fit(parts, usage_bytes),
-            peak_usage_bytes: self.highest_bytes.max(usage_bytes),
+            limit_bytes,
+            usage_bytes: read.unwrap_or(estimate),
+            is_estimate: read.is_none(),
+            parts: fit(parts, read.unwrap_or(estimate)),
+            peak_usage_bytes: self.highest_bytes,
             peak_needed_bytes: whole.highest_with_files,
         })
     }

@@ -18,6 +18,9 @@ const LEAST_KERNEL_BYTES: u64 = 1 << 20;
 /// A file that is being emptied has lost up to this much more than was reported. Each thread can be emptying one.
 const UNREPORTED_BYTES: u64 = 32 * PAGE;
 
+/// While a space lives, its charges can be this far ahead of its level, as in an `exec`.
+const UNDER_WAY_BYTES: u64 = 64 * PAGE;
+
 /// A running sum from the kernel, and what it does not know of.
 #[derive(Default)]
 struct Charges {
@@ -77,6 +80,8 @@ pub struct Footprint {
     /// The most that the anonymous part was in doubt at any time, apart from the charges.
     most_duplicates: u64,
     most_hugetlb_duplicates: u64,
+    /// The most that the charges have been set right by.
+    most_drift: u64,
     guessed_shmem: bool,
     swapped_while_shared: bool,
     found_spaces: u32,
@@ -164,9 +169,6 @@ impl Footprint {
         unplaced: u64,
         books: &Books,
     ) {
-        if self.sharing == Sharing::Sampled {
-            return;
-        }
         (self.awaits_sample, self.unplaced_duplicates) = (false, self.unplaced_duplicates + unplaced);
         for (space, usage) in spaces.filter(|_| self.unplaced_duplicates == 0) {
             let Some(fork) = self.forks.get_mut(&space) else { continue };
@@ -179,7 +181,12 @@ impl Footprint {
 
     /// One space is left, or none, so this is the anonymous memory. A service's charges may have drifted for days.
     pub fn anchor(&mut self, anon_bytes: u64) {
-        (self.anon.offset, self.unplaced_duplicates) = (anon_bytes as i64 - self.anon.total, 0);
+        let offset = anon_bytes as i64 - self.anon.total;
+        let drift = offset.abs_diff(std::mem::replace(&mut self.anon.offset, offset));
+        if anon_bytes == 0 || drift > UNDER_WAY_BYTES {
+            self.most_drift = self.most_drift.max(drift);
+        }
+        self.unplaced_duplicates = 0;
     }
 
     fn inferred_anon(&self, sum: &Usage, books: &Books) -> u64 {
@@ -252,11 +259,20 @@ impl Footprint {
         parts
     }
 
+    /// The shared memory that the tree has made or was found with, and not just mapped.
+    pub fn own_shmem(&self, books: &Books) -> u64 {
+        match self.sharing {
+            Sharing::Charged => self.shmem.bytes(),
+            Sharing::Inferred => books.objects.made_bytes,
+            Sharing::Sampled => books.objects.reported_bytes,
+        }
+    }
+
     /// Why the peak is not exact. `all_gone` says that no address space is left, so every charge should be undone.
     pub fn doubts(&self, all_gone: bool) -> Vec<Doubt> {
         let is_charged = self.sharing == Sharing::Charged;
-        let drift = if all_gone && is_charged { (self.anon.total + self.anon.offset).unsigned_abs() } else { 0 };
-        let drift = drift.min(self.most_duplicates);
+        let left = if all_gone { (self.anon.total + self.anon.offset).unsigned_abs() } else { 0 };
+        let drift = if is_charged { left.max(self.most_drift).min(self.most_duplicates) } else { 0 };
         let [forks, shared] = match self.sharing {
             Sharing::Charged => [Doubt::ForksSampled, Doubt::ForeignShared],
             Sharing::Inferred => [Doubt::SharingInferred, Doubt::SharingInferred],

@@ -11,6 +11,7 @@ mod footprint;
 mod ledger;
 mod memory;
 mod moment;
+mod older_files;
 mod processes;
 mod remarks;
 mod sites;
@@ -29,7 +30,7 @@ pub use self::moment::Moment;
 use self::processes::{Live, Row, Starts, shares_at_peak};
 use self::state::State;
 use self::window::Window;
-use crate::event::{Birth, Death, Doubt, Event, ProcessEvent, ProcessKey, Sharing, Sink, SpaceId};
+use crate::event::{Birth, CgroupReading, Death, Doubt, Event, ProcessEvent, ProcessKey, Sharing, Sink, SpaceId};
 use crate::metric::Metric;
 use crate::profile::{Detail, Start, StartedBy, Trigger};
 
@@ -43,7 +44,7 @@ pub struct Model {
 impl Sink for Model {
     #[inline]
     fn accept(&mut self, time_ns: u64, event: Event) {
-        let State { memory, processes, growth, cgroup, remarks, .. } = &mut self.state;
+        let State { memory, processes, growth, remarks, .. } = &mut self.state;
         let rows = &mut processes.rows;
         memory.whole.pass_time(time_ns);
         memory.books.now_ns = memory.whole.now_ns;
@@ -59,11 +60,7 @@ impl Sink for Model {
             Event::WriteFault { space, address, stack } => memory.write_fault(rows, space, address, stack),
             Event::LargeBlock { space, span, stack } => memory.claim(rows, space, &span, stack),
             Event::Kernel(event) => memory.count_kernel(event),
-            Event::Cgroup(reading) => {
-                let start = processes.starts.as_ref().and_then(Starts::latest).map_or(1, |start| start.number);
-                processes.kills.set_limit(reading.limit_bytes);
-                cgroup.add(reading, (!processes.is_empty()).then_some(start), &mut memory.whole);
-            }
+            Event::Cgroup(reading) => self.read_cgroup(reading),
             Event::Sharing(event) => memory.share(rows, event),
             Event::Process(event) => self.process_event(time_ns, event),
             Event::File { path } => memory.books.paths.push(path),
@@ -94,6 +91,11 @@ impl Model {
     pub fn count_starts(&mut self, time_ns: u64) {
         self.state.processes.starts = Some(Starts::default());
         self.state.memory.whole.start(time_ns);
+    }
+
+    /// The peaks start here, since what is found comes piece by piece.
+    pub fn finish_attaching(&mut self) {
+        self.state.memory.finish_attaching(&mut self.state.processes.rows);
     }
 
     pub fn latest_start(&self) -> Option<&Start> {
@@ -146,6 +148,20 @@ impl Model {
     fn check_thresholds(&mut self) {
         if self.marks.passes_threshold(self.state.memory.whole.window.peaks[Metric::PeakFootprint].bytes) {
             self.mark(Trigger::Threshold);
+        }
+    }
+
+    fn read_cgroup(&mut self, reading: CgroupReading) {
+        let State { memory, processes, cgroup, .. } = &mut self.state;
+        let start = processes.starts.as_ref().and_then(Starts::latest).map_or(1, |start| start.number);
+        processes.kills.read_limit(&reading);
+        let counted = cgroup.add(reading, (!processes.is_empty()).then_some(start), &mut memory.whole);
+        // A cgroup that is the target's only for now may go on to kill others.
+        if let Some(unseen) = counted.and_then(|kills| kills.checked_sub(processes.kills.count)).filter(|&it| it > 0)
+            && processes.starts.is_some()
+        {
+            processes.kills.unseen = unseen;
+            memory.whole.window.doubt(Doubt::KillsUnseen);
         }
     }
 
@@ -218,7 +234,9 @@ impl Model {
             share_at_peak: Default::default(),
         };
         if let Some(starts) = &mut processes.starts {
-            starts.enter(&row, &mut memory.whole);
+            if starts.enter(&row, &mut memory.whole) {
+                processes.kills.begin_start();
+            }
             self.marks.ending = None;
         }
         let row = processes.start(process, space, row);

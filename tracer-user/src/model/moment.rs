@@ -47,7 +47,7 @@ impl Moment {
             trigger: None,
             at_ns: whole.now_ns,
             kills: processes.kills.count,
-            cgroup: cgroup.split(),
+            cgroup: cgroup.split(whole),
             is_ending: false,
             is_late: false,
             is_without_probes: memory.removal.is_some(),

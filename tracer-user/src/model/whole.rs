@@ -1,5 +1,6 @@
 //! The window of the whole trace, with its clock, its present levels and its timeline.
 
+use super::older_files::OlderFiles;
 use super::window::{Epoch, Gauge, PerPeak, Timeline, Usage, Window};
 use crate::metric::Metric;
 use crate::profile::{Composition, Sample};
@@ -21,8 +22,8 @@ pub struct Whole {
     /// Of the footprint.
     pub highest_in_start: u64,
     pub lowest_since_kill: u64,
-    /// What the targets' cgroup holds in memory files from before the trace, and its highest sum with the footprint.
-    pub earlier_files_bytes: u64,
+    pub older_files: OlderFiles,
+    /// The highest sum of those and the footprint.
     pub highest_with_files: u64,
 }
 
@@ -67,9 +68,9 @@ impl Whole {
     }
 
     #[inline]
-    pub fn set_earlier_files(&mut self, bytes: u64) {
-        self.earlier_files_bytes = bytes;
-        self.highest_with_files = self.highest_with_files.max(self.parts.footprint_bytes() + bytes);
+    pub fn observe_older_files(&mut self) {
+        let bytes = self.parts.footprint_bytes() + self.older_files.beside(&self.parts);
+        self.highest_with_files = self.highest_with_files.max(bytes);
     }
 
     /// The present levels are taken to have been there from the start.
@@ -82,7 +83,7 @@ impl Whole {
         self.parts = parts;
         self.highest_in_start = self.highest_in_start.max(parts.footprint_bytes());
         self.lowest_since_kill = self.lowest_since_kill.min(parts.footprint_bytes());
-        self.set_earlier_files(self.earlier_files_bytes);
+        self.observe_older_files();
         if self.window.peaks[Metric::PeakFootprint].observe(parts.footprint_bytes(), self.now_ns) {
             self.retake(Metric::PeakFootprint, epochs);
         }

@@ -39,7 +39,7 @@ pub fn usage_parts(cgroup: &Cgroup) -> String {
 /// How close it came.
 pub fn closeness(cgroup: &Cgroup, limit_bytes: u64) -> String {
     let [needed, used] = [cgroup.peak_needed_bytes, cgroup.peak_usage_bytes].map(|bytes| percent(bytes, limit_bytes));
-    format!("the need came to {needed} of it, and the usage, with cache, to {used}")
+    format!("the need came to {needed} of it, and the usage, with cache, to at least {used}")
 }
 
 pub fn site(site: &TopSite, frames: usize, letters: usize) -> String {
@@ -75,6 +75,9 @@ pub fn evidence(leak: &Leak) -> Vec<String> {
         1 => format!("it grew by {} in a process, until that ended", size(each)),
         many => format!("it grew by about {} in each of {} processes, until they ended", size(each), count(many)),
     });
+    let is_freed = known.unfreed_at_ends_bytes.is_some_and(|bytes| bytes < leak.growth.grown_bytes / 2);
+    let freed =
+        is_freed.then(|| "it was freed at the end, as a job frees its data, and an interpreter even a leak".to_owned());
     let pins = leak.pinned_by.iter().take(2).map(|pin| format!("pinned by live blocks: {}", site(pin, 2, 40)));
-    ended.into_iter().chain(facts).chain(pins).collect()
+    ended.into_iter().chain(freed).chain(facts).chain(pins).collect()
 }

@@ -38,6 +38,9 @@ pub struct Evidence {
     /// In how many processes it grew until they ended. Its rate and its gain are then those of all of them.
     #[serde(default)]
     pub ended_processes: u64,
+    /// With heap probes: what those had not freed of it. An interpreter frees even a leak as it shuts down.
+    #[serde(default)]
+    pub unfreed_at_ends_bytes: Option<u64>,
 }
 
 /// How one site is growing.

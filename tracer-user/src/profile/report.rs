@@ -39,7 +39,7 @@ pub struct Report {
     pub processes_left_out: u64,
     /// In the report of a kill, that kill is the last.
     pub oom_kills: Vec<OomKill>,
-    /// Those before the latest 256.
+    /// Those before the latest 256, and those of processes that tracer never saw.
     #[serde(default)]
     pub oom_kills_left_out: u64,
     /// Null unless the targets of an attach have a memory cgroup to themselves.

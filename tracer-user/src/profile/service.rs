@@ -18,7 +18,7 @@ pub struct Cgroup {
     pub is_estimate: bool,
     /// They add up to the usage.
     pub parts: CgroupParts,
-    /// The highest usage during the trace, at least. Page cache can fill any limit, and is no sign of need.
+    /// The highest usage that was read, or that the kernel has noted during the trace. Page cache can fill any limit, and is no sign of need.
     pub peak_usage_bytes: u64,
     /// The highest sum of the footprint and the earlier memory files. `suggested_limit` rests on it.
     pub peak_needed_bytes: u64,

@@ -83,6 +83,7 @@ pub fn attach<'a>(
             collector.model.has_started() || target.is_followed(),
             "{target} has no memory to trace: it has ended, or is a kernel thread"
         );
+        collector.model.finish_attaching();
         collector.watch(Service::new(target));
         collector.reporter.wait()?.observer.attached(target);
         let signals = signals.listen()?;

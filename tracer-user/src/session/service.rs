@@ -9,6 +9,7 @@ use crate::host::target::Target;
 use crate::profile::Start;
 
 const READING_PERIOD: Duration = Duration::from_millis(100);
+const PACE: Pace = Pace::one_part_in(100);
 
 pub struct Service<'a> {
     target: &'a Target,
@@ -20,7 +21,7 @@ pub struct Service<'a> {
 
 impl<'a> Service<'a> {
     pub fn new(target: &'a Target) -> Self {
-        Self { target, meter: target.meter(), pace: Pace::one_part_in(100), announced: None }
+        Self { target, meter: target.meter(), pace: PACE, announced: None }
     }
 
     pub fn is_followed(&self) -> bool {
@@ -49,10 +50,10 @@ impl<'a> Service<'a> {
             (None, Some(_)) => {}
             (Some(_), Some(start)) => {
                 log::info!("start {count} has begun, with pid {}", start.pid);
-                // The memory cgroup can have another path each time, where it is in a hierarchy of its own.
-                if self.read().is_none() {
-                    self.meter = self.target.meter().or(self.meter.take());
-                }
+                // Where the memory controller has a hierarchy of its own, each start can be elsewhere in it.
+                let is_new = |new: &Meter| self.meter.as_ref().is_none_or(|old| old.folder() != new.folder());
+                self.meter = self.target.meter().filter(is_new).or(self.meter.take());
+                self.pace = PACE;
             }
             _ if count == 0 => log::info!("nothing runs in the cgroup; waiting for its first start"),
             _ => log::info!("start {count} has ended; waiting for the next"),

@@ -86,7 +86,9 @@ impl Ebpf {
 
     /// Finds the processes that have been moved into the cgroup. BPF sees the others as they fork or exec.
     pub(super) fn adopt_newcomers(&mut self, sink: &mut impl Sink) -> Result<()> {
-        let Some(watched) = self.watched.as_mut().filter(|watched| watched.polled.elapsed() >= POLL_PERIOD) else {
+        // A start that calls no `exec` can be over soon.
+        let period = if self.tracker.any_pid().is_some() { POLL_PERIOD } else { POLL_PERIOD / 10 };
+        let Some(watched) = self.watched.as_mut().filter(|watched| watched.polled.elapsed() >= period) else {
             return Ok(());
         };
         watched.polled = Instant::now();

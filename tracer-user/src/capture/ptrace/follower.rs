@@ -118,7 +118,6 @@ impl Follower {
         doubt.into_iter().for_each(|doubt| tree.processes.events.send(doubt.for_all()));
         tree.processes.events.send(Event::Sharing(SharingEvent::Found { shmem_bytes }));
         tree.read(Occasion::End(None));
-        tree.processes.events.send(Event::Sharing(SharingEvent::Settled { unplaced_bytes: 0 }));
         Ok(())
     }
 

@@ -98,7 +98,11 @@ pub fn own_pids(folder: &Path) -> Vec<u32> {
 
 /// Likewise, with the processes of the cgroups below it.
 pub fn all_pids(folder: &Path) -> Vec<u32> {
+    with_all_below(folder).iter().flat_map(|folder| own_pids(folder)).collect()
+}
+
+pub fn with_all_below(folder: &Path) -> Vec<PathBuf> {
     let entries = std::fs::read_dir(folder).into_iter().flatten().flatten();
     let below = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));
-    own_pids(folder).into_iter().chain(below.flat_map(|entry| all_pids(&entry.path()))).collect()
+    [folder.to_owned()].into_iter().chain(below.flat_map(|entry| with_all_below(&entry.path()))).collect()
 }

@@ -1,22 +1,36 @@
 //! Reading the limit and the usage of the memory cgroup that the targets have to themselves.
 
-use std::path::Path;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
 
 use procfs::process::Process;
 
-use super::hierarchy::{Home, Version, all_pids, entry, number, read};
+use super::hierarchy::{Home, Version, all_pids, entry, number, oom_kills, read, with_all_below};
 use crate::event::CgroupReading;
 
 pub struct Meter {
     home: Home,
+    /// The inode of the cgroup at the latest reading, and its count of kills.
+    latest: Option<(u64, u64)>,
+    oom_kills: u64,
     /// The kernel's own peak at the first reading. It is from before the trace for as long as it stays the same.
-    earlier_peak: Option<Option<u64>>,
+    earlier_peak: Option<u64>,
+}
+
+fn peak_file(version: Version) -> &'static str {
+    if version == Version::One { "memory.max_usage_in_bytes" } else { "memory.peak" }
 }
 
 impl Meter {
+    fn new(home: Home) -> Self {
+        let mut meter = Self { home, latest: None, oom_kills: 0, earlier_peak: None };
+        meter.read();
+        Self { oom_kills: 0, earlier_peak: number(&meter.home.folder, peak_file(meter.home.version)), ..meter }
+    }
+
     /// For a cgroup's own folder, which need not exist.
     pub fn at(folder: &Path) -> Option<Self> {
-        Home::at(folder).map(|home| Self { home, earlier_peak: None })
+        Home::at(folder).map(Self::new)
     }
 
     /// For the cgroup of `pid`, if it has no other processes than `targets` lists.
@@ -25,33 +39,48 @@ impl Meter {
         // Its own list comes first, so that a fork in between is no stranger. Nor is a process that has ended since.
         let (members, targets) = (all_pids(&home.folder), targets());
         let is_stranger = |&pid: &u32| pid == 0 || (!targets.contains(&pid) && Process::new(pid as i32).is_ok());
-        (!members.iter().any(is_stranger)).then_some(Self { home, earlier_peak: None })
+        (!members.iter().any(is_stranger)).then(|| Self::new(home))
+    }
+
+    pub fn folder(&self) -> &Path {
+        &self.home.folder
     }
 
     /// `None` while there is no such cgroup, or it has no memory controller.
     pub fn read(&mut self) -> Option<CgroupReading> {
         let Home { version, folder, .. } = &self.home;
-        let [usage, peak, file, shmem] = match version {
-            Version::One => ["memory.usage_in_bytes", "memory.max_usage_in_bytes", "total_cache", "total_shmem"],
-            Version::Two => ["memory.current", "memory.peak", "file", "shmem"],
+        let [usage, file, shmem] = match version {
+            Version::One => ["memory.usage_in_bytes", "total_cache", "total_shmem"],
+            Version::Two => ["memory.current", "file", "shmem"],
         };
-        let peak = number(folder, peak);
-        let is_new_peak = *self.earlier_peak.get_or_insert(peak) != peak;
+        let (inode, peak) = (folder.metadata().ok()?.ino(), number(folder, peak_file(*version)));
         let (usage_bytes, stat) = (number(folder, usage)?, read(folder, "memory.stat"));
-        let kernel_bytes = match version {
-            Version::One => number(folder, "memory.kmem.usage_in_bytes").unwrap_or(0),
-            Version::Two => ["kernel", "sock"].into_iter().filter_map(|name| entry(&stat, name)).sum(),
+        let kills_in = |folder: &PathBuf| oom_kills(*version, folder).unwrap_or(0);
+        let (kernel_bytes, kills) = match version {
+            // It counts a kill only in the victim's own cgroup.
+            Version::One => (
+                number(folder, "memory.kmem.usage_in_bytes").unwrap_or(0),
+                with_all_below(folder).iter().map(kills_in).sum(),
+            ),
+            Version::Two => {
+                (["kernel", "sock"].into_iter().filter_map(|name| entry(&stat, name)).sum(), kills_in(folder))
+            }
         };
+        let limit_bytes = self.home.limit_bytes();
+        // What was read may be of a cgroup that has gone meanwhile, and then has no limit.
+        folder.metadata().ok().filter(|now| now.ino() == inode)?;
+        let before = self.latest.replace((inode, kills)).filter(|&(same, _)| same == inode);
+        self.oom_kills += kills.saturating_sub(before.map_or(0, |(_, kills)| kills));
         Some(CgroupReading {
             path: folder.to_string_lossy().into(),
+            limit_bytes,
             usage_bytes,
-            highest_bytes: peak.filter(|_| is_new_peak).unwrap_or(0).max(usage_bytes),
-            limit_bytes: self.home.limit_bytes(),
+            highest_bytes: peak.filter(|_| peak != self.earlier_peak).unwrap_or(0).max(usage_bytes),
             file_bytes: entry(&stat, file)?,
             shmem_bytes: entry(&stat, shmem)?,
             kernel_bytes,
+            oom_kills: self.oom_kills,
+            has_killed: kills > 0,
         })
-        // A cgroup that was removed meanwhile would seem to have no limit.
-        .filter(|_| folder.exists())
     }
 }

@@ -12,7 +12,7 @@ use rustc_hash::FxHashMap;
 
 pub use self::maps::{Region, heap_end, locks, maps_inode, regions};
 pub use self::proportions::summed_proportions;
-pub use self::shared::{Kept, filled, kept_shmem};
+pub use self::shared::{Kept, kept_shmem};
 use super::clock::suspended_ns;
 use crate::event::Program;
 

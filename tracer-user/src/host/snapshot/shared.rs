@@ -1,10 +1,12 @@
 //! The shared memory that running processes keep, whether or not they have its pages mapped.
 
+use std::cell::LazyCell;
 use std::fs::File;
 use std::io::ErrorKind;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+use procfs::LockType;
 use rustc_hash::{FxHashMap, FxHashSet};
 use rustix::fs::{SeekFrom, seek};
 use tracer_ebpf::record::TMPFS_MAGIC;
@@ -24,16 +26,26 @@ pub struct Kept {
     pub file: Description,
     pub handle: File,
     pub bytes: u64,
+    /// Opening it would break a lease, and the signal for that kills a holder who does not expect one.
+    may_have_lease: bool,
 }
 
-/// The offsets in a memory file that have pages. Those that `fallocate` has made and nothing has touched do not show.
-pub fn filled(handle: File) -> Vec<Span> {
-    let Ok(file) = reopen(handle) else { return Vec::new() };
-    let run_from = |offset| {
-        let start = seek(&file, SeekFrom::Data(offset)).ok()?;
-        Some(start..seek(&file, SeekFrom::Hole(start)).ok()?.max(start + 1))
-    };
-    std::iter::successors(run_from(0), |run| run_from(run.end)).collect()
+impl Kept {
+    /// The offsets that are known to have pages. Those that `fallocate` has made and nothing has touched do not show.
+    pub fn filled(self) -> Vec<Span> {
+        let Some(file) = (!self.may_have_lease).then(|| reopen(self.handle).ok()).flatten() else { return Vec::new() };
+        let run_from = |offset| {
+            let start = seek(&file, SeekFrom::Data(offset)).ok()?;
+            Some(start..seek(&file, SeekFrom::Hole(start)).ok()?.max(start + 1))
+        };
+        std::iter::successors(run_from(0), |run| run_from(run.end)).collect()
+    }
+}
+
+/// The numbers of the inodes that have a lease, on any device. `None` if they are not known.
+fn leases() -> Option<FxHashSet<u64>> {
+    let locks = procfs::locks().ok()?.into_iter();
+    Some(locks.filter(|lock| matches!(lock.lock_type, LockType::Other(_))).map(|lock| lock.inode).collect())
 }
 
 /// The files that a thread has open and that have no name, as a memfd has none.
@@ -46,7 +58,7 @@ fn nameless(thread: u32) -> impl Iterator<Item = (Description, Vec<PathBuf>, u64
 
 /// Shows `each` every object that one of these threads maps as shared, or has open while it has no name, once.
 pub fn kept_shmem(threads: &[u32], mut each: impl FnMut(Kept)) -> Option<Doubt> {
-    let (mut seen, mut hidden) = (FxHashSet::default(), FxHashMap::default());
+    let (mut seen, mut hidden, leases) = (FxHashSet::default(), FxHashMap::default(), LazyCell::new(leases));
     for &thread in threads {
         let mapped = maps::shared(thread).into_iter();
         let mapped = mapped.map(|SharedMapping { file, handles, bytes }| (file, handles.into(), bytes));
@@ -58,7 +70,8 @@ pub fn kept_shmem(threads: &[u32], mut each: impl FnMut(Kept)) -> Option<Doubt> 
             };
             match handles.iter().find_map(open) {
                 Some((found, handle)) if seen.insert(Identity::of(&found)) => {
-                    each(Kept { thread, file, handle, bytes: found.blocks() * 512 });
+                    let may_have_lease = leases.as_ref().is_none_or(|leases| leases.contains(&file.inode));
+                    each(Kept { thread, file, handle, bytes: found.blocks() * 512, may_have_lease });
                 }
                 Some(_) => {}
                 // The mapping has gone meanwhile.

@@ -73,6 +73,8 @@ fn leaks_by(profile: &Profile, blame: Blame) -> Vec<Leak> {
 fn add_evidence(sum: &mut Evidence, more: &Evidence) {
     sum.thread = sum.thread.take().or_else(|| more.thread.clone());
     sum.ended_processes = sum.ended_processes.max(more.ended_processes);
+    sum.unfreed_at_ends_bytes =
+        sum.unfreed_at_ends_bytes.into_iter().chain(more.unfreed_at_ends_bytes).reduce(|a, b| a + b);
     let Some(more) = more.blocks else { return };
     let blocks = sum.blocks.get_or_insert_default();
     *blocks = Blocks {

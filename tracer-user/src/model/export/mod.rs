@@ -64,6 +64,7 @@ impl Draft {
         oom_kills
             .iter_mut()
             .for_each(|kill| kill.limit_bytes = kill.limit_bytes.or(around.settings.memory_limit_bytes));
+        let is_kill = moment.trigger == Some(Trigger::OomKill);
         let mut report = Report {
             format: FORMAT.to_owned(),
             version: VERSION,
@@ -72,16 +73,16 @@ impl Draft {
             backend: around.backend,
             settings: Settings { blame, ..around.settings },
             trigger: moment.trigger,
-            exit: Exit { oom_killed: kills > 0, ..exit },
+            exit: Exit { oom_killed: kills + processes.kills.unseen > 0, ..exit },
             system: around.system.clone(),
             metrics: totals.of_tree(),
             at_peak: PEAKS_WITH_PARTS.into_iter().map(at_peak).collect(),
             at_end: honest(moment.parts, moment.is_without_probes),
             processes: tables::processes(processes, memory, &totals, detail),
             processes_left_out: processes.retired.1,
-            oom_kills_left_out: kills - oom_kills.len() as u64,
+            cgroup: cgroup.at(moment.cgroup, &moment.parts, oom_kills.last().filter(|_| is_kill), whole),
+            oom_kills_left_out: kills - oom_kills.len() as u64 + processes.kills.unseen,
             oom_kills,
-            cgroup: cgroup.at(moment.at_ns, &moment.parts, moment.cgroup, whole),
             starts: processes.starts.iter().flat_map(|starts| starts.up_to(until_ns, whole)).collect(),
             mappings: tables::mappings(&memory.books),
             shared_files: tables::shared_files(memory),
@@ -114,7 +115,7 @@ impl Draft {
             owners: processes.owners.list.clone(),
             sites: sites.sites,
             trends: sites.trends,
-            gains: (moment.trigger == Some(Trigger::OomKill)).then(|| {
+            gains: is_kill.then(|| {
                 let gains = sites.gains.into_iter().map(|(site, gains)| (site, gains[blame as usize]));
                 gains.filter(|&(_, bytes)| bytes > 0).collect()
             }),

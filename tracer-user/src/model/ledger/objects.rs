@@ -95,6 +95,8 @@ pub struct Objects {
     pub shared_bytes: u64,
     /// The part of that which reports of sizes account for.
     pub reported_bytes: u64,
+    /// The part that the tree has put there.
+    pub made_bytes: u64,
     pub ring_bytes: u64,
 }
 
@@ -138,10 +140,6 @@ impl Objects {
             object.add(sites, (site, site), more);
             (object.size, object.older, object.unplaced) = (Some(kept.bytes), 0, object.bytes.saturating_sub(placed));
         });
-    }
-
-    pub fn made_bytes(&self, inode: Inode) -> u64 {
-        self.all.get(&Key::File(inode)).map_or(0, Object::made)
     }
 
     /// Takes the pages in this range out of it.
@@ -213,9 +211,12 @@ impl Objects {
 
     fn change(&mut self, sites: &mut Sites, key: Key, change: impl FnOnce(&mut Object, &mut Sites)) {
         let object = self.all.entry(key).or_default();
-        let (booked, reported) = (object.bytes, object.own_size());
+        let (booked, reported, made) = (object.bytes, object.own_size(), object.made());
         change(object, sites);
         self.reported_bytes = self.reported_bytes + object.own_size() - reported;
+        if !matches!(key, Key::Ring(_)) {
+            self.made_bytes = self.made_bytes + object.made() - made;
+        }
         let sum = if matches!(key, Key::Ring(_)) { &mut self.ring_bytes } else { &mut self.shared_bytes };
         *sum = *sum + object.bytes - booked;
         if let Key::File(inode) = key

@@ -32,13 +32,15 @@ impl Memory {
         self.footprint.settle(spaces, &self.whole.usage, unplaced_bytes, &self.books);
         self.members.keys().for_each(|&id| self.update_share(rows, id));
         self.observe_footprint();
-        if !std::mem::replace(&mut self.is_attached, true) && !self.members.is_empty() {
-            self.forget_peaks(rows);
-        }
         STACKED_PEAKS.into_iter().for_each(|metric| _ = self.retake(metric));
     }
 
-    fn forget_peaks(&mut self, rows: &mut [Row]) {
+    /// An attach has read what it began with. The peaks of what has ended meanwhile stay, if nothing else is left.
+    pub fn finish_attaching(&mut self, rows: &mut [Row]) {
+        self.is_attached = true;
+        if self.members.is_empty() {
+            return;
+        }
         for metric in RESIDENT_PEAKS.into_iter().chain([Metric::PeakFootprint, Metric::PeakLocked]) {
             self.whole.window.peaks[metric] = Peak::default();
             self.members.values().for_each(|member| rows[member.row as usize].window.peaks[metric] = Peak::default());

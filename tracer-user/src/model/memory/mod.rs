@@ -269,6 +269,7 @@ impl Memory {
     fn observe_footprint(&mut self) {
         self.books.objects.sweep(&mut self.books.sites);
         let parts = self.footprint.parts(&self.whole.usage, self.members.len(), &self.books);
+        self.whole.older_files.own_bytes = self.footprint.own_shmem(&self.books);
         self.whole.observe_footprint(parts, &mut self.books.sites.epochs);
     }
 }

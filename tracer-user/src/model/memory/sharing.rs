@@ -37,10 +37,10 @@ impl Memory {
             site =
                 Some(sites.id(member.owner, stack.map_or(Origin::Unknown, Origin::Stack), Content::Memory(inode.file)));
         }
-        let made = objects.made_bytes(inode);
+        let made = objects.made_bytes;
         objects.resize(sites, inode, bytes, cause, site);
         if cause == Resize::ShrunkOutside {
-            self.footprint.remove_uncharged_shmem(made.saturating_sub(objects.made_bytes(inode)));
+            self.footprint.remove_uncharged_shmem(made.saturating_sub(objects.made_bytes));
         }
         self.observe_footprint();
         if self.books.objects.shared_bytes > before {

@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::VecDeque;
 
+use crate::event::CgroupReading;
 use crate::model::whole::Whole;
 use crate::profile::OomKill;
 
@@ -16,8 +17,12 @@ const TOGETHER_BYTES: u64 = 1 << 20;
 pub struct Kills {
     pub latest: VecDeque<OomKill>,
     pub count: u64,
-    /// The limit of the latest reading of the cgroup, and how many kills had come by then.
-    limit: (Option<u64>, u64),
+    /// The cgroup has counted this many more.
+    pub unseen: u64,
+    /// As it was read during the present start. A cgroup that is made anew can have another.
+    limit_bytes: Option<u64>,
+    /// How many of the latest kills have come in this start, with no such reading.
+    unread: usize,
 }
 
 impl Kills {
@@ -28,7 +33,8 @@ impl Kills {
         let (bytes, at_ns) = (whole.parts.footprint_bytes(), whole.now_ns);
         let has_risen = bytes >= std::mem::replace(&mut whole.lowest_since_kill, bytes) + TOGETHER_BYTES;
         let is_apart = self.latest.back().is_none_or(|last| has_risen || at_ns - last.at_ns >= TOGETHER_NS);
-        let (footprint_bytes, limit_bytes) = (Some(bytes), self.limit.0);
+        let (footprint_bytes, limit_bytes) = (Some(bytes), self.limit_bytes);
+        self.unread += usize::from(limit_bytes.is_none());
         self.latest.push_back(OomKill {
             process_id: victim,
             at_ns,
@@ -42,11 +48,15 @@ impl Kills {
         is_apart
     }
 
-    /// A cgroup can be made, limited and overrun between two readings, so the later one holds for the kills in between.
-    pub fn set_limit(&mut self, limit_bytes: Option<u64>) {
-        let (_, earlier) = std::mem::replace(&mut self.limit, (limit_bytes, self.count));
-        let since = self.latest.iter_mut().rev().take((self.count - earlier) as usize);
-        since.for_each(|kill| kill.limit_bytes = kill.limit_bytes.or(limit_bytes));
+    pub fn begin_start(&mut self) {
+        (self.limit_bytes, self.unread) = (None, 0);
+    }
+
+    /// A start can be over before its first reading. A later one holds for it if that cgroup has had a kill.
+    pub fn read_limit(&mut self, reading: &CgroupReading) {
+        self.limit_bytes = reading.limit_bytes;
+        let unread = self.latest.iter_mut().rev().take(std::mem::take(&mut self.unread));
+        unread.filter(|_| reading.has_killed).for_each(|kill| kill.limit_bytes = reading.limit_bytes);
     }
 
     /// The latest of the first `count`.

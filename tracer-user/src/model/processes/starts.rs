@@ -20,27 +20,28 @@ impl Starts {
         self.0.back_mut().filter(|start| start.end_ns.is_none())
     }
 
-    /// A process starts, or goes on as another program.
-    pub fn enter(&mut self, row: &Row, whole: &mut Whole) {
+    /// A process starts, or goes on as another program. Returns whether that begins a start.
+    pub fn enter(&mut self, row: &Row, whole: &mut Whole) -> bool {
         let program = || program_name(&row.command, &row.executable).to_owned();
-        match self.running() {
-            Some(start) if start.pid == row.pid => start.program = program(),
-            Some(_) => {}
-            None => {
-                whole.highest_in_start = 0;
-                self.0.push_back(Start {
-                    number: self.latest().map_or(1, |start| start.number + 1),
-                    pid: row.pid,
-                    program: program(),
-                    start_ns: whole.now_ns,
-                    end_ns: None,
-                    exit: None,
-                    oom_kills: 0,
-                    peak_footprint_bytes: 0,
-                });
-                self.0.drain(..self.0.len().saturating_sub(LISTED));
+        if let Some(start) = self.running() {
+            if start.pid == row.pid {
+                start.program = program();
             }
+            return false;
         }
+        whole.highest_in_start = 0;
+        self.0.push_back(Start {
+            number: self.latest().map_or(1, |start| start.number + 1),
+            pid: row.pid,
+            program: program(),
+            start_ns: whole.now_ns,
+            end_ns: None,
+            exit: None,
+            oom_kills: 0,
+            peak_footprint_bytes: 0,
+        });
+        self.0.drain(..self.0.len().saturating_sub(LISTED));
+        true
     }
 
     pub fn leave(&mut self, exit: Exit, is_last: bool, whole: &Whole) {

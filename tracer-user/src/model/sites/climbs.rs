@@ -21,7 +21,7 @@ const START_UP_NS: u64 = 10_000_000_000;
 
 #[derive(Default)]
 pub struct Climb {
-    level: i64,
+    pub level: i64,
     pub high: i64,
     steps: u32,
     pub first_ns: u64,

@@ -18,6 +18,8 @@ struct Series {
     program: OwnerId,
     lives: u64,
     bytes: u64,
+    /// What was left of those when the processes ended.
+    left_bytes: u64,
     first_ns: u64,
     last_ns: u64,
     /// It ends then, unless another process has climbed.
@@ -48,11 +50,13 @@ impl Recycling {
                 continue;
             }
             let (first_ns, last_ns, lived_ns) = (climb.first_ns, climb.last_ns, [0, *lived_ns]);
-            let new = Series { site, program, lives: 0, bytes: 0, first_ns, last_ns, expires_ns: 0, lived_ns };
+            let new =
+                Series { site, program, lives: 0, bytes: 0, left_bytes: 0, first_ns, last_ns, expires_ns: 0, lived_ns };
             let series = self.series.entry((stack, blame)).or_insert(new);
             (series.site, series.lives, series.bytes) = (site, series.lives + 1, series.bytes + climb.high as u64);
             (series.first_ns, series.last_ns) = (first_ns.min(series.first_ns), last_ns.max(series.last_ns));
             series.expires_ns = series.expires_ns.max(now_ns + 3 * life_ns + LONG_NS);
+            series.left_bytes += climb.level.max(0) as u64;
             series.lived_ns[0] += life_ns;
         }
         *lived_ns += life_ns;
@@ -77,7 +81,11 @@ impl Recycling {
                 live_bytes: 0,
                 recent_rate: bytes_per_second,
                 sustained: Some(Sustained { bytes_per_second, age_ns, grown_bytes: series.bytes }),
-                evidence: Evidence { ended_processes: series.lives, ..Evidence::default() },
+                evidence: Evidence {
+                    ended_processes: series.lives,
+                    unfreed_at_ends_bytes: (blame == Blame::Allocation).then_some(series.left_bytes),
+                    ..Evidence::default()
+                },
                 pins: Vec::new(),
             };
             ((Origin::Stack(stack), Content::Anon, blame), trend)

@@ -17,8 +17,9 @@ impl Space {
     /// Adds to each site's part of the `slack` in a sample of the pages.
     pub fn find_pins(&self, slack: SiteId, pins: &mut FxHashMap<SiteId, u64>) {
         let arenas = Vec::from_iter(self.mappings.iter().filter(|(_, mapping)| mapping.anon_site == slack));
+        let pages = arenas.iter().map(|(span, _)| self.pages.anon_bytes(span)).sum::<u64>() / PAGE;
         // An odd step does not keep meeting the same place in a pattern of blocks.
-        let step = arenas.iter().map(|(span, _)| self.pages.anon_bytes(span)).sum::<u64>() / PAGE / SAMPLED_PAGES | 1;
+        let step = (pages / SAMPLED_PAGES) | 1;
         for base in arenas.iter().flat_map(|(span, _)| self.pages.later_in(span)).step_by(step as usize) {
             let (page, mut free, mut sites) = (base..base + PAGE, PAGE, Vec::new());
             for (address, block) in self.blocks.overlapping(&page) {

@@ -1,5 +1,6 @@
 //! The model on synthetic events: particular orders here, and any order against a naive model in `property`.
 
+mod cgroup;
 mod forks;
 mod growth;
 mod naive;

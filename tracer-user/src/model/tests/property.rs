@@ -129,7 +129,8 @@ proptest! {
 
     #[test]
     fn stacks_add_up_to_their_metric_for_any_events(events in vec(any_event(), 0..200), sharing in select(&[Sharing::Charged, Sharing::Inferred, Sharing::Sampled])) {
-        let profile = profile_with(sharing, events);
+        let is_sent = |event: &Event| sharing != Sharing::Sampled || !matches!(event, Event::Sharing(SharingEvent::Settled { .. }));
+        let profile = profile_with(sharing, events.into_iter().filter(is_sent));
         for &metric in Metric::ALL.iter().filter(|metric| metric.has_stacks()) {
             for blame in [Blame::Allocation, Blame::Touch] {
                 prop_assert_eq!(Some(by_root(&profile, metric, blame).values().sum()), profile.report.value(metric), "{} by {:?}", metric, blame);

@@ -117,15 +117,15 @@ impl Tracker {
         sum.anon_bytes.saturating_sub(sum.own_anon_bytes)
     }
 
-    fn add_kept(&mut self, space: SpaceId, Kept { file, handle, bytes, .. }: Kept, sink: &mut impl Sink) {
-        let known = self.files.introduce(file, sink);
+    fn add_kept(&mut self, space: SpaceId, kept: Kept, sink: &mut impl Sink) {
+        let known = self.files.introduce(kept.file.clone(), sink);
         let inode = known.source.inode;
         let id = FxBuildHasher.hash_one(inode);
         self.known_files.insert(id, known);
-        if self.kernel.lock().programs.errands.follow_file(handle.as_raw_fd(), id).is_err() {
+        if self.kernel.lock().programs.errands.follow_file(kept.handle.as_raw_fd(), id).is_err() {
             sink.accept(0, Doubt::TooManyFiles.for_all());
         }
-        let kept = KeptMemory { space, inode, bytes, filled: snapshot::filled(handle) };
+        let kept = KeptMemory { space, inode, bytes: kept.bytes, filled: kept.filled() };
         sink.accept(0, Event::Sharing(SharingEvent::Kept(kept)));
     }
 }
