@@ -18,8 +18,16 @@ pub fn tests() -> Vec<Test> {
 }
 
 /// Flags that the manual names without their program, which is not tracer.
-const FOREIGN_FLAGS: [&str; 7] =
-    ["--privileged", "--security-opt", "--target", "--binary", "--no-sudo", "--check", "--perf-basic-prof"];
+const FOREIGN_FLAGS: [&str; 8] = [
+    "--max-requests",
+    "--privileged",
+    "--security-opt",
+    "--target",
+    "--binary",
+    "--no-sudo",
+    "--check",
+    "--perf-basic-prof",
+];
 
 /// The jobs that examples trace. An example with any other is only parsed.
 const JOBS: [&str; 7] =

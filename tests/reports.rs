@@ -16,7 +16,7 @@ pub fn tests() -> Vec<Test> {
     tests![
         [] version_1_opens_whole, version_1_of_a_live_service_opens_whole, a_bad_file_is_refused_with_its_cause, an_input_is_never_overwritten,
             a_dash_is_stdout, anonymous_memory_is_not_shown_as_part_of_a_reservation,
-            every_metric_is_explained, a_narrow_terminal_is_respected;
+            every_metric_is_explained, the_summary_shows_the_chosen_metric, a_narrow_terminal_is_respected;
         [Need::Installed("script")] no_color_is_respected;
         [Need::Installed("go")] pprof_gives_the_same_totals;
         [Need::Installed("ms_print")] ms_print_gives_the_same_peak;
@@ -46,6 +46,17 @@ fn stored_value(metric: &str) -> u64 {
 fn replay(bench: &Bench, flags: &[&str]) -> String {
     bench.write("old.tracer", RECORDING);
     succeeds(bench, &[&["report", "old.tracer"], flags].concat())
+}
+
+fn the_summary_shows_the_chosen_metric(bench: &Bench) {
+    bench.write("old.json", REPORT);
+    let summary = replay(bench, &["--metric", "heap_allocations"]);
+    let from_json = succeeds(bench, &["report", "old.json", "--metric", "heap_allocations"]);
+    for summary in [summary, from_json] {
+        assert!(summary.contains("The sites of heap_allocations") && !summary.contains("What holds"), "{summary}");
+    }
+    let refused = bench.call(&["report", "old.json", "--metric", "peak_footprint"]);
+    assert!(refused.status == 2 && refused.stderr.contains("no sites for peak_footprint"), "{}", refused.stderr);
 }
 
 /// Later versions may add fields.

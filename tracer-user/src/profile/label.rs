@@ -107,10 +107,16 @@ mod tests {
 
     #[test]
     fn a_title_is_the_label_and_its_first_word_the_name() {
-        let titles =
-            ["nginx: master process nginx -c /etc/n.conf", "/usr/bin/redis-server *:6379", "/opt/my app/my program"];
-        let names = titles.map(|title| program_name(&[title.to_owned()], "/opt/my app/my program").to_owned());
-        assert_eq!(names, ["nginx", "redis-server", "my program"]);
+        let cases = [
+            ("nginx: master process nginx -c /etc/n.conf", "/usr/sbin/nginx", "nginx"),
+            ("/usr/bin/redis-server *:6379", "/usr/bin/redis-check-rdb", "redis-server"),
+            ("puma 6.0 (unix:///run/app)", "/usr/bin/ruby", "puma"),
+            ("/opt/my app/my program", "/opt/my app/my program", "my program"),
+            ("any name", "/bin/sleep", "any name"),
+        ];
+        for (first, executable, name) in cases {
+            assert_eq!(program_name(&[first.to_owned()], executable), name);
+        }
         assert_eq!(labels(&["nginx:_worker_process"]), ["nginx: worker process"]);
     }
 

@@ -58,7 +58,10 @@ impl Process {
 /// What a server has written over its arguments, such as `nginx: worker process`.
 pub fn title<'a>(command: &'a [String], executable: &str) -> Option<&'a str> {
     let [only] = command else { return None };
-    (only.trim().contains(' ') && base_name(only) != base_name(executable)).then_some(only.trim())
+    let ((first, rest), program) = (only.trim().split_once(' ')?, base_name(executable));
+    // `redis-server` is a link to `redis-check-rdb`.
+    let is_program = base_name(first).split('-').next() == program.split('-').next();
+    ((first.ends_with(':') || rest.contains('/') || is_program) && base_name(only) != program).then_some(only.trim())
 }
 
 pub fn program_name<'a>(command: &'a [String], executable: &'a str) -> &'a str {

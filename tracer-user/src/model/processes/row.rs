@@ -42,10 +42,14 @@ pub fn shares_at_peak(rows: &[Row], whole: &Whole, epochs: &PerPeak<Epoch>) -> V
         .min(parts.shmem_bytes + parts.hugetlb_bytes + parts.locked_bytes);
     scale_to(shares.iter_mut().map(|share| &mut share.shmem), mapped);
     let at_ns = whole.window.peaks[Metric::PeakFootprint].at_ns;
-    let share = |(row, share): (&Row, Share)| {
-        // Nothing says who has the pages of a parent that has ended, so one may be given too many.
-        let bytes = (share.anon + share.shmem + share.other).min(row.window.peaks[Metric::PeakFootprint].bytes);
-        (bytes > 0 || row.window.is_open_at(at_ns)).then_some(bytes)
+    let sums = Vec::from_iter(shares.iter().map(|share| share.anon + share.shmem + share.other));
+    // Nothing says who has the pages of a parent that has ended. What is more than a row ever had goes to the others.
+    let own_peak = |row: &Row| row.window.peaks[Metric::PeakFootprint].bytes;
+    let mut excess: u64 = rows.iter().zip(&sums).map(|(row, bytes)| bytes.saturating_sub(own_peak(row))).sum();
+    let share = |(row, bytes): (&Row, u64)| {
+        let more = if bytes > 0 { own_peak(row).saturating_sub(bytes).min(excess) } else { 0 };
+        excess -= more;
+        (bytes > 0 || row.window.is_open_at(at_ns)).then_some(bytes.min(own_peak(row)) + more)
     };
-    rows.iter().zip(shares).map(share).collect()
+    rows.iter().zip(sums).map(share).collect()
 }
