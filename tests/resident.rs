@@ -9,6 +9,7 @@ pub fn tests() -> Vec<Test> {
         [Need::Root] anonymous_memory_is_exact_to_the_page_or_labelled;
         [Need::AnyBackend] memory_that_is_given_back_is_told_apart;
         [Need::AnyBackend, Need::Machine("free huge pages", || meminfo("HugePages_Free:") >= 32)] hugetlb_counts_though_rss_omits_it;
+        [Need::Root, Need::Machine("free huge pages", || meminfo("HugePages_Free:") >= 12)] hugetlb_from_before_an_attach_counts_whoever_touched_it;
         [Need::AnyBackend, Need::Machine("swap", || meminfo("SwapFree:") >= 128 * KIB)] swapping_does_not_lower_the_footprint;
     ]
 }
@@ -86,6 +87,14 @@ fn hugetlb_counts_though_rss_omits_it(bench: &Bench) {
     run.mib("peak_footprint", 64.0..=65.0).mib("peak_rss", 0.1..=4.0);
     assert_eq!(run.report["at_peak"]["peak_footprint"]["hugetlb_bytes"], 64 * MIB);
     assert!(run.stderr.contains("[huge pages]"));
+}
+
+fn hugetlb_from_before_an_attach_counts_whoever_touched_it(bench: &Bench) {
+    let mut server = Started::new(&mut bench.command(bench.build("huge_buffers")));
+    server.hear("ready");
+    let attach = ["attach", "--pid", &server.pid().to_string(), "--duration=1ms", "--json=report.json"];
+    let run = bench.report(Started::new(&mut bench.tracer(&attach)), 0);
+    assert_eq!(run.mib("peak_footprint", 16.0..=17.0).quality("peak_footprint"), "approximate");
 }
 
 fn swapping_does_not_lower_the_footprint(bench: &Bench) {

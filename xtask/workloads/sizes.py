@@ -73,13 +73,19 @@ SERVERS = [
     Server(
         "PostgreSQL under pgbench",
         f"{POSTGRES} {NOBODY} initdb -N -A trust -U bench --no-locale data",
-        f"{POSTGRES} exec {NOBODY} postgres -D data -k $PWD -c listen_addresses= -c fsync=off -c autovacuum=off",
+        f"{POSTGRES} exec {NOBODY} postgres -D data -k $PWD -c listen_addresses= -c fsync=off -c huge_pages=off",
         ".s.PGSQL.5432",
         pgbench,
         f"{POSTGRES} until pg_isready -qh $PWD -U bench; do sleep 1; done; pgbench -qi -s 3 -h $PWD -U bench postgres 2>&1",
     ),
     Server("nginx through a reload", "true", "exec nginx -e stderr -p $PWD -c n.conf", "socket", reload_under_load),
-    Server("gunicorn -w 4 --preload", "true", "exec gunicorn -w 4 --preload -b unix:socket app:app", "socket", lambda _: fetch(300)),
+    Server(
+        "gunicorn -w 4 --preload",
+        "true",
+        "exec gunicorn -w 4 --preload -b unix:socket app:app",
+        "socket",
+        lambda _: fetch(300),
+    ),
     Server("Redis", "true", "exec redis-server --port 0 --unixsocket socket --save ''", "socket", redis_benchmark),
 ]
 
@@ -89,7 +95,11 @@ class Cgroup:
 
     def __init__(self, limit: int) -> None:
         homes = dict(line.split(":")[1:] for line in Path("/proc/self/cgroup").read_text().split())
-        parent = Path(f"/sys/fs/cgroup/memory{homes['memory']}") if "memory" in homes else Path(f"/sys/fs/cgroup{homes['']}").parent
+        parent = (
+            Path(f"/sys/fs/cgroup/memory{homes['memory']}")
+            if "memory" in homes
+            else Path(f"/sys/fs/cgroup{homes['']}").parent
+        )
         self.folder = parent / f"sizes-{os.getpid()}"
         self.folder.mkdir()
         self.write(limit_in_bytes=limit, max=limit)
@@ -98,7 +108,9 @@ class Cgroup:
     def write(self, **values: int) -> None:
         for file, value in ((self.folder / f"memory.{name}", value) for name, value in values.items()):
             if file.exists():
-                subprocess.run(f"echo {value} > {file}", shell=True, check=file.name != "memory.reclaim", capture_output=True)
+                subprocess.run(
+                    f"echo {value} > {file}", shell=True, check=file.name != "memory.reclaim", capture_output=True
+                )
 
     def read(self, *names: str) -> str:
         return next(file for file in (self.folder / f"memory.{name}" for name in names) if file.exists()).read_text()
@@ -149,16 +161,20 @@ def measure(server: Server) -> bool:
             real = cgroup.unreclaimable()
             tracer.send_signal(signal.SIGINT)
             summary = tracer.stderr.read()
-        print(summary if "SUMMARIES" in os.environ else "", end="", file=sys.stderr)
+        assert tracer.returncode == 0, summary
         metrics = json.loads(Path("report.json").read_text())["metrics"]
     footprint, limit = metrics["end_footprint"]["value"], metrics["suggested_limit"]["value"]
     with warm(server, limit) as (cgroup, pid):
         server.load(pid)
         survives = not cgroup.has_killed()
-    print(f"| {server.title} | {footprint / MIB:.1f} | {real / MIB:.1f} | {limit / MIB:.0f} | {'yes' if survives else 'no'} |", flush=True)
+    print(
+        f"| {server.title} | {footprint / MIB:.1f} | {real / MIB:.1f} | {limit / MIB:.0f} | {'yes' if survives else 'no'} |",
+        flush=True,
+    )
     return survives and bool(abs(footprint - real) <= real * 0.03 + 2 * MIB)
 
 
 # A guest asks for a list of tests afterwards.
 if "--list" not in sys.argv:
-    sys.exit(not all([measure(server) for server in SERVERS]))
+    outcomes = [measure(server) for server in SERVERS]
+    sys.exit(not all(outcomes))

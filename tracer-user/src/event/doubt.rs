@@ -102,6 +102,7 @@ pub enum Doubt {
     SampledAtAttach,
     ForeignShared,
     SharedSwap,
+    EarlierHugetlb,
     SharedHugetlb {
         bytes: u64,
     },
@@ -149,7 +150,7 @@ impl Doubt {
             TooManyFiles | SharedUnseen | SharedHidden | UnmappedFiles { are_large: true } => {
                 (Scope::Footprint, Incomplete)
             }
-            ForksSampled | SharedSampled | SampledAtAttach | ForeignShared | SharedSwap => {
+            ForksSampled | SharedSampled | SampledAtAttach | ForeignShared | SharedSwap | EarlierHugetlb => {
                 (Scope::Footprint, Approximate)
             }
             SharedHugetlb { .. } | OutsideReleases { .. } | UnmappedFiles { .. } => (Scope::Footprint, Approximate),

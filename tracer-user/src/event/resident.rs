@@ -67,6 +67,8 @@ pub enum SharingEvent {
     Kept(KeptMemory),
     /// The size of all of that, from a backend that reports no end of it.
     Found { shmem_bytes: u64 },
+    /// The size of one shared object of hugetlb pages that they keep.
+    FoundHugetlb { bytes: u64 },
     /// All that was found has been reported. `unplaced_bytes` of it count more than once, at unknown addresses.
     Settled { unplaced_bytes: u64 },
     /// A sample from `/proc`: how much of the summed anonymous memory is counted more than once, and how much shared

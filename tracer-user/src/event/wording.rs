@@ -55,6 +55,7 @@ impl Display for Doubt {
             Self::SampledAtAttach => "what the processes shared before the attach was read while they ran",
             Self::ForeignShared => "the job released shared memory that it had not made",
             Self::SharedSwap => "swapped pages count once for each process that shares them",
+            Self::EarlierHugetlb => "shared hugetlb pages were counted only at the attach, and by the process with the most",
             Self::SharedHugetlb { .. } => "several processes map hugetlb pages, which are taken to be the same ones",
             Self::OutsideReleases { .. } => "tasks outside the job released some of its pages",
             Self::SharedUnseen => "without eBPF, some of the job's shared anonymous memory could not be counted",

@@ -65,6 +65,8 @@ pub struct Books {
     pub ledger: Ledger,
     pub objects: Objects,
     pub locks: Locks,
+    /// Of hugetlb mappings, summed over the spaces.
+    pub huge_mapped_bytes: u64,
     /// By [`FileId`].
     pub paths: Vec<String>,
     pub groups: Vec<GroupUse>,

@@ -70,6 +70,8 @@ pub struct Footprint {
     awaits_sample: bool,
     /// Without events: what the processes that were found kept of shared memory then.
     found_shmem: u64,
+    /// Likewise of shared hugetlb pages, with any backend. They count for as long as that much is mapped.
+    found_hugetlb: u64,
     /// The sum of the rises of the charges for shared memory.
     shmem_added: u64,
     /// Anonymous, shared and hugetlb.
@@ -83,6 +85,7 @@ pub struct Footprint {
     /// The most that the charges have been set right by.
     most_drift: u64,
     guessed_shmem: bool,
+    guessed_hugetlb: bool,
     swapped_while_shared: bool,
     found_spaces: u32,
 }
@@ -154,6 +157,10 @@ impl Footprint {
 
     pub fn find_shmem(&mut self, bytes: u64) {
         self.found_shmem = bytes;
+    }
+
+    pub fn find_hugetlb(&mut self, bytes: u64) {
+        self.found_hugetlb += bytes;
     }
 
     /// Shared memory has gone without a charge.
@@ -235,6 +242,10 @@ impl Footprint {
             parts.anon_bytes = estimate.max(least).min(parts.anon_bytes);
             parts.hugetlb_bytes = hugetlb;
         }
+        self.found_hugetlb = self.found_hugetlb.min(books.huge_mapped_bytes);
+        // Pages that later processes add are known only while one of those has them.
+        self.guessed_hugetlb |= self.found_hugetlb > parts.hugetlb_bytes;
+        parts.hugetlb_bytes = parts.hugetlb_bytes.max(self.found_hugetlb);
         let mapped = if spaces > 1 { shmem } else { parts.shmem_bytes };
         parts.shmem_bytes = match self.sharing {
             Sharing::Charged => {
@@ -281,6 +292,7 @@ impl Footprint {
         let doubts = [
             (!is_charged && self.most_duplicates > 0, forks),
             (self.guessed_shmem, shared),
+            (self.guessed_hugetlb, Doubt::EarlierHugetlb),
             (self.has_kernel_part, Doubt::KernelSampled),
             (self.most_doubtful_locked > 0, Doubt::LocksPlaced { bytes: self.most_doubtful_locked }),
             (self.found_spaces > 1, Doubt::SampledAtAttach),

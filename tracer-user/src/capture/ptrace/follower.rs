@@ -113,8 +113,11 @@ impl Follower {
                 tree.let_go(pid, privilege::refusal(&cause.into()));
             }
         }
-        let mut shmem_bytes = 0;
-        let doubt = snapshot::kept_shmem(&Vec::from_iter(tree.processes.readers()), |kept| shmem_bytes += kept.bytes);
+        let (mut shmem_bytes, threads) = (0, Vec::from_iter(tree.processes.readers()));
+        let doubt = snapshot::kept_shmem(&threads, |kept| match kept.is_hugetlb() {
+            true => tree.processes.events.send(Event::Sharing(SharingEvent::FoundHugetlb { bytes: kept.bytes })),
+            false => shmem_bytes += kept.bytes,
+        });
         doubt.into_iter().for_each(|doubt| tree.processes.events.send(doubt.for_all()));
         tree.processes.events.send(Event::Sharing(SharingEvent::Found { shmem_bytes }));
         tree.read(Occasion::End(None));

@@ -149,10 +149,8 @@ impl<'a> Line<'a> {
         let (span, accessible) = (self.span.clone(), self.permissions.contains(['r', 'w', 'x']));
         let mapping = NewMapping { backing, accessible, ..NewMapping::private(span, purpose) };
         let hidden_file = (file.is_none() && backing == Backing::SharedAnonymous).then(|| {
-            Description::in_memory(
-                if is_segment(self.name) { self.path() } else { "[shared anonymous]".as_ref() },
-                self.inode,
-            )
+            let path = if is_segment(self.name) { self.path() } else { "[shared anonymous]".as_ref() };
+            Description::of(path, &self.handles(thread)[0]).unwrap_or_else(|| Description::in_memory(path, self.inode))
         });
         Some(Region { mapping, file, hidden_file, offset: self.offset, is_code: self.permissions.contains('x') })
     }

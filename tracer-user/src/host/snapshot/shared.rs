@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use procfs::LockType;
 use rustc_hash::{FxHashMap, FxHashSet};
 use rustix::fs::{SeekFrom, seek};
-use tracer_ebpf::record::TMPFS_MAGIC;
+use tracer_ebpf::record::{HUGETLBFS_MAGIC, TMPFS_MAGIC};
 
 use super::maps::{self, SharedMapping};
 use super::proportions::summed_proportions;
@@ -31,6 +31,10 @@ pub struct Kept {
 }
 
 impl Kept {
+    pub fn is_hugetlb(&self) -> bool {
+        self.file.file_system == HUGETLBFS_MAGIC
+    }
+
     /// The offsets that are known to have pages. Those that `fallocate` has made and nothing has touched do not show.
     pub fn filled(self) -> Vec<Span> {
         let Some(file) = (!self.may_have_lease).then(|| reopen(self.handle).ok()).flatten() else { return Vec::new() };
@@ -62,7 +66,9 @@ pub fn kept_shmem(threads: &[u32], mut each: impl FnMut(Kept)) -> Option<Doubt> 
     for &thread in threads {
         let mapped = maps::shared(thread).into_iter();
         let mapped = mapped.map(|SharedMapping { file, handles, bytes }| (file, handles.into(), bytes));
-        let in_memory = |(file, ..): &(Description, _, _)| file.file_system == TMPFS_MAGIC && file.device.is_none();
+        let in_memory = |(file, ..): &(Description, _, _)| {
+            [TMPFS_MAGIC, HUGETLBFS_MAGIC].contains(&file.file_system) && file.device.is_none()
+        };
         for (file, handles, mapped_bytes) in mapped.chain(nameless(thread)).filter(in_memory) {
             let open = |path: &PathBuf| {
                 let handle = handle(path).ok()?;

@@ -63,6 +63,7 @@ impl Memory {
             SharingEvent::Borrowed { space, span, lender } => return self.borrow(rows, space, span, lender),
             SharingEvent::Kept(kept) => self.keep(&kept),
             SharingEvent::Settled { unplaced_bytes } => return self.settle(rows, unplaced_bytes),
+            SharingEvent::FoundHugetlb { bytes } => self.footprint.find_hugetlb(bytes),
             SharingEvent::Found { shmem_bytes } => return self.footprint.find_shmem(shmem_bytes),
             SharingEvent::Sampled { duplicate_anon_bytes, shmem_bytes } => {
                 self.footprint.sample(duplicate_anon_bytes, shmem_bytes);

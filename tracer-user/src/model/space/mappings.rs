@@ -205,6 +205,7 @@ impl Space {
             // Nothing says which huge pages are there, so the footprint's are spread over what is mapped.
             let site = books.sites.with_content(mapping.site, Content::Huge);
             books.sites.add_footprint(site, bytes, bytes);
+            books.huge_mapped_bytes = books.huge_mapped_bytes.strict_add_signed(bytes);
         }
         let gauge = match mapping.backing {
             Backing::Private | Backing::SharedAnonymous if mapping.accessible => Gauge::VirtualAnon,

@@ -8,6 +8,7 @@ use tracer_ebpf::hash::mix;
 
 use super::Tracker;
 use crate::arch::PAGE;
+use crate::capture::syscall::Source;
 use crate::event::{Contents, Doubt, Event, KeptMemory, MapEvent, SharingEvent, Sink, SpaceId, Span};
 use crate::host::pagemap::Pagemap;
 use crate::host::snapshot::{self, Kept};
@@ -63,7 +64,8 @@ impl Tracker {
         sink: &mut impl Sink,
     ) -> bool {
         if let Some(file) = region.hidden_file.take() {
-            let inode = self.files.introduce(file, sink).source.inode;
+            let Source { inode, huge_page, .. } = self.files.introduce(file, sink).source;
+            region.mapping.huge_page = huge_page;
             region.mapping.contents = Some(Contents { inode, offset: region.offset });
         }
         let code_offset = region.code_offset();
@@ -118,6 +120,9 @@ impl Tracker {
     }
 
     fn add_kept(&mut self, space: SpaceId, kept: Kept, sink: &mut impl Sink) {
+        if kept.is_hugetlb() {
+            return sink.accept(0, Event::Sharing(SharingEvent::FoundHugetlb { bytes: kept.bytes }));
+        }
         let known = self.files.introduce(kept.file.clone(), sink);
         let inode = known.source.inode;
         let id = FxBuildHasher.hash_one(inode);
