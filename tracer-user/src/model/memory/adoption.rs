@@ -15,6 +15,7 @@ impl Memory {
         if member.users > 0 && lender.users > 0 {
             member.space.borrow(&mut self.books, &mut lender.space, span);
         }
+        member.space.count_borrowed();
         self.whole.usage.replace(&before, &member.space.usage);
         self.update_share(rows, id);
     }

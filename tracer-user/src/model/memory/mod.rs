@@ -241,6 +241,7 @@ impl Memory {
         let Some(member) = self.members.get_mut(&id) else { return };
         let before = member.space.usage;
         change(&mut member.space, &mut self.books);
+        member.space.count_borrowed();
         let (after, peaks) = (member.space.usage, &mut rows[member.row as usize].window.peaks);
         self.whole.usage.replace(&before, &after);
         self.footprint.space_changed(id, &after);

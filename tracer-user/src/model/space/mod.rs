@@ -274,7 +274,6 @@ impl Space {
                 books.sites.add_footprint(*site, more, more);
             }
         }
-        self.count_borrowed();
     }
 
     /// Brings that gauge up to date, and returns it.

@@ -36,3 +36,12 @@ fn a_large_block_takes_over_the_pages_that_it_reuses() {
     let profile = across_removal([claim, touch(5, 3, LATER)]);
     assert_holders(&profile, Metric::PeakAnon, &[("2", PAGE), ("4", PAGE), ("5", PAGE)]);
 }
+
+#[test]
+fn pages_that_a_fork_shares_count_once_while_the_probes_go() {
+    let touches = (0..8).map(|page| level(SPACE, Counter::Anon, page + 1, fault(page, 2, false)));
+    let fork = [start(2, Birth::Fork { parent: ProcessKey(1) }), level(SpaceId(2), Counter::Anon, 8, Cause::Start)];
+    let removal = Event::Process(ProcessEvent::ProbesRemoved { keeps_blame: true });
+    let events = [private(0..8, 1)].into_iter().chain(touches).chain(fork).chain([removal]);
+    assert_eq!(profile_with(Sharing::Inferred, events).report.value(Metric::PeakFootprint), Some(8 * PAGE));
+}
