@@ -58,7 +58,7 @@ fn a_leak_among_churn_is_named_first(bench: &Bench) {
             assert!(
                 blocks["frees"] == 0 && blocks["live"].as_u64() == Some(leaks[0]["live_bytes"].as_u64().unwrap() >> 15)
             );
-            assert!(blocks["oldest_age_ns"].as_u64() > Some(10_000_000_000) && summary.contains("live blocks, 0 of"));
+            assert!(blocks["oldest_age_ns"].as_u64() > Some(10_000_000_000) && summary.contains(", with 0 of"));
         }
         let listed = summary.split_once("What keeps growing").unwrap().1.split("\n\n").next().unwrap();
         assert!(listed.contains("lose") && !listed.contains("fill_cache") && !listed.contains("saw"), "{context}");
@@ -76,7 +76,10 @@ fn a_leak_is_followed_across_recycled_workers(bench: &Bench) {
         let summary = tracer.finish().stderr;
         let listed = summary.split_once("What keeps growing").unwrap().1.split("\n\n").next().unwrap();
         assert!(
-            listed.contains("in each of") && listed.contains("lose") && !listed.contains("build_table"),
+            listed.contains("in each of")
+                && listed.contains("lose")
+                && !listed.contains("build_table")
+                && !listed.contains("log_request"),
             "{summary}"
         );
     }

@@ -19,7 +19,13 @@ int main(void) {
     fill(buffers, 24 * MIB);
     CHECK(pipe(work) == 0 && pipe(done) == 0);
     for (int worker = 0; worker < 4; worker++) {
-        if (fork() != 0) continue;
+        if (fork() != 0) {
+            CHECK(read(done[0], &byte, 1) == 1);
+            continue;
+        }
+        // Each worker has the table elsewhere, and cannot reach its end.
+        table = mremap(table, 40 * MIB, 40 * MIB, MREMAP_MAYMOVE | MREMAP_FIXED, untouched(40 * MIB));
+        CHECK(mprotect(table + 32 * MIB, 8 * MIB, PROT_NONE) == 0 && write(done[1], &byte, 1) == 1);
         close(work[1]);
         while (read(work[0], &byte, 1) == 1) {
             rewrite(table);

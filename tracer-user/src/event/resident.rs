@@ -61,8 +61,8 @@ pub enum SharingEvent {
     Charged { counter: Counter, total_bytes: i64, space: SpaceId, delta_bytes: i64 },
     /// Running processes are being found one by one. Until they are settled or sampled, they may share all that they have.
     Pending,
-    /// The space was found to have the same anonymous pages there as `lender`, whose own have been reported.
-    Borrowed { space: SpaceId, span: Span, lender: SpaceId },
+    /// The space was found to have the anonymous pages there that `lender` has from `from` on, which have been reported.
+    Borrowed { space: SpaceId, span: Span, lender: SpaceId, from: Address },
     /// Shared memory that those processes keep, mapped or not.
     Kept(KeptMemory),
     /// The size of all of that, from a backend that reports no end of it.

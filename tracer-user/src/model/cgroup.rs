@@ -48,6 +48,11 @@ impl Account {
     /// victims must have ended.
     pub fn add(&mut self, reading: CgroupReading, start: Option<u64>, whole: &mut Whole) -> Option<u64> {
         let own = whole.parts;
+        if self.latest.as_ref().is_some_and(|(before, ..)| before.limit_bytes != reading.limit_bytes) {
+            // A start can have come, and even gone, since the reading before.
+            let is_new = self.latest.as_ref().is_some_and(|&(_, at_ns, _)| at_ns < whole.start_began_ns);
+            (self.highest_bytes, whole.highest_under_limit) = (0, if is_new { whole.highest_in_start } else { 0 });
+        }
         whole.older_files.read(reading.shmem_bytes, start);
         whole.observe_older_files();
         let parts = CgroupParts {
@@ -96,7 +101,7 @@ impl Account {
             is_estimate: read.is_none(),
             parts: fit(parts, read.unwrap_or(estimate)),
             peak_usage_bytes: self.highest_bytes,
-            peak_needed_bytes: whole.highest_with_files,
+            peak_needed_bytes: whole.highest_under_limit,
         })
     }
 }

@@ -43,7 +43,7 @@ pub fn gather(trends: &mut [Trend], memory: &Memory, threads: &Threads, now_ns: 
     wanted.extend(all.filter_map(|(site, id)| Some((id, *across.get(&(site.key.origin, site.key.content))?))));
     for (&id, &index) in wanted.iter().filter(|&(&id, _)| sites.get(id).turnover.live > 0) {
         let (turnover, blocks) = (sites.get(id).turnover, trends[index].evidence.blocks.get_or_insert_default());
-        (blocks.live, blocks.frees) = (blocks.live + turnover.live as u64, blocks.frees + turnover.frees);
+        (blocks.live, blocks.frees) = (blocks.live + turnover.live as u64, blocks.frees + turnover.frees as u64);
         blocks.allocations = blocks.live + blocks.frees;
     }
     let mut samples = FxHashMap::<usize, Vec<&Birth>>::default();

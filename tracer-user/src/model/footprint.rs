@@ -106,6 +106,8 @@ impl Footprint {
 
     /// An address space starts with `bytes` of anonymous memory that its parent may hold too.
     pub fn add_fork(&mut self, space: SpaceId, bytes: u64, found: bool) {
+        // The first that is found has nobody to share with yet.
+        let bytes = if found && self.found_spaces == 0 { 0 } else { bytes };
         let sampled = if found { 0 } else { bytes };
         self.forks.insert(space, Fork { at_most: bytes, sampled });
         self.duplicates_at_most += bytes;
@@ -113,10 +115,14 @@ impl Footprint {
         self.found_spaces += u32::from(found);
     }
 
-    pub fn space_changed(&mut self, space: SpaceId, usage: &Usage) {
+    fn compare(&mut self, space: SpaceId, usage: &Usage) {
         for (largest, gauge) in self.largest.iter_mut().zip([Gauge::Anon, Gauge::Shmem, Gauge::Hugetlb]) {
             largest.update(space, usage[gauge]);
         }
+    }
+
+    pub fn space_changed(&mut self, space: SpaceId, usage: &Usage) {
+        self.compare(space, usage);
         if let Some(fork) = self.forks.get_mut(&space) {
             let has = usage[Gauge::Anon] + usage[Gauge::Swap];
             for (part, sum) in
@@ -133,9 +139,12 @@ impl Footprint {
     }
 
     /// To be called once the space is empty.
-    pub fn remove_space(&mut self, space: SpaceId) {
+    pub fn remove_space<'a>(&mut self, space: SpaceId, others: impl Iterator<Item = (SpaceId, &'a Usage)>) {
         self.buffers.remove_space(space);
         self.forks.remove(&space);
+        if self.largest[0].space == Some(space) {
+            others.for_each(|(other, usage)| self.compare(other, usage));
+        }
     }
 
     pub fn charge(&mut self, counter: Counter, total: i64, books: &Books) {

@@ -202,7 +202,7 @@ impl Model {
 
     fn start(&mut self, process: ProcessKey, pid: u32, space: SpaceId, birth: &Birth) {
         let replaced = self.end_image(process);
-        let State { memory, processes, .. } = &mut self.state;
+        let State { memory, processes, growth, .. } = &mut self.state;
         let parent = match birth {
             Birth::Fork { parent } | Birth::Found { parent, .. } => processes.live(*parent),
             Birth::Exec(_) => None,
@@ -236,6 +236,7 @@ impl Model {
         if let Some(starts) = &mut processes.starts {
             if starts.enter(&row, &mut memory.whole) {
                 processes.kills.begin_start();
+                growth.begin_start(&memory.books.sites);
             }
             self.marks.ending = None;
         }
@@ -260,7 +261,8 @@ impl Model {
             }
             processes.kills.add(live.row, holders, &mut memory.whole)
         };
-        processes.starts.iter_mut().for_each(|starts| starts.leave(exit, is_last, &memory.whole));
+        let pid = processes.rows[live.row as usize].pid;
+        processes.starts.iter_mut().for_each(|starts| starts.leave(pid, exit, is_last, &memory.whole));
         let (is_ending, is_late) = (is_last && self.marks.ending.is_none(), !memory.has(live.space));
         let moment = || Moment { is_ending, is_late, ..Moment::now(&self.state) };
         if is_new_kill {

@@ -19,12 +19,16 @@ pub struct Whole {
     pub parts: Composition,
     pub at_peak: PerPeak<Composition>,
     pub timeline: Timeline,
+    /// Of the latest start.
+    pub start_began_ns: u64,
     /// Of the footprint.
     pub highest_in_start: u64,
     pub lowest_since_kill: u64,
     pub older_files: OlderFiles,
     /// The highest sum of those and the footprint.
     pub highest_with_files: u64,
+    /// The same since the cgroup has had its present limit.
+    pub highest_under_limit: u64,
 }
 
 impl Whole {
@@ -71,11 +75,12 @@ impl Whole {
     pub fn observe_older_files(&mut self) {
         let bytes = self.parts.footprint_bytes() + self.older_files.beside(&self.parts);
         self.highest_with_files = self.highest_with_files.max(bytes);
+        self.highest_under_limit = self.highest_under_limit.max(bytes);
     }
 
     /// The present levels are taken to have been there from the start.
     pub fn forget_past(&mut self) {
-        (self.highest_in_start, self.highest_with_files) = (0, 0);
+        (self.highest_in_start, self.highest_with_files, self.highest_under_limit) = (0, 0, 0);
         self.timeline.forget_past();
     }
 

@@ -19,7 +19,7 @@ pub fn outcome(report: &Report) -> String {
 
 /// `exited with status 0`
 pub fn start_outcome(start: &Start) -> String {
-    match (start.exit, start.oom_kills) {
+    match (start.exit.filter(|_| start.end_ns.is_some()), start.oom_kills) {
         (Some(exit), 1) if exit.oom_killed => "was ended by the OOM killer".to_owned(),
         (exit, 0) => ending(exit.unwrap_or_default()),
         (exit, kills) => format!("{}; OOM kills: {kills}", ending(exit.unwrap_or_default())),
@@ -50,8 +50,11 @@ pub fn site(site: &TopSite, frames: usize, letters: usize) -> String {
 pub fn post_mortem(report: &Report, kill: &OomKill) -> String {
     let victim = report.processes[kill.process_id as usize].with_pid();
     let (held, grown) = kill.post_mortem.as_ref().map_or((None, None), |it| (it.held.first(), it.grown.first()));
+    let is_own = report.own_kill().is_some_and(|own| own.at_ns == kill.at_ns);
+    let files = report.cgroup.as_ref().map(|it| it.parts.earlier_memory_files).filter(|&bytes| is_own && bytes > 0);
     let parts = [
         kill.footprint_bytes.map(|bytes| format!(" at a footprint of {}", size(bytes))),
+        files.map(|bytes| format!(" and {} in older memory files", size(bytes))),
         kill.limit_bytes.map(|bytes| format!(", under a limit of {}", size(bytes))),
         held.map(|it| format!("; largest: {}", site(it, 2, 50))),
         grown.map(|it| format!("; grown most: +{}", site(it, 2, 50))),
@@ -65,7 +68,7 @@ pub fn evidence(leak: &Leak) -> Vec<String> {
     let ages = known.blocks.and_then(|blocks| blocks.median_age_ns.zip(blocks.oldest_age_ns));
     let facts = [
         known.blocks.map(|it| {
-            format!("{} live blocks, {} of {} freed", count(it.live), count(it.frees), count(it.allocations))
+            format!("live blocks: {}, with {} of {} freed", count(it.live), count(it.frees), count(it.allocations))
         }),
         ages.map(|(median, oldest)| format!("median age {}, oldest {}", age(median), age(oldest))),
         known.thread.as_ref().map(|name| format!("thread {name}")),
@@ -75,9 +78,9 @@ pub fn evidence(leak: &Leak) -> Vec<String> {
         1 => format!("it grew by {} in a process, until that ended", size(each)),
         many => format!("it grew by about {} in each of {} processes, until they ended", size(each), count(many)),
     });
-    let is_freed = known.unfreed_at_ends_bytes.is_some_and(|bytes| bytes < leak.growth.grown_bytes / 2);
-    let freed =
-        is_freed.then(|| "it was freed at the end, as a job frees its data, and an interpreter even a leak".to_owned());
+    let freed = known
+        .was_freed_at_ends(&leak.growth)
+        .then(|| "each freed it as it ended, which Python does to a leak too".to_owned());
     let pins = leak.pinned_by.iter().take(2).map(|pin| format!("pinned by live blocks: {}", site(pin, 2, 40)));
     ended.into_iter().chain(freed).chain(facts).chain(pins).collect()
 }

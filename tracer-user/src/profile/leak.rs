@@ -38,9 +38,16 @@ pub struct Evidence {
     /// In how many processes it grew until they ended. Its rate and its gain are then those of all of them.
     #[serde(default)]
     pub ended_processes: u64,
-    /// With heap probes: what those had not freed of it. An interpreter frees even a leak as it shuts down.
+    /// What those still had of it at their ends.
     #[serde(default)]
-    pub unfreed_at_ends_bytes: Option<u64>,
+    pub held_at_ends_bytes: u64,
+}
+
+impl Evidence {
+    /// Whether the processes gave most of what they had gained back before they ended.
+    pub fn was_freed_at_ends(&self, growth: &Sustained) -> bool {
+        self.ended_processes > 0 && self.held_at_ends_bytes < growth.grown_bytes / 2
+    }
 }
 
 /// How one site is growing.

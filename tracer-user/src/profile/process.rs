@@ -45,8 +45,14 @@ impl Process {
         program_name(&self.command, &self.executable)
     }
 
+    /// With its whole command where that is short, since a label leaves arguments out.
     pub fn with_pid(&self) -> String {
-        format!("{} (pid {})", self.label, self.pid)
+        let whole =
+            Vec::from_iter([self.name()].into_iter().chain(self.command.iter().skip(1).map(String::as_str))).join(" ");
+        let is_plain = self.command.len() > 1
+            && whole.len() <= 60
+            && !matches!(self.started_by, StartedBy::Fork | StartedBy::Vfork);
+        format!("{} (pid {})", if is_plain { &whole } else { &self.label }, self.pid)
     }
 
     /// Its peak without what it shared with its parent, by which processes are ranked.

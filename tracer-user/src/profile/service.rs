@@ -18,9 +18,9 @@ pub struct Cgroup {
     pub is_estimate: bool,
     /// They add up to the usage.
     pub parts: CgroupParts,
-    /// The highest usage that was read, or that the kernel has noted during the trace. Page cache can fill any limit, and is no sign of need.
+    /// The highest usage that was read, or that the kernel has noted, under the present limit. Page cache can fill any limit, and is no sign of need.
     pub peak_usage_bytes: u64,
-    /// The highest sum of the footprint and the earlier memory files. `suggested_limit` rests on it.
+    /// The highest sum of the footprint and the earlier memory files. It is likewise from the time of this limit.
     pub peak_needed_bytes: u64,
 }
 
@@ -63,7 +63,7 @@ pub struct Start {
     pub start_ns: u64,
     /// Null if it was still running.
     pub end_ns: Option<u64>,
-    /// That of its last process.
+    /// That of its first process, which others can outlive.
     pub exit: Option<Exit>,
     pub oom_kills: u64,
     /// It has the quality of `peak_footprint`.

@@ -55,6 +55,9 @@ impl<'a> Service<'a> {
                 self.meter = self.target.meter().filter(is_new).or(self.meter.take());
                 self.pace = PACE;
             }
+            _ if count == 0 && matches!(self.target, Target::Cgroup(members) if !members.path.exists()) => {
+                log::info!("there is no such cgroup yet; waiting for it to be made");
+            }
             _ if count == 0 => log::info!("nothing runs in the cgroup; waiting for its first start"),
             _ => log::info!("start {count} has ended; waiting for the next"),
         }

@@ -21,6 +21,13 @@ fn innermost(task: u64) -> u64 {
     if probes == 0 { 0 } else { field!(probes, uprobes_returns) }
 }
 
+/// The address of the current thread's next pending return, outwards. `latest` starts as 0.
+#[inline(always)]
+pub fn take_next(latest: &mut u64) -> u64 {
+    *latest = if *latest == 0 { innermost(current()) } else { field!(*latest, return_next) };
+    field!(*latest, return_address)
+}
+
 /// Where the thread's allocator call will return to.
 #[inline(always)]
 pub fn return_address(thread: &Thread) -> u64 {

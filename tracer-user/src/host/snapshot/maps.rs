@@ -32,7 +32,7 @@ impl Region {
     /// Whether its pages can count in the kernel's resident counters. Those of hugetlb and of devices do not.
     pub fn may_be_resident(&self) -> bool {
         let is_counted = |file: &Description| file.file_system != HUGETLBFS_MAGIC && file.device.is_none();
-        self.mapping.accessible && self.mapping.backing != Backing::Kernel && self.file.as_ref().is_none_or(is_counted)
+        self.mapping.backing != Backing::Kernel && self.file.as_ref().is_none_or(is_counted)
     }
 }
 

@@ -74,9 +74,16 @@ fn heading(report: &Report) -> Vec<Line<'static>> {
         1 => figures.push_span("  1 possible leak".red().bold()),
         leaks => figures.push_span(format!("  {leaks} possible leaks").red().bold()),
     }
+    if report.oom_kill_count() > 0 {
+        figures.push_span(format!("  OOM kills: {}", report.oom_kill_count()).red().bold());
+    }
+    if report.processes.iter().all(|process| process.end_ns.is_some()) {
+        figures.push_span("  nothing runs".yellow());
+    }
     figures.push_span(format!("  peak {}  heap {heap}", text(Metric::PeakFootprint)));
-    if let Some(bytes) = report.cgroup.as_ref().and_then(|cgroup| cgroup.limit_bytes) {
-        figures.push_span(format!("  limit {}", size(bytes)));
+    if let Some(cgroup) = &report.cgroup {
+        let limit = cgroup.limit_bytes.map_or(String::new(), |bytes| format!(" of {}", size(bytes)));
+        figures.push_span(format!("  cgroup {}{limit}", size(cgroup.usage_bytes)));
     }
     let (time, command) = (age(report.value(Metric::WallTime).unwrap_or(0)), printable(&command_line(&report.command)));
     vec![format!("tracer: {time} attached to {command}").into(), figures]

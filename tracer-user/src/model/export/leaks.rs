@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use rustc_hash::FxHashMap;
 
 use crate::metric::Metric;
-use crate::profile::{Backend, Blame, Blocks, Evidence, FrameKind, Leak, Mode, Profile, Site, Sustained};
+use crate::profile::{Backend, Blame, Blocks, Evidence, Frame, FrameKind, Leak, Mode, Profile, Site, Sustained, Trend};
 
 const SMALLEST_GROWTH_BYTES: u64 = 1 << 20;
 const MOST_LEAKS: usize = 20;
@@ -21,11 +21,18 @@ pub fn find(profile: &Profile) -> Vec<Leak> {
     }
     let [allocated, touched] = Blame::ALL.map(|blame| leaks_by(profile, blame));
     let touched_rate: u64 = touched.iter().map(|leak| leak.growth.bytes_per_second).sum();
-    let knows_holders = !allocated.is_empty() && rate_with_known_holders(profile) >= touched_rate / 2;
+    let has_tasks = profile.trends.iter().any(|trend| trend.blame == Blame::Allocation && is_a_task(profile, trend));
+    let knows_holders = (has_tasks || !allocated.is_empty()) && rate_with_known_holders(profile) >= touched_rate / 2;
     let has_touchers = report.backend == Backend::Ebpf && !touched.is_empty();
     let mut leaks = if has_touchers && !knows_holders { touched } else { allocated };
     leaks.truncate(MOST_LEAKS);
     leaks
+}
+
+/// Whether it is what children gather for a task, and then free. Python frees even a leak as it shuts down.
+fn is_a_task(profile: &Profile, trend: &Trend) -> bool {
+    trend.sustained.is_some_and(|growth| trend.evidence.was_freed_at_ends(&growth))
+        && !profile.calls.stack(profile.sites[trend.site].stack).any(Frame::is_interpreted)
 }
 
 /// The growth in heap blocks, and under labels such as the allocator's slack. The call that made a mapping does not
@@ -41,7 +48,8 @@ fn rate_with_known_holders(profile: &Profile) -> u64 {
 
 fn leaks_by(profile: &Profile, blame: Blame) -> Vec<Leak> {
     let (place_of, mut groups) = (profile.places(), FxHashMap::<_, (Sustained, u64, Evidence)>::default());
-    let mut trends = Vec::from_iter(profile.trends.iter().filter(|trend| trend.blame == blame));
+    let mut trends =
+        Vec::from_iter(profile.trends.iter().filter(|trend| trend.blame == blame && !is_a_task(profile, trend)));
     trends.sort_by_key(|trend| Reverse(trend.rate()));
     for trend in trends {
         let site = &profile.sites[trend.site];
@@ -73,8 +81,7 @@ fn leaks_by(profile: &Profile, blame: Blame) -> Vec<Leak> {
 fn add_evidence(sum: &mut Evidence, more: &Evidence) {
     sum.thread = sum.thread.take().or_else(|| more.thread.clone());
     sum.ended_processes = sum.ended_processes.max(more.ended_processes);
-    sum.unfreed_at_ends_bytes =
-        sum.unfreed_at_ends_bytes.into_iter().chain(more.unfreed_at_ends_bytes).reduce(|a, b| a + b);
+    sum.held_at_ends_bytes += more.held_at_ends_bytes;
     let Some(more) = more.blocks else { return };
     let blocks = sum.blocks.get_or_insert_default();
     *blocks = Blocks {

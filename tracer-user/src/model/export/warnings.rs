@@ -15,31 +15,19 @@ const NOTABLE_NS: u64 = 100_000_000;
 const MOST_NAMED: usize = 3;
 
 pub enum Warning<'a> {
-    /// The kill that the report was saved for, or else the first that it lists.
     OomKill(&'a OomKill, &'a Report),
     ProbeDeaths(&'a [u32]),
     LostEvents(u64),
-    ProbesRemoved {
-        at_ns: u64,
-    },
-    DearProbes {
-        cost_ns: u64,
-        run_ns: u64,
-    },
+    ProbesRemoved { at_ns: u64 },
+    DearProbes { cost_ns: u64, run_ns: u64 },
     Survivors(Vec<&'a Process>),
+    ChargedElsewhere(u64),
     LeftBehind(&'a [SharedFile]),
-    BlindHeap {
-        explained: u64,
-        anon: u64,
-    },
+    BlindHeap { explained: u64, anon: u64 },
     LazilyFreed(u64),
     ScaledDown(Metric, u64),
     FoldedStacks,
-    CutStacks {
-        cut: u64,
-        all: u64,
-        cause: &'a str,
-    },
+    CutStacks { cut: u64, all: u64, cause: &'a str },
     GuessedStacks(u64),
     Runtime(Advice),
 }
@@ -70,12 +58,14 @@ impl SiteFacts {
 pub fn find<'a>(profile: &'a Profile, remarks: &'a Remarks, facts: &SiteFacts) -> Vec<Warning<'a>> {
     let report = &profile.report;
     let lazily_freed = report.at_peak[&Metric::PeakFootprint].lazily_freed_bytes.max(report.at_end.lazily_freed_bytes);
+    let kill = if tells_of_last_kill(report) { report.oom_kills.last() } else { report.oom_kills.first() };
     let single = [
-        report.own_kill().or(report.oom_kills.first()).map(|kill| Warning::OomKill(kill, report)),
+        kill.map(|kill| Warning::OomKill(kill, report)),
         (!remarks.killed_by_probes.is_empty()).then_some(Warning::ProbeDeaths(&remarks.killed_by_probes)),
         (report.lost_events > 0).then_some(Warning::LostEvents(report.lost_events)),
         dear_probes(report.probes, report.value(Metric::WallTime).max(report.value(Metric::CpuTime)).unwrap_or(0)),
         survivors(report),
+        charged_elsewhere(report),
         left_behind(report),
         blind_heap(report, facts),
         (lazily_freed >= NOTABLE_BYTES).then_some(Warning::LazilyFreed(lazily_freed)),
@@ -85,6 +75,11 @@ pub fn find<'a>(profile: &'a Profile, remarks: &'a Remarks, facts: &SiteFacts) -
     ];
     let advice = runtimes::advice(profile, &remarks.runtimes).into_iter().map(Warning::Runtime);
     single.into_iter().flatten().chain(advice).collect()
+}
+
+/// A command's first kill is the cause of the others. A service's last is the news.
+fn tells_of_last_kill(report: &Report) -> bool {
+    report.own_kill().is_some() || report.settings.mode == Mode::Attach
 }
 
 /// `run_ns` is the wall time, or the CPU time of a job that kept several CPUs busy.
@@ -98,6 +93,13 @@ fn survivors(report: &Report) -> Option<Warning<'_>> {
     let alive: Vec<_> = report.processes.iter().filter(|process| process.end_ns.is_none()).collect();
     let ended = report.settings.mode == Mode::Run && report.exit.shell_status().is_some();
     (ended && !alive.is_empty()).then_some(Warning::Survivors(alive))
+}
+
+fn charged_elsewhere(report: &Report) -> Option<Warning<'static>> {
+    let end = report.at_end;
+    let bytes = (end.footprint_bytes() - end.swap_bytes - end.hugetlb_bytes)
+        .saturating_sub(report.cgroup.as_ref()?.parts.footprint);
+    (bytes >= NOTABLE_BYTES.max(end.footprint_bytes() / 20)).then_some(Warning::ChargedElsewhere(bytes))
 }
 
 fn left_behind(report: &Report) -> Option<Warning<'_>> {
@@ -147,10 +149,10 @@ impl fmt::Display for Warning<'_> {
                 let mut holders = Vec::from_iter(processes.chain(files).chain(earlier));
                 holders.sort_by_key(|&(bytes, _)| Reverse(bytes));
                 let holders = holders.iter().map(|(bytes, name)| format!("{} in {name}", size(*bytes)));
-                let others = match (report.oom_kill_count() - 1, report.own_kill()) {
+                let others = match (report.oom_kill_count() - 1, tells_of_last_kill(report)) {
                     (0, _) => String::new(),
-                    (earlier, Some(_)) => format!(", after {earlier} more"),
-                    (later, None) => format!(", and later {later} more"),
+                    (earlier, true) => format!(", after {earlier} more"),
+                    (later, false) => format!(", and later {later} more"),
                 };
                 write!(
                     out,
@@ -191,6 +193,12 @@ impl fmt::Display for Warning<'_> {
                 let names = first_few(alive.iter().copied().map(Process::with_pid));
                 write!(out, "Still running when the command ended, and left running: {names}.")
             }
+            Self::ChargedElsewhere(bytes) => write!(
+                out,
+                "{} of the footprint does not count against this cgroup's limit. Pages stay charged where they were first \
+                 touched: in another cgroup, or in an earlier one of this name.",
+                size(bytes)
+            ),
             Self::LeftBehind(files) => {
                 let names = first_few(files.iter().map(|file| format!("{} ({})", file.path, size(file.bytes))));
                 let all = size(files.iter().map(|file| file.bytes).sum());

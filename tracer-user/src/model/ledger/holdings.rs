@@ -78,12 +78,10 @@ impl Holdings {
         }
     }
 
-    /// Holds the page that `other` has at this address. Returns whether there is one.
-    pub fn share(&mut self, ledger: &mut Ledger, sites: &mut Sites, other: &Self, address: Address) -> bool {
-        let Some((page, _)) = other.get(ledger, address) else { return false };
+    /// Likewise, with a hold of its own.
+    pub fn share(&mut self, ledger: &mut Ledger, sites: &mut Sites, address: Address, page: PageId) {
         ledger.hold(page);
         self.set(ledger, sites, address, page);
-        true
     }
 
     pub fn list(&self, span: &Span) -> Vec<(Address, PageId)> {

@@ -1,7 +1,7 @@
 //! What running processes are found with. It comes piece by piece, and the trace's peaks start once it is whole.
 
 use super::{Memory, STACKED_PEAKS};
-use crate::event::{KeptMemory, SpaceId, Span};
+use crate::event::{Address, KeptMemory, SpaceId, Span};
 use crate::metric::Metric;
 use crate::model::books::Books;
 use crate::model::processes::Row;
@@ -9,11 +9,11 @@ use crate::model::sites::{Content, Label, Origin};
 use crate::model::window::{Peak, RESIDENT_PEAKS};
 
 impl Memory {
-    pub(super) fn borrow(&mut self, rows: &mut [Row], id: SpaceId, span: Span, lender_id: SpaceId) {
+    pub(super) fn borrow(&mut self, rows: &mut [Row], id: SpaceId, span: Span, lender_id: SpaceId, from: Address) {
         let [Some(member), Some(lender)] = self.members.get_disjoint_mut([&id, &lender_id]) else { return };
         let before = member.space.usage;
         if member.users > 0 && lender.users > 0 {
-            member.space.borrow(&mut self.books, &mut lender.space, span);
+            member.space.borrow(&mut self.books, &mut lender.space, span, from);
         }
         member.space.count_borrowed();
         self.whole.usage.replace(&before, &member.space.usage);

@@ -114,11 +114,12 @@ impl Memory {
     pub fn remove(&mut self, rows: &mut [Row], id: SpaceId, mapped_bytes: Option<u64>) {
         let Some(traced) = self.members.get(&id).map(|member| member.space.usage[Gauge::Virtual]) else { return };
         self.change(rows, id, Space::dissolve);
-        self.footprint.remove_space(id);
         let member = self.members.remove(&id).expect("it was just there");
+        self.footprint.remove_space(id, self.members.iter().map(|(&id, member)| (id, &member.space.usage)));
         if self.is_attached && self.members.len() <= 1 {
             self.footprint.anchor(self.whole.usage[Gauge::Anon]);
         }
+        self.observe_footprint();
         let window = &mut rows[member.row as usize].window;
         window.heap_counts = member.space.heap_counts;
         if let Some(bytes) = mapped_bytes.filter(|bytes| !(traced..=traced + PROBE_MAPPINGS_BYTES).contains(bytes)) {

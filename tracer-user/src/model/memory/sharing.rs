@@ -60,7 +60,9 @@ impl Memory {
                 }
             }
             SharingEvent::Pending => return self.footprint.await_sample(),
-            SharingEvent::Borrowed { space, span, lender } => return self.borrow(rows, space, span, lender),
+            SharingEvent::Borrowed { space, span, lender, from } => {
+                return self.borrow(rows, space, span, lender, from);
+            }
             SharingEvent::Kept(kept) => self.keep(&kept),
             SharingEvent::Settled { unplaced_bytes } => return self.settle(rows, unplaced_bytes),
             SharingEvent::FoundHugetlb { bytes } => self.footprint.find_hugetlb(bytes),

@@ -24,12 +24,12 @@ impl Starts {
     pub fn enter(&mut self, row: &Row, whole: &mut Whole) -> bool {
         let program = || program_name(&row.command, &row.executable).to_owned();
         if let Some(start) = self.running() {
-            if start.pid == row.pid {
+            if start.pid == row.pid && start.exit.is_none() {
                 start.program = program();
             }
             return false;
         }
-        whole.highest_in_start = 0;
+        (whole.start_began_ns, whole.highest_in_start) = (whole.now_ns, 0);
         self.0.push_back(Start {
             number: self.latest().map_or(1, |start| start.number + 1),
             pid: row.pid,
@@ -44,12 +44,12 @@ impl Starts {
         true
     }
 
-    pub fn leave(&mut self, exit: Exit, is_last: bool, whole: &Whole) {
+    pub fn leave(&mut self, pid: u32, exit: Exit, is_last: bool, whole: &Whole) {
         let Some(start) = self.running() else { return };
         start.oom_kills += u64::from(exit.oom_killed);
+        start.exit = start.exit.or((pid == start.pid).then_some(exit));
         if is_last {
-            (start.end_ns, start.exit, start.peak_footprint_bytes) =
-                (Some(whole.now_ns), Some(exit), whole.highest_in_start);
+            (start.end_ns, start.peak_footprint_bytes) = (Some(whole.now_ns), whole.highest_in_start);
         }
     }
 

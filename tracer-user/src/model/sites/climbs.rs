@@ -14,6 +14,8 @@ const STEP_NS: u64 = 200_000;
 const SHORTEST_NS: u64 = 5_000_000;
 /// A loop that fills a table takes larger steps than this, and a request mostly smaller ones.
 const SMALL_STEP_BYTES: i64 = 128 << 10;
+/// Such a loop is mostly over by then.
+const LOOP_NS: u64 = 1_000_000_000;
 /// How long an interpreter may take to shut down.
 const SHUTDOWN_NS: u64 = 250_000_000;
 /// No process starts up for longer.
@@ -28,7 +30,7 @@ pub struct Climb {
     pub last_ns: u64,
     /// Over the bytes of the new highs: the sums of their times from the first, and of the squares of those.
     moments: [f64; 2],
-    pub frees: u64,
+    pub frees: i64,
 }
 
 impl Climb {
@@ -74,8 +76,8 @@ impl Climbs {
     }
 
     #[inline]
-    pub fn count_free(&mut self, site: SiteId) {
-        self.all.entry((site, Blame::Allocation)).or_default().frees += 1;
+    pub fn count_frees(&mut self, site: SiteId, frees: i64) {
+        self.all.entry((site, Blame::Allocation)).or_default().frees += frees;
     }
 
     /// Those that rose evenly for as long as the process worked, which ends now.
@@ -93,8 +95,10 @@ impl Climbs {
         let during = climb.first_ns + length_ns / 4..climb.last_ns;
         let new_sites = self.all.values().filter(|other| during.contains(&other.first_ns)).count();
         let are_under = |one_in: usize| new_sites <= (self.all.len() / one_in).max(8);
-        let fills_life = length_ns >= rest_ns.max((end_ns - self.born_ns) / 10);
-        let is_serving = climb.high / i64::from(climb.steps) <= SMALL_STEP_BYTES && are_under(50);
+        let has_small_steps = climb.high / i64::from(climb.steps) <= SMALL_STEP_BYTES;
+        let fills_life =
+            length_ns >= rest_ns.max((end_ns - self.born_ns) / 10) && (has_small_steps || length_ns >= LOOP_NS);
+        let is_serving = has_small_steps && are_under(50);
         (fills_life && (length_ns >= START_UP_NS || are_under(4))) || (is_serving && rest_ns <= SHUTDOWN_NS)
     }
 }

@@ -3,7 +3,7 @@
 use rustc_hash::FxHashMap;
 
 use super::history::{History, STRETCH_NS};
-use super::{Label, Origin, SiteId, Sites};
+use super::{Content, Label, Origin, SiteId, Sites};
 use crate::profile::{Blame, Trend};
 
 const LOOKS_IN_A_STRETCH: u64 = 3;
@@ -17,11 +17,14 @@ pub struct Growth {
     /// A site gets a history once it has this much. It doubles whenever there are too many.
     admission_bytes: u64,
     histories: FxHashMap<(SiteId, Blame), History>,
+    /// What earlier starts have left in memory files.
+    left_behind: FxHashMap<(SiteId, Blame), u64>,
 }
 
 impl Default for Growth {
     fn default() -> Self {
-        Self { looks: 0, next_look_ns: 0, admission_bytes: SMALLEST_BYTES, histories: FxHashMap::default() }
+        let (histories, left_behind) = Default::default();
+        Self { looks: 0, next_look_ns: 0, admission_bytes: SMALLEST_BYTES, histories, left_behind }
     }
 }
 
@@ -74,7 +77,14 @@ impl Growth {
         self.histories.iter().map(trend).filter(|trend| trend.live_bytes > 0 && trend.rate() > 0).collect()
     }
 
-    /// What a site has gained in the last ten seconds or so, or for as long as it has kept growing.
+    pub fn begin_start(&mut self, sites: &Sites) {
+        let files =
+            sites.iter().zip((0..).map(SiteId)).filter(|(site, _)| matches!(site.key.content, Content::Memory(_)));
+        let levels = files.flat_map(|(site, id)| Blame::ALL.map(|blame| ((id, blame), site.live_bytes(blame))));
+        self.left_behind = levels.filter(|&(_, bytes)| bytes > 0).collect();
+    }
+
+    /// What a site has gained during this start: in the last ten seconds or so, or for as long as it has kept growing.
     pub fn gain(&self, sites: &Sites, id: SiteId, blame: Blame) -> u64 {
         let (site, history) = (sites.get(id), self.histories.get(&(id, blame)));
         let bytes = site.live_bytes(blame);
@@ -86,7 +96,8 @@ impl Growth {
             }
             _ => Some(history.and_then(History::recent_low).unwrap_or(0)),
         };
-        bytes.saturating_sub(from.unwrap_or(bytes)).max(sustained)
+        let in_start = bytes.saturating_sub(self.left_behind.get(&(id, blame)).copied().unwrap_or(0));
+        bytes.saturating_sub(from.unwrap_or(bytes)).max(sustained).min(in_start)
     }
 
     /// The present, to within one look, even while no event comes.

@@ -114,7 +114,7 @@ pub struct Bytes {
 #[derive(Clone, Copy, Default)]
 pub struct Turnover {
     pub live: i64,
-    pub frees: u64,
+    pub frees: i64,
 }
 
 pub struct Site {

@@ -83,7 +83,7 @@ impl Recycling {
                 sustained: Some(Sustained { bytes_per_second, age_ns, grown_bytes: series.bytes }),
                 evidence: Evidence {
                     ended_processes: series.lives,
-                    unfreed_at_ends_bytes: (blame == Blame::Allocation).then_some(series.left_bytes),
+                    held_at_ends_bytes: series.left_bytes,
                     ..Evidence::default()
                 },
                 pins: Vec::new(),

@@ -44,6 +44,14 @@ impl Births {
         }
     }
 
+    pub fn time_of(&self, address: Address) -> Option<u64> {
+        self.0.get(&address).map(|birth| birth.at_ns)
+    }
+
+    pub fn backdate(&mut self, address: Address, at_ns: Option<u64>) {
+        self.0.entry(address).and_modify(|birth| birth.at_ns = at_ns.unwrap_or(birth.at_ns));
+    }
+
     pub fn iter(&self) -> impl Iterator<Item = &Birth> {
         self.0.values()
     }

@@ -10,8 +10,8 @@ use crate::model::sites::earlier::Earlier;
 use crate::model::sites::{Content, Label, Origin};
 
 impl Space {
-    /// It has the lender's pages in `span`, as if it had been forked from that.
-    pub fn borrow(&mut self, books: &mut Books, lender: &mut Self, span: Span) {
+    /// In `span` it has the lender's pages from `from` on, as if it had been forked from that.
+    pub fn borrow(&mut self, books: &mut Books, lender: &mut Self, span: Span, from: Address) {
         if !std::mem::replace(&mut self.is_fork, true) {
             self.remainders[1].carried_limit = 0;
             self.settle(books);
@@ -25,13 +25,14 @@ impl Space {
             self.family = lender.family.clone();
         }
         let Books { ledger, sites, .. } = books;
-        for address in span.step_by(PAGE as usize) {
-            let is_own = |space: &Self| space.pages.get(address).is_some_and(|page| page.anon);
-            if is_own(lender) && lender.holdings.get(ledger, address).is_none() {
+        let is_own = |space: &Self, address| space.pages.get(address).is_some_and(|page| page.anon);
+        for (address, from) in span.step_by(PAGE as usize).zip((from..).step_by(PAGE as usize)) {
+            if is_own(lender, from) && lender.holdings.get(ledger, from).is_none() {
                 let page = ledger.add();
-                lender.holdings.set(ledger, sites, address, page);
+                lender.holdings.set(ledger, sites, from, page);
             }
-            if !is_own(self) && self.holdings.share(ledger, sites, &lender.holdings, address) {
+            if let Some((page, _)) = lender.holdings.get(ledger, from).filter(|_| !is_own(self, address)) {
+                self.holdings.share(ledger, sites, address, page);
                 self.remainders[1].carried_limit += PAGE as i64;
             }
         }

@@ -15,6 +15,7 @@ pub(super) struct Resize {
     /// `None` once the allocator has given the address to another block.
     address: Option<Address>,
     block: Block,
+    born_ns: Option<u64>,
 }
 
 impl Space {
@@ -33,14 +34,22 @@ impl Space {
                 self.latest_blocks.insert(thread, Some(address));
                 self.allocate(books, thread, address, size, stack);
                 placed(books);
+                // A buffer that grows is one block all along, in the evidence of a leak.
+                let old =
+                    self.resizes.iter().find(|it| resized && it.thread == thread).map(|it| (it.block.site, it.born_ns));
                 self.end_resize(books, thread, resized);
+                if let Some((site, born_ns)) = old {
+                    self.count_frees(books, site, -1);
+                    self.births.backdate(address, born_ns);
+                }
             }
             HeapEvent::Free { address } => self.free(books, thread, address),
             HeapEvent::ReallocBegin { address } => {
                 self.end_resize(books, thread, false);
                 let claimed = self.resizes.iter().any(|resize| resize.address == Some(address));
                 let block = self.blocks.get(address).filter(|_| !claimed);
-                self.resizes.extend(block.map(|block| Resize { thread, address: Some(address), block }));
+                let born_ns = self.births.time_of(address);
+                self.resizes.extend(block.map(|block| Resize { thread, address: Some(address), block, born_ns }));
             }
             HeapEvent::ReallocEnd { freed } => {
                 let address =
@@ -133,13 +142,18 @@ impl Space {
         let block = self.blocks.remove(address)?;
         self.book_residency(books, address, block, -1);
         self.births.remove(address, block);
-        books.sites.turnover(block.site).frees += 1;
-        self.climbs.iter_mut().for_each(|climbs| climbs.count_free(block.site));
+        self.count_frees(books, block.site, 1);
         match self.resizes.iter_mut().find(|resize| resize.address == Some(address)) {
             Some(resize) => resize.address = None,
             None => self.book_size(books, block, -1),
         }
         Some(block)
+    }
+
+    #[inline]
+    fn count_frees(&mut self, books: &mut Books, site: SiteId, frees: i64) {
+        books.sites.turnover(site).frees += frees;
+        self.climbs.iter_mut().for_each(|climbs| climbs.count_frees(site, frees));
     }
 
     #[inline]

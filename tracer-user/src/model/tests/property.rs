@@ -96,7 +96,7 @@ fn any_event() -> impl Strategy<Value = Event> {
         2 => (space(), vec((0..3u64, 1..2u64 << 20), 0..3)).prop_map(|(space, list)| Event::Kernel(KernelEvent::Buffers(space, list))),
         4 => (1..4u32, 1..4u32).prop_map(|(space, parent)| start(space, Birth::Fork { parent: ProcessKey(parent) })),
         2 => (1..4u32).prop_map(|space| start(space, found())),
-        4 => (space(), space(), pages()).prop_filter_map("none lends to itself", |(space, lender, pages)| (space != lender).then_some(Event::Sharing(SharingEvent::Borrowed { space, span: pages.start * PAGE..pages.end * PAGE, lender }))),
+        4 => (space(), space(), pages()).prop_filter_map("none lends to itself", |(space, lender, pages)| (space != lender).then_some(Event::Sharing(SharingEvent::Borrowed { space, span: pages.start * PAGE..pages.end * PAGE, lender, from: pages.start / 2 * 2 * PAGE }))),
         1 => (space(), 1..3u64, 0..40u64, pages()).prop_map(|(space, number, size, pages)| Event::Sharing(SharingEvent::Kept(KeptMemory { space, inode: inode(number), bytes: size * PAGE, filled: vec![pages.start * PAGE..pages.end * PAGE, 0..PAGE] }))),
         1 => Just(Event::Sharing(SharingEvent::Settled { unplaced_bytes: 0 })),
         1 => (1..4u32).prop_map(move |process| Event::Process(ProcessEvent::End { process: ProcessKey(process), death })),

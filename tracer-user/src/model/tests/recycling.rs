@@ -9,18 +9,20 @@ struct Server {
     model: Model,
     now_ms: u64,
     workers: u32,
+    /// Whether a worker frees all before it ends.
+    frees: bool,
 }
 
 impl Server {
     fn new() -> Self {
-        Self { model: model_with(Sharing::Charged, []), now_ms: 1, workers: 1 }
+        Self { model: model_with(Sharing::Charged, []), now_ms: 1, workers: 1, frees: false }
     }
 
     fn send(&mut self, event: Event) {
         self.model.accept(self.now_ms * MILLISECOND_NS, event);
     }
 
-    /// A worker lives for 40 steps, in each of which site 1 allocates what `bytes` says. It frees all before it ends.
+    /// A worker lives for 40 steps, in each of which site 1 allocates what `bytes` says.
     fn worker(&mut self, step_ms: u64, bytes: fn(u64) -> u64, mut look: impl FnMut(Vec<Leak>)) {
         self.workers += 1;
         let (id, space) = (self.workers, SpaceId(self.workers));
@@ -30,7 +32,9 @@ impl Server {
             self.send(Event::Heap(space, ThreadKey(id), alloc(step << 30, bytes(step), 1, false)));
             look(self.leaks());
         }
-        (0..40).for_each(|step| self.send(Event::Heap(space, ThreadKey(id), HeapEvent::Free { address: step << 30 })));
+        for step in 0..if self.frees { 40 } else { 0 } {
+            self.send(Event::Heap(space, ThreadKey(id), HeapEvent::Free { address: step << 30 }));
+        }
         let death = Death { status: 0, oom_victim: false };
         self.send(Event::Process(ProcessEvent::End { process: ProcessKey(id), death }));
         self.send(Event::Process(ProcessEvent::SpaceGone { space, mapped_bytes: None }));
@@ -116,4 +120,26 @@ fn a_cache_shows_frees_and_young_blocks_and_the_name_of_its_thread() {
     );
     let tenths = |age_ns: Option<u64>| (age_ns.unwrap() / MILLISECOND_NS + 50) / 100;
     assert_eq!([blocks.median_age_ns, blocks.oldest_age_ns].map(tenths), [50, 100]);
+}
+
+#[test]
+fn what_workers_free_as_they_end_is_no_leak() {
+    let mut server = Server { frees: true, ..Server::new() };
+    (0..8).for_each(|_| server.worker(50, |_| 40_000, |leaks| assert_eq!(leaks, [])));
+}
+
+#[test]
+fn a_buffer_that_grows_is_one_old_block() {
+    let mut server = Server::new();
+    for step in 1..=1500 {
+        server.now_ms += 10;
+        server.send(Event::Heap(
+            SPACE,
+            ThreadKey(1),
+            HeapEvent::ReallocBegin { address: (step - 1) / 100 * (1 << 30) },
+        ));
+        server.send(Event::Heap(SPACE, ThreadKey(1), alloc(step / 100 * (1 << 30), step * PAGE, 1, step > 1)));
+    }
+    let blocks = server.leaks()[0].evidence.blocks.unwrap();
+    assert_eq!((blocks.live, blocks.frees, blocks.oldest_age_ns), (1, 0, Some(14_990 * MILLISECOND_NS)));
 }

@@ -38,8 +38,8 @@ pub fn render(found: Findings, columns: Option<usize>, Wishes { details, metric 
         let first = [
             heading(report),
             totals::render(report, details),
-            restarts::starts(report, rows),
-            restarts::kills(report, rows),
+            restarts::starts(report, rows.max(TOP)),
+            restarts::kills(report, rows.max(3)),
             holders.render(rows),
             sites::gains(report, rows),
             sites::leaks(report, rows),

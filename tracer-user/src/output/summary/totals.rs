@@ -16,7 +16,9 @@ pub fn render(report: &Report, details: bool) -> String {
     let at = |metric| duration(report.metrics[&metric].at_ns.unwrap_or(0));
     let parts = |metric| report.at_peak.get(&metric).copied().unwrap_or_default();
     let (need, resident): (Composition, Composition) = (parts(Metric::PeakFootprint), parts(Metric::PeakRss));
-    let limit = report.cgroup.as_ref().and_then(|cgroup| cgroup.limit_bytes);
+    // The peak may have come under another limit.
+    let limit = report.cgroup.as_ref().filter(|it| it.peak_needed_bytes >= value(Metric::PeakFootprint));
+    let limit = limit.and_then(|cgroup| cgroup.limit_bytes);
     let (whose, room) = limit.map_or(("this machine's", report.system.memory_total_bytes), |it| ("its cgroup's", it));
     let share = percent(value(Metric::PeakFootprint), room);
     let needs = if report.exit.oom_killed { "Needs at least" } else { "Needs" };

@@ -4,34 +4,51 @@ use std::hash::BuildHasher;
 use std::os::fd::AsRawFd;
 
 use rustc_hash::{FxBuildHasher, FxHashMap};
-use tracer_ebpf::hash::mix;
 
 use super::Tracker;
 use crate::arch::PAGE;
 use crate::capture::syscall::Source;
-use crate::event::{Contents, Doubt, Event, KeptMemory, MapEvent, SharingEvent, Sink, SpaceId, Span};
-use crate::host::pagemap::Pagemap;
+use crate::event::{Address, Contents, Doubt, Event, KeptMemory, MapEvent, SharingEvent, Sink, SpaceId, Span};
+use crate::host::pagemap::{Pagemap, Run};
 use crate::host::snapshot::{self, Kept};
 
-/// The first address space that had each shared anonymous page. Forks have a page at the same address, which is all that
-/// tells it where frames are hidden.
+/// Where each shared anonymous page was first seen, by its frame. Where frames are hidden its address stands in, which is the
+/// same in forks that have not moved it.
 #[derive(Default)]
-struct Lenders(FxHashMap<u64, SpaceId>);
+struct Lenders(FxHashMap<u64, (SpaceId, Address)>);
 
 impl Lenders {
-    /// Splits a run of the space's anonymous pages by who had them first, if another did.
-    fn split(&mut self, space: SpaceId, pagemap: &Pagemap, run: &Span) -> Vec<(Span, Option<SpaceId>)> {
-        let mut parts = Vec::<(Span, _)>::new();
+    /// Splits a run of the space's anonymous pages by who had them first and where, if another did.
+    fn split(&mut self, space: SpaceId, pagemap: &Pagemap, run: &Span) -> Vec<(Span, Option<(SpaceId, Address)>)> {
+        let mut parts = Vec::<(Span, Option<(SpaceId, Address)>)>::new();
         for (address, frame) in pagemap.shared_frames(run) {
-            let first = frame.map(|frame| *self.0.entry(mix(mix(address, 0), frame)).or_insert(space));
-            let lender = first.filter(|&first| first != space);
+            let key = frame.map(|frame| if frame == 0 { address } else { frame });
+            let lender = key.map(|key| *self.0.entry(key).or_insert((space, address)));
+            let lender = lender.filter(|&(first, _)| first != space);
             match parts.last_mut() {
-                Some((part, same)) if part.end == address && *same == lender => part.end += PAGE,
+                Some((part, start))
+                    if part.end == address && lender == start.map(|(id, at)| (id, at + address - part.start)) =>
+                {
+                    part.end += PAGE;
+                }
                 _ => parts.push((address..address + PAGE, lender)),
             }
         }
         parts
     }
+}
+
+/// Inaccessible mappings are mostly vast and empty, so they are read only if the others lack much of the process's memory.
+fn resident_runs(thread: u32, pagemap: &Pagemap, spans: &[(Span, bool)]) -> Vec<Run> {
+    const NOTABLE_BYTES: u64 = 1 << 20;
+    let mut runs = Vec::new();
+    spans.iter().filter(|(_, is_accessible)| *is_accessible).for_each(|(span, _)| pagemap.find(span, &mut runs));
+    let anon_bytes: u64 = runs.iter().filter(|(_, anon)| *anon).map(|(run, _)| run.end - run.start).sum();
+    let counts = procfs::process::Process::new(thread as i32).and_then(|process| process.statm());
+    if counts.is_ok_and(|counts| counts.resident.saturating_sub(counts.shared) * PAGE > anon_bytes + NOTABLE_BYTES) {
+        spans.iter().filter(|(_, is_accessible)| !is_accessible).for_each(|(span, _)| pagemap.find(span, &mut runs));
+    }
+    runs
 }
 
 impl Tracker {
@@ -43,7 +60,9 @@ impl Tracker {
             Vec::new()
         });
         let counted = regions.iter().filter(|region| region.may_be_resident());
-        self.found.unread.push((id, counted.map(|region| region.mapping.span.clone()).collect()));
+        self.found
+            .unread
+            .push((id, counted.map(|region| (region.mapping.span.clone(), region.mapping.accessible)).collect()));
         let (thread, mut has_allocator) = (snapshot::live_thread(pid), false);
         for region in regions {
             has_allocator |= self.add_region(id, pid, thread, region, sink);
@@ -97,14 +116,12 @@ impl Tracker {
                 hidden.extend((unread.len() > 1).then_some(thread));
                 continue;
             };
-            let mut runs = Vec::new();
-            spans.iter().for_each(|span| pagemap.find(span, &mut runs));
-            for (run, anon) in runs {
+            for (run, anon) in resident_runs(thread, &pagemap, spans) {
                 let parts =
                     if anon && unread.len() > 1 { lenders.split(space, &pagemap, &run) } else { vec![(run, None)] };
                 for (span, lender) in parts {
                     let event = match lender {
-                        Some(lender) => Event::Sharing(SharingEvent::Borrowed { space, span, lender }),
+                        Some((lender, from)) => Event::Sharing(SharingEvent::Borrowed { space, span, lender, from }),
                         None => Event::Map(space, MapEvent::Resident { span, anon }),
                     };
                     sink.accept(0, event);

@@ -50,6 +50,9 @@ struct Process {
     space: u32,
 }
 
+/// Each with whether it is accessible.
+type Mappings = Arc<[(Span, bool)]>;
+
 /// What is still to be read of the address spaces that `adopt` has found.
 #[derive(Default)]
 pub struct Found {
@@ -57,7 +60,7 @@ pub struct Found {
     /// The latest, if its mappings are not known yet. No later record can be understood without them.
     pub undescribed: Option<u32>,
     /// Those whose pages are not known yet, and their forks, each with the mappings that can have any.
-    unread: Vec<(u32, Arc<[Span]>)>,
+    unread: Vec<(u32, Mappings)>,
 }
 
 /// What the records so far have said of files, code and processes.
