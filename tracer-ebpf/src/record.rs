@@ -293,6 +293,9 @@ plain! {
         pub file_key: u64,
         pub registers: Registers,
         pub first_sp: u64,
+        /// That of the kernel's return probes, or 0, and the next return address that it has taken the place of.
+        pub trampoline: u64,
+        pub hidden_return: u64,
     }
 
     /// Belongs to the thread's next [`Stack`]. Pairs of words follow, innermost first: the key of a code object and

@@ -259,8 +259,13 @@ impl Model {
             if holders.iter().all(|&(row, _)| row != live.row) {
                 holders.push((live.row, processes.rows[live.row as usize].window.peaks[Metric::PeakFootprint].bytes));
             }
-            processes.kills.add(live.row, holders, &mut memory.whole)
+            processes.kills.add(live.row, holders, &memory.books, &mut memory.whole)
         };
+        if exit.oom_killed {
+            memory.change(&mut processes.rows, live.space, |space, _| {
+                space.climbs.iter_mut().for_each(|it| it.is_killed = true)
+            });
+        }
         let pid = processes.rows[live.row as usize].pid;
         processes.starts.iter_mut().for_each(|starts| starts.leave(pid, exit, is_last, &memory.whole));
         let (is_ending, is_late) = (is_last && self.marks.ending.is_none(), !memory.has(live.space));

@@ -14,6 +14,9 @@ pub struct OomKill {
     pub at_ns: u64,
     /// The ids of the processes with the most memory at that moment, largest first, with their own footprints.
     pub holders: Vec<(u32, u64)>,
+    /// The largest memory files at that moment, by path.
+    #[serde(default)]
+    pub files: Vec<(String, u64)>,
     /// The tree's footprint at that moment.
     #[serde(default)]
     pub footprint_bytes: Option<u64>,

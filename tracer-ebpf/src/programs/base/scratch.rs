@@ -31,8 +31,7 @@ pub struct Scratch {
 
 #[repr(C)]
 pub struct NativeWalk {
-    /// That of the kernel's return probes, and the next of the returns that go through it.
-    pub trampoline: u64,
+    /// The latest of the kernel's return probes that the walk has passed.
     pub pending_return: u64,
     pub salt: u64,
     pub depth: u64,

@@ -11,6 +11,7 @@ use crate::base::failure::{self, Failure};
 use crate::base::kernel::{current, field, load, repeat, setting};
 use crate::base::ring;
 use crate::base::scratch::{self, Scratch};
+use crate::tree::returns;
 use crate::tree::thread::Thread;
 
 const MAX_COPY_BYTES: u64 = 256 << 10;
@@ -40,6 +41,9 @@ fn identify<const IS_OFTEN: bool>(thread: &Thread, scratch: &mut Scratch) -> u64
     scratch.window.top = thread.stack_top.get();
     if !IS_OFTEN {
         walk::<false>(thread, scratch);
+        if scratch.native.stack.head.header.detail == End::RuleMissing as u8 {
+            scratch.native.stack.head.hidden_return = returns::take_next(&mut scratch.native.pending_return);
+        }
         return send(thread, scratch);
     }
     repeat(2, walk_until_known, &mut (thread, &mut *scratch));

@@ -31,20 +31,19 @@ pub fn walk<const HAS_ROUNDS: bool>(thread: &Thread, scratch: &mut Scratch) {
     } else {
         UserRegisters::with_current(UserRegisters::frame)
     };
+    stack.trampoline = if HAS_ROUNDS { 0 } else { returns::trampoline(thread.mm.get()) };
     stack.first_sp = stack.registers.sp;
     stack.header = ring::header(kind::STACK, End::TooDeep as u8, thread.space.get());
     stack.id = scratch.python.hash ^ if HAS_ROUNDS { scratch.native.salt } else { 0 };
     scratch.native.depth = 0;
-    if !HAS_ROUNDS {
-        (scratch.native.trampoline, scratch.native.pending_return) = (returns::trampoline(thread.mm.get()), 0);
-    }
+    scratch.native.pending_return = 0;
     repeat(MAX_FRAMES as u32, visit_frames::<HAS_ROUNDS>, &mut &mut *scratch);
     thread.stack_top.set(scratch.native.stack.head.registers.sp);
 }
 
 extern "C" fn visit_frames<const HAS_ROUNDS: bool>(_: u64, scratch: &mut &mut Scratch) -> u64 {
     let Scratch { window, native, .. } = &mut **scratch;
-    let NativeWalk { salt, depth, round, recent_rules, stack: record, trampoline, pending_return } = native;
+    let NativeWalk { salt, depth, round, recent_rules, stack: record, pending_return } = native;
     let stack = &mut record.head;
     if *depth >= MAX_FRAMES as u64 {
         return 1;
@@ -61,7 +60,7 @@ extern "C" fn visit_frames<const HAS_ROUNDS: bool>(_: u64, scratch: &mut &mut Sc
         (stack.id, *depth) = (id, *depth + passed);
     }
     // While probes come or go, a call can have its return probed and not its entry.
-    if !HAS_ROUNDS && load(trampoline).wrapping_sub(stack.registers.ip) < 2 {
+    if !HAS_ROUNDS && load(&stack.trampoline).wrapping_sub(stack.registers.ip) < 2 {
         stack.registers.ip = returns::take_next(pending_return).wrapping_sub(1);
     }
     let index = load(depth) as usize % MAX_FRAMES;

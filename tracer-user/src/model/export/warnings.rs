@@ -142,7 +142,7 @@ impl fmt::Display for Warning<'_> {
             Self::OomKill(kill, report) => {
                 let name = |id: u32| report.processes[id as usize].with_pid();
                 let processes = kill.holders.iter().map(|&(id, bytes)| (bytes, name(id)));
-                let files = report.shared_files.iter().map(|file| (file.bytes, file.path.clone()));
+                let files = kill.files.iter().map(|(path, bytes)| (*bytes, path.clone()));
                 let earlier =
                     report.cgroup.as_ref().map(|cgroup| cgroup.parts.earlier_memory_files).filter(|&it| it > 0);
                 let earlier = earlier.map(|bytes| (bytes, "memory files from before the trace".to_owned()));

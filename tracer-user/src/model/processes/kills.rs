@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 use std::collections::VecDeque;
 
 use crate::event::CgroupReading;
+use crate::model::books::Books;
 use crate::model::whole::Whole;
 use crate::profile::OomKill;
 
@@ -27,9 +28,13 @@ pub struct Kills {
 
 impl Kills {
     /// `holders` has the footprint of each live row. Returns whether the kill is an event of its own.
-    pub fn add(&mut self, victim: u32, mut holders: Vec<(u32, u64)>, whole: &mut Whole) -> bool {
+    pub fn add(&mut self, victim: u32, mut holders: Vec<(u32, u64)>, books: &Books, whole: &mut Whole) -> bool {
         holders.sort_unstable_by_key(|&(row, bytes)| (Reverse(bytes), row));
         holders.truncate(HOLDERS_NAMED);
+        let mut files = Vec::from_iter(books.objects.files.iter().map(|(id, file)| (Reverse(file.bytes), id.0)));
+        files.sort_unstable();
+        let files = files.into_iter().take(HOLDERS_NAMED).filter(|&(Reverse(bytes), _)| bytes > 0);
+        let files = files.map(|(Reverse(bytes), id)| (books.paths[id as usize].clone(), bytes)).collect();
         let (bytes, at_ns) = (whole.parts.footprint_bytes(), whole.now_ns);
         let has_risen = bytes >= std::mem::replace(&mut whole.lowest_since_kill, bytes) + TOGETHER_BYTES;
         let is_apart = self.latest.back().is_none_or(|last| has_risen || at_ns - last.at_ns >= TOGETHER_NS);
@@ -39,6 +44,7 @@ impl Kills {
             process_id: victim,
             at_ns,
             holders,
+            files,
             footprint_bytes,
             limit_bytes,
             post_mortem: None,

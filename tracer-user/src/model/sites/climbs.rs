@@ -51,12 +51,14 @@ pub struct Climbs {
     /// The first owner of its program, which stands for all of them.
     pub program: OwnerId,
     pub born_ns: u64,
+    /// The OOM killer ends it, perhaps as it starts.
+    pub is_killed: bool,
     pub all: FxHashMap<(SiteId, Blame), Climb>,
 }
 
 impl Climbs {
     pub fn new(program: OwnerId, born_ns: u64) -> Self {
-        Self { program, born_ns, all: FxHashMap::default() }
+        Self { program, born_ns, is_killed: false, all: FxHashMap::default() }
     }
 
     #[inline]
@@ -99,6 +101,7 @@ impl Climbs {
         let fills_life =
             length_ns >= rest_ns.max((end_ns - self.born_ns) / 10) && (has_small_steps || length_ns >= LOOP_NS);
         let is_serving = has_small_steps && are_under(50);
-        (fills_life && (length_ns >= START_UP_NS || are_under(4))) || (is_serving && rest_ns <= SHUTDOWN_NS)
+        let is_short_but_sure = (fills_life && are_under(4)) || (is_serving && rest_ns <= SHUTDOWN_NS);
+        (fills_life && length_ns >= START_UP_NS) || (is_short_but_sure && !self.is_killed)
     }
 }

@@ -52,6 +52,9 @@ impl Unwinder {
             match registers.step(self.rule(location), &mut rest) {
                 Ok(()) if frames.len() == MAX_FRAMES => end = End::TooDeep,
                 Ok(()) => {
+                    if registers.ip.wrapping_add(1) == record.trampoline {
+                        registers.ip = record.hidden_return.wrapping_sub(1);
+                    }
                     location = code.locate(registers.ip);
                     frames.push(Native { location, sp: registers.sp });
                 }
