@@ -15,7 +15,7 @@ inputs:
     description: A TOML file of limits.
     required: false
   baseline:
-    description: A JSON report or a recording to compare with.
+    description: A short baseline, a JSON report or a recording to compare with.
     required: false
   tolerance:
     description: The growth over the baseline that passes, such as 2% or 2%+1MiB. The default is 5%.

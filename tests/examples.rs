@@ -1,6 +1,6 @@
 //! The README and the manual: their examples run, their commands and flags exist, and their links lead somewhere.
 
-mod pages;
+pub mod pages;
 
 use std::collections::BTreeSet;
 use std::os::unix::fs::symlink;
@@ -18,7 +18,8 @@ pub fn tests() -> Vec<Test> {
 }
 
 /// Flags that the manual names without their program, which is not tracer.
-const FOREIGN_FLAGS: [&str; 8] = [
+const FOREIGN_FLAGS: [&str; 9] = [
+    "--memray",
     "--max-requests",
     "--privileged",
     "--security-opt",
@@ -98,6 +99,7 @@ fn every_budget_is_read(bench: &Bench) {
     assert!(!budgets.is_empty());
     for budget in budgets {
         bench.write("budget.toml", budget);
+        bench.write("baseline.toml", include_str!("fixtures/version-1-baseline.toml"));
         let run = bench.call(&["gate", "--from", &report, "--budget", "budget.toml"]);
         assert!(run.stderr.contains("tracer: the gate "), "{}", run.stderr);
     }

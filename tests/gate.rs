@@ -5,13 +5,14 @@ mod baselines;
 mod formats;
 mod rules;
 mod statuses;
+mod teams;
 
 use serde_json::Value;
 
 use crate::support::*;
 
 pub fn tests() -> Vec<Test> {
-    [statuses::tests(), rules::tests(), baselines::tests(), formats::tests(), action::tests()]
+    [statuses::tests(), rules::tests(), baselines::tests(), teams::tests(), formats::tests(), action::tests()]
         .into_iter()
         .flatten()
         .collect()
@@ -31,7 +32,7 @@ fn gate_with(bench: &Bench, words: &[&str], status: i32) -> Run {
 }
 
 #[track_caller]
-fn gate(bench: &Bench, line: &str, status: i32) -> Run {
+pub fn gate(bench: &Bench, line: &str, status: i32) -> Run {
     gate_with(bench, &line.split_whitespace().collect::<Vec<_>>(), status)
 }
 
@@ -47,7 +48,7 @@ fn edit(bench: &Bench, from: &str, to: &str, change: impl FnOnce(&mut Value)) {
 }
 
 #[track_caller]
-fn says(run: &Run, text: &str) {
+pub fn says(run: &Run, text: &str) {
     assert!(run.stderr.contains(text), "{text:?} is not in: {}", run.stderr);
 }
 
@@ -59,7 +60,7 @@ fn measured(run: &Run, check: usize) -> u64 {
 
 /// The largest cause of one kind, in the verdict's first check.
 #[track_caller]
-fn cause<'a>(run: &'a Run, kind: &str) -> &'a Value {
+pub fn cause<'a>(run: &'a Run, kind: &str) -> &'a Value {
     let causes = run.report["checks"][0]["causes"].as_array().unwrap();
     causes.iter().find(|cause| cause["kind"] == kind).unwrap_or_else(|| panic!("no {kind} in: {}", run.stderr))
 }

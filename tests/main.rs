@@ -20,6 +20,7 @@ mod live;
 mod loss;
 mod mappings;
 mod own_code;
+mod phases;
 mod reports;
 mod resident;
 mod restarts;
@@ -48,6 +49,7 @@ fn main() -> std::process::ExitCode {
         reports::tests(),
         footprint::tests(),
         gate::tests(),
+        phases::tests(),
         rootless::tests(),
         runtimes::tests(),
         live::tests(),

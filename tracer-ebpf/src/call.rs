@@ -61,6 +61,10 @@ pub enum Call {
         path: PathArguments,
         flags: Option<u8>,
     },
+    /// It only asks about a path, which may be a [mark](crate::mark).
+    Access {
+        name: u8,
+    },
     Exec(PathArguments),
     Vfork,
     Clone,

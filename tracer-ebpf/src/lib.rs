@@ -21,6 +21,7 @@ macro_rules! plain {
 pub mod arch;
 pub mod call;
 pub mod hash;
+pub mod mark;
 pub mod python;
 pub mod record;
 pub mod state;

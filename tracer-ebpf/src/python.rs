@@ -27,6 +27,7 @@ plain! {
         pub entry_is_shim: u16,
         pub code_first_line: u16,
         pub code_file: u16,
+        /// From 3.11 on, the qualified name is the next word.
         pub code_name: u16,
         pub code_lines: u16,
         /// 0 where a frame holds the index of its instruction, and not a pointer to it.

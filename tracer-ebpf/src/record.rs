@@ -26,6 +26,7 @@ pub mod kind {
     pub const TICK: u8 = 16;
     /// An [`Alloc`](super::Alloc) that is foreseen, and whose free will not be seen.
     pub const LARGE_BLOCK: u8 = 17;
+    pub const MARK: u8 = 18;
 }
 
 /// Lost records are counted by class, because each class spoils different metrics.
@@ -158,6 +159,7 @@ plain! {
     pub struct Free {
         pub header: Header,
         pub thread: u64,
+        pub time: u64,
         pub address: u64,
     }
 
@@ -271,6 +273,13 @@ plain! {
         pub name: [u64; 2],
     }
 
+    /// The text of a [mark](crate::mark) follows.
+    pub struct Mark {
+        pub header: Header,
+        pub time: u64,
+        pub process: u64,
+    }
+
     pub struct SpaceGone {
         pub header: Header,
         pub time: u64,
@@ -305,14 +314,13 @@ plain! {
         pub thread: u64,
     }
 
-    /// Defines the key of a code object. The three objects at these addresses came as [`Bytes`].
+    /// Defines the key of a code object. The four objects at these addresses came as [`Bytes`].
     pub struct PythonCode {
         pub header: Header,
         pub thread: u64,
         pub key: u64,
-        pub name: u64,
-        pub file: u64,
-        pub lines: u64,
+        /// Its name, its file, its line table, and its name with those of its classes.
+        pub parts: [u64; 4],
         pub first_line: u64,
     }
 }

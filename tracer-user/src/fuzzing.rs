@@ -3,9 +3,11 @@
 use std::io::sink;
 
 use crate::analysis::diff::Diff;
-use crate::analysis::gate::{Budget, Limit, Tolerance, Verdict};
+use crate::analysis::focus::{self, Choice};
+use crate::analysis::gate::{Brief, Budget, Limit, Tolerance, Verdict};
 use crate::binary::OwnFunction;
 use crate::capture::ebpf::KernelTypes;
+use crate::event::Mark;
 use crate::metric::{Metric, parse_percentage, parse_size};
 use crate::output::{csv, diff, folded, gate, massif, page, pprof, summary, svg};
 use crate::profile::{Findings, Profile, Stored, View, recording};
@@ -18,14 +20,16 @@ pub fn btf(input: &[u8]) {
 }
 
 pub fn budget(input: &[u8]) {
-    let _ = Budget::parse("budget.toml", &String::from_utf8_lossy(input));
+    let text = String::from_utf8_lossy(input);
+    let _ = (Budget::parse("budget.toml", &text), Brief::parse("baseline.toml", &text).map(|brief| brief.to_toml()));
 }
 
-/// What flags take: sizes, counts, durations, percentages, limits and function names.
+/// What flags take: sizes, counts, durations, percentages, limits and function names. And marks.
 pub fn quantities(input: &[u8]) {
     let text = &*String::from_utf8_lossy(input);
     let _ = (parse_size(text), parse_percentage(text), text.parse::<OwnFunction>());
     let _ = (text.parse::<Limit>(), Limit::of_program(text), Limit::of_function(text));
+    let _ = (Limit::of_phase(text), Mark::parse(input));
     for metric in [Metric::PeakFootprint, Metric::HeapAllocations, Metric::WallTime] {
         let _ = metric.unit().parse(text).map(|value| metric.unit().format(value));
         let _ = Tolerance::parse(text, metric).map(|tolerance| tolerance.above(u64::MAX));
@@ -41,6 +45,12 @@ pub fn stored(input: &[u8]) {
     }
     if let Ok(stored) = Stored::read(file.path()) {
         show(Findings::from(&stored)).unwrap();
+        for choice in [Choice::At(1), Choice::Phase("*".into())] {
+            let Some(mut profile) = stored.profile().cloned() else { return };
+            if focus::narrow(&mut profile, &choice).is_ok() {
+                show(Findings::from(&profile)).unwrap();
+            }
+        }
     }
 }
 

@@ -1,4 +1,4 @@
-//! Names with `*` in them, for programs, arguments, functions and libraries.
+//! Names with `*` in them, for programs, arguments, functions, phases and libraries.
 
 use std::fmt;
 use std::str::FromStr;
@@ -31,13 +31,34 @@ impl Pattern {
     }
 
     /// The whole name, or the name without its outer namespaces or its template arguments.
-    pub fn matches_function(&self, frame: &Frame) -> bool {
-        let plain = without_templates(&frame.name);
+    fn matches_name(&self, name: &str) -> bool {
+        let plain = without_templates(name);
         let mut inner = plain.match_indices("::").chain(plain.match_indices('.'));
+        self.matches(name)
+            || self.matches(&plain)
+            || inner.any(|(at, separator)| self.matches(&plain[at + separator.len()..]))
+    }
+
+    /// A Python function's classes and module count only for a pattern with a dot, so `load*` matches no more than names.
+    pub fn matches_function(&self, frame: &Frame) -> bool {
+        let is_qualified = || self.0.contains('.') && frame.qualified_name().is_some_and(|it| self.matches_name(&it));
         matches!(frame.kind, FrameKind::Function | FrameKind::Inlined)
-            && (self.matches(&frame.name)
-                || self.matches(&plain)
-                || inner.any(|(at, separator)| self.matches(&plain[at + separator.len()..])))
+            && (self.matches_name(&frame.name) || is_qualified())
+    }
+
+    /// As for a function. A test also matches without its parameters.
+    pub fn matches_phase(&self, name: &str) -> bool {
+        let test = name.split_once('[').filter(|_| name.ends_with(']')).map(|(test, _)| test);
+        self.matches_name(name) || test.is_some_and(|test| self.matches_name(test))
+    }
+
+    /// For a name that is only shown and looked up.
+    pub fn literal(name: &str) -> Self {
+        Self(name.to_owned())
+    }
+
+    pub fn text(&self) -> &str {
+        &self.0
     }
 
     /// `; did you mean NAME?` if one of the names is close.
@@ -100,5 +121,21 @@ mod tests {
         assert!(is("load", "app::Index<std::string>::load<char>") && is("Index::load", "app::Index<int>::load"));
         assert!(is("load", "main.load") && is("load", "<app::Index as app::Source>::load"));
         assert!(!is("load", "reload") && !is("load", "run<app::load>") && !is("app", "app::load"));
+    }
+
+    #[test]
+    fn a_python_function_is_found_by_its_class_and_its_module() {
+        let (scope, source) = (Some("make.<locals>.Index".into()), Some(("/srv/app/store/__init__.py".into(), 3)));
+        let frame = Frame { scope, source, ..Frame::bare(FrameKind::Function, "load") };
+        let is = |typed| pattern(typed).matches_function(&frame);
+        assert_eq!(["load", "Index.load", "app.store.make.Index.load", "store.*"].map(is), [true; 4]);
+        assert_eq!(["Cache.load", "dex.load", "Index*", "store"].map(is), [false; 4]);
+    }
+
+    #[test]
+    fn a_test_is_found_without_its_file_and_its_parameters() {
+        let is = |typed| pattern(typed).matches_phase("tests/test_io.py::TestCsv::test_read[1.5]");
+        assert_eq!(["test_read", "TestCsv::test_read[1.5]", "tests/test_io.py::*"].map(is), [true; 3]);
+        assert_eq!(["read", "test_read[2]", "TestCsv"].map(is), [false; 3]);
     }
 }

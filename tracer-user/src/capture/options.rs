@@ -26,6 +26,8 @@ pub struct Options {
     pub stacks: bool,
     pub blame: Blame,
     pub interpreter_frames: bool,
+    /// Marks are to be seen, at a cost to every system call on the machine.
+    pub marks: bool,
     /// The patterns of `--own`.
     pub own_code: Vec<String>,
     pub own_functions: Vec<OwnFunction>,
@@ -46,6 +48,7 @@ impl Options {
         stacks: false,
         blame: Blame::Touch,
         interpreter_frames: false,
+        marks: false,
         own_code: Vec::new(),
         own_functions: Vec::new(),
         buffer_bytes: None,

@@ -34,6 +34,9 @@ pub struct Arguments {
     /// Serve Prometheus metrics and pprof profiles; a port alone is on loopback, and 0 is any free one
     #[arg(long, value_name = "[IP:]PORT", value_parser = listen::parse_address)]
     listen: Option<SocketAddr>,
+    /// Look for the marks of phases, which adds to the cost of every system call on the machine [default: if the target's arguments, executable or script seem to have any]
+    #[arg(long)]
+    phases: bool,
     #[command(flatten)]
     tracing: Tracing,
     #[command(flatten)]
@@ -45,12 +48,14 @@ pub struct Arguments {
 }
 
 pub fn execute(arguments: Arguments) -> Result<i32> {
-    let Arguments { attaching, duration, live, listen, tracing, overhead, outputs, saving } = arguments;
+    let Arguments { attaching, duration, live, listen, phases, tracing, overhead, outputs, saving } = arguments;
     let has_terminal = std::io::stdin().is_terminal() && Terminal::of(std::io::stdout()).interactive;
     let advice = "--live needs a terminal on stdin and stdout, such as `ssh -t` or `kubectl exec -it` gives; \
                   without one, use --listen, or send SIGUSR1 for a report";
     ensure!(!live || has_terminal, BadUsage(advice.to_owned()));
-    let (target, options) = (attaching.find()?, Options { max_overhead: overhead.share(false), ..tracing.options() });
+    let target = attaching.find()?;
+    let (max_overhead, marks) = (overhead.share(false), phases || target.seems_to_mark());
+    let options = Options { max_overhead, marks, ..tracing.options() };
     let caller = tracing.caller()?;
     let listener = listen.map(listen::bind).transpose()?;
     let mut outputs = outputs.open(&caller, &options)?;

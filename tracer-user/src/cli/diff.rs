@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use super::output_flags::parse_stack_metric;
 use super::own::OwnFlag;
-use super::read_stored;
+use super::{moment, read_stored};
 use crate::analysis::diff::Diff;
 use crate::host::caller::Caller;
 use crate::metric::Metric;
@@ -17,7 +17,7 @@ use crate::profile::Blame;
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// The earlier recording or JSON report
+    /// The earlier recording or JSON report; FILE@10s is a moment of a recording, and FILE@NAME the peak of a phase
     before: PathBuf,
     /// The later one
     after: PathBuf,
@@ -42,12 +42,17 @@ pub struct Arguments {
 
 pub fn execute(arguments: Arguments) -> Result<i32> {
     let caller = Caller::detect(arguments.as_root)?;
-    let (mut before, mut after) = (read_stored(&arguments.before, &caller)?, read_stored(&arguments.after, &caller)?);
-    [&mut before, &mut after].into_iter().try_for_each(|stored| arguments.own.apply(stored))?;
+    let read = |word: &PathBuf| {
+        let (path, choice) = moment::split(word)?;
+        let mut stored = read_stored(&path, &caller)?;
+        moment::apply(choice.as_ref(), &mut stored, &path)?;
+        arguments.own.apply(&mut stored).map(|()| (path, stored))
+    };
+    let ((before_path, before), (after_path, after)) = (read(&arguments.before)?, read(&arguments.after)?);
     let open = |path: &Option<PathBuf>| path.as_ref().map(|path| Destination::open(path, &caller)).transpose();
     let (json, html) = (open(&arguments.json)?, open(&arguments.html)?);
     for file in json.iter().chain(&html) {
-        file.spare(&arguments.before).and(file.spare(&arguments.after))?;
+        file.spare(&before_path).and(file.spare(&after_path))?;
     }
     json.iter().zip(&html).try_for_each(|(json, html)| json.keep_apart(html))?;
     let blame = arguments.blame.unwrap_or(after.report().settings.blame);

@@ -10,7 +10,6 @@ use crate::capture::Options;
 use crate::fit::result::Fit;
 use crate::fit::{self, Search};
 use crate::host::caller::Caller;
-use crate::launch::Command;
 use crate::metric::{Metric, Unit, duration, size};
 use crate::output::console::{print_verbatim, say};
 use crate::output::destination::Destination;
@@ -47,7 +46,7 @@ fn parse_timeout(text: &str) -> Result<Duration> {
 }
 
 pub fn execute(Arguments { runs, timeout, json, as_root, command }: Arguments) -> Result<i32> {
-    let command = Command { arguments: command, caller: Caller::detect(as_root)? };
+    let command = super::options::command(command, Caller::detect(as_root)?);
     let json = json.map(|path| Destination::open(&path, &command.caller)).transpose()?;
     json.iter().try_for_each(|file| file.spare_command(&command))?;
     let highest_bytes = fit::check_limits_work(1 << 60)?;

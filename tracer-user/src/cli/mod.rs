@@ -8,6 +8,8 @@ mod fit;
 mod gate;
 mod listen;
 mod manual;
+mod mark;
+mod moment;
 mod options;
 mod output_flags;
 mod overhead;
@@ -56,8 +58,10 @@ enum Action {
     Fit(fit::Arguments),
     /// Make any output from a recording, without root
     Report(report::Arguments),
-    /// Show what changed between two recordings or JSON reports
+    /// Show what changed between two recordings, JSON reports or moments
     Diff(diff::Arguments),
+    /// Begin or end a phase of the calling script
+    Mark(mark::Arguments),
     /// Say what a metric counts, what it leaves out, and how it is measured
     Explain(explain::Arguments),
     /// Try each feature, and give the fix for those that do not work here
@@ -118,6 +122,7 @@ fn execute(arguments: Arguments) -> Result<i32> {
         Action::Fit(arguments) => fit::execute(arguments),
         Action::Report(arguments) => report::execute(arguments),
         Action::Diff(arguments) => diff::execute(arguments),
+        Action::Mark(arguments) => Ok(mark::execute(arguments)),
         Action::Explain(arguments) => explain::execute(arguments),
         Action::Completions(arguments) => manual::completions(arguments),
         Action::Man(arguments) => manual::pages(arguments),

@@ -9,9 +9,10 @@ use super::own::OwnFlag;
 use crate::binary::OwnFunction;
 use crate::capture::{BackendChoice, Options};
 use crate::host::caller::Caller;
-use crate::launch::Command;
+use crate::launch::{Command, virtualenv};
 use crate::metric::parse_size;
 use crate::output::console::BadUsage;
+use crate::output::text::printable;
 use crate::profile::Blame;
 
 #[derive(Args)]
@@ -111,6 +112,18 @@ impl Launching {
             memory_limit_bytes: self.memory_limit,
             ..tracing.options()
         };
-        Ok((Command { arguments: self.command, caller: tracing.caller()? }, options))
+        Ok((command(self.command, tracing.caller()?), options))
     }
+}
+
+pub fn command(arguments: Vec<OsString>, caller: Caller) -> Command {
+    let command = Command { arguments, caller };
+    if let Some(folder) = virtualenv::left_behind(&command) {
+        log::warn!(
+            "sudo has reset PATH, so the command runs outside your Python environment {}; to stay in it, run: \
+             sudo env \"PATH=$PATH\" tracer ...",
+            printable(&folder.display().to_string())
+        );
+    }
+    command
 }

@@ -91,7 +91,8 @@ impl OutputFlags {
 
     /// For a result that was read from a file.
     pub fn open_for(&self, caller: &Caller, stored: &Stored) -> Result<Outputs> {
-        let usual = if self.massif.is_some() { Metric::PeakAnon } else { stored.report().main_metric() };
+        let needs_peak = self.massif.is_some() && stored.report().trigger.is_some();
+        let usual = if needs_peak { Metric::PeakAnon } else { stored.report().main_metric() };
         let view = View { metric: self.metric.unwrap_or(usual), blame: stored.report().settings.blame };
         if let Some(obstacle) = self.wanted().find_map(|(_, format)| format.obstacle(stored.into(), view)) {
             bail!(BadUsage(obstacle));

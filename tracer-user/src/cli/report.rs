@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
+use super::moment::{self, MomentFlags};
 use super::output_flags::OutputFlags;
 use super::own::OwnFlag;
 use super::{bad_usage, read_stored};
@@ -14,6 +15,8 @@ use crate::profile::Blame;
 pub struct Arguments {
     /// A recording, or a JSON report for the outputs that need no stacks
     recording: PathBuf,
+    #[command(flatten)]
+    moment: MomentFlags,
     /// Whose stack resident memory is shown under [default: as recorded]
     #[arg(long, value_enum, ignore_case = true)]
     blame: Option<Blame>,
@@ -26,13 +29,19 @@ pub struct Arguments {
     outputs: OutputFlags,
 }
 
-pub fn execute(Arguments { recording, blame, own, as_root, outputs }: Arguments) -> Result<i32> {
+pub fn execute(Arguments { recording, moment, blame, own, as_root, outputs }: Arguments) -> Result<i32> {
     let caller = Caller::detect(as_root)?;
+    let (recording, typed) = moment::split(&recording)?;
     let mut stored = read_stored(&recording, &caller)?;
     if let Some(blame) = blame {
         stored.set_blame(blame).map_err(bad_usage)?;
     }
+    // A phase takes its rows along, so they are listed before it is chosen, too.
     own.apply(&mut stored)?;
+    if let Some(choice) = moment.choice().or(typed) {
+        moment::apply(Some(&choice), &mut stored, &recording)?;
+        own.apply(&mut stored)?;
+    }
     let outputs = outputs.open_for(&caller, &stored)?;
     outputs.spare(&recording)?;
     outputs.summary_to_stdout().write(&stored).map(|()| 0)

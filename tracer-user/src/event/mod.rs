@@ -4,6 +4,7 @@ mod cgroup;
 mod doubt;
 mod heap;
 mod mapping;
+mod mark;
 mod process;
 mod resident;
 mod wording;
@@ -12,6 +13,7 @@ pub use cgroup::CgroupReading;
 pub use doubt::{Doubt, Loss, ProbeGap, Scope, Untraced};
 pub use heap::HeapEvent;
 pub use mapping::{Backing, Contents, FileKind, MapEvent, NewMapping, Purpose};
+pub use mark::{Mark, Oddity, Verb};
 pub use process::{Birth, Death, ProcessEvent, Program, Runtime};
 pub use resident::{Cause, Counter, KeptMemory, KernelEvent, Resize, Sharing, SharingEvent};
 
@@ -77,6 +79,8 @@ pub enum Event {
         span: Span,
         stack: Option<StackId>,
     },
+    /// Its text, for [`Mark::parse`].
+    Mark(ProcessKey, Box<[u8]>),
     /// Events of this kind are missing between the previous one and the next.
     Lost(Loss),
     /// Likewise, because the kernel has not run tracer's programs. The events may have been other processes'.

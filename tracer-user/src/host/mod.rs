@@ -9,6 +9,7 @@ pub mod file;
 pub mod helper;
 pub mod idle_fork;
 pub mod line;
+mod marking;
 pub mod pace;
 pub mod pagemap;
 pub mod pollable;

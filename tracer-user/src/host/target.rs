@@ -10,7 +10,7 @@ use rustix::process::{Pid, PidfdFlags, pidfd_open};
 use super::cgroup::members::{self, Members};
 use super::cgroup::meter::Meter;
 use super::pollable::pollable;
-use super::snapshot;
+use super::{marking, snapshot};
 
 pub enum Target {
     /// The descriptor becomes readable when the process ends.
@@ -43,6 +43,13 @@ impl Target {
             Self::Process(pid, _) => snapshot::command(*pid).to_vec(),
             Self::Cgroup(_) => vec!["cgroup".to_owned(), self.to_string()],
         }
+    }
+
+    pub fn seems_to_mark(&self) -> bool {
+        marking::seem_to_mark(&match self {
+            Self::Process(pid, _) => snapshot::tree(*pid).unwrap_or_default(),
+            Self::Cgroup(members) => members.pids(),
+        })
     }
 
     pub fn is_followed(&self) -> bool {

@@ -7,6 +7,7 @@ mod relay;
 #[cfg(test)]
 pub mod testing;
 pub mod tracee;
+pub mod virtualenv;
 pub mod waiter;
 
 pub use child::Waiting;

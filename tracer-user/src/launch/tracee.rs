@@ -157,16 +157,22 @@ impl Tracee {
         format!("/proc/{}/fd/{}", self.0, number as i32).into()
     }
 
-    /// A path by which tracer reaches what the tracee means by the name at `address`, from the descriptor `folder`.
-    pub fn path(self, folder: u64, address: Address) -> Option<PathBuf> {
+    /// The text at `address`, up to its zero or to the length of a path.
+    pub fn text(self, address: Address) -> Option<Vec<u8>> {
         let mut bytes = [0; libc::PATH_MAX as usize];
-        // The next page need not exist, unless the name runs into it.
+        // The next page need not exist, unless the text runs into it.
         let (near, far) = bytes.split_at_mut((PAGE - address % PAGE) as usize);
         self.read(address, near)?;
         if !near.contains(&0) {
             self.read(address + near.len() as u64, far)?;
         }
-        let name = Path::new(OsStr::from_bytes(std::ffi::CStr::from_bytes_until_nul(&bytes).ok()?.to_bytes()));
+        bytes.split(|&letter| letter == 0).next().map(Vec::from)
+    }
+
+    /// A path by which tracer reaches what the tracee means by the name at `address`, from the descriptor `folder`.
+    pub fn path(self, folder: u64, address: Address) -> Option<PathBuf> {
+        let text = self.text(address)?;
+        let name = Path::new(OsStr::from_bytes(&text));
         let own = PathBuf::from(format!("/proc/{}", self.0));
         Some(match (name.strip_prefix("/proc/self"), name.strip_prefix("/")) {
             (Ok(rest), _) => own.join(rest),

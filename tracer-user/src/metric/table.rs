@@ -27,7 +27,8 @@ macro_rules! metrics {
         }
 
         impl Metric {
-            pub const ALL: &[Self] = &[$(Self::$variant),*];
+            /// With those that only a phase has, which come last.
+            pub const EVERY: &[Self] = &[$(Self::$variant),*];
 
             pub fn definition(self) -> &'static Definition {
                 match self {
@@ -179,9 +180,39 @@ metrics! {
         leaves_out: "tracer's own time, and a thread's last moments: up to one scheduler tick, and freeing its memory.",
         method: "The scheduler's count for each thread, read when it execs or exits and when the trace ends.",
     }
+    GrowthFootprint "growth_footprint" Bytes {
+        counts: "Of a phase: the highest footprint of what it covers, less that at its start.",
+        leaves_out: "Pages that the program had freed before, that its allocator had kept, and that the phase used again.",
+        method: "As for peak_footprint.",
+    }
+    GrowthHeap "growth_heap" Bytes {
+        counts: "Of a phase: the highest level of what peak_heap counts, less that at its start.",
+        leaves_out: "What peak_heap leaves out.",
+        method: FROM_PROBES,
+    }
+    RetainedFootprint "retained_footprint" Bytes {
+        counts: "Of a phase: the footprint at its end less that at its start, or 0. What an allocator keeps of freed \
+            blocks counts too.",
+        leaves_out: "What growth_footprint leaves out.",
+        method: "As for peak_footprint.",
+    }
+    RetainedHeap "retained_heap" Bytes {
+        counts: "Of a phase: what peak_heap counts at its end, less that at its start, or 0.",
+        leaves_out: "What peak_heap leaves out.",
+        method: FROM_PROBES,
+    }
 }
 
 impl Metric {
+    /// Those of a whole job.
+    pub const ALL: &[Self] = Self::EVERY.split_at(Self::GrowthFootprint as usize).0;
+    pub const OF_PHASES: [Self; 5] =
+        [Self::PeakFootprint, Self::GrowthFootprint, Self::GrowthHeap, Self::RetainedFootprint, Self::RetainedHeap];
+
+    pub fn is_only_of_phases(self) -> bool {
+        self >= Self::GrowthFootprint
+    }
+
     pub fn name(self) -> &'static str {
         self.definition().name
     }
@@ -200,6 +231,8 @@ impl Metric {
                 | Self::HeapAllocated
                 | Self::HeapTemporary
                 | Self::HeapUnfreed
+                | Self::GrowthHeap
+                | Self::RetainedHeap
         )
     }
 
@@ -234,7 +267,7 @@ impl Metric {
 
     /// Whether each process has it, as well as the tree.
     pub fn is_per_process(self) -> bool {
-        !matches!(self, Self::SuggestedLimit | Self::PeakKernel)
+        !matches!(self, Self::SuggestedLimit | Self::PeakKernel) && !self.is_only_of_phases()
     }
 
     /// For an error message.
@@ -243,7 +276,7 @@ impl Metric {
     }
 
     pub fn has_stacks(self) -> bool {
-        self.is_heap()
+        (self.is_heap() && !self.is_only_of_phases())
             || self.is_footprint()
             || matches!(
                 self,
@@ -268,8 +301,8 @@ impl FromStr for Metric {
 
     fn from_str(text: &str) -> anyhow::Result<Self> {
         let wanted = spelling::canonical(text);
-        Self::ALL.iter().copied().find(|metric| metric.name() == wanted).with_context(|| {
-            let meant = spelling::nearest(&wanted, Self::ALL.iter().map(|metric| metric.name()));
+        Self::EVERY.iter().copied().find(|metric| metric.name() == wanted).with_context(|| {
+            let meant = spelling::nearest(&wanted, Self::EVERY.iter().map(|metric| metric.name()));
             let hint = meant.map_or(String::new(), |name| format!("did you mean {name}? "));
             format!("{text:?} is not a metric; {hint}`tracer explain` lists them all")
         })
@@ -282,7 +315,7 @@ mod tests {
 
     #[test]
     fn names_are_read_in_any_case_and_spacing() {
-        for &metric in Metric::ALL {
+        for &metric in Metric::EVERY {
             assert_eq!(metric.name().parse::<Metric>().unwrap(), metric);
         }
         assert_eq!([" Peak-RSS ", "peak rss"].map(|text| text.parse().ok()), [Some(Metric::PeakRss); 2]);
@@ -291,7 +324,8 @@ mod tests {
     #[test]
     fn the_manual_ends_with_these_definitions() {
         let mut table = "| Metric | Counts | Leaves out | Method |\n|---|---|---|---|\n".to_owned();
-        for Definition { name, counts, leaves_out, method, .. } in Metric::ALL.iter().map(|metric| metric.definition())
+        for Definition { name, counts, leaves_out, method, .. } in
+            Metric::EVERY.iter().map(|metric| metric.definition())
         {
             table += &format!("| `{name}` | {counts} | {leaves_out} | {method} |\n");
         }

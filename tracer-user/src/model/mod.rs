@@ -5,6 +5,7 @@
 mod books;
 mod buffers;
 mod cgroup;
+mod course;
 mod evidence;
 mod export;
 mod footprint;
@@ -23,6 +24,7 @@ mod threads;
 mod whole;
 mod window;
 
+use self::course::{Marker, Step};
 pub use self::export::{Circumstances, Draft};
 use self::memory::Memory;
 use self::moment::Marks;
@@ -30,7 +32,9 @@ pub use self::moment::Moment;
 use self::processes::{Live, Row, Starts, shares_at_peak};
 use self::state::State;
 use self::window::Window;
-use crate::event::{Birth, CgroupReading, Death, Doubt, Event, ProcessEvent, ProcessKey, Sharing, Sink, SpaceId};
+use crate::event::{
+    Birth, CgroupReading, Death, Doubt, Event, Mark, Oddity, ProcessEvent, ProcessKey, Sharing, Sink, SpaceId,
+};
 use crate::metric::Metric;
 use crate::profile::{Detail, Start, StartedBy, Trigger};
 
@@ -44,13 +48,24 @@ pub struct Model {
 impl Sink for Model {
     #[inline]
     fn accept(&mut self, time_ns: u64, event: Event) {
-        let State { memory, processes, growth, remarks, .. } = &mut self.state;
-        let rows = &mut processes.rows;
+        let State { memory, processes, growth, course, .. } = &mut self.state;
         memory.whole.pass_time(time_ns);
         memory.books.now_ns = memory.whole.now_ns;
         if memory.whole.now_ns >= growth.next_look_ns {
             growth.pass_time(memory.whole.now_ns, &memory.books.sites);
         }
+        let step = Step::of(&event, processes);
+        course.before(step, memory);
+        self.apply(time_ns, event);
+        self.state.course.after(step, &mut self.state.memory);
+    }
+}
+
+impl Model {
+    #[inline]
+    fn apply(&mut self, time_ns: u64, event: Event) {
+        let State { memory, processes, remarks, .. } = &mut self.state;
+        let rows = &mut processes.rows;
         match event {
             Event::Heap(space, thread, event) => return memory.heap_call(rows, space, thread, event),
             Event::Level { space, counter, bytes, page_table_bytes, cause } => {
@@ -63,6 +78,11 @@ impl Sink for Model {
             Event::Cgroup(reading) => self.read_cgroup(reading),
             Event::Sharing(event) => memory.share(rows, event),
             Event::Process(event) => self.process_event(time_ns, event),
+            Event::Mark(process, text) => {
+                if let Err(oddity) = self.mark_phase(process, &text) {
+                    self.state.remarks.note_odd_mark(oddity, &text);
+                }
+            }
             Event::File { path } => memory.books.paths.push(path),
             Event::Lost(loss) => {
                 remarks.losses.insert(loss);
@@ -80,9 +100,7 @@ impl Sink for Model {
         }
         self.check_thresholds();
     }
-}
 
-impl Model {
     pub fn new(sharing: Sharing) -> Self {
         Self { state: State { memory: Memory::new(sharing), ..State::default() }, ..Self::default() }
     }
@@ -96,6 +114,7 @@ impl Model {
     /// The peaks start here, since what is found comes piece by piece.
     pub fn finish_attaching(&mut self) {
         self.state.memory.finish_attaching(&mut self.state.processes.rows);
+        self.state.course.forget_past(&mut self.state.memory);
     }
 
     pub fn latest_start(&self) -> Option<&Start> {
@@ -151,6 +170,15 @@ impl Model {
         }
     }
 
+    fn mark_phase(&mut self, process: ProcessKey, text: &[u8]) -> Result<(), Oddity> {
+        let (State { memory, processes, course, .. }, mark) = (&mut self.state, Mark::parse(text)?);
+        let with_live = |key| Some((key, processes.live(key)?));
+        let Some(own) = with_live(process) else { return Ok(()) };
+        let parent = own.1.parent.filter(|_| mark.is_for_parent).and_then(with_live);
+        course.phases.mark(&mark, Marker { own, parent }, memory)?;
+        if mark.is_valid_text { Ok(()) } else { Err(Oddity::InvalidText) }
+    }
+
     fn read_cgroup(&mut self, reading: CgroupReading) {
         let State { memory, processes, cgroup, .. } = &mut self.state;
         let start = processes.starts.as_ref().and_then(Starts::latest).map_or(1, |start| start.number);
@@ -193,20 +221,23 @@ impl Model {
             ProcessEvent::Has { thread, stack } => threads.note_stack(thread, stack),
             ProcessEvent::ProbesRemoved { keeps_blame } => memory.remove_probes(&mut processes.rows, keeps_blame),
         }
-        let State { memory, processes, .. } = &mut self.state;
+        let State { memory, processes, course, .. } = &mut self.state;
         if processes.has_too_many_rows() {
             let shares = shares_at_peak(&processes.rows, &memory.whole, &memory.books.sites.epochs);
-            processes.retire(&shares, memory.row_references().chain(self.marks.row_references()));
+            let references = memory.row_references().chain(course.phases.row_references());
+            processes.retire(&shares, references.chain(self.marks.row_references()));
         }
     }
 
     fn start(&mut self, process: ProcessKey, pid: u32, space: SpaceId, birth: &Birth) {
         let replaced = self.end_image(process);
-        let State { memory, processes, growth, .. } = &mut self.state;
-        let parent = match birth {
-            Birth::Fork { parent } | Birth::Found { parent, .. } => processes.live(*parent),
+        let State { memory, processes, growth, course, .. } = &mut self.state;
+        let maker = match *birth {
+            Birth::Fork { parent } | Birth::Found { parent, .. } => Some(parent),
             Birth::Exec(_) => None,
         };
+        let parent = maker.and_then(|key| processes.live(key));
+        course.phases.start_image(process, maker, space);
         let started_by = match birth {
             _ if memory.has(space) => StartedBy::Vfork,
             Birth::Fork { .. } => StartedBy::Fork,
@@ -240,7 +271,7 @@ impl Model {
             }
             self.marks.ending = None;
         }
-        let row = processes.start(process, space, row);
+        let row = processes.start(process, maker.or(replaced.and_then(|live| live.parent)), space, row);
         if started_by == StartedBy::Vfork {
             return memory.count_users(&mut processes.rows, space, 1);
         }
@@ -250,7 +281,7 @@ impl Model {
 
     /// The moments are taken while the process is still on the books.
     fn exit(&mut self, process: ProcessKey, death: Death) {
-        let State { memory, processes, .. } = &mut self.state;
+        let State { memory, processes, course, .. } = &mut self.state;
         let Some(live) = processes.live(process) else { return };
         let (exit, is_last) = (processes.exit(live.row, death), processes.ends_with(live.row));
         let is_new_kill = exit.oom_killed && {
@@ -269,6 +300,7 @@ impl Model {
         let pid = processes.rows[live.row as usize].pid;
         processes.starts.iter_mut().for_each(|starts| starts.leave(pid, exit, is_last, &memory.whole));
         let (is_ending, is_late) = (is_last && self.marks.ending.is_none(), !memory.has(live.space));
+        course.phases.end_process(process, is_late, memory);
         let moment = || Moment { is_ending, is_late, ..Moment::now(&self.state) };
         if is_new_kill {
             self.marks.keep(Trigger::OomKill, || moment().with_gains(&self.state));

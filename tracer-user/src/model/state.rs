@@ -1,6 +1,7 @@
 //! The parts of the model, from which moments and drafts are taken.
 
 use super::cgroup::Account;
+use super::course::Course;
 use super::memory::Memory;
 use super::processes::Processes;
 use super::remarks::Remarks;
@@ -13,6 +14,7 @@ pub struct State {
     pub threads: Threads,
     pub memory: Memory,
     pub growth: Growth,
+    pub course: Course,
     pub cgroup: Account,
     pub remarks: Remarks,
 }

@@ -5,7 +5,7 @@ use std::io::{Result, Write};
 use serde_json::json;
 
 use super::site_name::SiteName;
-use super::text::{command_line, printable, shorten, table};
+use super::text::{command_line, moment, printable, shorten, table};
 use crate::analysis::diff::{Change, Diff};
 use crate::metric::{Metric, Unit};
 
@@ -81,22 +81,36 @@ fn processes(diff: &Diff) -> String {
     section(title, ">>><", ["change", "before", "after", "program"], rows.collect())
 }
 
+fn phases(diff: &Diff) -> String {
+    let rows = diff.phases.iter().take(TOP).filter(|phase| phase.growth().distance() > 0).map(|phase| {
+        let [before, after] =
+            [phase.before, phase.after].map(|it| it.map_or("-".to_owned(), |it| it[&Metric::GrowthFootprint].text()));
+        [signed(phase.growth(), Unit::Bytes), before, after, shorten(phase.name, 100)]
+    });
+    let title = "The phases that changed most in growth_footprint";
+    section(title, ">>><", ["change", "before", "after", "phase"], rows.collect())
+}
+
 pub fn render(diff: &Diff) -> String {
-    let runs = [("before", diff.before), ("after", diff.after)]
-        .map(|(side, run)| [side.to_owned(), shorten(&command_line(&run.report.command), 100)]);
+    let reports = [diff.before.report, diff.after.report];
+    let runs = [("before", reports[0]), ("after", reports[1])].map(|(side, report)| {
+        [side.to_owned(), shorten(&command_line(&report.command), 100), moment(report).unwrap_or_default()]
+    });
     let kinds = diff.kinds.iter().map(|&(name, change)| row(change, Unit::Bytes, name.to_owned())).collect();
     let kinds =
         section("Kinds of memory that changed in peak_footprint", ">>><", ["change", "before", "after", "kind"], kinds);
-    let warnings: String = diff.warnings.iter().map(|warning| format!("warning: {}\n", printable(warning))).collect();
-    [
-        format!("{}\n{}", headline(diff), table("<<", &runs)),
-        metrics(diff),
-        kinds,
-        sites(diff),
-        processes(diff),
-        warnings,
-    ]
-    .concat()
+    let are_whole = reports.iter().all(|report| report.focus.is_none());
+    let has_phases = are_whole && reports.iter().any(|report| !report.phases.is_empty());
+    let sections = [
+        Some(format!("{}\n{}", headline(diff), table("<<<", &runs))),
+        are_whole.then(|| metrics(diff)),
+        Some(kinds),
+        Some(sites(diff)),
+        has_phases.then(|| phases(diff)),
+        are_whole.then(|| processes(diff)),
+    ];
+    let warnings = diff.warnings.iter().map(|warning| format!("warning: {}\n", printable(warning)));
+    sections.into_iter().flatten().chain(warnings).collect()
 }
 
 pub fn write_json(diff: &Diff, out: &mut dyn Write) -> Result<()> {
@@ -111,6 +125,8 @@ pub fn write_json(diff: &Diff, out: &mut dyn Write) -> Result<()> {
         "own_site_metric": diff.view.metric,
         "own_sites": diff.own_sites,
         "processes": diff.processes,
+        "phases": diff.phases,
+        "focus": {"before": diff.before.report.focus, "after": diff.after.report.focus},
         "warnings": diff.warnings,
     });
     super::json::write(&document, out)

@@ -5,7 +5,11 @@ use crate::metric::Metric;
 
 pub fn one(metric: Metric) -> String {
     let definition = metric.definition();
-    let stacks = if metric.has_stacks() { format!("Yes: --metric {metric}") } else { "No".to_owned() };
+    let stacks = match metric {
+        Metric::GrowthFootprint | Metric::RetainedFootprint => "The largest, in a phase's top_sites".to_owned(),
+        _ if metric.has_stacks() => format!("Yes: --metric {metric}"),
+        _ => "No".to_owned(),
+    };
     let rows = [
         ["Counts", definition.counts],
         ["Leaves out", definition.leaves_out],
@@ -17,6 +21,6 @@ pub fn one(metric: Metric) -> String {
 
 pub fn all() -> String {
     let rows: Vec<_> =
-        Metric::ALL.iter().map(|metric| [metric.name(), metric.definition().counts].map(String::from)).collect();
+        Metric::EVERY.iter().map(|metric| [metric.name(), metric.definition().counts].map(String::from)).collect();
     format!("Metrics; `tracer explain METRIC` says more about one\n{}", table("<<", &rows))
 }

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use rustc_hash::FxHashMap;
 
-use crate::profile::{Frame, Profile, View};
+use crate::profile::{Frame, Profile, Site};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Order {
@@ -36,11 +36,11 @@ pub struct Branch<'a> {
     pub children: Vec<usize>,
 }
 
-/// The root is the first branch.
-pub fn tree(profile: &Profile, view: View, order: Order) -> Vec<Branch<'_>> {
+/// Of some of the profile's sites, each with its weight. The root is the first branch.
+pub fn tree<'a>(profile: &'a Profile, parts: impl Iterator<Item = (&'a Site, u64)>, order: Order) -> Vec<Branch<'a>> {
     let mut tree = vec![Branch { step: Step::All, value: 0, children: Vec::new() }];
     let mut known = FxHashMap::default();
-    for (site, value) in profile.parts(view) {
+    for (site, value) in parts {
         let calls = profile.calls.stack(site.stack).map(Step::Call);
         let mut path: Vec<_> = calls.chain([Step::Program(profile.program(site))]).collect();
         if order == Order::CallersFirst {

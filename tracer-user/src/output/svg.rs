@@ -23,7 +23,7 @@ fn colour(step: Step) -> String {
 }
 
 pub fn write(profile: &Profile, view: View, out: &mut dyn Write) -> Result<()> {
-    let tree = flame::tree(profile, view, Order::CallersFirst);
+    let tree = flame::tree(profile, profile.parts(view), Order::CallersFirst);
     let total = tree[0].value.max(1) as f64;
     let width_of = |index: usize| tree[index].value as f64 / total * (WIDTH - 2.0 * MARGIN);
     let (mut boxes, mut pending) = (Vec::new(), vec![(0, MARGIN, 0)]);

@@ -6,8 +6,8 @@ use std::time::Duration;
 use nix::sys::signal::Signal;
 use unicode_width::UnicodeWidthStr;
 
-use crate::metric::size;
-use crate::profile::Exit;
+use crate::metric::{Metric, duration, size};
+use crate::profile::{Exit, Report};
 
 /// Escapes whatever could move the cursor, end the line or reverse its direction.
 pub fn printable(text: &str) -> String {
@@ -85,6 +85,17 @@ pub fn ending(exit: Exit) -> String {
         ),
         _ => "was still running".to_owned(),
     }
+}
+
+/// `at 1.20 s, the peak of phase load`, for a report that is of one moment.
+pub fn moment(report: &Report) -> Option<String> {
+    let (focus, at) = (report.focus.as_ref()?, duration(report.metrics[&Metric::PeakFootprint].at_ns.unwrap_or(0)));
+    let [start, end] = [focus.start_ns, focus.end_ns].map(duration);
+    Some(match &focus.phase {
+        Some(name) => format!("at {at}, the peak of phase {}", shorten(name, 100)),
+        None if start == end => format!("at {at}"),
+        None => format!("at {at}, the highest from {start} to {end}"),
+    })
 }
 
 /// Rows in aligned columns, indented. Each letter of `alignment` is `<` or `>`, and each cell is made printable.

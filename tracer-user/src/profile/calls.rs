@@ -28,6 +28,9 @@ pub enum FrameKind {
 pub struct Frame {
     pub kind: FrameKind,
     pub name: Arc<str>,
+    /// For Python from 3.11 on: the classes and functions that it is defined in, with dots between them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub scope: Option<Arc<str>>,
     /// The path of the source file, and the line.
     pub source: Option<(Arc<str>, u32)>,
     /// The path of the program or library.
@@ -36,7 +39,7 @@ pub struct Frame {
 
 impl Frame {
     pub fn bare(kind: FrameKind, name: impl Into<Arc<str>>) -> Self {
-        Self { kind, name: name.into(), source: None, module: None }
+        Self { kind, name: name.into(), scope: None, source: None, module: None }
     }
 
     /// Code from a JIT that has no name.
@@ -50,6 +53,15 @@ impl Frame {
 
     pub fn is_interpreted(&self) -> bool {
         self.source.is_some() && self.module.is_none()
+    }
+
+    /// For a Python frame: its folders, its module, its classes and its name, with dots between them.
+    pub fn qualified_name(&self) -> Option<String> {
+        let (path, _) = self.source.as_ref().filter(|_| self.is_interpreted())?;
+        let module = path.strip_suffix("/__init__.py").or(path.strip_suffix(".py")).unwrap_or(path);
+        let scope = self.scope.iter().flat_map(|scope| scope.split('.'));
+        let parts = module.split('/').chain(scope).filter(|part| !matches!(*part, "" | "." | "<locals>"));
+        Some(Vec::from_iter(parts.chain([&*self.name])).join("."))
     }
 }
 
@@ -80,6 +92,13 @@ pub struct CallTree {
 impl CallTree {
     pub fn caller(&self, node: NodeId) -> Option<NodeId> {
         self.nodes[node.0 as usize].0
+    }
+
+    /// A stack of this one frame, which the tree does not have yet.
+    pub fn add_root(&mut self, frame: Frame) -> NodeId {
+        self.nodes.push(Node(None, self.frames.len() as u32));
+        self.frames.push(frame);
+        NodeId(self.nodes.len() as u32 - 1)
     }
 
     pub fn frame(&self, node: NodeId) -> &Frame {

@@ -8,12 +8,14 @@ mod index;
 mod kill;
 mod label;
 mod leak;
+pub mod phase;
 mod probes;
 mod process;
 pub mod recording;
 mod report;
 mod service;
 mod site;
+mod snapshot;
 mod stored;
 mod top;
 
@@ -26,14 +28,16 @@ pub use index::Index;
 pub use kill::{OomKill, PostMortem, PostMortems};
 pub use label::label_processes;
 pub use leak::{Blocks, Evidence, Leak, Sustained, Trend};
+pub use phase::Phase;
 pub use probes::ProbeCost;
 pub use process::{Exit, Process, StartedBy, base_name, program_name};
 pub use report::{
-    Backend, Composition, FORMAT, MappingUse, Mode, Report, Settings, SharedFile, SizeClass, System, Trigger,
+    Backend, Composition, FORMAT, Focus, MappingUse, Mode, Report, Settings, SharedFile, SizeClass, System, Trigger,
     Unwinding, VERSION,
 };
 pub use service::{Cgroup, CgroupParts, Start};
 pub use site::{Blame, Owner, Resident, Site, View};
+pub use snapshot::{Course, Part, PhaseStacks, Snapshot, Stretch};
 pub use stored::Stored;
 pub use top::{FRAMES, LISTED, OwnCode, Place, TopSite};
 
@@ -51,6 +55,8 @@ pub struct Profile {
     pub owners: Vec<Owner>,
     /// Empty when the trace took no stacks.
     pub sites: Vec<Site>,
+    #[serde(default)]
+    pub course: Course,
     /// A recording has only the leaks that were found among these.
     #[serde(skip)]
     pub trends: Vec<Trend>,

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Blame, Cgroup, Exit, Leak, OomKill, ProbeCost, Process, Start, StartedBy, TopSite};
+use super::{Blame, Cgroup, Exit, Leak, OomKill, Phase, ProbeCost, Process, Start, StartedBy, TopSite};
 use crate::metric::{Metric, Metrics, Quality};
 
 pub const FORMAT: &str = "tracer-report";
@@ -24,6 +24,9 @@ pub struct Report {
     /// Why it was saved while the trace went on. Null for the report at the end.
     #[serde(default)]
     pub trigger: Option<Trigger>,
+    /// Only from `report --at` or `--phase`. `peak_footprint` is then the level at that moment.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub focus: Option<Focus>,
     /// How the command ended. Code and signal are both null if it was still running.
     pub exit: Exit,
     pub system: System,
@@ -48,6 +51,12 @@ pub struct Report {
     /// With `--cgroup`: one row for each start.
     #[serde(default)]
     pub starts: Vec<Start>,
+    /// In the order of their starts.
+    #[serde(default)]
+    pub phases: Vec<Phase>,
+    /// Those that began after the first 200,000, or while 1,024 were open.
+    #[serde(default)]
+    pub phases_left_out: u64,
     /// The largest mappings, grouped by path or kind.
     pub mappings: Vec<MappingUse>,
     /// Memory files that the tree wrote to or mapped, with their part of `peak_footprint`.
@@ -137,7 +146,11 @@ impl Report {
 
     /// The metric whose stacks are exported unless another is asked for. A report during a trace is about its moment.
     pub fn main_metric(&self) -> Metric {
-        if self.trigger.is_some() { Metric::EndAnon } else { Metric::PeakAnon }
+        match (&self.focus, self.trigger) {
+            (Some(_), _) => Metric::PeakFootprint,
+            (_, Some(_)) => Metric::EndAnon,
+            _ => Metric::PeakAnon,
+        }
     }
 
     /// Likewise for what people read.
@@ -173,6 +186,15 @@ pub enum Backend {
 pub enum Mode {
     Run,
     Attach,
+}
+
+/// The stretch of a run whose highest moment a report is about.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Focus {
+    /// Its name, if it is a phase.
+    pub phase: Option<String>,
+    pub start_ns: u64,
+    pub end_ns: u64,
 }
 
 /// The reason for a report during a trace.

@@ -121,7 +121,7 @@ impl Namer {
 
 /// Outermost first, and at least one.
 fn frames(code: &Code, address: u64, found: Vec<Described>) -> Vec<Frame> {
-    let frame = |kind, name, source| Frame { kind, name, source, module: Some(code.path.clone()) };
+    let frame = |kind, name, source| Frame { kind, name, scope: None, source, module: Some(code.path.clone()) };
     let mut found = found.into_iter();
     let outermost = match found.next().unwrap_or_default() {
         Described { name: Some(name), source } => frame(FrameKind::Function, name, source),

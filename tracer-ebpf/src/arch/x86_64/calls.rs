@@ -54,6 +54,9 @@ pub const fn call(number: u32) -> Call {
         82 => Call::Unlink { path: path(None, 1), flags: None },
         264 => Call::Unlink { path: path(Some(2), 3), flags: None },
         316 => Call::Unlink { path: path(Some(2), 3), flags: Some(4) },
+        21 => Call::Access { name: 0 },
+        // faccessat, faccessat2
+        269 | 439 => Call::Access { name: 1 },
         // execve, execveat
         59 => Call::Exec(path(None, 0)),
         322 => Call::Exec(path(Some(0), 1)),

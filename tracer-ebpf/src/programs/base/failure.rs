@@ -47,6 +47,7 @@ failures! {
     PythonTooDeep: "a Python stack was too deep ({} so far)",
     PythonUnreadable: "a Python frame or its code was unreadable ({} so far)",
     PythonCodeNotSent: "the ring had no room for a Python code object ({} so far)",
+    MarkNotSent: "there was no room for the mark of a phase ({} so far)",
     NotPaused: "a thread that mapped code could not be paused ({} so far)",
 }
 

@@ -72,6 +72,13 @@ pub fn read_user(buffer: &mut [u8], address: u64) -> bool {
     unsafe { helper::bpf_probe_read_user(buffer.as_mut_ptr().cast(), buffer.len() as u32, address as *const _) == 0 }
 }
 
+/// As [`read_string`], from the current task's memory.
+#[inline(always)]
+pub fn read_user_string(buffer: &mut [u8], address: u64) -> i64 {
+    // SAFETY: the helper checks the address, and the buffer has the length given.
+    unsafe { helper::bpf_probe_read_user_str(buffer.as_mut_ptr().cast(), buffer.len() as u32, address as *const _) }
+}
+
 #[inline(always)]
 pub fn read_user_word(address: u64) -> u64 {
     let mut word = 0u64;

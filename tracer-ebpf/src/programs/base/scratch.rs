@@ -6,8 +6,9 @@ use core::cell::UnsafeCell;
 
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::Array;
+use tracer_ebpf::mark::MAX_TEXT_BYTES;
 use tracer_ebpf::python::{Interpreter, MAX_ENTRIES};
-use tracer_ebpf::record::{File, PythonCode, PythonFrames, Stack};
+use tracer_ebpf::record::{File, Mark, PythonCode, PythonFrames, Stack};
 use tracer_ebpf::state::SCRATCH_PER_CPU;
 use tracer_ebpf::unwind::MAX_FRAMES;
 
@@ -27,6 +28,7 @@ pub struct Scratch {
     pub native: NativeWalk,
     pub python: PythonWalk,
     pub path: PathWalk,
+    pub mark: Long<Mark, [u8; MAX_TEXT_BYTES]>,
 }
 
 #[repr(C)]

@@ -188,6 +188,7 @@ fn send_release(thread: &Thread, detail: u8, address: u64) {
     ring::send(class::HEAP, kind::FREE, detail, thread.space.get(), |header| Free {
         header,
         thread: thread.id.get(),
+        time: now(),
         address,
     });
 }

@@ -150,6 +150,7 @@ extern "C" fn visit_frame(_: u64, scratch: &mut &mut Scratch) -> u64 {
     }
     let layout = &walk.interpreter.layout;
     let [name, file, lines] = [walk.at(layout.code_name), walk.at(layout.code_file), walk.at(layout.code_lines)];
+    let qualified = if layout.code_instructions == 0 { name } else { walk.at(layout.code_name + 8) };
     let first_line = u64::from(walk.at(layout.code_first_line) as u32);
     let position = match layout.code_instructions {
         0 => u64::from(instruction as u32),
@@ -161,9 +162,7 @@ extern "C" fn visit_frame(_: u64, scratch: &mut &mut Scratch) -> u64 {
         header: ring::header(kind::PYTHON_CODE, 0, space),
         thread: walk.frames.head.thread,
         key,
-        name,
-        file,
-        lines,
+        parts: [name, file, lines, qualified],
         first_line,
     };
     walk.push([key, position]);
@@ -174,7 +173,7 @@ extern "C" fn visit_frame(_: u64, scratch: &mut &mut Scratch) -> u64 {
     walk.hash = mix(mix(walk.hash, key), position);
     if let Some(sent) = sent::slot(key).filter(|sent| sent.get() != key) {
         let is_sent = !ring::filled(6) && {
-            repeat(3, send_part_of_code, scratch);
+            repeat(4, send_part_of_code, scratch);
             scratch.python.code.send(0, false)
         };
         if failure::unless(is_sent, Failure::PythonCodeNotSent) {
@@ -186,14 +185,7 @@ extern "C" fn visit_frame(_: u64, scratch: &mut &mut Scratch) -> u64 {
 
 extern "C" fn send_part_of_code(part: u64, scratch: &mut &mut Scratch) -> u64 {
     let code = &scratch.python.code.head;
-    let (name, file, lines) = (load(&code.name), load(&code.file), load(&code.lines));
-    let object = if part == 0 {
-        name
-    } else if part == 1 {
-        file
-    } else {
-        lines
-    };
+    let object = load(&code.parts[part as usize % 4]);
     let length = read_user_word(object + LENGTH_OFFSET);
     // The header, and up to four bytes for each letter of a string.
     let bytes = 80 + if part == 2 { length.min(256 << 10) } else { length.min(1024) * 4 };

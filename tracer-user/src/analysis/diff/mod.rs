@@ -2,15 +2,18 @@
 
 mod lines;
 mod names;
+mod phases;
 mod processes;
 mod sites;
 mod whole;
 
 use serde::Serialize;
 
-use names::{Programs, split_source, stable_name};
+pub use names::stable_name;
+use names::{Programs, split_source};
+pub use phases::{PhaseChange, phases};
 pub use processes::{ProcessChange, processes};
-pub use sites::{Grouping, SiteChange, sites};
+pub use sites::{Grouping, SiteChange, listed_sites, sites};
 pub use whole::{Diff, Merged};
 
 use crate::metric::{Measurement, Metric};

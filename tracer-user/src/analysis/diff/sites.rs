@@ -97,9 +97,18 @@ pub fn sites(before: Findings, after: Findings, view: View, grouping: Grouping) 
     let [Some(old), Some(new)] = [before, after].map(|run| Listing::of(run, view, grouping, globs, most)) else {
         return Vec::new();
     };
-    let programs = Programs::of(before.report, after.report);
+    compare(&old, &new, &Programs::of(before.report, after.report))
+}
+
+/// The same for two lists of the largest rows, such as those of a phase in two runs.
+pub fn listed_sites(rows: [&[TopSite]; 2], [before, after]: [&Report; 2]) -> Vec<SiteChange> {
+    let [old, new] = rows.map(|rows| Listing { sites: rows.to_vec(), floor: 0 });
+    compare(&old, &new, &Programs::of(before, after))
+}
+
+fn compare(old: &Listing, new: &Listing, programs: &Programs) -> Vec<SiteChange> {
     let mut named = BTreeMap::<_, [Lines; 2]>::new();
-    for (side, listing) in [&old, &new].into_iter().enumerate() {
+    for (side, listing) in [old, new].into_iter().enumerate() {
         for site in &listing.sites {
             let (names, line) = identify(site);
             named.entry((programs.later_name(&site.program), names)).or_default()[side]

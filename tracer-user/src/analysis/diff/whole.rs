@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
-use super::{Change, Grouping, MetricChange, ProcessChange, Programs, SiteChange, stable_name};
+use super::{Change, Grouping, MetricChange, PhaseChange, ProcessChange, Programs, SiteChange, stable_name};
 use crate::metric::Metric;
 use crate::profile::{Blame, CallTree, CallTreeBuilder, Findings, Frame, NodeId, Profile, View};
 
@@ -19,6 +19,7 @@ pub struct Diff<'a> {
     pub sites: Vec<SiteChange>,
     /// By `peak_footprint`.
     pub processes: Vec<ProcessChange>,
+    pub phases: Vec<PhaseChange<'a>>,
     /// What makes the runs hard to compare.
     pub warnings: Vec<String>,
 }
@@ -27,7 +28,8 @@ impl<'a> Diff<'a> {
     pub fn of(before: Findings<'a>, after: Findings<'a>, metric: Option<Metric>, blame: Blame) -> Self {
         let (old, new) = (before.report, after.report);
         let view = View { metric: metric.unwrap_or(old.explaining(new.explaining(Metric::PeakFootprint))), blame };
-        let site_metric = metric.unwrap_or(Metric::PeakAnon);
+        let has_moment = old.focus.is_some() || new.focus.is_some();
+        let site_metric = metric.unwrap_or(if has_moment { Metric::PeakFootprint } else { Metric::PeakAnon });
         let sites = super::sites(before, after, View { metric: site_metric, blame }, Grouping::InnerFrames);
         let own_sites = super::sites(before, after, view, Grouping::OwnLine);
         let other_blame = |run: &Findings| run.profile.is_none() && run.report.settings.blame != view.blame;
@@ -61,7 +63,8 @@ impl<'a> Diff<'a> {
             metrics: super::metrics(old, new),
             kinds: super::kinds(old, new, Metric::PeakFootprint),
             sites,
-            processes: super::processes(old, new, Metric::PeakFootprint),
+            processes: if has_moment { Vec::new() } else { super::processes(old, new, Metric::PeakFootprint) },
+            phases: super::phases(old, new),
             warnings: doubts.into_iter().filter(|(holds, _)| *holds).map(|(_, doubt)| doubt.to_owned()).collect(),
         }
     }

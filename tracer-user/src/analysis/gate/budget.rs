@@ -1,9 +1,11 @@
-//! The budget file: limits and suppressions in TOML. Every fault is reported with its line.
+//! The budget file: limits, suppressions and a baseline in TOML. Every fault is reported with its line.
 
-use anyhow::{Result, bail, ensure};
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, bail, ensure};
 
 use super::entry::{Entry, Source, Table};
-use super::{Limit, Subject, Suppression};
+use super::{Limit, Subject, Suppression, Tolerance};
 use crate::analysis::Pattern;
 use crate::metric::Metric;
 
@@ -11,27 +13,67 @@ use crate::metric::Metric;
 pub struct Budget {
     pub limits: Vec<Limit>,
     pub suppressions: Vec<Suppression>,
+    /// As it is written: relative to the budget's folder.
+    pub baseline: Option<PathBuf>,
+    pub tolerance: Option<String>,
+    /// The command is to declare limits for its phases, so the gate fails if it marks none.
+    pub awaits_phases: bool,
 }
 
 impl Budget {
     pub fn parse(file: &str, text: &str) -> Result<Self> {
-        let (source, mut budget) = (Source::new(file, text), Self::default());
+        let budget = Self::find(file, text)?.with_context(|| format!("{file} has no [tool.tracer]; add that table"))?;
+        ensure!(budget != Self::default(), "{file} sets no limit; add [limits] and peak_footprint = \"512 MiB\"");
+        Ok(budget)
+    }
+
+    /// `None` for a Python project's file that has no `[tool.tracer]`.
+    pub fn find(file: &str, text: &str) -> Result<Option<Self>> {
+        let source = Source::new(file, text);
         let document = source.parse()?;
-        for section in source.entries(&document) {
+        let mut table = source.table(&document);
+        if file.ends_with("pyproject.toml") || table.entries.iter().any(|entry| entry.key == "tool") {
+            for key in ["tool", "tracer"] {
+                let Some(entry) = table.take(key)? else { return Ok(None) };
+                table =
+                    source.tables(&entry)?.pop().with_context(|| format!("{}: expected a table here", entry.place))?;
+            }
+        }
+        Self::read(&source, table).map(Some)
+    }
+
+    fn read(source: &Source, mut table: Table) -> Result<Self> {
+        let path = |text: &str| (!text.trim().is_empty()).then(|| text.trim().into()).context("the path is empty");
+        let tolerance = |text: &str| {
+            let for_counts = || Tolerance::parse(text, Metric::HeapAllocations);
+            Tolerance::parse(text, Metric::PeakFootprint).or_else(|error| for_counts().or(Err(error)))?;
+            Ok(text.to_owned())
+        };
+        let mut budget = Self {
+            baseline: table.take("baseline")?.map(|entry| entry.read(path)).transpose()?,
+            tolerance: table.take("tolerance")?.map(|entry| entry.read(tolerance)).transpose()?,
+            ..Self::default()
+        };
+        for section in table.entries {
             let read = match section.key.as_str() {
                 "limits" => Self::read_limits,
                 "program" => Self::read_program,
                 "function" => Self::read_function,
+                "phase" => Self::read_phase,
                 "suppress" => Self::read_suppression,
                 key if key.parse::<Metric>().is_ok() => bail!("{}: put {key} under [limits]", section.place),
                 _ => bail!(section.unknown(
-                    ["limits", "program", "function", "suppress"],
-                    "[limits], [[program]], [[function]] or [[suppress]]"
+                    ["limits", "program", "function", "phase", "suppress", "baseline", "tolerance"],
+                    "baseline, tolerance, [limits], [[program]], [[function]], [[phase]] or [[suppress]]"
                 )),
             };
-            source.tables(&section)?.into_iter().try_for_each(|table| read(&mut budget, table))?;
+            for table in source.tables(&section)? {
+                if let Some(stray) = table.entries.iter().find(|it| ["baseline", "tolerance"].contains(&&*it.key)) {
+                    bail!("{}: put {} above the first table of limits", stray.place, stray.key);
+                }
+                read(&mut budget, table)?;
+            }
         }
-        ensure!(budget != Self::default(), "{file} sets no limit; add [limits] and peak_footprint = \"512 MiB\"");
         Ok(budget)
     }
 
@@ -56,10 +98,19 @@ impl Budget {
         self.read_rule(&Subject::Function { name }, table)
     }
 
+    fn read_phase(&mut self, mut table: Table) -> Result<()> {
+        check_keys(&table, &["name", "optional"], Metric::EVERY)?;
+        let Some(name) = take_pattern(&mut table, "name")? else {
+            bail!("{}: say which phase, such as name = \"load\", or \"*\" for each", table.place);
+        };
+        self.read_rule(&Subject::phase(name), table)
+    }
+
     fn read_rule(&mut self, subject: &Subject, mut table: Table) -> Result<()> {
         let optional = table.take("optional")?.map_or(Ok(false), |entry| entry.flag())?;
         if table.entries.is_empty() {
-            bail!("{}: {subject} has no limit; add one such as peak_anon = \"200 MiB\"", table.place);
+            let usual = if subject.is_phase() { Metric::GrowthFootprint } else { Metric::PeakAnon };
+            bail!("{}: {subject} has no limit; add one such as {usual} = \"200 MiB\"", table.place);
         }
         table.entries.iter().try_for_each(|entry| self.add(subject, entry, optional))
     }
@@ -117,6 +168,19 @@ mod tests {
         let saved = CLEAN.replace('\n', "  \r\n").replace("1MiB", " 1 mib").replace("peak_rss", "Peak-RSS");
         let saved = format!("\u{feff}{}", saved.replace("[limits]", "[ Limits ]"));
         assert_eq!(Budget::parse("b.toml", &saved).unwrap(), Budget::parse("b.toml", CLEAN).unwrap());
+    }
+
+    #[test]
+    fn a_python_project_has_it_under_its_tools() {
+        let own = "baseline = 'memory.toml'\ntolerance = '2%'\n[[phase]]\nname = 'test_*'\ngrowth_heap = 1\n";
+        let project = format!("[tool.tracer]\n{}[tool.ruff]\nlimits = 3\n", own.replace("[[", "[[tool.tracer."));
+        let budget = Budget::parse("pyproject.toml", &project).unwrap();
+        assert_eq!((budget.baseline, budget.tolerance), (Some("memory.toml".into()), Some("2%".into())));
+        assert_eq!(budget.limits[0].title(), "growth_heap of phase test_*");
+        assert_eq!(Budget::find("pyproject.toml", "[project]\nname = 'x'").unwrap(), None);
+        let fault = |text: &str| format!("{:#}", Budget::parse("b.toml", text).unwrap_err());
+        assert!(fault(&own.replace("2%", "2,")).starts_with("b.toml:2: "));
+        assert!(fault("[limits]\nbaseline = 'x'").contains("b.toml:2: put baseline above"));
     }
 
     #[test]

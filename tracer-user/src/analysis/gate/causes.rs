@@ -5,8 +5,10 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
+use super::brief::{self, Brief};
+use super::phases::{self, Run};
 use super::{Limit, Subject, Suppression, reading};
-use crate::analysis::diff::{self, Change, Grouping};
+use crate::analysis::diff::{self, Change, Grouping, SiteChange};
 use crate::analysis::own::{Depth, Own};
 use crate::metric::{Metric, Unit};
 use crate::profile::{Findings, Leaf, OwnCode, Profile, Report, TopSite, View};
@@ -48,6 +50,14 @@ impl Cause {
         Self { before: Some(change.before), ..Self::new(kind, name, change.after) }
     }
 
+    fn of_site(site: TopSite) -> Self {
+        Self { frames: site.frames, own: site.own, ..Self::new(CauseKind::Site, site.program, site.value) }
+    }
+
+    fn of_changed_site(site: SiteChange) -> Self {
+        Self { frames: site.frames, own: site.own, ..Self::changed(CauseKind::Site, site.program, site.change) }
+    }
+
     /// Its growth, or without a baseline its value.
     pub fn amount(&self) -> u64 {
         self.value.saturating_sub(self.before.unwrap_or(0))
@@ -74,7 +84,7 @@ fn explained_by(metric: Metric, reports: &[&Report]) -> Vec<(Metric, Option<Leaf
     }
 }
 
-fn is_peak_footprint(metric: Metric) -> bool {
+pub fn is_peak_footprint(metric: Metric) -> bool {
     matches!(metric, Metric::PeakFootprint | Metric::SuggestedLimit)
 }
 
@@ -120,12 +130,34 @@ pub fn grown(metric: Metric, before: Findings, after: Findings, whole: u64) -> V
     }
     for (metric, leaf) in explained_by(metric, &[before.report, after.report]) {
         let sites = diff::sites(before, after, View { metric, blame: after.report.settings.blame }, Grouping::OwnLine);
-        causes.extend((sites.into_iter().filter(|site| ends_in(&site.frames, leaf))).map(|site| Cause {
-            frames: site.frames,
-            own: site.own,
-            ..Cause::changed(CauseKind::Site, site.program, site.change)
-        }));
+        causes.extend(sites.into_iter().filter(|site| ends_in(&site.frames, leaf)).map(Cause::of_changed_site));
     }
+    notable(causes, whole)
+}
+
+/// The same against a baseline in the short form, which has only the footprint's functions. One that it lacks counts as 0.
+pub fn grown_functions(before: &Brief, after: &Report, whole: u64) -> Vec<Cause> {
+    let cause = |(name, site, bytes): (String, &TopSite, u64)| match before.functions.get(&name) {
+        // Which of its lines has grown is not known.
+        Some(&before) if bytes > site.value => Cause::changed(CauseKind::Site, name, Change { before, after: bytes }),
+        before => Cause { before: Some(*before.unwrap_or(&0)), value: bytes, ..Cause::of_site(site.clone()) },
+    };
+    // The file's figures are whole MiB.
+    let causes =
+        brief::functions(after).into_iter().map(cause).filter(|cause| cause.amount() >= whole.min(2 << 20) / 2);
+    notable(causes.collect(), whole)
+}
+
+/// What has grown in a phase, beyond what grew in it in the run `before`.
+pub fn in_phase(limit: &Limit, before: Option<&Run>, after: &Run, whole: u64) -> Vec<Cause> {
+    let Some(phase) = after.largest(limit) else { return Vec::new() };
+    let causes = match before.and_then(|run| Some((run.found.report, run.largest(limit)?))) {
+        Some((report, earlier)) => {
+            let rows = [earlier, phase].map(|phase| phase.sites(limit.metric));
+            diff::listed_sites(rows, [report, after.found.report]).into_iter().map(Cause::of_changed_site).collect()
+        }
+        None => phases::rows(phase, limit).cloned().map(Cause::of_site).collect(),
+    };
     notable(causes, whole)
 }
 
@@ -164,12 +196,7 @@ pub fn largest(limit: &Limit, suppressions: &[Suppression], run: Findings, whole
         let counts = |site: &TopSite| {
             ends_in(&site.frames, leaf) && processes.iter().any(|process| process.name() == site.program)
         };
-        let cause = |site: TopSite| Cause {
-            frames: site.frames,
-            own: site.own,
-            ..Cause::new(CauseKind::Site, site.program, site.value)
-        };
-        causes.extend(sites.into_iter().filter(counts).map(cause));
+        causes.extend(sites.into_iter().filter(counts).map(Cause::of_site));
     }
     notable(causes, whole)
 }

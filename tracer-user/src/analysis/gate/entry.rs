@@ -52,10 +52,20 @@ impl<'a> Source<'a> {
         Place { file: self.file.to_owned(), line: 1 + self.line_ends.partition_point(|&end| end < span.start) }
     }
 
-    pub fn entries<'t>(&self, table: &'t DeTable<'t>) -> Vec<Entry<'t>> {
+    /// Its top level.
+    pub fn table<'t>(&self, document: &'t DeTable<'t>) -> Table<'t> {
+        Table { place: self.place(0..0), entries: self.entries(document) }
+    }
+
+    fn entries<'t>(&self, table: &'t DeTable<'t>) -> Vec<Entry<'t>> {
         let mut entries = Vec::new();
         for (key, value) in table {
-            entries.push(Entry { key: spelling::canonical(key.get_ref()), place: self.place(key.span()), value });
+            entries.push(Entry {
+                key: spelling::canonical(key.get_ref()),
+                written: key.get_ref(),
+                place: self.place(key.span()),
+                value,
+            });
         }
         entries.sort_by_key(|entry| entry.place.line);
         entries
@@ -92,6 +102,8 @@ impl<'t> Table<'t> {
 
 pub struct Entry<'t> {
     pub key: String,
+    /// The key as it stands there.
+    pub written: &'t str,
     pub place: Place,
     value: &'t Spanned<DeValue<'t>>,
 }

@@ -1,14 +1,14 @@
-//! The most that a metric may be: in the whole tree, in a program, or under a function.
+//! The most that a metric may be: in the whole tree, in a program, under a function, or in a phase.
 
 use std::fmt;
 use std::str::FromStr;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use serde::Serialize;
 
 use super::entry::Place;
 use crate::analysis::Pattern;
-use crate::metric::Metric;
+use crate::metric::{Metric, spelling};
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(tag = "kind", rename_all = "snake_case")]
@@ -23,6 +23,22 @@ pub enum Subject {
     Function {
         name: Pattern,
     },
+    /// Each run of each phase that matches, on its own.
+    Phase {
+        name: Pattern,
+        /// The limit holds for each of its sites.
+        per_site: bool,
+    },
+}
+
+impl Subject {
+    pub fn phase(name: Pattern) -> Self {
+        Self::Phase { name, per_site: false }
+    }
+
+    pub fn is_phase(&self) -> bool {
+        matches!(self, Self::Phase { .. })
+    }
 }
 
 impl fmt::Display for Subject {
@@ -35,6 +51,8 @@ impl fmt::Display for Subject {
                 arguments.iter().try_for_each(|arguments| write!(formatter, " with {arguments}"))
             }
             Self::Function { name } => write!(formatter, "function {name}"),
+            Self::Phase { name, per_site: false } => write!(formatter, "phase {name}"),
+            Self::Phase { name, per_site: true } => write!(formatter, "each site of phase {name}"),
         }
     }
 }
@@ -59,6 +77,11 @@ impl Limit {
     pub fn parse(subject: Subject, metric: &str, most: &str) -> Result<Self> {
         let metric: Metric = metric.parse()?;
         match subject {
+            Subject::Phase { .. } => {
+                let choices = Metric::OF_PHASES.map(Metric::name).join(", ");
+                ensure!(Metric::OF_PHASES.contains(&metric), "a phase has no {metric}; choose one of {choices}");
+            }
+            _ if metric.is_only_of_phases() => bail!("only a phase has a {metric}; use --max-phase, or [[phase]]"),
             Subject::Tree => {}
             Subject::Program { .. } => {
                 ensure!(metric.is_per_process(), "only the whole job has a {metric}; use peak_footprint");
@@ -86,6 +109,17 @@ impl Limit {
     pub fn of_function(text: &str) -> Result<Self> {
         let (name, metric, most) = split(text).context("write it as NAME[:METRIC]=VALUE, such as load_index=200MiB")?;
         Self::parse(Subject::Function { name: name.parse()? }, metric.unwrap_or(Metric::PeakAnon.name()), most)
+    }
+
+    /// `load=40MiB`, or `load:retained_heap=1MiB`. A colon belongs to the name unless something like a metric follows.
+    pub fn of_phase(text: &str) -> Result<Self> {
+        let (mut name, metric, most) = split(text).context("write it as NAME[:METRIC]=VALUE, such as load=200MiB")?;
+        let names = || Metric::EVERY.iter().map(|metric| metric.name());
+        let metric = metric.filter(|typed| spelling::nearest(&spelling::canonical(typed), names()).is_some());
+        if metric.is_none() {
+            name = &text[..text.len() - most.len() - 1];
+        }
+        Self::parse(Subject::phase(name.parse()?), metric.unwrap_or(Metric::GrowthFootprint.name()), most)
     }
 
     /// `peak_anon`, or `peak_anon of function load_index`
@@ -124,6 +158,8 @@ mod tests {
         let cases = [
             (Limit::of_function("app::load=1k"), "peak_anon of function app::load"),
             (Limit::of_function("app::load:peak_heap=1k"), "peak_heap of function app::load"),
+            (Limit::of_phase("step:1=1k"), "growth_footprint of phase step:1"),
+            (Limit::of_phase("a.py::test[x=1]:retained_heap=1k"), "retained_heap of phase a.py::test[x=1]"),
             (Limit::of_program("cc1plus=1k"), "peak_footprint of program cc1plus"),
             (Limit::of_program("work --shard=1:peak_rss=1k"), "peak_rss of program work with --shard=1"),
         ];

@@ -1,12 +1,16 @@
 //! The figure of one run that a limit is about.
 
+use std::collections::BTreeSet;
+
 use rustc_hash::FxHashMap;
 
 use super::suppression::Marked;
 use super::{Limit, Subject, Suppression};
 use crate::analysis::Pattern;
 use crate::metric::{Measurement, Metric, Quality, size};
-use crate::profile::{Blame, Findings, FrameKind, Mode, Process, Profile, Report, Site, View};
+use crate::profile::{
+    Backend, Blame, Findings, Frame, FrameKind, Mode, Process, Profile, Report, Site, View, base_name,
+};
 
 pub struct Reading {
     pub measured: Measurement,
@@ -16,36 +20,38 @@ pub struct Reading {
 }
 
 impl Reading {
-    /// The suppressions are those that apply to this limit.
+    /// For a limit on anything but a phase. The suppressions are those that apply to it.
     pub fn of(limit: &Limit, suppressions: &[Suppression], run: Findings) -> Self {
         let whole = &run.report.metrics[&limit.metric];
-        let mut reading = match &limit.subject {
+        match &limit.subject {
             _ if whole.value.is_none() => Self::plain(whole.clone()),
-            Subject::Tree => {
+            Subject::Tree | Subject::Phase { .. } => {
                 let known = stacks(run).map(|profile| known_sites(profile, suppressions).map(|site| site.heap_unfreed));
                 Self::plain(whole.clone()).less(known.map(Iterator::sum), limit, suppressions)
             }
             Subject::Program { name, .. } => of_program(limit, name.as_ref(), suppressions, run),
             Subject::Function { name } => of_function(limit, name, suppressions, run),
-        };
-        if run.report.settings.mode == Mode::Run && run.report.exit.shell_status().is_none() {
-            reading.measured.doubt(Quality::Incomplete, &"the trace ended before the command did".into(), None);
-            reading.matched = true;
         }
-        reading
+    }
+
+    pub fn doubt_if_unfinished(mut self, report: &Report) -> Self {
+        if report.settings.mode == Mode::Run && report.exit.shell_status().is_none() {
+            self.measured.doubt(Quality::Incomplete, &"the trace ended before the command did".into(), None);
+            self.matched = true;
+        }
+        self
     }
 
     fn plain(measured: Measurement) -> Self {
         Self { measured, matched: true, note: None }
     }
 
-    fn unavailable(metric: Metric, reason: &str) -> Self {
+    pub fn unavailable(metric: Metric, reason: &str) -> Self {
         Self::plain(Measurement::unavailable(metric, reason))
     }
 
-    /// Missing data may be the reason that nothing matches.
-    fn unmatched(metric: Metric, report: &Report, reason: &str) -> Self {
-        let whole = &report.metrics[&metric];
+    /// Data that is missing from the `whole` job's figure may be the reason that nothing matches.
+    pub fn unmatched(metric: Metric, whole: &Measurement, reason: &str) -> Self {
         if whole.quality < Quality::Incomplete {
             return Self { matched: false, ..Self::unavailable(metric, reason) };
         }
@@ -108,7 +114,11 @@ fn of_program(limit: &Limit, name: Option<&Pattern>, suppressions: &[Suppression
     all.sort_by_key(|reading| reading.measured.value);
     let Some(mut largest) = all.pop() else {
         let hint = name.map(|name| name.hint(run.report.processes.iter().map(Process::name))).unwrap_or_default();
-        return Reading::unmatched(limit.metric, run.report, &format!("no such program ran{hint}"));
+        return Reading::unmatched(
+            limit.metric,
+            &run.report.metrics[&limit.metric],
+            &format!("no such program ran{hint}"),
+        );
     };
     for other in &all {
         cover(&mut largest.measured, &other.measured, limit.most);
@@ -147,8 +157,15 @@ fn of_function(limit: &Limit, name: &Pattern, suppressions: &[Suppression], run:
     }
     let frames = &profile.calls.frames;
     if !frames.iter().any(|frame| name.matches_function(frame)) {
+        if let Some(gap) = unseen_frames(profile) {
+            return Reading::unavailable(metric, &format!("no stack has this function, but {gap}"));
+        }
         let hint = name.hint(frames.iter().filter_map(|frame| frame.name.rsplit("::").next()));
-        return Reading::unmatched(metric, report, &format!("no stack with memory has this function{hint}"));
+        return Reading::unmatched(
+            metric,
+            &report.metrics[&metric],
+            &format!("no stack with memory has this function{hint}"),
+        );
     }
     let view = View { metric, blame: report.settings.blame };
     let value: u64 = sites(&limit.subject, suppressions, profile).iter().map(|site| site.value(view)).sum();
@@ -166,6 +183,28 @@ fn of_function(limit: &Limit, name: &Pattern, suppressions: &[Suppression], run:
             if value.saturating_add(hidden) > limit.most { Quality::Incomplete } else { Quality::Approximate };
         measured.doubt(quality, &reason.into(), Some(hidden));
     }
-    let note = metric.is_peak().then(|| "at the job's peak".to_owned());
-    Reading { measured, matched: true, note }
+    let notes = metric.is_peak().then(|| "at the job's peak".to_owned()).into_iter().chain(namesakes(name, frames));
+    Reading { measured, matched: true, note: notes.reduce(|first, second| format!("{first}; {second}")) }
+}
+
+/// Why functions can have run without being in any stack.
+fn unseen_frames(Profile { report, calls, .. }: &Profile) -> Option<&'static str> {
+    let is_python = |path: &str| ["python", "libpython", "pypy"].iter().any(|start| base_name(path).starts_with(start));
+    let has_python = report.processes.iter().any(|process| is_python(&process.executable))
+        || calls.frames.iter().any(|frame| frame.module.as_deref().is_some_and(is_python));
+    match report.backend {
+        Backend::Ptrace if has_python => Some("Python's frames need root"),
+        _ if has_python && !calls.frames.iter().any(Frame::is_interpreted) => {
+            Some("this Python's frames were not read")
+        }
+        _ => calls.frames.iter().any(Frame::is_generated).then_some("generated code has no names"),
+    }
+}
+
+/// A plain name can stand for methods of several classes.
+fn namesakes(name: &Pattern, frames: &[Frame]) -> Option<String> {
+    let matched = frames.iter().filter(|frame| !name.text().contains('*') && name.matches_function(frame));
+    let last_two = |name: String| name.rmatch_indices('.').nth(1).map_or(&*name, |(at, _)| &name[at + 1..]).to_owned();
+    let names = BTreeSet::from_iter(matched.filter_map(Frame::qualified_name).map(last_two));
+    (names.len() > 1).then(|| format!("the sum of {}", Vec::from_iter(names.into_iter().take(5)).join(", ")))
 }

@@ -1,95 +1,15 @@
-//! Whether a run is within its limits. Missing data never passes.
+//! Whether a run is within all of its limits.
 //!
 //! A [`Verdict`] is also the JSON that `--verdict` writes, so its fields are only ever added to.
 
 use serde::Serialize;
 
-use super::reading::{self, Reading};
-use super::{Baseline, Budget, Cause, Limit, Suppression, causes};
-use crate::metric::{Measurement, Metric, Quality};
+use super::baseline::is_far_below;
+use super::check::{Check, Finding};
+use super::phases::{self, Run};
+use super::{Baseline, Budget, Suppression, reading};
+use crate::metric::{Metric, Quality, count};
 use crate::profile::{Exit, Findings};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Finding {
-    Within,
-    /// Within, by an approximate value that has no error bound.
-    ProbablyWithin,
-    /// An optional rule that matches nothing.
-    Skipped,
-    /// Any other rule that matches nothing.
-    Unmatched,
-    Unverified,
-    Over,
-}
-
-impl Finding {
-    fn of(measured: &Measurement, most: u64) -> Self {
-        match (measured.value, measured.quality, measured.error_bound) {
-            (Some(value), ..) if value > most => Self::Over,
-            (None, ..) | (_, Quality::Incomplete | Quality::Unavailable, _) => Self::Unverified,
-            (Some(value), _, Some(bound)) if value.saturating_add(bound) > most => Self::Unverified,
-            (_, Quality::Approximate, None) => Self::ProbablyWithin,
-            _ => Self::Within,
-        }
-    }
-
-    pub fn passes(self) -> bool {
-        matches!(self, Self::Within | Self::ProbablyWithin | Self::Skipped)
-    }
-}
-
-#[derive(Debug, Serialize)]
-pub struct Check {
-    #[serde(flatten)]
-    pub limit: Limit,
-    /// The baseline's value, if the limit comes from one.
-    pub baseline: Option<u64>,
-    pub finding: Finding,
-    /// The median of the runs.
-    pub measured: Measurement,
-    /// The limit less the value.
-    pub headroom: Option<i128>,
-    /// The figure of each run, in their order.
-    pub values: Vec<Option<u64>>,
-    pub note: Option<String>,
-    pub causes: Vec<Cause>,
-}
-
-impl Check {
-    fn of(limit: Limit, suppressions: &[Suppression], baseline: Option<Findings>, runs: &[Findings]) -> Self {
-        let suppressions = if limit.metric == Metric::HeapUnfreed { suppressions } else { &[] };
-        let mut readings: Vec<_> = runs.iter().map(|&run| (Reading::of(&limit, suppressions, run), run)).collect();
-        let values = readings.iter().map(|(reading, _)| reading.measured.value).collect();
-        if limit.optional && readings.iter().any(|(reading, _)| reading.matched) {
-            readings.retain(|(reading, _)| reading.matched);
-        }
-        readings.sort_by_key(|(reading, _)| reading.measured.value);
-        let (Reading { mut measured, matched, note }, run) = readings.remove(readings.len() / 2);
-        for (other, _) in &readings {
-            reading::cover(&mut measured, &other.measured, limit.most);
-        }
-        let finding = match (matched, limit.optional) {
-            (true, _) => Finding::of(&measured, limit.most),
-            (false, true) => Finding::Skipped,
-            (false, false) => Finding::Unmatched,
-        };
-        let (value, before) = (measured.value.unwrap_or(0), baseline.and_then(|run| run.report.value(limit.metric)));
-        let causes = match baseline {
-            _ if finding != Finding::Over => Vec::new(),
-            Some(baseline) => causes::grown(limit.metric, baseline, run, value - before.unwrap_or(0)),
-            None => causes::largest(&limit, suppressions, run, value),
-        };
-        let headroom = measured.value.map(|value| i128::from(limit.most) - i128::from(value));
-        Self { limit, baseline: before, finding, measured, headroom, values, note, causes }
-    }
-
-    /// The lowest and the highest figure, where there are several.
-    pub fn spread(&self) -> Option<(u64, u64)> {
-        let values = || self.values.iter().flatten().copied();
-        values().min().zip(values().max()).filter(|_| self.values.len() > 1)
-    }
-}
 
 /// The first that applies.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -118,11 +38,21 @@ pub struct Verdict {
 
 impl Verdict {
     /// There is at least one run.
-    pub fn of(budget: &Budget, baseline: Option<Baseline>, runs: &[Findings]) -> Self {
-        let own = budget.limits.iter().map(|limit| Check::of(limit.clone(), &budget.suppressions, None, runs));
+    pub fn of(budget: &Budget, baseline: Option<&Baseline>, runs: &[Findings]) -> Self {
+        let indexed = Vec::from_iter(runs.iter().copied().map(Run::of));
+        let names = phases::names(&indexed);
+        let mut fixed = Vec::from_iter(budget.limits.iter().flat_map(|rule| phases::expand(rule, &names)));
+        fixed.extend(phases::declared(&indexed));
+        let may_have_missed = |run: &Findings| {
+            run.report.phases_left_out > 0 || run.report.metrics[&Metric::PeakFootprint].quality >= Quality::Incomplete
+        };
+        if budget.awaits_phases && fixed.is_empty() && (names.is_empty() || runs.iter().any(may_have_missed)) {
+            fixed.push(phases::missing(Metric::GrowthFootprint));
+        }
+        let own = fixed.into_iter().map(|limit| Check::of(limit, &budget.suppressions, None, &indexed));
         // What is known to leak is in the baseline's figure too, so nothing is suppressed on either side.
-        let compared =
-            baseline.iter().flat_map(|it| it.limits().map(|limit| Check::of(limit, &[], Some(it.run), runs)));
+        let compared = baseline.into_iter().flat_map(|baseline| baseline.limits(&names));
+        let compared = compared.map(|(limit, before)| Check::of(limit, &[], baseline.zip(before), &indexed));
         let checks: Vec<_> = own.chain(compared).collect();
         let failed = runs.iter().find(|run| Self::has_failed(run.report.exit));
         let outcome = match failed {
@@ -132,7 +62,15 @@ impl Verdict {
             None => Outcome::Unverified,
         };
         let report = failed.unwrap_or(&runs[0]).report;
-        let mut warnings = baseline.map_or(Vec::new(), |baseline| baseline.warnings(report));
+        let mut warnings = baseline.map_or(Vec::new(), |baseline| baseline.warnings(report, &names));
+        warnings.extend(stale_figures(&checks));
+        warnings.extend(match (names.is_empty(), checks.is_empty()) {
+            (true, _) if budget.awaits_phases => {
+                Some("No phase was marked. For pytest, install pytest-tracer beside it.".into())
+            }
+            (false, true) => Some("No phase has declared a limit, so nothing was checked.".into()),
+            _ => None,
+        });
         warnings.extend(idle_suppressions(budget, runs));
         let command = report.command.clone();
         Self { exit: Some(report.exit), runs: runs.len(), checks, ..Self::new(outcome, command, warnings) }
@@ -152,6 +90,21 @@ impl Verdict {
     }
 }
 
+fn stale_figures(checks: &[Check]) -> Option<String> {
+    let figures = checks.iter().filter(|check| check.finding.passes());
+    let figures = figures.filter_map(|check| Some((&check.limit, check.measured.value?, check.baseline?)));
+    let mut stale = figures.filter(|&(limit, value, before)| is_far_below(limit, value, before));
+    let (limit, value, before) = stale.next()?;
+    let [value, before] = [value, before].map(|figure| limit.metric.unit().format(figure));
+    let more = Some(stale.count() as u64).filter(|&more| more > 0).map(|more| format!(", like {} more", count(more)));
+    Some(format!(
+        "The baseline is far too high, and would hide a large rise: {} has fallen from {before} to {value}{}. Write it again \
+         with --update-baseline.",
+        limit.title(),
+        more.unwrap_or_default()
+    ))
+}
+
 fn idle_suppressions(budget: &Budget, runs: &[Findings]) -> Vec<String> {
     if !budget.suppressions.is_empty() && budget.limits.iter().all(|limit| limit.metric != Metric::HeapUnfreed) {
         return vec!["The suppressions do nothing: they apply only to a fixed limit on heap_unfreed.".to_owned()];
@@ -161,29 +114,4 @@ fn idle_suppressions(budget: &Budget, runs: &[Findings]) -> Vec<String> {
     };
     let idle = budget.suppressions.iter().filter(is_idle);
     idle.map(|suppression| format!("The suppression of {suppression} matches no unfreed memory.")).collect()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_doubtful_value_passes_only_when_its_doubt_cannot_matter() {
-        let cases = [
-            (100, Quality::Exact, None, Finding::Within),
-            (101, Quality::Exact, None, Finding::Over),
-            (101, Quality::Incomplete, None, Finding::Over),
-            (101, Quality::Approximate, Some(5), Finding::Over),
-            (1, Quality::Incomplete, None, Finding::Unverified),
-            (1, Quality::Unavailable, None, Finding::Unverified),
-            (96, Quality::Approximate, Some(5), Finding::Unverified),
-            (95, Quality::Approximate, Some(5), Finding::Within),
-            (95, Quality::Approximate, None, Finding::ProbablyWithin),
-        ];
-        for (value, quality, bound, expected) in cases {
-            let mut measured = Measurement::exact(Metric::PeakAnon, value);
-            measured.doubt(quality, &"reason".into(), bound);
-            assert_eq!(Finding::of(&measured, 100), expected, "{measured:?}");
-        }
-    }
 }

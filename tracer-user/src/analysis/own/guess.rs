@@ -132,6 +132,7 @@ mod tests {
         Frame {
             kind: FrameKind::Function,
             name: name.into(),
+            scope: None,
             source: given(source).zip(Some(1)),
             module: given(module),
         }

@@ -1,6 +1,7 @@
 //! Sites as people look for them: under the innermost frame of their own code.
 
 mod guess;
+mod phases;
 
 use std::cmp::Reverse;
 
@@ -33,6 +34,7 @@ pub struct Own<'a> {
     profile: &'a Profile,
     /// For each stack, its part up to its innermost frame of own code.
     heads: Vec<Option<NodeId>>,
+    place_of: Box<dyn Fn(&Site) -> Place<'a> + 'a>,
 }
 
 impl<'a> Own<'a> {
@@ -50,7 +52,7 @@ impl<'a> Own<'a> {
                 node.0.and_then(|caller| heads[caller.0 as usize])
             });
         }
-        Self { profile, heads }
+        Self { profile, heads, place_of: Box::new(profile.places()) }
     }
 
     fn head(&self, site: &Site) -> Option<NodeId> {
@@ -84,7 +86,7 @@ impl<'a> Own<'a> {
         depth: Depth,
         most: usize,
     ) -> Vec<(TopSite, &'a Site)> {
-        let (profile, place_of) = (self.profile, self.profile.places());
+        let (profile, place_of) = (self.profile, &self.place_of);
         let mut rows = FxHashMap::<Heading, Vec<(&Site, u64)>>::default();
         for (site, value) in parts {
             let leaf = Leaf::parse(&profile.calls.frame(site.stack).name);
@@ -167,9 +169,10 @@ fn imported<'a>(frames: &[&'a Frame]) -> Option<&'a str> {
     path.strip_suffix("/__init__.py").or(path.strip_suffix(".py"))?.rsplit('/').next()
 }
 
-/// Puts the footprint's rows into the report, and own code into its leaks and its post-mortem.
+/// Puts the footprint's rows into the report, and own code into its leaks, its post-mortem and its phases.
 pub fn list(profile: &mut Profile) {
-    let (own, report, place_of) = (Own::of(profile), &profile.report, profile.places());
+    let (own, report) = (Own::of(profile), &profile.report);
+    let place_of = &own.place_of;
     let [rows, stacks] = [Depth::Innermost, Depth::WithCallers].map(|depth| {
         let metrics = report.top_sites.keys().copied().filter(|metric: &Metric| metric.is_footprint());
         metrics
@@ -197,8 +200,10 @@ pub fn list(profile: &mut Profile) {
         ),
         grown: own.weighed(gains.iter().copied()),
     });
-    drop(place_of);
+    let of_phases = phases::rows(&own);
+    drop(own);
     let report = &mut profile.report;
+    report.phases.iter_mut().zip(of_phases).for_each(|(phase, rows)| phase.top_sites = rows);
     (report.own_sites, report.own_stacks, report.leaks) = (rows, stacks, leaks);
     if let Some((kill, post_mortem)) = report.oom_kills.last_mut().zip(post_mortem) {
         kill.post_mortem = Some(post_mortem);

@@ -1,4 +1,4 @@
-//! A code object's name, file and line table, from copies of the interpreter's objects.
+//! A code object's names, file and line table, from copies of the interpreter's objects.
 
 use std::sync::Arc;
 
@@ -12,6 +12,7 @@ const BYTES_DATA_OFFSET: usize = 32;
 
 pub struct PythonCode {
     name: Arc<str>,
+    scope: Option<Arc<str>>,
     file: Arc<str>,
     first_line: u32,
     /// The index after each run of instructions, and the run's line.
@@ -20,19 +21,21 @@ pub struct PythonCode {
 
 impl PythonCode {
     /// Each slice starts at its object, and may end before it or after it.
-    pub fn decode(minor: u8, [name, file, lines]: [&[u8]; 3], first_line: u32) -> Self {
+    pub fn decode(minor: u8, [name, file, lines, qualified]: [&[u8]; 4], first_line: u32) -> Self {
         let table = contents(lines, BYTES_DATA_OFFSET, 1).unwrap_or_default();
         let [name, file] = [name, file].map(|object| string(minor, object).unwrap_or_else(|| "?".to_owned()).into());
+        let scope =
+            string(minor, qualified).and_then(|all| Some(all.rsplit_once('.')?.0.into())).filter(|_| minor > 10);
         let lines = if minor == 10 { line_pairs(table, first_line) } else { locations(table, first_line) };
-        Self { name, file, first_line, lines }
+        Self { name, scope, file, first_line, lines }
     }
 
     /// `None` for the interpreter's own stand-in frames, which are named after themselves.
     pub fn frame(&self, instruction: u64) -> Option<Frame> {
         let run = self.lines.get(self.lines.partition_point(|&(end, _)| end <= instruction));
         let line = run.and_then(|&(_, line)| line).filter(|&line| line > 0).unwrap_or(self.first_line);
-        let source = Some((self.file.clone(), line));
-        (self.name != self.file).then(|| Frame { source, ..Frame::bare(FrameKind::Function, self.name.clone()) })
+        let (source, scope) = (Some((self.file.clone(), line)), self.scope.clone());
+        (self.name != self.file).then(|| Frame { source, scope, ..Frame::bare(FrameKind::Function, self.name.clone()) })
     }
 }
 

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use tracer_ebpf::call::{Call, OpenFlags, PathArguments};
+use tracer_ebpf::mark::PREFIX;
 
 use super::memory_files::{Key, MemoryFiles};
 use super::privilege;
@@ -11,7 +12,7 @@ use super::sharing::Occasion;
 use super::space::Space;
 use super::tree::Tree;
 use crate::capture::syscall::Syscall;
-use crate::event::{MapEvent, SpaceId, Untraced};
+use crate::event::{Event, MapEvent, ProcessKey, SpaceId, Untraced};
 use crate::launch::tracee::Tracee;
 
 /// A call that opens a file matters only with one of these flags.
@@ -59,6 +60,12 @@ pub fn enter(tree: &mut Tree, pid: u32, tracee: Tracee, call: Call, arguments: [
         Call::Fallocate => {
             before_files_shrink(tree);
             Some(Pending::Write(Some(arguments[3])))
+        }
+        Call::Access { name } => {
+            let text = tracee.text(argument(name))?.strip_prefix(PREFIX.as_bytes())?.into();
+            tree.read(Occasion::Mark);
+            tree.processes.events.send(Event::Mark(ProcessKey(pid), text));
+            None
         }
         _ if tree.mappings.memory_files.is_empty() => None,
         Call::Close => {

@@ -22,7 +22,7 @@ pub struct Readings {
     is_filtered: bool,
     pub buffers: Buffers,
     pub shares: Shares,
-    /// The highest sums so far. Stacks matter only at a reading that passes one.
+    /// The highest sums so far. Stacks matter most at a reading that passes one.
     highest_anon: u64,
     highest_resident: u64,
     pub inodes: Inodes,
@@ -89,7 +89,8 @@ impl Readings {
         for space in all.spaces.values_mut() {
             let user = &all.by_pid[&space.users[0]];
             if user.sight == Sight::Traced {
-                let for_stacks = self.wants_stacks && (is_peak || occasion == Occasion::Fork(space.id));
+                let is_due = matches!(occasion, Occasion::Timer | Occasion::Mark) || space.has_grown_much();
+                let for_stacks = self.wants_stacks && (is_peak || is_due || occasion == Occasion::Fork(space.id));
                 space.place_pages(user.threads[0], for_stacks, &mut all.events);
             }
             space.report(false, &mut all.events);

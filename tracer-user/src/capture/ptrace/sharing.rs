@@ -20,6 +20,8 @@ pub enum Occasion {
     End(Option<u32>),
     /// This space has just been copied.
     Fork(SpaceId),
+    /// A phase begins or ends.
+    Mark,
 }
 
 #[derive(Default)]
@@ -29,6 +31,8 @@ pub struct Shares {
     sample_cost_ns: u64,
     duplicate_anon_bytes: u64,
     shmem_bytes: u64,
+    /// Since the latest mark, from which on a phase has a peak of its own.
+    highest_lately: u64,
     highest_footprint: u64,
     /// The same, if all the shared memory that may be out of sight is there.
     highest_possible: u64,
@@ -56,7 +60,9 @@ impl Shares {
 
         let private = private.saturating_sub(duplicate_anon_bytes);
         let mapped = all().map(|space| space.counters.shmem).fold(shmem_bytes, u64::max);
-        self.highest_footprint = self.highest_footprint.max(private + mapped.max(file_bytes));
+        let footprint = private + mapped.max(file_bytes);
+        self.highest_footprint = self.highest_footprint.max(footprint);
+        self.highest_lately = if occasion == Occasion::Mark { footprint } else { self.highest_lately.max(footprint) };
         let anonymous =
             all().map(|space| space.shared_anonymous_bytes.min(space.counters.shmem + space.shmem_left_by_others));
         self.highest_possible = self.highest_possible.max(private + anonymous.max().unwrap_or(0) + file_bytes);
@@ -64,7 +70,7 @@ impl Shares {
 
     /// Given the sum over the spaces, in which shared pages count several times.
     pub fn may_be_peak(&self, summed_bytes: u64) -> bool {
-        summed_bytes > self.highest_footprint
+        summed_bytes > self.highest_lately
     }
 
     fn is_due(&self, occasion: Occasion, may_be_peak: bool) -> bool {
@@ -72,6 +78,7 @@ impl Shares {
             Occasion::Timer => self.cpu_since_sample_ns > 0,
             Occasion::Release => may_be_peak && self.cpu_since_sample_ns >= self.sample_cost_ns * 16,
             Occasion::End(_) => may_be_peak && self.cpu_since_sample_ns >= self.sample_cost_ns / 4,
+            Occasion::Mark => self.cpu_since_sample_ns >= self.sample_cost_ns / 4,
             // The child has its part of the pages already, and is not among the spaces yet.
             Occasion::Fork(_) => false,
         }

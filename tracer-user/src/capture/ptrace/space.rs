@@ -160,13 +160,22 @@ impl Space {
         events.doubt(self.users[0], Doubt::StackGrowth);
     }
 
+    fn least_to_place(&self) -> u64 {
+        UNPLACED_BYTES.max(self.counters.resident() / UNPLACED_PART)
+    }
+
+    /// Since its pages were last looked at. That makes a bump of its own, even below the peak.
+    pub fn has_grown_much(&self) -> bool {
+        self.counters.anon >= self.placed.anon + 16 * self.least_to_place()
+    }
+
     /// Finds out which pages have come, if stacks need that or the table of mappings does.
     pub fn place_pages(&mut self, thread: u32, for_stacks: bool, events: &mut Queue) {
         let (now, then) = (self.counters, self.placed);
         let new_anon = now.anon.saturating_sub(then.anon);
         let new_backed = (now.file + now.shmem).saturating_sub(then.file + then.shmem);
         let changed = (new_anon + new_backed).saturating_add(self.released_since_placed);
-        let least = UNPLACED_BYTES.max(now.resident() / UNPLACED_PART);
+        let least = self.least_to_place();
         if (for_stacks && changed >= least) || (self.has_locked && new_backed > 0) || new_backed >= 16 * least {
             if self.releases_under_way > 0 {
                 self.placed_before_call.get_or_insert(then);

@@ -1,19 +1,15 @@
-//! The flags that set limits, and reading the files that they name.
+//! The flags that set limits, joined with the budgets.
 
-use std::fs::File;
-use std::io::Read;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Result, ensure};
 
+use super::inputs::{self, Earlier};
 use crate::analysis::Pattern;
 use crate::analysis::gate::{Baseline, Budget, Comparison, Limit, Suppression, Tolerance};
-use crate::cli::read_stored;
 use crate::host::caller::Caller;
-use crate::metric::{Metric, size};
-use crate::profile::Stored;
+use crate::metric::Metric;
 
-const MAX_BUDGET_BYTES: u64 = 256 << 10;
 const DEFAULT_TOLERANCE: &str = "5%";
 
 #[derive(clap::Args)]
@@ -28,31 +24,37 @@ pub struct LimitFlags {
     /// A limit for a function and what it calls, such as load_index=200MiB [default metric: peak_anon]
     #[arg(long, value_name = "NAME[:METRIC]=VALUE", value_parser = Limit::of_function)]
     max_function: Vec<Limit>,
+    /// A limit for each run of a phase, such as load=200MiB [default metric: growth_footprint]
+    #[arg(long, value_name = "NAME[:METRIC]=VALUE", value_parser = Limit::of_phase)]
+    max_phase: Vec<Limit>,
+    /// The command declares limits for its own phases, so no other is needed [default: if it is pytest]
+    #[arg(long)]
+    declared_limits: bool,
     /// Leave what this function allocated out of limits on heap_unfreed
     #[arg(long, value_name = "FUNCTION")]
     suppress: Vec<Pattern>,
-    /// Read limits and suppressions from a TOML file
+    /// Read limits, suppressions and a baseline from a TOML file [default: [tool.tracer] in pyproject.toml, unless a flag sets a limit]
     #[arg(long, value_name = "FILE")]
     budget: Vec<PathBuf>,
-    /// Fail if memory has grown since this JSON report or recording
+    /// Fail if memory has grown since this JSON report, recording or short baseline; a new one is short if its name ends in .toml
     #[arg(long, value_name = "FILE")]
     baseline: Option<PathBuf>,
     /// Write this run to the baseline's file instead, if it passes the other limits
-    #[arg(long, requires = "baseline")]
+    #[arg(long)]
     update_baseline: bool,
     /// The growth that passes: a share, an amount or their sum, such as 2%+1MiB [default: 5%]
-    #[arg(long, requires = "baseline")]
+    #[arg(long)]
     tolerance: Vec<String>,
-    /// A metric to compare with the baseline [default: peak_footprint]
-    #[arg(long, value_name = "METRIC[=TOLERANCE]", requires = "baseline")]
+    /// A metric to compare with the baseline [default: peak_footprint, and growth_footprint of each phase]
+    #[arg(long, value_name = "METRIC[=TOLERANCE]")]
     compare: Vec<String>,
 }
 
 pub struct Limits {
+    /// All of them as one, with the path of the baseline.
     pub budget: Budget,
-    pub baseline_path: Option<PathBuf>,
     /// It may be missing only when it is to be written.
-    pub baseline: Option<Stored>,
+    pub earlier: Option<Earlier>,
     pub updates_baseline: bool,
     pub comparisons: Vec<Comparison>,
 }
@@ -62,62 +64,66 @@ impl Limits {
     pub fn metrics(&self) -> impl Iterator<Item = Metric> {
         self.comparisons.iter().map(|it| it.metric).chain(self.budget.limits.iter().map(|limit| limit.metric))
     }
+
+    pub fn baseline(&self) -> Option<Baseline<'_>> {
+        self.earlier.as_ref().map(|earlier| earlier.baseline(&self.comparisons))
+    }
 }
 
 impl LimitFlags {
-    pub fn read(self, caller: &Caller) -> Result<Limits> {
-        let comparisons = if self.baseline.is_some() { self.comparisons()? } else { Vec::new() };
-        let baseline = self.baseline.as_ref().map(|path| self.read_baseline(path, &comparisons, caller)).transpose()?;
+    /// `may_declare` says that the command, or a stored run, is of a kind that brings limits of its own.
+    pub fn read(self, may_declare: bool, caller: &Caller) -> Result<Limits> {
         let mut budget = Budget {
-            limits: [self.max, self.max_program, self.max_function].concat(),
+            limits: [self.max, self.max_program, self.max_function, self.max_phase].concat(),
             suppressions: self.suppress.into_iter().map(Suppression::Function).collect(),
+            ..Budget::default()
         };
-        for path in &self.budget {
-            let Budget { limits, suppressions } = read_budget(path, caller)?;
-            budget.limits.extend(limits);
-            budget.suppressions.extend(suppressions);
+        let mut files = self.budget.iter().map(|path| inputs::read_budget(path, caller)).collect::<Result<Vec<_>>>()?;
+        if files.is_empty() && budget.limits.is_empty() && self.baseline.is_none() {
+            files.extend(inputs::project_budget(caller)?);
         }
+        for file in files {
+            budget.limits.extend(file.limits);
+            budget.suppressions.extend(file.suppressions);
+            budget.baseline = only_one(budget.baseline, file.baseline, "baseline")?;
+            budget.tolerance = only_one(budget.tolerance, file.tolerance, "tolerance")?;
+        }
+        budget.baseline = self.baseline.or(budget.baseline);
+        let typed = Some(self.tolerance.join("+")).filter(|_| !self.tolerance.is_empty());
         ensure!(
-            !budget.limits.is_empty() || !comparisons.is_empty(),
-            "the gate has no limit; give --max peak_footprint=512MiB, --budget FILE or --baseline FILE"
+            budget.baseline.is_some() || (typed.is_none() && self.compare.is_empty() && !self.update_baseline),
+            "--tolerance, --compare and --update-baseline need a baseline; add --baseline FILE"
         );
-        let (baseline_path, updates_baseline) = (self.baseline, self.update_baseline);
-        Ok(Limits { budget, baseline_path, baseline: baseline.flatten(), updates_baseline, comparisons })
-    }
-
-    fn comparisons(&self) -> Result<Vec<Comparison>> {
-        let shared = if self.tolerance.is_empty() { DEFAULT_TOLERANCE.to_owned() } else { self.tolerance.join("+") };
-        let parse = |text: &str| {
-            let (metric, tolerance) = text.split_once('=').unwrap_or((text, &shared));
-            let metric = metric.parse()?;
-            Ok(Comparison { metric, tolerance: Tolerance::parse(tolerance, metric)? })
+        let tolerance = typed.as_deref().or(budget.tolerance.as_deref()).unwrap_or(DEFAULT_TOLERANCE);
+        let comparisons = if budget.baseline.is_some() { comparisons(&self.compare, tolerance)? } else { Vec::new() };
+        let earlier = match &budget.baseline {
+            Some(path) if self.update_baseline => Earlier::read_if_any(path, caller)?,
+            Some(path) => Some(Earlier::read_usable(path, &comparisons, caller)?),
+            None => None,
         };
-        let default = self.compare.is_empty().then_some(Metric::PeakFootprint.name());
-        self.compare.iter().map(String::as_str).chain(default).map(parse).collect()
-    }
-
-    fn read_baseline(&self, path: &Path, comparisons: &[Comparison], caller: &Caller) -> Result<Option<Stored>> {
-        let (name, length) = (path.display(), caller.with_file_rights(|| path.metadata()).map(|found| found.len()));
-        let is_missing = length.as_ref().is_err_and(|error| error.kind() == std::io::ErrorKind::NotFound);
-        if self.update_baseline {
-            // A file that is no baseline is somebody's work, so it is not replaced.
-            let read = || read_stored(path, caller).map_err(|error| anyhow!("{error:#}\nTo replace it, delete it."));
-            return length.is_ok_and(|bytes| bytes > 0).then(read).transpose();
-        }
-        ensure!(!is_missing, "there is no baseline {name}; add --update-baseline to write it");
-        let stored = read_stored(path, caller)?;
-        let usable = Baseline { run: (&stored).into(), comparisons }.check();
-        usable
-            .map_err(|cause| anyhow!("{name} cannot be a baseline: {cause}; write it again with --update-baseline"))?;
-        Ok(Some(stored))
+        let has_none = budget.limits.is_empty() && comparisons.is_empty();
+        budget.awaits_phases = self.declared_limits || (has_none && may_declare);
+        ensure!(
+            !has_none || budget.awaits_phases,
+            "the gate has no limit; give --max peak_footprint=512MiB, --budget FILE or --baseline FILE, or \
+             --declared-limits if the command states its own"
+        );
+        Ok(Limits { budget, earlier, updates_baseline: self.update_baseline, comparisons })
     }
 }
 
-fn read_budget(path: &Path, caller: &Caller) -> Result<Budget> {
-    let (name, mut bytes) = (path.display().to_string(), Vec::new());
-    let read = caller.with_file_rights(|| File::open(path)?.take(MAX_BUDGET_BYTES + 1).read_to_end(&mut bytes));
-    let length = read.with_context(|| format!("cannot read the budget {name}"))? as u64;
-    ensure!(length <= MAX_BUDGET_BYTES, "{name} is over {}, the most that a budget may be", size(MAX_BUDGET_BYTES));
-    let text = String::from_utf8(bytes).map_err(|_| anyhow!("{name} is not UTF-8 text; save it as UTF-8"))?;
-    Budget::parse(&name, &text)
+fn only_one<T: PartialEq>(first: Option<T>, second: Option<T>, key: &str) -> Result<Option<T>> {
+    ensure!(first.is_none() || second.is_none() || first == second, "two budgets give a {key}; keep one");
+    Ok(first.or(second))
+}
+
+fn comparisons(typed: &[String], shared_tolerance: &str) -> Result<Vec<Comparison>> {
+    let parse = |text: &str| {
+        let (metric, own) = text.split_once('=').map_or((text, None), |(metric, own)| (metric, Some(own)));
+        let metric = metric.parse()?;
+        let tolerance = Tolerance::parse(own.unwrap_or(shared_tolerance), metric)?;
+        Ok(Comparison { metric, tolerance, is_default: typed.is_empty(), has_own_tolerance: own.is_some() })
+    };
+    let defaults = [Metric::PeakFootprint, Metric::GrowthFootprint].map(Metric::name).into_iter();
+    typed.iter().map(String::as_str).chain(defaults.filter(|_| typed.is_empty())).map(parse).collect()
 }

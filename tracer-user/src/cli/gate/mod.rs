@@ -3,6 +3,7 @@
 mod baseline;
 mod distinct;
 mod given;
+mod inputs;
 mod limits;
 mod probes;
 mod verdict;
@@ -18,13 +19,13 @@ use self::verdict::{VerdictFiles, VerdictFlags};
 use super::options::{Launching, Tracing};
 use super::output_flags::OutputFlags;
 use super::{bad_usage, read_stored};
-use crate::analysis::gate::{Baseline, Outcome, Verdict};
+use crate::analysis::gate::{Outcome, Verdict};
 use crate::capture::Options;
 use crate::launch::{Command, LaunchError};
 use crate::live::outputs::Outputs;
 use crate::metric::Metric;
 use crate::output::console::{complain, say};
-use crate::profile::{Findings, Stored};
+use crate::profile::{Findings, Stored, base_name};
 use crate::session;
 
 const STATUSES: &str = "Exit status, the first that applies: 2 bad usage, 1 over a limit, 3 the command failed, \
@@ -62,8 +63,9 @@ pub fn execute(arguments: Arguments) -> Result<i32> {
     let Arguments { runs, from, limits, verdict, tracing, heap, launching, outputs, given } = arguments;
     let (command, options) = launching.prepare(&tracing)?;
     let caller = &command.caller;
-    let limits = limits.read(caller).map_err(bad_usage)?;
     let mut stored = from.iter().map(|path| read_stored(path, caller)).collect::<Result<Vec<_>>>()?;
+    let has_declared = stored.iter().flat_map(|run| &run.report().phases).any(|phase| !phase.limits.is_empty());
+    let limits = limits.read(has_declared || is_pytest(&command), caller).map_err(bad_usage)?;
     stored.iter_mut().try_for_each(|run| tracing.own.apply(run))?;
     let options = probes::needed(options, heap, &limits, &given);
     let mut outputs = match stored.iter().min_by_key(|run| run.profile().is_some()) {
@@ -73,7 +75,7 @@ pub fn execute(arguments: Arguments) -> Result<i32> {
     outputs.spare_command(&command)?;
     let verdict_files = verdict.open(&command)?;
     let new_baseline = BaselineFile::open(&limits, &stored, caller)?;
-    distinct::check(&given).map_err(bad_usage)?;
+    distinct::check(&given, limits.budget.baseline.as_deref()).map_err(bad_usage)?;
     let measured = if stored.is_empty() { measure(&command, &options, runs, &mut outputs) } else { Ok(stored) };
     match measured {
         Ok(runs) => judge(&limits, &runs, outputs, verdict_files, new_baseline),
@@ -83,6 +85,14 @@ pub fn execute(arguments: Arguments) -> Result<i32> {
         }
         Err(error) => Err(error),
     }
+}
+
+/// Also as `python -m pytest`, behind a wrapper, or in a shell's command line.
+fn is_pytest(command: &Command) -> bool {
+    command.text().iter().flat_map(|word| word.split_whitespace()).any(|word| {
+        let name = base_name(word);
+        ["pytest", "pytest-3", "py.test", "-mpytest"].contains(&name)
+    })
 }
 
 /// A run that fails is the last, and is judged alone.
@@ -112,13 +122,15 @@ fn judge(
     let runs: Vec<Findings> = runs.iter().map(Findings::from).collect();
     let typical = median(&runs, limits.metrics().next().unwrap_or(Metric::PeakFootprint));
     // A new baseline must pass against itself, or no later run could.
-    let baseline = if new_baseline.is_some() { Some(typical) } else { limits.baseline.as_ref().map(Findings::from) };
-    let baseline = baseline.map(|run| Baseline { run, comparisons: &limits.comparisons });
-    let verdict = Verdict::of(&limits.budget, baseline, &runs);
+    let baseline =
+        new_baseline.as_ref().map(|file| file.baseline(typical, &runs, limits)).or_else(|| limits.baseline());
+    let verdict = Verdict::of(&limits.budget, baseline.as_ref(), &runs);
     let mut written = vec![outputs.write(typical)];
     written.extend(verdict_files.write(&verdict));
-    match new_baseline {
-        Some(file) if verdict.outcome == Outcome::Passed => written.push(file.write(typical, limits)),
+    match new_baseline.zip(baseline) {
+        Some((file, new)) if verdict.outcome == Outcome::Passed => {
+            written.push(file.write(typical, &new.brief, limits))
+        }
         Some(_) => say("tracer: the baseline was not written, because the gate failed\n"),
         None => {}
     }

@@ -10,8 +10,8 @@ use crate::profile::{Backend, Blame, Mode};
 
 /// `asked` has all that `run` would do with the same flags. Those flags win over the limits and the baseline.
 pub fn needed(asked: Options, heap_flag: bool, limits: &Limits, given: &Given) -> Options {
-    let baseline = limits.baseline.as_ref().filter(|_| !limits.updates_baseline).map(|stored| stored.report());
-    let earlier = baseline.map(|report| report.settings);
+    let baseline = limits.baseline().filter(|_| !limits.updates_baseline).map(|baseline| baseline.brief.conditions);
+    let earlier = baseline.as_ref().map(|conditions| conditions.settings);
     let on_functions = || limits.budget.limits.iter().filter(|it| matches!(it.subject, Subject::Function { .. }));
     let typed_blame = given.has("blame").then_some(asked.blame);
     // What a function holds is its live blocks, which only heap probes show.
@@ -26,6 +26,7 @@ pub fn needed(asked: Options, heap_flag: bool, limits: &Limits, given: &Given) -
     let explains = earlier.map_or(limits.metrics().any(|it| it.unit() != Unit::Nanoseconds), |it| it.stacks);
     let stacks = asked.stacks
         && (explains
+            || limits.budget.awaits_phases
             || on_functions().next().is_some()
             || !limits.budget.suppressions.is_empty()
             || given.outputs().any(|flag| !["json", "csv"].contains(&flag)));

@@ -13,6 +13,8 @@ use crate::model::space::Space;
 use crate::model::window::{Gauge, HeapCounts, Peak, PerPeak, RESIDENT_PEAKS, Usage, VIRTUAL_PEAKS, Window};
 use crate::profile::{AT_END, OomKill};
 
+pub const LATE_EXIT: &str = "the exit was reported after the release of the memory";
+
 /// What the metrics are made of.
 pub struct Totals<'a> {
     pub wall_ns: u64,
@@ -119,11 +121,7 @@ impl<'a> Totals<'a> {
 
     fn doubt_end(&self, metrics: &mut Metrics) {
         for (_, measurement) in metrics.iter_mut().filter(|(metric, _)| self.end.is_late && AT_END.contains(metric)) {
-            measurement.doubt(
-                Quality::Incomplete,
-                &"the exit was reported after the release of the memory".into(),
-                None,
-            );
+            measurement.doubt(Quality::Incomplete, &LATE_EXIT.into(), None);
         }
     }
 }

@@ -1,6 +1,7 @@
 //! Making a profile, in two steps. The draft is a quick copy, after which the model can go on. Names come later.
 
 mod circumstances;
+mod course;
 mod footprint;
 mod leaks;
 mod measurements;
@@ -43,8 +44,15 @@ impl Draft {
         let (whole, rows) = (&memory.whole, &processes.rows);
         let totals = Totals::new(processes, memory, remarks, moment, around);
         let has_sites = around.settings.stacks && !rows.is_empty();
-        let sites =
-            if has_sites { sites::draft(memory, &totals.whole.peaks, moment, detail) } else { Unnamed::default() };
+        let metrics = totals.of_tree();
+        let (phases, mut course) =
+            if detail == Detail::Whole { course::draft(state, &metrics, totals.wall_ns) } else { Default::default() };
+        let sites = if has_sites {
+            sites::draft(memory, &totals.whole.peaks, moment, &mut course, detail)
+        } else {
+            course.lists().for_each(Vec::clear);
+            Unnamed::default()
+        };
         let has_heap = !totals.whole.doubts.iter().any(|doubt| doubt.effect() == (Scope::Heap, Quality::Unavailable));
         let honest = |parts: Composition, is_without_probes: bool| Composition {
             heap_bytes: parts.heap_bytes.filter(|_| has_heap && !is_without_probes),
@@ -73,9 +81,10 @@ impl Draft {
             backend: around.backend,
             settings: Settings { blame, ..around.settings },
             trigger: moment.trigger,
+            focus: None,
             exit: Exit { oom_killed: kills + processes.kills.unseen > 0, ..exit },
             system: around.system.clone(),
-            metrics: totals.of_tree(),
+            metrics,
             at_peak: PEAKS_WITH_PARTS.into_iter().map(at_peak).collect(),
             at_end: honest(moment.parts, moment.is_without_probes),
             processes: tables::processes(processes, memory, &totals, detail),
@@ -84,6 +93,8 @@ impl Draft {
             oom_kills_left_out: kills - oom_kills.len() as u64 + processes.kills.unseen,
             oom_kills,
             starts: processes.starts.iter().flat_map(|starts| starts.up_to(until_ns, whole)).collect(),
+            phases,
+            phases_left_out: state.course.phases.left_out,
             mappings: tables::mappings(&memory.books),
             shared_files: tables::shared_files(memory),
             left_behind: if around.exit.is_some() && around.settings.mode == Mode::Run {
@@ -114,6 +125,7 @@ impl Draft {
             calls: CallTree::default(),
             owners: processes.owners.list.clone(),
             sites: sites.sites,
+            course,
             trends: sites.trends,
             gains: is_kill.then(|| {
                 let gains = sites.gains.into_iter().map(|(site, gains)| (site, gains[blame as usize]));

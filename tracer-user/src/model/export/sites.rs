@@ -9,7 +9,7 @@ use crate::model::memory::Memory;
 use crate::model::moment::Moment;
 use crate::model::sites::{self, Bytes, Content, Label, Origin};
 use crate::model::window::{Peak, PerPeak, scale_to};
-use crate::profile::{Detail, Frame, FrameKind, Leaf, Resident, Site, Trend};
+use crate::profile::{Course, Detail, Frame, FrameKind, Leaf, Resident, Site, Trend};
 
 /// How many sites a glance names for each way to rank them.
 const SITES_AT_A_GLANCE: usize = 100;
@@ -31,8 +31,9 @@ pub struct Unnamed {
     pub scaled_down: BTreeMap<Metric, u64>,
 }
 
-/// `peaks` are the reported ones, which a loss may have raised above the sum of the sites.
-pub fn draft(memory: &Memory, peaks: &PerPeak<Peak>, end: &Moment, detail: Detail) -> Unnamed {
+/// `peaks` are the reported ones, which a loss may have raised above the sum of the sites. The parts of the `course` get
+/// the indices that their sites have from now on.
+pub fn draft(memory: &Memory, peaks: &PerPeak<Peak>, end: &Moment, course: &mut Course, detail: Detail) -> Unnamed {
     let epochs = &memory.books.sites.epochs;
     let all: Vec<&sites::Site> = memory.books.sites.iter().collect();
     let at_end = |all: &[Bytes], index: usize| {
@@ -87,8 +88,11 @@ pub fn draft(memory: &Memory, peaks: &PerPeak<Peak>, end: &Moment, detail: Detai
     }
     let mut kept = if detail == Detail::Whole { (0..all.len()).collect() } else { foremost(&all, end) };
     // What has grown in processes that have ended may hold nothing.
-    let leaks = BTreeSet::from_iter(end.trends.iter().filter(|it| it.sustained.is_some()).map(|trend| trend.site));
-    kept.retain(|&index| sites[index] != Site::default() || leaks.contains(&index));
+    let mut is_mentioned = vec![false; all.len()];
+    let leaks = end.trends.iter().filter(|it| it.sustained.is_some()).map(|trend| trend.site);
+    leaks.chain(course.lists().flatten().map(|part| part.site())).for_each(|index| is_mentioned[index] = true);
+    kept.retain(|&index| sites[index] != Site::default() || is_mentioned[index]);
+    course.lists().flatten().for_each(|part| part.0 = kept.partition_point(|&index| index < part.site()) as u32);
     // In place, since the sites are much of a profile.
     for (position, &index) in kept.iter().enumerate() {
         let key = all[index].key;

@@ -3,7 +3,10 @@
 use std::cmp::Reverse;
 use std::fmt;
 
+use tracer_ebpf::mark::{MAX_NAME_BYTES, PREFIX};
+
 use super::runtimes::{self, Advice};
+use crate::event::Oddity;
 use crate::metric::{Metric, count, duration, size};
 use crate::model::remarks::Remarks;
 use crate::model::sites::{Label, Origin};
@@ -30,6 +33,8 @@ pub enum Warning<'a> {
     CutStacks { cut: u64, all: u64, cause: &'a str },
     GuessedStacks(u64),
     Runtime(Advice),
+    PhasesLeftOut(u64),
+    OddMarks { oddity: Oddity, marks: u64, first: &'a str },
 }
 
 /// What the sites' origins say, which their frames no longer do.
@@ -72,9 +77,12 @@ pub fn find<'a>(profile: &'a Profile, remarks: &'a Remarks, facts: &SiteFacts) -
         scaled_down(report),
         facts.has_folded.then_some(Warning::FoldedStacks),
         cut_stacks(&report.unwinding),
+        (report.phases_left_out > 0).then_some(Warning::PhasesLeftOut(report.phases_left_out)),
     ];
     let advice = runtimes::advice(profile, &remarks.runtimes).into_iter().map(Warning::Runtime);
-    single.into_iter().flatten().chain(advice).collect()
+    let marks =
+        remarks.odd_marks.iter().map(|(&oddity, &(marks, ref first))| Warning::OddMarks { oddity, marks, first });
+    single.into_iter().flatten().chain(advice).chain(marks).collect()
 }
 
 /// A command's first kill is the cause of the others. A service's last is the news.
@@ -244,6 +252,22 @@ impl fmt::Display for Warning<'_> {
                 count(stacks)
             ),
             Self::Runtime(ref advice) => advice.fmt(out),
+            Self::PhasesLeftOut(phases) => write!(
+                out,
+                "{} phases were left out: a trace keeps the first 200,000, of which 1,024 can be open at once.",
+                count(phases)
+            ),
+            Self::OddMarks { oddity, marks, first } => {
+                let fault = match oddity {
+                    Oddity::Unknown => "Ignored, as it is not begin/NAME, end/NAME or a limit".to_owned(),
+                    Oddity::EmptyName => "Ignored, as its name is empty".to_owned(),
+                    Oddity::LongName => format!("Ignored, as its name is over {MAX_NAME_BYTES} bytes"),
+                    Oddity::InvalidText => "Kept with replacement letters, as its name is not UTF-8".to_owned(),
+                    Oddity::NotBegun => "Ignored, as its process was not seen to begin that phase".to_owned(),
+                };
+                let more = if marks > 1 { format!(", and {} more like it", count(marks - 1)) } else { String::new() };
+                write!(out, "{fault}: the mark {PREFIX}{first}{more}.")
+            }
         }
     }
 }

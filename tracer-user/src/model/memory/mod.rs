@@ -46,6 +46,8 @@ pub struct Memory {
     pub footprint: Footprint,
     pub whole: Whole,
     pub removal: Option<Removal>,
+    /// By [`Loss`]: whether any such events have been missed.
+    missed: [bool; 4],
     /// The trace is an attach, which has read what it began with.
     is_attached: bool,
     /// The peaks that rose inside an allocation call that has not returned yet.
@@ -64,8 +66,22 @@ impl Memory {
     }
 
     /// Each with its row.
-    pub fn spaces(&self) -> impl Iterator<Item = (u32, &Space)> {
+    pub fn spaces(&self) -> impl ExactSizeIterator<Item = (u32, &Space)> {
         self.members.values().map(|member| (member.row, &member.space))
+    }
+
+    /// With the anonymous memory that no other space accounts for.
+    pub fn usage_of(&self, id: SpaceId) -> Option<(Usage, u64)> {
+        let Member { space, charged_bytes, .. } = &**self.members.get(&id)?;
+        Some((space.usage, self.footprint.own_anon(id, space.usage[Gauge::Anon], *charged_bytes)))
+    }
+
+    pub fn owner_of(&self, id: SpaceId) -> Option<OwnerId> {
+        self.members.get(&id).map(|member| member.owner)
+    }
+
+    pub fn has_missed(&self, loss: Loss) -> bool {
+        self.missed[loss as usize]
     }
 
     pub fn row_references(&mut self) -> impl Iterator<Item = &mut u32> {
@@ -219,6 +235,7 @@ impl Memory {
 
     /// Forgets what missing events may have undone, so that every later figure is a lower bound.
     pub fn forget(&mut self, rows: &mut [Row], loss: Loss) {
+        self.missed[loss as usize] = true;
         if loss == Loss::Mappings && self.whole.parts.locked_bytes + self.whole.parts.kernel_bytes > 0 {
             self.whole.window.doubt(Doubt::LocksForgotten);
         }

@@ -30,6 +30,8 @@ const LARGEST_KEPT: usize = 256;
 pub struct Live {
     pub row: u32,
     pub space: SpaceId,
+    /// The process that made it, which may have ended.
+    pub parent: Option<ProcessKey>,
     threads: u64,
 }
 
@@ -55,10 +57,10 @@ impl Processes {
     }
 
     /// Adds the row of a new image, and returns its index.
-    pub fn start(&mut self, process: ProcessKey, space: SpaceId, row: Row) -> u32 {
+    pub fn start(&mut self, process: ProcessKey, parent: Option<ProcessKey>, space: SpaceId, row: Row) -> u32 {
         let index = self.rows.len() as u32;
         self.rows.push(row);
-        self.live.insert(process, Live { row: index, space, threads: 0 });
+        self.live.insert(process, Live { row: index, space, parent, threads: 0 });
         self.count_threads(process, 1);
         index
     }

@@ -4,11 +4,13 @@ pub mod climbs;
 pub mod earlier;
 pub mod growth;
 mod history;
+pub mod lately;
 pub mod recycling;
 
 use rustc_hash::FxHashMap;
 
 use self::earlier::Earlier;
+use self::lately::{Lately, Noted};
 use super::window::{AtPeak, Epoch, HeapCounts, PerPeak};
 use crate::event::{FileId, StackId};
 use crate::metric::Metric;
@@ -131,6 +133,7 @@ pub struct Site {
     at_rss: AtPeak<Bytes>,
     at_heap: AtPeak<i64>,
     at_virtual: AtPeak<i64>,
+    noted: Noted,
 }
 
 impl Site {
@@ -199,6 +202,7 @@ pub struct Sites {
     pub epochs: PerPeak<Epoch>,
     ids: FxHashMap<SiteKey, SiteId>,
     sites: Vec<Site>,
+    lately: Lately,
 }
 
 impl Sites {
@@ -217,6 +221,7 @@ impl Sites {
                 at_rss: AtPeak::default(),
                 at_heap: AtPeak::default(),
                 at_virtual: AtPeak::default(),
+                noted: Noted::default(),
             });
             SiteId(self.sites.len() as u32 - 1)
         })
@@ -239,6 +244,7 @@ impl Sites {
     pub fn bytes(&mut self, id: SiteId) -> &mut Bytes {
         let site = &mut self.sites[id.0 as usize];
         site.preserve_footprint(&self.epochs);
+        self.lately.before_change(id, site);
         site.at_anon.preserve(self.epochs[Metric::PeakAnon], site.now);
         site.at_rss.preserve(self.epochs[Metric::PeakRss], site.now);
         site.at_heap.preserve(self.epochs[Metric::PeakHeap], site.now.heap);
@@ -249,6 +255,7 @@ impl Sites {
     pub fn add_footprint(&mut self, id: SiteId, held: i64, touched: i64) {
         let site = &mut self.sites[id.0 as usize];
         site.preserve_footprint(&self.epochs);
+        self.lately.before_change(id, site);
         site.beyond_anon = [site.beyond_anon[0] + held, site.beyond_anon[1] + touched];
     }
 

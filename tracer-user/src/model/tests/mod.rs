@@ -1,6 +1,7 @@
 //! The model on synthetic events: particular orders here, and any order against a naive model in `property`.
 
 mod cgroup;
+mod course;
 mod forks;
 mod growth;
 mod naive;

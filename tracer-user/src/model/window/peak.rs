@@ -63,6 +63,10 @@ pub struct AtPeak<T> {
 }
 
 impl<T: Copy> AtPeak<T> {
+    pub fn saved(epoch: Epoch, saved: T) -> Self {
+        Self { epoch, saved }
+    }
+
     #[inline]
     pub fn is_behind(&self, epoch: Epoch) -> bool {
         self.epoch != epoch

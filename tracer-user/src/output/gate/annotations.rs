@@ -1,5 +1,6 @@
 //! The gate's verdict as workflow commands, which GitHub Actions turns into annotations.
 
+use super::selection::Selection;
 use super::{terminal, wording};
 use crate::analysis::gate::{Check, Finding, Verdict};
 use crate::output::text::printable;
@@ -8,7 +9,7 @@ pub fn render(verdict: &Verdict) -> String {
     let general = |level: &str, text: &str| format!("::{level} title=Memory gate::{}\n", data(&printable(text)));
     let command = wording::command_failure(verdict).map(|failure| general("error", &failure));
     let warnings = verdict.warnings.iter().map(|warning| general("warning", warning));
-    verdict.checks.iter().filter_map(annotate).chain(command).chain(warnings).collect()
+    Selection::of(verdict).checks.into_iter().filter_map(annotate).chain(command).chain(warnings).collect()
 }
 
 /// It points at the budget's line, where there is one.

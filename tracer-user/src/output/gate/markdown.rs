@@ -2,6 +2,7 @@
 
 use std::io::{Result, Write};
 
+use super::selection::Selection;
 use super::wording;
 use crate::analysis::gate::{Outcome, Verdict};
 use crate::output::text::{printable, shorten};
@@ -9,10 +10,11 @@ use crate::output::text::{printable, shorten};
 pub fn write(verdict: &Verdict, name: &str, out: &mut dyn Write) -> Result<()> {
     let sign = if verdict.outcome == Outcome::Passed { "✅" } else { "❌" };
     writeln!(out, "### {sign} The memory gate {}\n\n{}", wording::conclusion(verdict), code(&shorten(name, 200)))?;
-    if !verdict.checks.is_empty() {
+    let Selection { checks, rest } = Selection::of(verdict);
+    if !checks.is_empty() {
         writeln!(out, "\n| Result | Metric | Measured | Limit | Headroom | Notes |\n|---|---|--:|--:|--:|---|")?;
     }
-    for check in &verdict.checks {
+    for check in &checks {
         let stress = if check.finding.passes() { "" } else { "**" };
         let cells = [
             format!("{stress}{}{stress}", wording::mark(check)),
@@ -24,7 +26,8 @@ pub fn write(verdict: &Verdict, name: &str, out: &mut dyn Write) -> Result<()> {
         ];
         writeln!(out, "| {} |", cells.join(" | "))?;
     }
-    for check in verdict.checks.iter().filter(|check| !check.causes.is_empty()) {
+    rest.iter().try_for_each(|sentence| writeln!(out, "\n{sentence}"))?;
+    for check in checks.iter().filter(|check| !check.causes.is_empty()) {
         let (what, amount) = if check.baseline.is_some() { ("What grew in", "Growth") } else { ("Parts of", "Amount") };
         writeln!(out, "\n#### {what} {}\n\n| {amount} | Kind | Name |\n|--:|---|---|", code(&check.limit.title()))?;
         for [amount, change, kind, name] in check.causes.iter().map(|cause| wording::cause(check, cause)) {

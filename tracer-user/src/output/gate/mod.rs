@@ -4,5 +4,6 @@ pub mod annotations;
 pub mod benchmark;
 pub mod junit;
 pub mod markdown;
+mod selection;
 pub mod terminal;
 mod wording;

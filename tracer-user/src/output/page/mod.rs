@@ -16,7 +16,7 @@ use serde_json::{Value, json};
 use self::stacks::Stacks;
 use super::service;
 use super::summary::warnings;
-use super::text::{command_line, markup, printable, shorten};
+use super::text::{command_line, markup, moment, printable, shorten};
 use crate::analysis::diff::{Diff, Merged};
 use crate::metric::{Measurement, Metric, duration, size};
 use crate::profile::{Findings, Report, Sample, Trigger, View};
@@ -66,6 +66,9 @@ fn opening(report: &Report) -> (String, String) {
     let [peak, limit, held, wall] =
         [Metric::PeakFootprint, Metric::SuggestedLimit, Metric::EndFootprint, Metric::WallTime]
             .map(|metric| report.metrics[&metric].text());
+    if let Some(moment) = moment(report) {
+        return (printable(&format!("It held {peak} {moment}.")), format!("The whole trace took {wall}."));
+    }
     let at = duration(report.metrics[&Metric::PeakFootprint].at_ns.unwrap_or(0));
     let course = printable(&format!("It peaked at {at}, and {} after {wall}.", service::outcome(report)));
     let moment = match report.trigger {

@@ -1,5 +1,6 @@
 //! The summary for a terminal: what the job needs first, then what holds it.
 
+mod phases;
 mod restarts;
 mod sites;
 mod totals;
@@ -16,6 +17,7 @@ use crate::metric::{Metric, Quality, count, duration, size};
 use crate::profile::{Findings, Process, Report, SharedFile};
 
 const TOP: usize = 5;
+const MOST_PHASES: usize = 100;
 const NAME_LETTERS: usize = 72;
 
 /// A terminal's 40 lines, less two for the command and the prompt.
@@ -37,10 +39,12 @@ pub fn render(found: Findings, columns: Option<usize>, Wishes { details, metric 
     let join = |rows: usize, extras: &[String]| {
         let first = [
             heading(report),
-            totals::render(report, details),
+            phases::of_moment(report).unwrap_or_else(|| totals::render(report, details)),
             restarts::starts(report, rows.max(TOP)),
             restarts::kills(report, rows.max(3)),
             holders.render(rows),
+            phases::render(report, if details { MOST_PHASES } else { rows.max(TOP) }),
+            phases::changes(report, rows).join("\n"),
             sites::gains(report, rows),
             sites::leaks(report, rows),
         ];
@@ -77,7 +81,7 @@ fn heading(report: &Report) -> String {
 
 fn processes(report: &Report, most: usize) -> String {
     let mut ranked: Vec<&Process> = report.processes_with_memory().collect();
-    if ranked.len() < 2 {
+    if ranked.len() < 2 || report.focus.is_some() {
         return String::new();
     }
     ranked.sort_by_key(|process| Reverse(process.own_peak_bytes().max(process.share_at_peak_bytes.unwrap_or(0))));

@@ -78,8 +78,8 @@ impl<'a> Holders<'a> {
 fn holders(report: &Report, metric: Metric, sites: &[TopSite], most: usize) -> Option<String> {
     let total = report.value(metric).filter(|_| !sites.is_empty())?;
     let (heading, requested) = match (metric.is_resident(), report.settings.blame) {
-        (true, Blame::Allocation) => ("resident", "requested"),
-        (true, Blame::Touch) => ("resident", ""),
+        (true, Blame::Allocation) if report.focus.is_none() => ("resident", "requested"),
+        (true, _) => ("resident", ""),
         (false, _) => (if metric.unit() == Unit::Bytes { "size" } else { "count" }, ""),
     };
     let mut rows = vec![[heading, requested, SITE].map(String::from)];
@@ -99,6 +99,7 @@ fn holders_title(report: &Report, metric: Metric) -> String {
         _ => return format!("The sites of {metric}, which is {}", report.metrics[&metric].text()),
     };
     let moment = match report.trigger {
+        _ if report.focus.is_some() => "at that moment",
         _ if metric.is_peak() => "at its peak",
         Some(_) => "at this moment",
         None => "at the end",
@@ -119,7 +120,7 @@ fn holders_title(report: &Report, metric: Metric) -> String {
 }
 
 /// The row with the first frame in its last cell. Below it comes what is beneath that frame, or else its callers.
-fn site_rows<const N: usize>(
+pub fn site_rows<const N: usize>(
     report: &Report,
     mut row: [String; N],
     program: &str,

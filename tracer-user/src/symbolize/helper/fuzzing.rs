@@ -41,10 +41,11 @@ pub fn perf_map(input: &[u8]) {
     let _ = perf_entries::Entries::default().read(input);
 }
 
-/// A minor version, and an object that serves as the name, the file and the line table.
+/// A minor version, and an object that serves as the names, the file and the line table.
 pub fn python(input: &[u8]) {
     let Some((&minor, object)) = input.split_first() else { return };
-    let code = PythonCode::decode(10 + minor % 5, [object, object.get(8..).unwrap_or_default(), object], u32::MAX - 9);
+    let parts = [object, object.get(8..).unwrap_or_default(), object, object];
+    let code = PythonCode::decode(10 + minor % 5, parts, u32::MAX - 9);
     for instruction in [0, 1, 100, u64::MAX] {
         assert!(code.frame(instruction).is_none_or(|frame| frame.source.is_some_and(|(_, line)| line > 0)));
     }

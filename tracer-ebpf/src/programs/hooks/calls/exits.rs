@@ -8,6 +8,7 @@ use aya_ebpf::programs::{BtfTracePointContext, TracePointContext};
 use tracer_ebpf::call::Call;
 use tracer_ebpf::record::class;
 
+use super::marks;
 use super::record::{self, is_first_twin, written_descriptor};
 use crate::arch::UserRegisters;
 use crate::base::calls::call;
@@ -41,7 +42,7 @@ fn concerned(number: u32) -> Option<&'static Thread> {
     let call = call(number);
     if !call.moves_data()
         && !call.changes_mappings()
-        && !matches!(call, Call::Fallocate | Call::Open(_) | Call::MakeNode)
+        && !matches!(call, Call::Fallocate | Call::Open(_) | Call::MakeNode | Call::Access { .. })
     {
         return None;
     }
@@ -80,7 +81,11 @@ fn make_plan(thread: &Thread, user: &UserRegisters, result: u64, twin: u64) {
     }
     // A lock that fails at the end of a file keeps the pages up to there.
     let has_locked = || thread.has_populated() && matches!(call(user.syscall() as u32), Call::Mlock | Call::Mlock2);
-    if (result > -4096i64 as u64 && !has_locked()) || user.is_compat() {
+    if user.is_compat() {
+        return thread.plan.set(plan::FORGET);
+    }
+    if result > -4096i64 as u64 && !has_locked() {
+        marks::send_if_mark(thread, user);
         return thread.plan.set(plan::FORGET);
     }
     let is_news = match written_descriptor(user) {

@@ -15,7 +15,6 @@ use super::hooks::{self, Hook, Place};
 use super::layout;
 use super::object::Use;
 use crate::host::switch::Switch;
-use crate::profile::Mode;
 
 const BTF_PATH: &str = "/sys/kernel/btf/vmlinux";
 /// In the record of `mmap_lock_released`.
@@ -39,13 +38,14 @@ pub struct Features {
 }
 
 impl Features {
-    pub fn read(mode: Mode) -> Result<Self> {
+    /// `may_be_quiet` says that the trace can do without the tracepoint of system calls.
+    pub fn read(may_be_quiet: bool) -> Result<Self> {
         let fix = "use a kernel with CONFIG_DEBUG_INFO_BTF, and mount /sys";
         let data = type_information().with_context(|| format!("cannot read {BTF_PATH}; {fix}"))?;
-        Self::parse(&data, mode).with_context(|| format!("cannot use {BTF_PATH}"))
+        Self::parse(&data, may_be_quiet).with_context(|| format!("cannot use {BTF_PATH}"))
     }
 
-    fn parse(data: &[u8], mode: Mode) -> Result<Self> {
+    fn parse(data: &[u8], may_be_quiet: bool) -> Result<Self> {
         let types = KernelTypes::parse(data)?;
         let use_at = |place| match place {
             Place::Typed(name) => types.tracepoint(name).map(Use::Typed),
@@ -68,7 +68,7 @@ impl Features {
                 && hooks::QUIET.iter().all(|hook| use_at(hook.place).is_some())
                 && has_memory_controller()
         };
-        let quiet = mode == Mode::Attach && charges && !Switch::QuietCalls.is_off() && can_be_quiet();
+        let quiet = may_be_quiet && charges && !Switch::QuietCalls.is_off() && can_be_quiet();
         let calls = if quiet {
             hooks::QUIET.into()
         } else {

@@ -51,7 +51,8 @@ impl Programs {
     /// This is most of tracer's start, so whatever can runs side by side.
     pub fn load(mode: Mode, options: &Options) -> Result<Self> {
         let (object, made) = beside(Object::parse, || {
-            Features::read(mode).and_then(|features| Ok((maps::create(&features, mode, options)?, features)))
+            let features = Features::read(mode == Mode::Attach && !options.marks)?;
+            anyhow::Ok((maps::create(&features, mode, options)?, features))
         });
         let ((ebpf, features), mut object) = (made?, object?);
         object.link(&maps::descriptors(&ebpf), features.preemption)?;

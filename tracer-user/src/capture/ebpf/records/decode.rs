@@ -10,7 +10,7 @@ use zerocopy::FromBytes;
 use crate::arch::PAGE;
 use crate::capture::syscall::{Source, Syscall};
 use crate::event::{
-    Backing, Cause, Contents, Counter, Event, HeapEvent, NewMapping, Purpose, SpaceId, StackId, ThreadKey,
+    Backing, Cause, Contents, Counter, Event, HeapEvent, NewMapping, ProcessKey, Purpose, SpaceId, StackId, ThreadKey,
 };
 use crate::host::description::Description;
 
@@ -74,13 +74,13 @@ pub fn event(bytes: &[u8], stack_of: impl Fn(u64) -> Option<StackId>) -> Option<
             (time, Event::Heap(space, ThreadKey(thread as u32), event))
         }
         kind::FREE => {
-            let (record::Free { thread, address, .. }, _) = read(bytes);
+            let (record::Free { thread, time, address, .. }, _) = read(bytes);
             let event = match header.detail {
                 release::FREE => HeapEvent::Free { address },
                 release::REALLOC_BEGIN => HeapEvent::ReallocBegin { address },
                 detail => HeapEvent::ReallocEnd { freed: detail == release::REALLOC_FREED },
             };
-            (0, Event::Heap(space, ThreadKey(thread as u32), event))
+            (time, Event::Heap(space, ThreadKey(thread as u32), event))
         }
         kind::LARGE_BLOCK => {
             let (record::Alloc { address, size, stack, .. }, _) = read(bytes);
@@ -89,6 +89,10 @@ pub fn event(bytes: &[u8], stack_of: impl Fn(u64) -> Option<StackId>) -> Option<
         kind::WRITE_FAULT => {
             let (record::WriteFault { time, address, stack, .. }, _) = read(bytes);
             (time, Event::WriteFault { space, address, stack: stack_of(stack) })
+        }
+        kind::MARK => {
+            let (record::Mark { time, process, .. }, text) = read(bytes);
+            (time, Event::Mark(ProcessKey(process as u32), text.into()))
         }
         _ => return None,
     })
@@ -199,9 +203,10 @@ mod tests {
             |stack| record::Alloc { header: header(kind::ALLOC, 1), thread: 9, time: 5, address: 16, size: 8, stack };
         let block = |stack| HeapEvent::Alloc { address: 16, size: 8, stack, resized: true };
         assert_eq!([alloc(77), alloc(78)].map(decoded), [heap(5, block(Some(StackId(1)))), heap(5, block(None))]);
-        let free = |detail| decoded(record::Free { header: header(kind::FREE, detail), thread: 9, address: 16 });
-        assert_eq!(free(release::FREE), heap(0, HeapEvent::Free { address: 16 }));
-        assert_eq!(free(release::REALLOC_FREED), heap(0, HeapEvent::ReallocEnd { freed: true }));
+        let free =
+            |detail| decoded(record::Free { header: header(kind::FREE, detail), thread: 9, time: 6, address: 16 });
+        assert_eq!(free(release::FREE), heap(6, HeapEvent::Free { address: 16 }));
+        assert_eq!(free(release::REALLOC_FREED), heap(6, HeapEvent::ReallocEnd { freed: true }));
     }
 
     #[test]

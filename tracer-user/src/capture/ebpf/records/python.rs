@@ -65,7 +65,7 @@ impl Interpreters {
 
     pub fn define(&mut self, record: &record::PythonCode, objects: &Copied) {
         if let Some(running) = self.running.get_mut(&record.header.space) {
-            let objects = [record.name, record.file, record.lines].map(|address| objects.from(address));
+            let objects = record.parts.map(|address| objects.from(address));
             running.objects.insert(record.key, PythonCode::decode(running.minor, objects, record.first_line as u32));
         }
     }
