@@ -40,20 +40,23 @@ def pytest_runtest_call(item: pytest.Item) -> Iterator[None]:
     # `tracer attach` is no ancestor, so the marks are always made. They cost a microsecond.
     name, is_traced = tracing.phase_name(item.nodeid), tracing.command() is not None
     declared = limits.of(item) if is_traced else []
-    checks_leaks = any(limit.marker.per_site for limit in declared)
     if declared:
         gc.collect()
+    before = allocators.Arenas.read() if any(limit.marker.per_site for limit in declared) else None
+    if before is not None:
+        before.touch_unused()
+        before = allocators.Arenas.read()
     if is_traced:
         allocators.release_free_pages()
-    if checks_leaks:
-        allocators.warm_small_objects()
     tracing.mark(f"begin/{name}")
+    yield
+    if before is not None:
+        gc.collect()
+        after = allocators.Arenas.read()
+        declared = [it.plus(after.slack_since(before, it.size)) if it.marker.per_site else it for it in declared]
+        allocators.release_free_pages()
     for limit in declared:
         tracing.mark(f"{limit.words()}/{name}")
-    yield
-    if checks_leaks:
-        gc.collect()
-        allocators.release_free_pages()
     tracing.mark(f"end/{name}")
 
 

@@ -34,6 +34,9 @@ class Limit:
     marker: Marker
     size: int
 
+    def plus(self, size: int) -> Limit:
+        return Limit(self.marker, self.size + size)
+
     def words(self) -> str:
         return f"{'site-limit' if self.marker.per_site else 'limit'}/{self.marker.metric}/{self.size}"
 

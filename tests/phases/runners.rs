@@ -52,7 +52,9 @@ fn markers_are_enforced_in_any_order(bench: &Bench) {
     assert!(!passed.stdout.contains("not checked"));
     assert_eq!(over(&gate(bench, &[], "reuses", "", 1).report), ["suite.py::test_reuses"]);
     assert_eq!(over(&gate(bench, &[], "child", "-k child", 1).report), ["suite.py::test_child"]);
-    assert_eq!(over(&gate(bench, &[], "leaks", "-k leaks", 1).report), ["suite.py::test_leaks"]);
+    for plant in ["leaks", "small leaks"] {
+        assert_eq!(over(&gate(bench, &[], plant, "-k leaks", 1).report), ["suite.py::test_leaks"]);
+    }
 }
 
 fn a_failure_names_its_test_and_its_line(bench: &Bench) {

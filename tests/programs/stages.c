@@ -1,8 +1,8 @@
 // Phases whose sizes are known. The argument chooses the case.
+#include "common.h"
+
 #include <stdio.h>
 #include <sys/syscall.h>
-
-#include "common.h"
 
 #define MARK(text) CHECK(access("/dev/null/tracer/" text, F_OK) != 0)
 

@@ -49,6 +49,7 @@ def test_mapped_file() -> None:
 def test_leaks() -> None:
     assert len([str(number) for number in range(200_000)]) + len(b"t" * (8 * MIB)) > 0
     kept.append(planted("leaks"))
+    kept.extend(bytes(100) for _ in range(30_000 if os.environ.get("PLANT") == "small leaks" else 0))
 
 
 def test_unmarked() -> None:

@@ -37,7 +37,10 @@ pub fn write(profile: &Profile, view: View, out: &mut dyn Write) -> Result<()> {
     // The parts of a stretch can be highest at different moments, and their sum above the true peak.
     let levels = profile.timeline.iter().filter(|sample| shown.contains(&sample.at_ns));
     let levels = levels.map(|sample| (sample.at_ns, level(sample, view.metric).min(peak), Kind::Empty));
-    let details = detailed(profile, view.metric).filter(|&(at_ns, bytes, _)| at_ns != peak_ns && bytes <= peak);
+    // In the middle of a release, sites can still have more than the level.
+    let fits = |stretch, bytes| (parts(profile, stretch, view).map(|(_, part)| part).sum()..=peak).contains(&bytes);
+    let details = detailed(profile, view.metric).filter(|&(it, bytes)| it.highest.at_ns != peak_ns && fits(it, bytes));
+    let details = details.map(|(stretch, bytes)| (stretch.highest.at_ns, bytes, Kind::Detailed(stretch)));
     let mut snapshots = Vec::from_iter(levels.chain(details).chain([(peak_ns, peak, Kind::Peak)]));
     snapshots.sort_by_key(|&(at_ns, ..)| at_ns);
     for (number, (at_ns, bytes, kind)) in snapshots.into_iter().enumerate() {
@@ -47,7 +50,7 @@ pub fn write(profile: &Profile, view: View, out: &mut dyn Write) -> Result<()> {
             Kind::Empty => writeln!(out, "empty")?,
             Kind::Detailed(stretch) => {
                 let mut tree = flame::tree(profile, parts(profile, stretch, view), Order::CalleesFirst);
-                tree[0].value = tree[0].value.max(bytes);
+                tree[0].value = bytes;
                 writeln!(out, "detailed").and_then(|()| write_tree(&tree, view.metric, 100, out))?;
             }
             Kind::Peak => {
@@ -60,7 +63,7 @@ pub fn write(profile: &Profile, view: View, out: &mut dyn Write) -> Result<()> {
 }
 
 /// The highest stretch in each equal part of the run. Only the footprint has sites over time, and so its anonymous part.
-fn detailed(profile: &Profile, metric: Metric) -> impl Iterator<Item = (u64, u64, Kind<'_>)> {
+fn detailed(profile: &Profile, metric: Metric) -> impl Iterator<Item = (&Stretch, u64)> {
     let wall_ns = u128::from(profile.report.value(Metric::WallTime).unwrap_or(0).max(1));
     let part = move |stretch: &Stretch| u128::from(stretch.highest.at_ns) * DETAILED / wall_ns;
     let bytes = move |stretch: &Stretch| match metric {
@@ -70,7 +73,7 @@ fn detailed(profile: &Profile, metric: Metric) -> impl Iterator<Item = (u64, u64
     };
     profile.course.stretches.chunk_by(move |first, second| part(first) == part(second)).filter_map(move |stretches| {
         let highest = stretches.iter().max_by_key(|stretch| bytes(stretch))?;
-        Some((highest.highest.at_ns, bytes(highest).filter(|&bytes| bytes > 0)?, Kind::Detailed(highest)))
+        Some((highest, bytes(highest).filter(|&bytes| bytes > 0)?))
     })
 }
 

@@ -105,7 +105,9 @@ impl Mappings {
         let code = known.map(|known| self.files.code(known, thread, &span, table, &mut all.events));
         Arc::make_mut(&mut all.space_of(pid)?.code).map(span, code, offset);
         let survey = &table.code(code?).module.as_ref()?.survey;
-        let is_debugger = is_program && survey.calls_ptrace;
+        let is_mark =
+            || matches!(&*snapshot::command(thread), [name, verb, ..] if name.contains("tracer") && verb == "mark");
+        let is_debugger = is_program && survey.calls_ptrace && !is_mark();
         survey.is_sanitizer.then_some(Untraced::Sanitizer).or(is_debugger.then_some(Untraced::IsDebugger))
     }
 
