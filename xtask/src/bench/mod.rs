@@ -10,6 +10,7 @@ mod measure;
 mod memory;
 mod page;
 mod peers;
+mod phases;
 mod probes;
 mod process;
 mod scaling;
@@ -57,6 +58,10 @@ enum Part {
     Limits,
     /// The size and opening time of the page for 100,000 stacks
     Page,
+    /// What a mark costs, and the size of 50,000 phases and of the sites over time
+    Phases,
+    /// The pytest plugin on part of NetworkX's suite: its cost, and how steady a baseline is
+    Suite,
 }
 
 #[derive(Args)]
@@ -120,6 +125,8 @@ pub fn run(plan: &Plan) -> Result<()> {
             Part::Soak => soak::run(&lab, plan.length, &mut targets),
             Part::Limits => limits::run(&lab),
             Part::Page => page::run(&lab),
+            Part::Phases => phases::run(&lab, &mut targets),
+            Part::Suite => phases::run_suite(&lab, &mut targets),
         };
         if let Err(error) = outcome {
             eprintln!("error: {error:#}");
