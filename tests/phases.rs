@@ -16,6 +16,7 @@ pub fn tests() -> Vec<Test> {
         [Need::AnyBackend] each_has_its_own_figures_and_sites, they_nest_overlap_repeat_and_end_with_their_process,
             one_covers_its_own_children_and_no_older_one, a_script_marks_its_steps, odd_marks_get_a_warning_and_spoil_nothing;
         [Need::AnyBackend, ATTACH_ALLOWED] attach_sees_marks;
+        [Need::AnyBackend] what_it_has_already_is_no_growth;
         [Need::Root] tens_of_thousands_work, a_lost_mark_leaves_no_wrong_figure, the_heap_has_figures_too;
     ];
     [own, moments::tests(), limits::tests(), languages::tests(), runners::tests()].into_iter().flatten().collect()
@@ -94,6 +95,15 @@ fn one_covers_its_own_children_and_no_older_one(bench: &Bench) {
     assert_changes(phase, [16.2, 10.0]);
     assert!(!phase["top_sites"].to_string().contains("other_work"), "{phase}");
     assert_eq!(phase["metrics"]["growth_footprint"]["quality"], "approximate");
+}
+
+fn what_it_has_already_is_no_growth(bench: &Bench) {
+    let run = bench.run(&[], &["sh", "-c", &format!("{} heir | cat", bench.build("stages"))]);
+    assert_mib("the peak", value(&all(&run)[0], "peak_footprint"), 29.5..=31.5);
+    // ptrace does not see who has filled the file, and takes its pages for growth.
+    let growth = if run.report["backend"] == "ebpf" { 0.0 } else { 10.0 };
+    assert_changes(&all(&run)[0], [growth; 2]);
+    assert_eq!(all(&run)[0]["metrics"]["growth_footprint"]["quality"], "approximate");
 }
 
 fn a_script_marks_its_steps(bench: &Bench) {

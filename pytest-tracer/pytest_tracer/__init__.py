@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import gc
 import importlib.util
+import sys
 from collections.abc import Iterator
 
 import pytest
@@ -21,6 +22,8 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 def pytest_configure(config: pytest.Config) -> None:
     for marker in limits.MARKERS.values():
         config.addinivalue_line("markers", marker.help)
+    if tracing.command() is not None:
+        allocators.keep_few_pages()
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -37,12 +40,20 @@ def pytest_runtest_setup(item: pytest.Item) -> None:
 
 @pytest.hookimpl(hookwrapper=True, trylast=True)
 def pytest_runtest_call(item: pytest.Item) -> Iterator[None]:
-    # `tracer attach` is no ancestor, so the marks are always made. They cost a microsecond.
+    # A tracer cannot always be seen from here, so the marks are always made. They cost a microsecond.
     name, is_traced = tracing.phase_name(item.nodeid), tracing.command() is not None
-    declared = limits.of(item) if is_traced else []
-    if declared:
+    try:
+        declared = limits.of(item)
+    except ValueError:
+        declared = []
+    if is_traced:
+        # pytest would free the frames of the last failure within this test.
+        for attribute in ("last_type", "last_value", "last_traceback", "last_exc"):
+            if hasattr(sys, attribute):
+                setattr(sys, attribute, None)
+    if is_traced and declared:
         gc.collect()
-    before = allocators.Arenas.read() if any(limit.marker.per_site for limit in declared) else None
+    before = allocators.Arenas.read() if is_traced and any(limit.marker.per_site for limit in declared) else None
     if before is not None:
         before.touch_unused()
         before = allocators.Arenas.read()

@@ -3,28 +3,35 @@
 from __future__ import annotations
 
 import functools
-import os
 import re
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
+from io import FileIO
+from os import close, dup, dup2, memfd_create  # Tests replace what `os` has, and `open`.
 
-_LABELS = (rb"bytes/arena", rb"bytes in allocated blocks", rb"unused pools")
+_LABELS = (rb"bytes/arena", rb"bytes in allocated blocks", rb"unused pools", rb"arenas reclaimed")
 _MOST_TOUCHED = 64 << 20
+_ARENA = 1 << 20
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
 @functools.cache
-def _malloc_trim() -> Callable[[int], int] | None:
+def _from_glibc(name: str) -> Callable[..., int]:
     import ctypes  # An untraced suite does without it.
 
-    return getattr(ctypes.CDLL(None), "malloc_trim", None)
+    return getattr(ctypes.CDLL(None), name, lambda *_: 0)
+
+
+def keep_few_pages() -> None:
+    """glibc would come to keep up to 64 MiB at the top of each thread's heap, which `malloc_trim` does not release."""
+    for setting in (_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD):
+        _from_glibc("mallopt")(setting, 1 << 20)
 
 
 def release_free_pages() -> None:
     """A test would otherwise reuse the pages that glibc has kept, and show no growth."""
-    trim = _malloc_trim()
-    if trim is not None:
-        trim(0)
+    _from_glibc("malloc_trim")(0)
 
 
 @dataclass(frozen=True)
@@ -35,18 +42,19 @@ class Arenas:
     live: int
     #: In pools that have no object. Some of them have never been touched.
     unused: int
+    reclaimed: int
 
     @classmethod
     def read(cls) -> Arenas:
         """All are 0 where another allocator has its place. The interpreter prints its figures only to stderr."""
-        with open(os.memfd_create("arenas"), "rb") as file:
-            stderr = os.dup(2)
-            os.dup2(file.fileno(), 2)
+        with FileIO(memfd_create("arenas")) as file:
+            stderr = dup(2)
+            dup2(file.fileno(), 2)
             try:
                 getattr(sys, "_debugmallocstats", lambda: None)()
             finally:
-                os.dup2(stderr, 2)
-                os.close(stderr)
+                dup2(stderr, 2)
+                close(stderr)
             file.seek(0)
             text = file.read().replace(b",", b"")
         found = (re.search(label + rb"[^=\n]*= +(\d+)", text) for label in _LABELS)
@@ -61,4 +69,6 @@ class Arenas:
     def slack_since(self, before: Arenas, limit: int) -> int:
         """What new arenas hold beyond their objects. That is no leak, unless the objects are one."""
         leaked = self.live - before.live
-        return max(self.mapped - before.mapped - leaked, 0) if self.mapped > before.mapped and leaked <= limit else 0
+        # One empty arena is kept too, and a new one may have taken the place of the last.
+        added = self.mapped - before.mapped + (_ARENA if self.reclaimed > before.reclaimed else 0)
+        return max(added - leaked, 0) if added > 0 and leaked <= limit else 0

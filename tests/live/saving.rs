@@ -83,9 +83,10 @@ fn a_threshold_catches_a_short_spike(bench: &Bench) {
     let mut tracer =
         Started::new(&mut bench.runner(&flags, &["sh", "-c", &format!("{} 40; cat", bench.build("hold"))]));
     let (stem, run) = saved(bench, &mut tracer, "threshold");
-    run.mib("end_footprint", 30.0..=30.1);
+    // One event has up to 64 faults.
+    run.mib("end_footprint", 30.0..=30.3);
     assert!(stem.starts_with("new/folder/") && run.quality("peak_anon") == "incomplete");
-    Flame::parse(&bench.read("stacks")).mib(&["main", "hold"], 29.0..=30.0);
+    Flame::parse(&bench.read("stacks")).mib(&["main", "hold"], 29.0..=30.3);
     assert!(!tracer.finish().stderr.contains("saved"));
 }
 

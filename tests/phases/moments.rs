@@ -83,4 +83,11 @@ fn a_wrong_choice_gets_its_fix(bench: &Bench) {
         assert_eq!(refused.status, 2, "{words:?}");
         says(&refused, fix);
     }
+    says(&bench.call(&["diff", "a@b.tracer@10", "a@b.tracer"]), "such as 10s");
+    assert_eq!(bench.call(&["report", "a@b.tracer", "--at", "0s", "--json", "moment.json"]).status, 0);
+    for words in [["--from", "moment.json", "--max=peak_footprint=1GiB"], ["--baseline", "moment.json", "true"]] {
+        let refused = bench.call(&[&["gate"], &words[..]].concat());
+        assert_eq!(refused.status, 2, "{words:?}");
+        says(&refused, "is of one moment only");
+    }
 }

@@ -13,7 +13,8 @@ const PYTEST: Need = Need::Installed("/usr/lib/python3/dist-packages/xdist");
 pub fn tests() -> Vec<Test> {
     tests![
         [Need::AnyBackend, PYTEST] markers_are_enforced_in_any_order;
-        [Need::Root, PYTEST] a_failure_names_its_test_and_its_line, a_baseline_covers_tests_without_markers;
+        [Need::Root, PYTEST] a_failure_names_its_test_and_its_line, a_baseline_covers_tests_without_markers,
+            markers_hold_where_the_plugin_cannot_see_tracer;
         [PYTEST] an_untraced_suite_says_once_that_nothing_was_checked, a_missing_plugin_or_a_bad_size_fails;
         [Need::Installed("cargo-nextest")] cargo_nextest;
         [Need::Installed("ctest")] ctest;
@@ -48,10 +49,11 @@ fn over(verdict: &Value) -> Vec<&str> {
 fn markers_are_enforced_in_any_order(bench: &Bench) {
     prepare(bench);
     let passed = gate(bench, &[], "", "-n 2 --memray", 0);
-    assert_eq!(passed.report["checks"].as_array().unwrap().len(), 6);
+    assert_eq!(passed.report["checks"].as_array().unwrap().len(), 9);
     assert!(!passed.stdout.contains("not checked"));
     assert_eq!(over(&gate(bench, &[], "reuses", "", 1).report), ["suite.py::test_reuses"]);
     assert_eq!(over(&gate(bench, &[], "child", "-k child", 1).report), ["suite.py::test_child"]);
+    assert_eq!(over(&gate(bench, &[], "threads", "-k thread", 1).report).len(), 3);
     for plant in ["leaks", "small leaks"] {
         assert_eq!(over(&gate(bench, &[], plant, "-k leaks", 1).report), ["suite.py::test_leaks"]);
     }
@@ -63,7 +65,7 @@ fn a_failure_names_its_test_and_its_line(bench: &Bench) {
     assert_eq!(over(&run.report), ["suite.py::test_sized[1]"]);
     for text in [run.stderr, bench.read("junit"), bench.read("markdown")] {
         assert!(
-            ["test_sized[1]", "16.5 MiB", "planted (suite.py:15)"].iter().all(|part| text.contains(part)),
+            ["test_sized[1]", "16.5 MiB", "planted (suite.py:18)"].iter().all(|part| text.contains(part)),
             "{text}"
         );
     }
@@ -75,23 +77,33 @@ fn a_baseline_covers_tests_without_markers(bench: &Bench) {
         .write("pyproject.toml", "[project]\nname = 'x'\n[tool.tracer]\nbaseline = 'memory.toml'\ntolerance = '10%'\n");
     let run = gate(bench, &["--update-baseline"], "", "", 0);
     assert!(
-        run.stderr.split("The hungriest of 8").nth(1).unwrap().lines().nth(2).unwrap().contains("free_pages_behind")
+        run.stderr.split("The hungriest of 11").nth(1).unwrap().lines().nth(2).unwrap().contains("free_pages_behind")
     );
     let planted = gate(bench, &[], "unmarked", "", 1);
     assert_eq!(over(&planted.report), ["suite.py::test_unmarked"]);
-    says(&planted, "planted (suite.py:15)");
+    says(&planted, "planted (suite.py:18)");
+}
+
+fn markers_hold_where_the_plugin_cannot_see_tracer(bench: &Bench) {
+    prepare(bench);
+    let tracer = bench.tracer(&["gate", "--", "unshare", "--pid", "--fork"]);
+    says(&with_pytest(tracer, "sized1", "-p pytest_tracer -k sized", 1), "test_sized[1]");
 }
 
 fn an_untraced_suite_says_once_that_nothing_was_checked(bench: &Bench) {
     prepare(bench);
     let run = with_pytest(bench.command("env"), "sized1", "-p pytest_tracer -n 2", 0);
-    assert_eq!(run.stdout.matches("the memory limits of 6 tests were not checked").count(), 1, "{}", run.stdout);
+    assert_eq!(run.stdout.matches("the memory limits of 9 tests were not checked").count(), 1, "{}", run.stdout);
 }
 
 fn a_missing_plugin_or_a_bad_size_fails(bench: &Bench) {
     prepare(bench);
     bench.write("suite.py", "def test_plain():\n    pass\n");
     says(&with_pytest(bench.tracer(&["gate", "--"]), "", "", 4), "install pytest-tracer");
+    for (flag, status) in [("--declared-limits", 4), ("--runs=1", 0)] {
+        let tracer = bench.tracer(&["gate", flag, "--max=peak_footprint=1GiB", "--"]);
+        says(&with_pytest(tracer, "", "", status), "install pytest-tracer");
+    }
     bench.write("suite.py", "import pytest\n@pytest.mark.limit_memory('24')\ndef test_bad():\n    pass\n");
     assert!(gate(bench, &[], "", "", 3).stdout.contains(r#"write one like limit_memory("24 MB")"#));
 }

@@ -1,6 +1,7 @@
 // Phases whose sizes are known. The argument chooses the case.
 #include "common.h"
 
+#include <sched.h>
 #include <stdio.h>
 #include <sys/syscall.h>
 
@@ -65,6 +66,25 @@ static void neighbours(void) {
     await_children();
 }
 
+// The phase's process takes over the pages of its parent, and then maps a memory file that it has filled before.
+static void heir(void) {
+    char *pages = resident(20 * MIB), byte;
+    int gone[2], file = memfd_create("spill", 0);
+    CHECK(pipe(gone) == 0);
+    pid_t parent = getpid(), child = fork();
+    if (child > 0) {
+        CHECK(read(gone[0], &byte, 1) == 1);
+        _exit(0);
+    }
+    CHECK(write(file, pages, 10 * MIB) == 10 * MIB);
+    MARK("begin/idle");
+    CHECK(write(gone[1], "", 1) == 1);
+    while (getppid() == parent) sched_yield();
+    write_pages(mapping(10 * MIB, READ_WRITE, MAP_SHARED, file), 10 * MIB);
+    MARK("end/idle");
+    say("done\n");
+}
+
 static void odd(void) {
     static char path[5000] = "/dev/null/tracer/begin/";
     memset(path + strlen(path), 'x', 4096);
@@ -103,6 +123,7 @@ int main(int count, char **arguments) {
     }
     if (strcmp(name, "tangle") == 0) tangle();
     else if (strcmp(name, "neighbours") == 0) neighbours();
+    else if (strcmp(name, "heir") == 0) heir();
     else if (strcmp(name, "odd") == 0) odd();
     else if (strcmp(name, "declared") == 0) declared();
     else if (strcmp(name, "quiet") == 0) free(load());

@@ -4,6 +4,9 @@ import mmap
 import os
 import subprocess
 import sys
+import threading
+from collections.abc import Iterator
+from unittest import mock
 
 import pytest
 
@@ -45,11 +48,27 @@ def test_mapped_file() -> None:
         assert pages.find(b"absent") == -1
 
 
+@pytest.mark.limit_memory("10 MB")
+@pytest.mark.parametrize("turn", range(3))
+def test_thread(turn: int) -> None:
+    thread = threading.Thread(target=planted, args=["threads"], name=str(turn))
+    thread.start()
+    thread.join()
+    assert not thread.is_alive()
+
+
+@pytest.fixture
+def batch() -> Iterator[list[bytes]]:
+    with mock.patch("builtins.open", mock.mock_open(read_data="text")):
+        yield [b"b" * (30 * MIB if os.environ.get("PLANT") == "leaks" else 1)]
+
+
 @pytest.mark.limit_leaks("1 MB")
-def test_leaks() -> None:
+def test_leaks(batch: list[bytes]) -> None:
     assert len([str(number) for number in range(200_000)]) + len(b"t" * (8 * MIB)) > 0
     kept.append(planted("leaks"))
     kept.extend(bytes(100) for _ in range(30_000 if os.environ.get("PLANT") == "small leaks" else 0))
+    batch.clear()
 
 
 def test_unmarked() -> None:

@@ -124,6 +124,8 @@ fn of_phase(Profile { report, course, .. }: &Profile, name: &str) -> Result<Chos
 fn runs_of<'a>(report: &'a Report, name: &str) -> Result<Vec<&'a Phase>> {
     let fix =
         if report.settings.mode == Mode::Attach { "attach with --phases" } else { "the manual shows how to mark them" };
+    let is_number = name.parse::<f64>().is_ok() && report.phases.iter().all(|phase| &*phase.name != name);
+    ensure!(!is_number, "it has no phase {name:?}; a time needs a unit, such as {name}s");
     ensure!(!report.phases.is_empty(), "it has no phases; {fix}");
     let (pattern, mut groups) = (name.parse::<Pattern>()?, phase::by_name(&report.phases));
     let has_exact = groups.iter().any(|&(other, _)| other == name);

@@ -16,8 +16,18 @@ pub struct Budget {
     /// As it is written: relative to the budget's folder.
     pub baseline: Option<PathBuf>,
     pub tolerance: Option<String>,
-    /// The command is to declare limits for its phases, so the gate fails if it marks none.
-    pub awaits_phases: bool,
+    pub declared: Declaring,
+}
+
+/// Whether the command declares limits for its phases.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Declaring {
+    #[default]
+    Unlikely,
+    /// The gate warns if it marks none.
+    Likely,
+    /// The gate fails if it marks none.
+    Needed,
 }
 
 impl Budget {

@@ -18,7 +18,7 @@ mod verdict;
 pub use baseline::Baseline;
 pub use brief::Brief;
 pub use brief_file::FORMAT as BRIEF_FORMAT;
-pub use budget::Budget;
+pub use budget::{Budget, Declaring};
 pub use causes::{Cause, CauseKind};
 pub use check::{Check, Finding};
 pub use comparison::Comparison;

@@ -63,17 +63,15 @@ pub fn rows<'a>(phase: &'a Phase, limit: &Limit) -> impl Iterator<Item = &'a Top
     phase.sites(limit.metric).iter().filter(move |site| !(per_site && is_nobodys(site)))
 }
 
-/// A site that has only taken over the pages of another has added nothing, so it has no more than the whole phase.
+/// What other sites have freed makes up for nothing of a site's own figure.
 fn figure(phase: &Phase, limit: &Limit, per_site: bool) -> Measurement {
     let whole = phase.metrics[&limit.metric].clone();
-    match whole.value {
-        Some(all) if per_site && phase.top_sites.contains_key(&limit.metric) => {
-            Measurement { value: Some(rows(phase, limit).next().map_or(0, |site| site.value).min(all)), ..whole }
+    match whole.value.filter(|_| per_site) {
+        Some(_) if phase.top_sites.contains_key(&limit.metric) => {
+            Measurement { value: Some(rows(phase, limit).next().map_or(0, |site| site.value)), ..whole }
         }
-        Some(all) if per_site && all > limit.most => {
-            Measurement::unavailable(limit.metric, "it needs stacks; leave out --no-stacks")
-        }
-        _ => whole,
+        Some(_) => Measurement::unavailable(limit.metric, "it needs stacks; leave out --no-stacks"),
+        None => whole,
     }
 }
 

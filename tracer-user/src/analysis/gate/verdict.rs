@@ -7,7 +7,7 @@ use serde::Serialize;
 use super::baseline::is_far_below;
 use super::check::{Check, Finding};
 use super::phases::{self, Run};
-use super::{Baseline, Budget, Suppression, reading};
+use super::{Baseline, Budget, Declaring, Suppression, reading};
 use crate::metric::{Metric, Quality, count};
 use crate::profile::{Exit, Findings};
 
@@ -42,13 +42,17 @@ impl Verdict {
         let indexed = Vec::from_iter(runs.iter().copied().map(Run::of));
         let names = phases::names(&indexed);
         let mut fixed = Vec::from_iter(budget.limits.iter().flat_map(|rule| phases::expand(rule, &names)));
-        fixed.extend(phases::declared(&indexed));
+        let declared = phases::declared(&indexed);
         let may_have_missed = |run: &Findings| {
             run.report.phases_left_out > 0 || run.report.metrics[&Metric::PeakFootprint].quality >= Quality::Incomplete
         };
-        if budget.awaits_phases && fixed.is_empty() && (names.is_empty() || runs.iter().any(may_have_missed)) {
+        if budget.declared == Declaring::Needed
+            && declared.is_empty()
+            && (names.is_empty() || runs.iter().any(may_have_missed))
+        {
             fixed.push(phases::missing(Metric::GrowthFootprint));
         }
+        fixed.extend(declared);
         let own = fixed.into_iter().map(|limit| Check::of(limit, &budget.suppressions, None, &indexed));
         // What is known to leak is in the baseline's figure too, so nothing is suppressed on either side.
         let compared = baseline.into_iter().flat_map(|baseline| baseline.limits(&names));
@@ -65,9 +69,10 @@ impl Verdict {
         let mut warnings = baseline.map_or(Vec::new(), |baseline| baseline.warnings(report, &names));
         warnings.extend(stale_figures(&checks));
         warnings.extend(match (names.is_empty(), checks.is_empty()) {
-            (true, _) if budget.awaits_phases => {
-                Some("No phase was marked. For pytest, install pytest-tracer beside it.".into())
-            }
+            (true, _) if budget.declared != Declaring::Unlikely => Some(
+                "No phase was marked, so no test has a limit of its own. For pytest, install pytest-tracer beside it."
+                    .into(),
+            ),
             (false, true) => Some("No phase has declared a limit, so nothing was checked.".into()),
             _ => None,
         });

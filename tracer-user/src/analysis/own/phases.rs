@@ -23,7 +23,8 @@ pub fn rows(own: &Own) -> Vec<BTreeMap<Metric, Vec<TopSite>>> {
         let listed = lists.into_iter().filter(|_| is_notable && report.settings.stacks).map(|(metric, parts)| {
             let parts = parts.iter().map(|part| (part.site(), part.bytes(report.settings.blame)));
             let total = phase.value(metric).unwrap_or(0);
-            let mut rows = own.weighed(parts.filter(|&(_, bytes)| bytes > 0 && total > 0));
+            let is_wanted = total > 0 || phase.limits.iter().any(|limit| limit.per_site && limit.metric == metric);
+            let mut rows = own.weighed(parts.filter(|&(_, bytes)| bytes > 0 && is_wanted));
             rows.retain(|row| row.value >= total / 100);
             (metric, rows)
         });

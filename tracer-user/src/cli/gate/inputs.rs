@@ -10,6 +10,7 @@ use crate::analysis::gate::{BRIEF_FORMAT, Baseline, Brief, Budget, Comparison};
 use crate::cli::read_stored;
 use crate::host::caller::Caller;
 use crate::metric::size;
+use crate::output::console::BadUsage;
 use crate::profile::Stored;
 
 const MAX_BUDGET_BYTES: u64 = 256 << 10;
@@ -47,7 +48,7 @@ impl Earlier {
         let start = caller.with_file_rights(|| if path.is_file() { first_bytes(path, 512) } else { Ok(Vec::new()) });
         let start = String::from_utf8_lossy(&start.unwrap_or_default()).to_lowercase();
         if !start.contains(BRIEF_FORMAT) || start.trim_start_matches('\u{feff}').trim_start().starts_with('{') {
-            return read_stored(path, caller).map(Self::Whole);
+            return whole_run(path, caller).map(Self::Whole);
         }
         let brief = Brief::parse(&path.display().to_string(), &read_text(path, "baseline", MAX_BRIEF_BYTES, caller)?);
         Ok(Self::Short(
@@ -61,6 +62,14 @@ impl Earlier {
             Self::Short(brief) => Baseline::of_brief(Brief::clone(brief), comparisons),
         }
     }
+}
+
+/// A report or a recording.
+pub fn whole_run(path: &Path, caller: &Caller) -> Result<Stored> {
+    let stored = read_stored(path, caller)?;
+    let fix = "give the gate the whole run, written without --at and --phase";
+    ensure!(stored.report().focus.is_none(), BadUsage(format!("{} is of one moment only; {fix}", path.display())));
+    Ok(stored)
 }
 
 fn first_bytes(path: &Path, most: u64) -> std::io::Result<Vec<u8>> {

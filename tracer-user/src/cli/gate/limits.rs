@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 
 use super::inputs::{self, Earlier};
 use crate::analysis::Pattern;
-use crate::analysis::gate::{Baseline, Budget, Comparison, Limit, Suppression, Tolerance};
+use crate::analysis::gate::{Baseline, Budget, Comparison, Declaring, Limit, Suppression, Tolerance};
 use crate::host::caller::Caller;
 use crate::metric::Metric;
 
@@ -102,9 +102,14 @@ impl LimitFlags {
             None => None,
         };
         let has_none = budget.limits.is_empty() && comparisons.is_empty();
-        budget.awaits_phases = self.declared_limits || (has_none && may_declare);
+        budget.declared = match may_declare {
+            _ if self.declared_limits => Declaring::Needed,
+            true if has_none => Declaring::Needed,
+            true => Declaring::Likely,
+            false => Declaring::Unlikely,
+        };
         ensure!(
-            !has_none || budget.awaits_phases,
+            !has_none || budget.declared == Declaring::Needed,
             "the gate has no limit; give --max peak_footprint=512MiB, --budget FILE or --baseline FILE, or \
              --declared-limits if the command states its own"
         );

@@ -2,7 +2,7 @@
 
 use super::given::Given;
 use super::limits::Limits;
-use crate::analysis::gate::Subject;
+use crate::analysis::gate::{Declaring, Subject};
 use crate::capture::{BackendChoice, Options};
 use crate::event::Doubt;
 use crate::metric::{Metric, Unit};
@@ -26,7 +26,7 @@ pub fn needed(asked: Options, heap_flag: bool, limits: &Limits, given: &Given) -
     let explains = earlier.map_or(limits.metrics().any(|it| it.unit() != Unit::Nanoseconds), |it| it.stacks);
     let stacks = asked.stacks
         && (explains
-            || limits.budget.awaits_phases
+            || limits.budget.declared != Declaring::Unlikely
             || on_functions().next().is_some()
             || !limits.budget.suppressions.is_empty()
             || given.outputs().any(|flag| !["json", "csv"].contains(&flag)));

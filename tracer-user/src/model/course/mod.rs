@@ -40,6 +40,6 @@ impl Course {
     pub fn forget_past(&mut self, memory: &mut Memory) {
         *self = Self::default();
         memory.books.sites.keep_journal(false);
-        self.stretches.after(memory);
+        self.stretches.begin_next(memory);
     }
 }

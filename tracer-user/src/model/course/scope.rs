@@ -4,6 +4,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::event::{ProcessKey, SpaceId};
 use crate::model::memory::Memory;
+use crate::model::sites::Content;
 use crate::model::window::{Gauge, Usage};
 use crate::profile::Composition;
 
@@ -16,7 +17,7 @@ pub struct Scope {
     sum: Usage,
     /// The space that began it, and what that had in common with others then.
     first: (SpaceId, u64),
-    /// What that had mapped of shared memory, and what has been made or removed since.
+    /// What that had mapped or made of shared memory, and what has been made or removed since.
     pub shared_bytes: i64,
     /// A listed space may have had pages in common with another.
     pub has_shared: bool,
@@ -35,7 +36,7 @@ impl Scope {
             listed: listed.into_iter().map(|id| (id, Usage::default())).collect(),
             sum: Usage::default(),
             first: (space, all[Gauge::Anon] - own),
-            shared_bytes: all[Gauge::Shmem] as i64,
+            shared_bytes: all[Gauge::Shmem].max(if is_whole { 0 } else { made_shared(space, memory) }) as i64,
             has_shared: false,
         };
         scope.read(None, memory);
@@ -87,7 +88,7 @@ impl Scope {
         let found = memory.usage_of(space);
         let (mut usage, own) = found.unwrap_or_default();
         self.has_shared |= own < usage[Gauge::Anon] || usage[Gauge::Shmem] + usage[Gauge::Hugetlb] > 0;
-        usage[Gauge::Anon] = own + if space == self.first.0 { self.first.1.min(usage[Gauge::Anon]) } else { 0 };
+        usage[Gauge::Anon] = usage[Gauge::Anon].min(own + if space == self.first.0 { self.first.1 } else { 0 });
         self.sum.replace(&std::mem::replace(known, usage), &usage);
         if found.is_none() {
             self.listed.remove(&space);
@@ -110,4 +111,14 @@ impl Scope {
         let mapped = self.listed.values().filter(|_| listed.shmem_bytes > 0).map(|usage| usage[Gauge::Shmem]).max();
         Composition { shmem_bytes: mapped.unwrap_or(0).max(self.shared_bytes.max(0) as u64), ..listed }
     }
+}
+
+/// The shared memory and memory files that this space has filled, mapped or not.
+fn made_shared(space: SpaceId, memory: &Memory) -> u64 {
+    let (sites, owner) = (&memory.books.sites, memory.owner_of(space));
+    let large = if memory.whole.parts.shmem_bytes > 0 { sites.listed() } else { &[] };
+    let own = large.iter().filter(|&&id| {
+        Some(sites.key(id).owner) == owner && matches!(sites.key(id).content, Content::Shared | Content::Memory(_))
+    });
+    own.map(|&id| sites.get(id).blamed().held.max(0) as u64).sum()
 }

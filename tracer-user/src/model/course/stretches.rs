@@ -58,7 +58,7 @@ impl Stretches {
     }
 
     #[cold]
-    fn begin_next(&mut self, memory: &mut Memory) {
+    pub(super) fn begin_next(&mut self, memory: &mut Memory) {
         let now_ns = memory.whole.now_ns;
         if self.end_ns > 0 {
             self.past.extend(self.latest(memory, now_ns));

@@ -49,6 +49,15 @@ fn hours_stay_bounded_and_each_bump_keeps_its_own_peak_and_time() {
 }
 
 #[test]
+fn the_calm_after_an_attach_is_a_stretch_of_its_own() {
+    let mut model = model_with(Sharing::Charged, rise(0, 20, 1));
+    model.finish_attaching();
+    rise(20, 30, 2).into_iter().for_each(|event| model.accept(1000 * MS, event));
+    let profile = named(&model, &model.present(), Detail::Whole, &circumstances());
+    assert_eq!(largest(&profile, &profile.course.stretches[0]), ("1".to_owned(), 20));
+}
+
+#[test]
 fn a_peak_has_the_block_that_comes_after_its_pages_and_goes_before_them() {
     let heap = |event| Event::Heap(SPACE, ThreadKey(1), event);
     let profile = profile([

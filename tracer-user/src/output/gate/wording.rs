@@ -58,7 +58,9 @@ pub fn headroom(check: &Check) -> String {
 pub fn remarks(check: &Check) -> Vec<String> {
     let (unit, measured) = (check.limit.metric.unit(), &check.measured);
     let baseline = check.baseline.map(|before| {
-        let change = measured.value.filter(|_| before > 0).map(|now| (now as f64 / before as f64 - 1.0) * 100.0);
+        // A phase's figure may have been rounded up from next to nothing.
+        let is_telling = |&now: &u64| before > 0 && (now >= before || !check.limit.subject.is_phase());
+        let change = measured.value.filter(is_telling).map(|now| (now as f64 / before as f64 - 1.0) * 100.0);
         let change = change.map_or(String::new(), |percent| format!("{percent:+.1}% from "));
         format!("{change}a baseline of {}", unit.format(before))
     });
