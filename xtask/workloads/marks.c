@@ -1,4 +1,5 @@
 // marks PHASES: prints the nanoseconds that a mark takes. marks 0 SECONDS: bumps of memory from 4,096 stacks.
+#include <malloc.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -28,6 +29,7 @@ static char *descend(unsigned path, size_t size) {
 
 static void bumps(double seconds) {
     static char *blocks[STACKS];
+    mallopt(M_MMAP_THRESHOLD, 1 << 17); // A free then gives its pages back.
     for (double end = now() + seconds; now() < end; usleep(2000)) {
         unsigned first = (unsigned)rand();
         for (unsigned step = 0; step < 40; step++) {

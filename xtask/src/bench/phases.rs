@@ -35,7 +35,7 @@ pub fn run(lab: &Lab, targets: &mut Targets) -> Result<()> {
         print_row(&[&[phases.to_string(), format!("{:.2}", cost.seconds)][..], &sizes].concat());
     }
     // The stretches are all in use after ten seconds, and a longer run only joins them.
-    lab.output("./tracer run --no-heap --record run.tracer -- ./marks 0 30")?;
+    lab.output("./tracer run --record run.tracer -- ./marks 0 30")?;
     targets.at_most("A recording with every stretch full", 10.0, "MiB", file_size(lab, "run.tracer")? / MIB);
     Ok(())
 }
