@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 use std::os::unix::fs::symlink;
 use std::path::Path;
 
-use self::pages::{Page, REPOSITORY, flags, is_flag, tracer_arguments, words};
+use self::pages::{Page, flags, is_flag, tracer_arguments, words};
 use crate::support::*;
 
 pub fn tests() -> Vec<Test> {

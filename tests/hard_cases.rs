@@ -6,7 +6,6 @@ use std::path::Path;
 
 use crate::support::*;
 
-const REPOSITORY: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
 const OVERLAYFS: Need = Need::Machine("overlayfs", || {
     std::fs::read_to_string("/proc/filesystems").is_ok_and(|kinds| kinds.contains("\toverlay\n"))
 });

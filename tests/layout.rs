@@ -10,7 +10,6 @@ pub fn tests() -> Vec<Test> {
     tests![[] a_folder_imports_only_from_those_before_it, no_files_form_a_circle, only_arch_knows_the_processor]
 }
 
-const REPOSITORY: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
 const CRATES: [&str; 3] = ["tracer-user/src", "tracer-ebpf/src", "tracer-ebpf/src/programs"];
 
 /// A module's names from the crate's root down.

@@ -20,6 +20,7 @@ mod live;
 mod loss;
 mod mappings;
 mod own_code;
+mod page;
 mod phases;
 mod reports;
 mod resident;
@@ -47,6 +48,7 @@ fn main() -> std::process::ExitCode {
         stacks::tests(),
         own_code::tests(),
         reports::tests(),
+        page::tests(),
         footprint::tests(),
         gate::tests(),
         phases::tests(),

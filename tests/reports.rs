@@ -23,8 +23,6 @@ pub fn tests() -> Vec<Test> {
         [Need::Root] a_replay_without_root_gives_the_same_files;
         [Need::Root, Need::Installed("gcc")] a_diff_names_the_growth_and_ignores_a_rebuild;
         [Need::Root, Need::Installed("inotifywait")] a_checkpoint_outlives_a_killed_tracer;
-        [Need::Root, Need::Installed("chromium"), Need::Installed("node")] each_control_of_the_page_works;
-        [Need::Installed("chromium"), Need::Installed("node")] the_page_shows_leaks;
     ]
 }
 
@@ -228,26 +226,4 @@ fn a_diff_names_the_growth_and_ignores_a_rebuild(bench: &Bench) {
             assert_eq!(text.contains("hold (moved.c:"), !expected.is_empty(), "{text}");
         }
     }
-}
-
-fn each_control_of_the_page_works(bench: &Bench) {
-    trace_odd_names(bench, &["--record", "before.tracer"], "1");
-    trace_odd_names(bench, &["--record", "after.tracer", "--html", "run.html"], "24");
-    succeeds(bench, &["diff", "before.tracer", "after.tracer", "--html", "diff.html"]);
-    let script = concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/browser/controls.mjs");
-    for kind in ["run", "diff"] {
-        bench.tool("node", &[script, kind, &format!("{kind}.html"), MARKUP]);
-    }
-}
-
-fn the_page_shows_leaks(bench: &Bench) {
-    let mut report = json(REPORT);
-    report["leaks"] = serde_json::json!([{
-        "bytes_per_second": MIB, "age_ns": 200_000_000_000u64, "grown_bytes": 200 * MIB, "live_bytes": 300 * MIB,
-        "blame": "touch", "program": "service", "frames": [MARKUP, "main"],
-    }]);
-    bench.write("leaky.json", report.to_string());
-    succeeds(bench, &["report", "leaky.json", "--html", "leaky.html"]);
-    let script = concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/browser/leaks.mjs");
-    bench.tool("node", &[script, "leaky.html", "first touch", "+1.0 MiB/s", "3m 20s", "300.0 MiB", MARKUP]);
 }

@@ -1,8 +1,18 @@
 """Loads orders, exports them and stores them: the job in docs/screenshot.png."""
 
 import json
+import os
 import sqlite3
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+
+@contextmanager
+def phase(name: str) -> Iterator[None]:
+    os.access(f"/dev/null/tracer/begin/{name}", os.F_OK)
+    yield
+    os.access(f"/dev/null/tracer/end/{name}", os.F_OK)
 
 
 def load(count: int) -> list[str]:
@@ -10,7 +20,9 @@ def load(count: int) -> list[str]:
 
 
 def export(orders: list[str]) -> bytes:
-    return zlib.compress(json.dumps(orders).encode())
+    text = json.dumps(orders)
+    encoded = text.encode()
+    return zlib.compress(encoded)
 
 
 def store(orders: list[str]) -> None:
@@ -21,9 +33,14 @@ def store(orders: list[str]) -> None:
 
 
 def main() -> None:
-    orders = load(1000)
-    export(orders)
-    store(orders)
+    with phase("load"):
+        orders = load(1000)
+        totals = {number: number * 0.5 for number in range(300_000)}
+    with phase("export"):
+        export(orders)
+    with phase("store"):
+        store(orders)
+    totals.clear()
 
 
 main()

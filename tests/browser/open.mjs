@@ -1,11 +1,13 @@
-// `node open.mjs PAGE [PNG]` prints the milliseconds that a page takes to open, and saves a screenshot.
+// `node open.mjs PAGE[#VIEW] [PNG [WIDTH HEIGHT]]` prints the milliseconds that a page takes to open, and saves a screenshot.
 
 import { writeFileSync } from "node:fs";
 
-import { withPage } from "./browser.mjs";
+import { withTab } from "./browser.mjs";
 
-const [page, picture] = process.argv.slice(2);
-await withPage(page, async (tab) => {
-  console.log(Math.round(tab.openingMs));
-  if (picture) writeFileSync(picture, (await tab.send("Page.captureScreenshot")).data, "base64");
+const [address, picture, width = 1280, height = 800] = process.argv.slice(2);
+const [page, view] = address.split("#");
+await withTab(async (tab) => {
+  await tab.resize(Number(width), Number(height));
+  console.log(Math.round(await tab.open(page, view ? `#${view}` : "")));
+  if (picture) writeFileSync(picture, await tab.driver.screenshot(), "base64");
 });

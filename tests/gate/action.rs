@@ -15,8 +15,6 @@ pub fn tests() -> Vec<Test> {
     ]
 }
 
-const REPOSITORY: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
-
 #[track_caller]
 fn step(bench: &Bench, inputs: &[(&str, &str)], status: i32) -> Run {
     let mut command = bench.command("bash");

@@ -4,7 +4,7 @@ use std::process::Command;
 
 use serde_json::Value;
 
-use crate::examples::pages::{Page, REPOSITORY};
+use crate::examples::pages::Page;
 use crate::gate::says;
 use crate::support::*;
 

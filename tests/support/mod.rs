@@ -19,5 +19,6 @@ pub(crate) use registry::tests;
 pub use registry::{ATTACH_ALLOWED, CHARGES, Need, Test, run_all};
 pub use results::{Flame, Run, assert_mib};
 
+pub const REPOSITORY: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
 pub const KIB: u64 = 1 << 10;
 pub const MIB: u64 = 1 << 20;

@@ -61,7 +61,8 @@ fn show(found: Findings) -> std::io::Result<()> {
         summary::render(found, Some(100), summary::Wishes { details, metric: details.then_some(Metric::PeakHeap) });
     }
     csv::write(found.report, &mut sink())?;
-    page::write(found, view, &mut sink())?;
+    page::write(found, view, Default::default(), &mut sink())?;
+    page::write_diff(&Diff::of(found, found, None, view.blame), Default::default(), &mut sink())?;
     diff::render(&Diff::of(found, found, None, view.blame));
     let budget = Budget::parse("budget.toml", "[limits]\npeak_footprint = 1\npeak_heap = 1").unwrap();
     gate::terminal::render(&Verdict::of(&budget, None, &[found]));

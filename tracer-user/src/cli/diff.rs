@@ -35,6 +35,9 @@ pub struct Arguments {
     /// Write a page, with a differential flame graph if both files are recordings
     #[arg(long, value_name = "FILE")]
     html: Option<PathBuf>,
+    /// Put the later run's own source files into that page, for all who get it to read
+    #[arg(long, requires = "html")]
+    embed_source: bool,
     /// Under sudo, stay root instead of acting as the caller
     #[arg(long)]
     as_root: bool,
@@ -60,6 +63,7 @@ pub fn execute(arguments: Arguments) -> Result<i32> {
     let shown =
         if json.iter().chain(&html).any(Destination::is_stdout) { Ok(()) } else { print(&diff::render(&changes)) };
     let json = json.map_or(Ok(()), |file| file.write(|out| diff::write_json(&changes, out)));
-    let html = html.map_or(Ok(()), |file| file.write(|out| page::write_diff(&changes, out)));
+    let sources = page::Sources::read_as(Some(&caller).filter(|_| arguments.embed_source));
+    let html = html.map_or(Ok(()), |file| file.write(|out| page::write_diff(&changes, sources, out)));
     json.and(html).and(shown).map(|()| 0)
 }

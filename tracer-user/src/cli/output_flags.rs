@@ -27,6 +27,9 @@ pub struct OutputFlags {
     /// Write a page with a timeline, a flame graph and tables, which works offline
     #[arg(long, value_name = "FILE")]
     html: Option<PathBuf>,
+    /// Put the source files of your own code into that page, for all who get it to read
+    #[arg(long, requires = "html")]
+    embed_source: bool,
     /// Write one metric's flame graph as a picture
     #[arg(long, value_name = "FILE")]
     svg: Option<PathBuf>,
@@ -97,6 +100,8 @@ impl OutputFlags {
         if let Some(obstacle) = self.wanted().find_map(|(_, format)| format.obstacle(stored.into(), view)) {
             bail!(BadUsage(obstacle));
         }
+        let fix = "--embed-source needs a recording, and this is a JSON report; trace with --record";
+        ensure!(!self.embed_source || stored.profile().is_some(), BadUsage(fix.to_owned()));
         // The summary shows a chosen metric's sites, as the page does.
         if let Some(metric) = self.metric.filter(|_| self.wanted().next().is_none()) {
             let (report, reason) = (stored.report(), &stored.report().metrics[&metric].reason);
@@ -123,6 +128,7 @@ impl OutputFlags {
             files.iter().try_for_each(|(earlier, _)| earlier.keep_apart(&file))?;
             files.push((file, format));
         }
-        Ok(Outputs::new(Choices { exported: metric, shown: self.metric, details: self.details }, files))
+        let embeds_as = self.embed_source.then(|| caller.clone());
+        Ok(Outputs::new(Choices { exported: metric, shown: self.metric, details: self.details, embeds_as }, files))
     }
 }

@@ -68,7 +68,8 @@ impl Caller {
     /// The file-system ids alone would not do: `/proc/sys` asks for the effective user, and root's capabilities open
     /// every process's files through `/proc`.
     pub fn with_file_rights<T>(&self, work: impl FnOnce() -> std::io::Result<T>) -> std::io::Result<T> {
-        let Some(account) = &self.0 else { return work() };
+        // A thread that has those rights already could not take them again.
+        let Some(account) = self.0.as_ref().filter(|account| account.uid != geteuid()) else { return work() };
         let (own_uid, own_gid, own_groups) = (geteuid(), getegid(), getgroups()?);
         let lowered = set_thread_groups(&account.groups)
             .and_then(|()| set_thread_res_gid(None, account.gid, None))

@@ -6,12 +6,14 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Error, Result};
 
+use crate::host::caller::Caller;
 use crate::host::target::Target;
 use crate::launch::Command;
 use crate::metric::Metric;
 use crate::output::console::{complain, print, say};
 use crate::output::destination::Destination;
 use crate::output::format::Format;
+use crate::output::page::Sources;
 use crate::output::summary;
 use crate::output::terminal::Terminal;
 use crate::output::text::printable;
@@ -21,13 +23,14 @@ use crate::session::Observer;
 const CHECKPOINT_PERIOD: Duration = Duration::from_secs(2);
 const ERASE_LINE: &str = "\r\x1b[K";
 
-#[derive(Clone, Copy)]
 pub struct Choices {
     /// The metric whose stacks are written for programs.
     pub exported: Metric,
     /// The one that the page and the summary show, if the user has picked one.
     pub shown: Option<Metric>,
     pub details: bool,
+    /// With whose rights the page's source files are read, if it is to have any.
+    pub embeds_as: Option<Caller>,
 }
 
 pub struct Outputs {
@@ -129,14 +132,17 @@ impl Outputs {
     /// One that fails does not cost the others.
     pub fn write_files<'a>(self, found: impl Into<Findings<'a>>) -> Written<'a> {
         let found: Findings = found.into();
-        let Choices { exported, shown, details } = self.choices;
+        let Choices { exported, shown, details, embeds_as } = self.choices;
         drop(self.progress);
         let write = |(mut file, format): (Destination, Format)| {
             let metric = if format == Format::Html { shown.unwrap_or(found.report.shown_metric()) } else { exported };
             let view = View { metric, blame: found.report.settings.blame };
+            let sources = Sources::read_as(embeds_as.as_ref());
             match format {
-                Format::Record if file.is_replaceable() => file.replace(|out| format.write(found, view, out)).err(),
-                _ => file.write(|out| format.write(found, view, out)).err(),
+                Format::Record if file.is_replaceable() => {
+                    file.replace(|out| format.write(found, view, sources, out)).err()
+                }
+                _ => file.write(|out| format.write(found, view, sources, out)).err(),
             }
         };
         let failures = self.files.into_iter().filter_map(write).collect();

@@ -138,7 +138,7 @@ fn save(profile: &Profile, folder: &Path, time: SystemTime) -> io::Result<PathBu
     for (ending, format) in FILES {
         let path = stem.with_added_extension(ending);
         let mut out = BufWriter::new(File::create_new(&path)?);
-        let written = format.write(profile.into(), view, &mut out).and_then(|()| out.flush());
+        let written = format.write(profile.into(), view, Default::default(), &mut out).and_then(|()| out.flush());
         written.inspect_err(|_| drop(fs::remove_file(&path)))?;
     }
     Ok(stem)

@@ -2,6 +2,7 @@
 
 use std::io::{Result, Write};
 
+use crate::output::page::Sources;
 use crate::output::{csv, folded, json, massif, page, pprof, svg};
 use crate::profile::{Findings, Report, View, recording};
 
@@ -52,12 +53,12 @@ impl Format {
         }
     }
 
-    pub fn write(self, found: Findings, view: View, out: &mut dyn Write) -> Result<()> {
+    pub fn write(self, found: Findings, view: View, sources: Sources, out: &mut dyn Write) -> Result<()> {
         let profile = || found.profile.ok_or_else(|| std::io::Error::other("it needs a recording"));
         match self {
             Self::Record => recording::write(profile()?, out),
             Self::Json => json::write(found.report, out),
-            Self::Html => page::write(found, view, out),
+            Self::Html => page::write(found, view, sources, out),
             Self::Svg => svg::write(profile()?, view, out),
             Self::Folded => folded::write(profile()?, view, out),
             Self::Pprof => pprof::write(profile()?, view, out),

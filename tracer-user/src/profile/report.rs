@@ -132,16 +132,7 @@ impl Report {
     /// The parts of the footprint: at the end for `end_footprint`, and else at its peak.
     pub fn footprint_parts(&self, metric: Metric) -> [(&'static str, u64); 7] {
         let at_peak = || self.at_peak.get(&Metric::PeakFootprint).copied().unwrap_or_default();
-        let at = if metric == Metric::EndFootprint { self.at_end } else { at_peak() };
-        [
-            ("anonymous", at.anon_bytes),
-            ("swapped", at.swap_bytes),
-            ("shared", at.shmem_bytes),
-            ("hugetlb", at.hugetlb_bytes),
-            ("page tables", at.page_table_bytes),
-            ("locked files", at.locked_bytes),
-            ("kernel buffers", at.kernel_bytes),
-        ]
+        if metric == Metric::EndFootprint { self.at_end } else { at_peak() }.footprint_parts()
     }
 
     /// The metric whose stacks are exported unless another is asked for. A report during a trace is about its moment.
@@ -255,6 +246,18 @@ pub struct Composition {
 }
 
 impl Composition {
+    pub fn footprint_parts(&self) -> [(&'static str, u64); 7] {
+        [
+            ("anonymous", self.anon_bytes),
+            ("swapped", self.swap_bytes),
+            ("shared", self.shmem_bytes),
+            ("hugetlb", self.hugetlb_bytes),
+            ("page tables", self.page_table_bytes),
+            ("locked files", self.locked_bytes),
+            ("kernel buffers", self.kernel_bytes),
+        ]
+    }
+
     pub fn footprint_bytes(&self) -> u64 {
         let pages = self.anon_bytes + self.swap_bytes + self.shmem_bytes + self.hugetlb_bytes + self.locked_bytes;
         pages + self.page_table_bytes + self.kernel_bytes

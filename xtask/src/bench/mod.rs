@@ -56,7 +56,7 @@ enum Part {
     Soak,
     /// suggested_limit against the limit that fit proves
     Limits,
-    /// The size and opening time of the page for 100,000 stacks
+    /// The size and speed of the page for 100,000 stacks, 5,000 processes and 50,000 phases
     Page,
     /// What a mark costs, and the size of 50,000 phases and of the sites over time
     Phases,
@@ -124,7 +124,7 @@ pub fn run(plan: &Plan) -> Result<()> {
             Part::Leak => leak::run(&lab, &mut targets),
             Part::Soak => soak::run(&lab, plan.length, &mut targets),
             Part::Limits => limits::run(&lab),
-            Part::Page => page::run(&lab),
+            Part::Page => page::run(&lab, &mut targets),
             Part::Phases => phases::run(&lab, &mut targets),
             Part::Suite => phases::run_suite(&lab, &mut targets),
         };

@@ -1,21 +1,31 @@
-//! How large the page of a profile with 100,000 stacks is, and how long headless Chromium takes to show it.
+//! How large the page of a crowded profile is, and how long each browser takes to show it and to answer a click.
 
 use anyhow::{Context, Result};
 
-use super::Lab;
+use super::measure::medians;
 use super::table::{mebibytes, print_header, print_row};
+use super::{Lab, Targets};
 use crate::shell;
 
-pub fn run(lab: &Lab) -> Result<()> {
-    lab.output("./tracer run --record many.tracer --html many.html -- ./many_stacks 100000")?;
-    lab.output("./tracer report many.tracer --metric peak_heap --folded many.folded")?;
-    let stacks = lab.output("wc -l < many.folded")?;
-    let open = format!("node '{}' many.html", shell::root().join("tests/browser/open.mjs").display());
-    let mut times = (0..lab.repeats).map(|_| Ok(lab.output(&open)?.trim().parse()?)).collect::<Result<Vec<u32>>>()?;
-    times.sort_unstable();
-    let median = times.get(times.len() / 2).context("there were no runs")?;
+pub fn run(lab: &Lab, targets: &mut Targets) -> Result<()> {
+    lab.output(
+        "./tracer run --json report.json --record many.tracer --html many.html -- ./many_stacks 100000 crowded",
+    )?;
+    lab.check_nothing_lost()?;
+    let stacks = lab.printed("./tracer report many.tracer --metric peak_heap --folded - | wc -l")?;
+    let report = lab.json("report.json")?;
+    let count = |list| report[list].as_array().map(|all| all.len().to_string()).context("the report lacks a list");
     let size = |name| lab.path(name).metadata().map(|found| mebibytes(found.len() as f64));
-    print_header(&["Stacks", "Recording, MiB", "Page, MiB", "Opens in, ms"]);
-    print_row(&[stacks.trim().to_owned(), size("many.tracer")?, size("many.html")?, median.to_string()]);
+    print_header(&["Stacks", "Processes", "Phases", "Recording, MiB", "Page, MiB"]);
+    print_row(&[stacks.to_string(), count("processes")?, count("phases")?, size("many.tracer")?, size("many.html")?]);
+    let script = shell::root().join("tests/browser/timing.mjs");
+    for browser in ["chromium", "firefox"] {
+        let time = |field: &u8| {
+            lab.printed(&format!("BROWSER={browser} node '{}' many.html | cut -d' ' -f{field}", script.display()))
+        };
+        let [opening, click] = medians(lab.repeats, [1, 2], time)?;
+        targets.at_most(&format!("The page opens in {browser}"), 2000.0, "ms", opening);
+        targets.at_most(&format!("Its slowest click in {browser}"), 200.0, "ms", click);
+    }
     Ok(())
 }

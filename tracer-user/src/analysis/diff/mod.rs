@@ -1,6 +1,7 @@
 //! What changed between two runs. Sites and processes are matched by name, so a rebuild alone changes nothing.
 
 mod lines;
+mod merged;
 mod names;
 mod phases;
 mod processes;
@@ -9,12 +10,13 @@ mod whole;
 
 use serde::Serialize;
 
+pub use merged::Merged;
 pub use names::stable_name;
 use names::{Programs, split_source};
 pub use phases::{PhaseChange, phases};
 pub use processes::{ProcessChange, processes};
 pub use sites::{Grouping, SiteChange, listed_sites, sites};
-pub use whole::{Diff, Merged};
+pub use whole::Diff;
 
 use crate::metric::{Measurement, Metric};
 use crate::profile::Report;

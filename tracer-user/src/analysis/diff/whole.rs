@@ -1,10 +1,8 @@
 //! Everything that changed, as `tracer diff` shows it.
 
-use rustc_hash::FxHashMap;
-
-use super::{Change, Grouping, MetricChange, PhaseChange, ProcessChange, Programs, SiteChange, stable_name};
+use super::{Change, Grouping, MetricChange, PhaseChange, ProcessChange, SiteChange};
 use crate::metric::Metric;
-use crate::profile::{Blame, CallTree, CallTreeBuilder, Findings, Frame, NodeId, Profile, View};
+use crate::profile::{Blame, Findings, View};
 
 pub struct Diff<'a> {
     pub before: Findings<'a>,
@@ -67,53 +65,5 @@ impl<'a> Diff<'a> {
             phases: super::phases(old, new),
             warnings: doubts.into_iter().filter(|(holds, _)| *holds).map(|(_, doubt)| doubt.to_owned()).collect(),
         }
-    }
-}
-
-/// The whole stacks of two runs in one tree, under their stable names.
-pub struct Merged<'a> {
-    pub calls: CallTree,
-    /// The views that both runs have.
-    pub views: Vec<View>,
-    pub sites: Vec<MergedSite<'a>>,
-}
-
-pub struct MergedSite<'a> {
-    pub program: &'a str,
-    pub stack: NodeId,
-    pub file_backed: bool,
-    /// One for each view.
-    pub changes: Vec<Change>,
-}
-
-impl<'a> Merged<'a> {
-    pub fn of(before: &'a Profile, after: &'a Profile) -> Self {
-        let views: Vec<_> = after.views().into_iter().filter(|view| before.views().contains(view)).collect();
-        let programs = Programs::of(&before.report, &after.report);
-        let (mut calls, mut sites, mut known) = (CallTreeBuilder::default(), Vec::new(), FxHashMap::default());
-        for (profile, is_later) in [(after, true), (before, false)] {
-            let rename = |frame: &Frame| calls.intern(Frame::bare(frame.kind, stable_name(&frame.to_string())));
-            let frames: Vec<_> = profile.calls.frames.iter().map(rename).collect();
-            let mut nodes = Vec::new();
-            for node in &profile.calls.nodes {
-                nodes.push(calls.push_index(node.0.map(|caller| nodes[caller.0 as usize]), frames[node.1 as usize]));
-            }
-            for site in &profile.sites {
-                let key = (programs.later_name(profile.program(site)), nodes[site.stack.0 as usize], site.file_backed);
-                let index = *known.entry(key).or_insert_with_key(|&(program, stack, file_backed)| {
-                    sites.push(MergedSite {
-                        program,
-                        stack,
-                        file_backed,
-                        changes: vec![Change::default(); views.len()],
-                    });
-                    sites.len() - 1
-                });
-                for (change, &view) in sites[index].changes.iter_mut().zip(&views) {
-                    *(if is_later { &mut change.after } else { &mut change.before }) += site.value(view);
-                }
-            }
-        }
-        Self { calls: calls.finish(), views, sites }
     }
 }

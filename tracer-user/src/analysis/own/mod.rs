@@ -7,6 +7,7 @@ use std::cmp::Reverse;
 
 use rustc_hash::FxHashMap;
 
+pub use self::guess::are_own;
 use crate::metric::Metric;
 use crate::profile::{
     FRAMES, Frame, LISTED, Leaf, Leak, NodeId, OwnCode, Place, PostMortem, Profile, Site, TopSite, Trend, View,

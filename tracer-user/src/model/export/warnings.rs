@@ -22,7 +22,7 @@ pub enum Warning<'a> {
     ProbeDeaths(&'a [u32]),
     LostEvents(u64),
     ProbesRemoved { at_ns: u64 },
-    DearProbes { cost_ns: u64, run_ns: u64 },
+    DearProbes { cost_ns: u64, run_ns: u64, clock: &'static str },
     Survivors(Vec<&'a Process>),
     ChargedElsewhere(u64),
     LeftBehind(&'a [SharedFile]),
@@ -68,7 +68,7 @@ pub fn find<'a>(profile: &'a Profile, remarks: &'a Remarks, facts: &SiteFacts) -
         kill.map(|kill| Warning::OomKill(kill, report)),
         (!remarks.killed_by_probes.is_empty()).then_some(Warning::ProbeDeaths(&remarks.killed_by_probes)),
         (report.lost_events > 0).then_some(Warning::LostEvents(report.lost_events)),
-        dear_probes(report.probes, report.value(Metric::WallTime).max(report.value(Metric::CpuTime)).unwrap_or(0)),
+        dear_probes(report.probes, [Metric::WallTime, Metric::CpuTime].map(|time| report.value(time).unwrap_or(0))),
         survivors(report),
         charged_elsewhere(report),
         left_behind(report),
@@ -90,11 +90,12 @@ fn tells_of_last_kill(report: &Report) -> bool {
     report.own_kill().is_some() || report.settings.mode == Mode::Attach
 }
 
-/// `run_ns` is the wall time, or the CPU time of a job that kept several CPUs busy.
-fn dear_probes(probes: ProbeCost, run_ns: u64) -> Option<Warning<'static>> {
+/// A job that kept several CPUs busy is judged by its CPU time.
+fn dear_probes(probes: ProbeCost, [wall_ns, cpu_ns]: [u64; 2]) -> Option<Warning<'static>> {
+    let (run_ns, clock) = if cpu_ns > wall_ns { (cpu_ns, "CPU") } else { (wall_ns, "wall") };
     let notable = probes.cost_ns.filter(|&cost_ns| cost_ns >= NOTABLE_NS && cost_ns > run_ns / 4);
     let removed = probes.removed_at_ns.map(|at_ns| Warning::ProbesRemoved { at_ns });
-    removed.or(notable.map(|cost_ns| Warning::DearProbes { cost_ns, run_ns }))
+    removed.or(notable.map(|cost_ns| Warning::DearProbes { cost_ns, run_ns, clock }))
 }
 
 fn survivors(report: &Report) -> Option<Warning<'_>> {
@@ -190,10 +191,10 @@ impl fmt::Display for Warning<'_> {
                  blamed by first touch, which may be stale where freed memory is reused. --heap keeps the probes.",
                 duration(at_ns)
             ),
-            Self::DearProbes { cost_ns, run_ns } => write!(
+            Self::DearProbes { cost_ns, run_ns, clock } => write!(
                 out,
-                "The heap probes took an estimated {} or more, which is {}% of the run. --no-heap gives the same totals \
-                 without that cost, with stacks by first touch.",
+                "The heap probes took an estimated {} or more, which is {}% of the job's {clock} time. --no-heap gives the \
+                 same totals without that cost, with stacks by first touch.",
                 duration(cost_ns),
                 (cost_ns * 100 / run_ns.max(cost_ns)).min(99)
             ),
@@ -280,9 +281,12 @@ mod tests {
     fn no_heap_is_suggested_above_a_quarter_of_the_run() {
         let advice = |cost_ms: u64, run_ms: u64| {
             let probes = ProbeCost { cost_ns: Some(cost_ms * 1_000_000), removed_at_ns: None };
-            dear_probes(probes, run_ms * 1_000_000).map(|warning| warning.to_string())
+            dear_probes(probes, [1, run_ms * 1_000_000]).map(|warning| warning.to_string())
         };
-        assert!(advice(300, 1000).is_some_and(|text| text.contains("30% of the run") && text.contains("--no-heap")));
+        assert!(
+            advice(300, 1000)
+                .is_some_and(|text| text.contains("30% of the job's CPU time") && text.contains("--no-heap"))
+        );
         assert_eq!((advice(250, 1000), advice(20, 25)), (None, None));
     }
 }

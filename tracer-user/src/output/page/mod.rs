@@ -2,32 +2,44 @@
 //!
 //! `web/types.d.ts` describes the data. The scripts put the target's text into the page only as text nodes.
 
+mod course;
+mod opening;
+mod packing;
+mod sources;
 mod stacks;
 mod tables;
 
+use std::collections::BTreeMap;
 use std::io::{Result, Write};
 
-use base64::prelude::{BASE64_STANDARD, Engine};
-use flate2::Compression;
-use flate2::write::GzEncoder;
 use serde::Serialize;
 use serde_json::{Value, json};
 
+use self::course::Phases;
+pub use self::sources::Sources;
 use self::stacks::Stacks;
-use super::service;
-use super::summary::warnings;
+use super::summary::{doubts, warnings};
 use super::text::{command_line, markup, moment, printable, shorten};
 use crate::analysis::diff::{Diff, Merged};
-use crate::metric::{Measurement, Metric, duration, size};
-use crate::profile::{Findings, Report, Sample, Trigger, View};
+use crate::metric::{Measurement, Metric};
+use crate::profile::{Blame, Composition, Findings, Report, Sample, View};
 
-const SCRIPTS: [&str; 7] = [
+const SCRIPTS: [&str; 16] = [
     include_str!("web/common.js"),
+    include_str!("web/state.js"),
+    include_str!("web/words.js"),
     include_str!("web/table.js"),
+    include_str!("web/stacks.js"),
+    include_str!("web/selection.js"),
+    include_str!("web/layers.js"),
+    include_str!("web/plot.js"),
     include_str!("web/timeline.js"),
     include_str!("web/tree.js"),
     include_str!("web/flame.js"),
-    include_str!("web/bars.js"),
+    include_str!("web/source.js"),
+    include_str!("web/sites.js"),
+    include_str!("web/lists.js"),
+    include_str!("web/controls.js"),
     include_str!("web/main.js"),
 ];
 
@@ -37,16 +49,37 @@ struct Page<'a> {
     lines: Vec<String>,
     warnings: Vec<String>,
     metrics: Vec<Value>,
+    /// What it opens with.
+    metric: Metric,
+    blame: Blame,
+    stacks: Option<Stacks>,
+    /// In their place.
+    listed: BTreeMap<Metric, Value>,
+    tables: Vec<Value>,
+    /// A comparison has none.
+    run: Option<Run<'a>>,
+}
+
+#[derive(Serialize)]
+struct Run<'a> {
+    /// It is from `report --at` or `--phase`.
+    is_moment: bool,
+    has_stacks: bool,
     timeline: &'a [Sample],
-    spans: Vec<Value>,
+    /// When the heap probes were removed.
+    heap_until: Option<u64>,
+    kinds: [&'static str; 7],
+    stretches: Value,
+    phases: Phases<'a>,
+    processes: Vec<Value>,
+    files: Value,
     sizes: Value,
     leaks: Option<Value>,
-    stacks: Option<Stacks>,
-    tables: Vec<Value>,
 }
 
 fn command(report: &Report) -> String {
-    printable(&shorten(&command_line(&report.command), 300))
+    let moment = moment(report).map(|moment| format!(" ({moment})")).unwrap_or_default();
+    printable(&(shorten(&command_line(&report.command), 300) + &moment))
 }
 
 fn metrics(report: &Report, earlier: Option<&Report>) -> Vec<Value> {
@@ -61,99 +94,69 @@ fn metrics(report: &Report, earlier: Option<&Report>) -> Vec<Value> {
     report.metrics.iter().map(card).collect()
 }
 
-/// The headline, and how the trace went.
-fn opening(report: &Report) -> (String, String) {
-    let [peak, limit, held, wall] =
-        [Metric::PeakFootprint, Metric::SuggestedLimit, Metric::EndFootprint, Metric::WallTime]
-            .map(|metric| report.metrics[&metric].text());
-    if let Some(moment) = moment(report) {
-        return (printable(&format!("It held {peak} {moment}.")), format!("The whole trace took {wall}."));
-    }
-    let at = duration(report.metrics[&Metric::PeakFootprint].at_ns.unwrap_or(0));
-    let course = printable(&format!("It peaked at {at}, and {} after {wall}.", service::outcome(report)));
-    let moment = match report.trigger {
-        Some(Trigger::Request) => "when this report was asked for",
-        Some(Trigger::Threshold) => "when it passed the threshold",
-        Some(Trigger::OomKill) => "when the OOM killer struck",
-        None => {
-            let needs = if report.exit.oom_killed { "needs at least" } else { "needs" };
-            let (advice, note) = match report.why_no_safe_limit() {
-                Some(reason) => (
-                    "No safe limit is known".to_owned(),
-                    format!("No limit follows from this run: {}", printable(reason)),
-                ),
-                None => (format!("A safe limit is {limit}"), "The limit is for a container without swap".to_owned()),
-            };
-            let files =
-                report.need_with_earlier_files().map(|bytes| format!(", and {} with older memory files", size(bytes)));
-            return (
-                format!("This job {needs} {peak}{}. {advice}.", files.unwrap_or_default()),
-                format!("{course} {note}."),
-            );
-        }
-    };
-    (format!("It held {held} {moment}."), course)
-}
-
-fn cgroup_line(report: &Report) -> Option<String> {
-    let cgroup = report.cgroup.as_ref()?;
-    let limit = cgroup.limit_bytes.map_or("It has no limit".to_owned(), |bytes| {
-        format!("Its limit is {}: {}", size(bytes), service::closeness(cgroup, bytes))
-    });
-    Some(format!("Its cgroup used {}: {}. {limit}.", service::usage(cgroup), service::usage_parts(cgroup)))
-}
-
-pub fn write(Findings { report, profile }: Findings, view: View, out: &mut dyn Write) -> Result<()> {
-    let (headline, course) = opening(report);
-    let spans = report.processes_with_memory().map(|process| {
-        json!({
-            "label": printable(&process.label), "start_ns": process.start_ns, "end_ns": process.end_ns,
-            "bytes": process.own_peak_bytes(), "at_peak": process.share_at_peak_bytes.is_some(),
-        })
-    });
-    let page = Page {
-        headline,
-        lines: [command(report), course].into_iter().chain(cgroup_line(report)).collect(),
-        warnings: warnings(report).map(|warning| printable(&warning)).collect(),
-        metrics: metrics(report, None),
+pub fn write(found: Findings, view: View, mut sources: Sources, out: &mut dyn Write) -> Result<()> {
+    let (Findings { report, profile }, (headline, course)) = (found, opening::opening(found.report));
+    let stacks = profile.and_then(|profile| Stacks::of(profile, &mut sources));
+    let run = Run {
+        is_moment: report.focus.is_some(),
+        has_stacks: report.settings.stacks,
         timeline: profile.map_or(&[], |profile| &profile.timeline),
-        spans: spans.collect(),
+        heap_until: report.probes.removed_at_ns,
+        kinds: Composition::default().footprint_parts().map(|(name, _)| name),
+        stretches: course::stretches(profile),
+        phases: course::phases(found),
+        processes: course::processes(found),
+        files: tables::mappings("Files, each at its own peak", true, report),
         sizes: json!(report.allocation_sizes),
         leaks: tables::of_leaks(report),
-        stacks: profile.and_then(|profile| Stacks::of(profile, view)),
-        tables: tables::of(report),
     };
-    page.write(&command(report), out)
+    let page = Page {
+        headline,
+        lines: [command(report), course].into_iter().chain(opening::cgroup_line(report)).collect(),
+        warnings: warnings(report).chain(doubts(report)).map(|warning| printable(&warning)).collect(),
+        metrics: metrics(report, None),
+        metric: view.metric,
+        blame: view.blame,
+        listed: if stacks.is_none() { tables::listed_sites(report) } else { BTreeMap::new() },
+        stacks,
+        tables: tables::of(report),
+        run: Some(run),
+    };
+    page.write(&command(report), &sources, out)
 }
 
-pub fn write_diff(diff: &Diff, out: &mut dyn Write) -> Result<()> {
+pub fn write_diff(diff: &Diff, mut sources: Sources, out: &mut dyn Write) -> Result<()> {
     let (before, after) = (diff.before.report, diff.after.report);
-    let merged = diff.before.profile.zip(diff.after.profile).map(|(before, after)| Merged::of(before, after));
+    let merged =
+        diff.before.profile.zip(diff.after.profile).map(|(before, after)| Merged::of(before, after, diff.view));
+    let stacks = merged.and_then(|merged| Stacks::of_diff(&merged, &mut sources));
     let page = Page {
         headline: super::diff::headline(diff) + ".",
         lines: vec![format!("{} → {}", command(before), command(after))],
         warnings: diff.warnings.clone(),
         metrics: metrics(after, Some(before)),
-        timeline: &[],
-        spans: Vec::new(),
-        sizes: json!([]),
-        leaks: None,
-        stacks: merged.and_then(|merged| Stacks::of_diff(&merged, diff.view)),
+        metric: diff.view.metric,
+        blame: diff.view.blame,
+        listed: if stacks.is_none() { tables::changed_sites(diff) } else { BTreeMap::new() },
+        stacks,
         tables: tables::of_diff(diff),
+        run: None,
     };
-    page.write(&format!("changes in {}", command(after)), out)
+    page.write(&format!("changes in {}", command(after)), &sources, out)
 }
 
 impl Page<'_> {
-    fn write(&self, title: &str, out: &mut dyn Write) -> Result<()> {
-        let mut packed = GzEncoder::new(Vec::new(), Compression::new(4));
-        packed.write_all(&serde_json::to_vec(self)?)?;
+    fn write(mut self, title: &str, sources: &Sources, out: &mut dyn Write) -> Result<()> {
+        if let Some(warning) = sources.warning() {
+            log::warn!("{warning}");
+            self.warnings.push(warning);
+        }
         write!(
             out,
             include_str!("web/page.html"),
             title = markup(title),
             style = include_str!("web/page.css"),
-            data = BASE64_STANDARD.encode(packed.finish()?),
+            data = packing::pack(&self)?,
             script = SCRIPTS.concat(),
         )
     }

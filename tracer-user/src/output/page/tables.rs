@@ -1,34 +1,42 @@
 //! The page's tables: columns with a title and a unit, and rows of plain values that the page formats and sorts.
 
+use std::collections::BTreeMap;
+
 use serde_json::{Value, json};
 
-use crate::analysis::diff::{Change, Diff};
-use crate::metric::{Measurement, Metric};
+use crate::analysis::diff::{self, Change, Diff, Grouping};
+use crate::metric::Metric;
 use crate::output::service;
 use crate::output::site_name::SiteName;
 use crate::output::summary::leaks_title;
 use crate::output::text::{age, printable, rate};
-use crate::profile::{Report, TopSite};
-
-const MOST_SITES: usize = 2000;
+use crate::profile::{Report, TopSite, View};
 
 fn table(title: &str, columns: Value, rows: impl Iterator<Item = Value>) -> Value {
     json!({"title": title, "columns": columns, "rows": rows.collect::<Vec<_>>()})
 }
 
-/// A figure to sort by, and its text with the mark of its quality.
-fn marked(measured: Option<&Measurement>) -> Value {
-    json!(measured.map(|measured| (measured.value.unwrap_or(0), measured.text())))
+fn site_row(site: &TopSite) -> Value {
+    json!([printable(&SiteName::of(&site.frames, site.own.as_ref()).whole()), site.value, printable(&site.program)])
 }
 
-/// The page shows it above the flame graph.
+fn site_columns(metric: Metric) -> Value {
+    json!([["site ← its callers", "text"], ["size", metric.unit()], ["program", "text"]])
+}
+
+/// A JSON report has no stacks, and lists the largest sites of each metric.
+pub fn listed_sites(report: &Report) -> BTreeMap<Metric, Value> {
+    let lists = report.top_sites.iter().chain(&report.own_sites);
+    lists.map(|(&metric, sites)| (metric, table("", site_columns(metric), sites.iter().map(site_row)))).collect()
+}
+
 pub fn of_leaks(report: &Report) -> Option<Value> {
     let title = leaks_title(report)?;
     let columns = json!([
+        ["site ← its callers", "text"],
         ["rate", "bytes"],
         ["for", "nanoseconds"],
         ["holds", "bytes"],
-        ["site ← its callers", "text"],
         ["evidence", "text"],
         ["program", "text"]
     ]);
@@ -37,81 +45,74 @@ pub fn of_leaks(report: &Report) -> Option<Value> {
         let (site, evidence) =
             (SiteName::of(&leak.frames, leak.own.as_ref()).whole(), service::evidence(leak).join("; "));
         let [site, evidence, program] = [&site, &evidence, &leak.program].map(|text| printable(text));
-        json!([[speed, rate(speed)], [age_ns, age(age_ns)], leak.live_bytes, site, evidence, program])
+        json!([site, [speed, rate(speed)], [age_ns, age(age_ns)], leak.live_bytes, evidence, program])
     });
     Some(table(title, columns, rows))
 }
 
 pub fn of(report: &Report) -> Vec<Value> {
-    let metrics = [
-        Metric::PeakFootprint,
-        Metric::EndFootprint,
-        Metric::PeakRss,
-        Metric::PeakHeap,
-        Metric::WallTime,
-        Metric::CpuTime,
-    ];
-    let columns = metrics.iter().map(|metric| json!([metric, metric.unit()]));
-    let columns = columns.chain([json!(["at job's peak", "bytes"]), json!(["pid", "id"]), json!(["program", "text"])]);
-    let processes = report.processes.iter().map(|process| {
-        let figures = metrics.iter().map(|metric| marked(process.metrics.get(metric)));
-        let rest = [json!(process.share_at_peak_bytes), json!(process.pid), json!(printable(&process.label))];
-        figures.chain(rest).collect()
-    });
-    let mappings = report.mappings.iter().map(|mapping| {
-        let kind = if mapping.file_backed { "file-backed" } else { "memory" };
-        json!([mapping.peak_resident_bytes, mapping.peak_mapped_bytes, kind, printable(&mapping.name)])
-    });
-    let files = report.shared_files.iter().map(|file| json!([file.bytes, printable(&file.path)]));
-    let metric = report.shown_metric();
-    let site_row = |site: &TopSite| {
-        let name = SiteName::of(&site.frames, site.own.as_ref()).whole();
-        json!([site.value, printable(&name), printable(&site.program)])
-    };
+    let files = report.shared_files.iter().map(|file| json!([printable(&file.path), file.bytes]));
     let grown = report.own_kill().and_then(|kill| kill.post_mortem.as_ref()).into_iter().flat_map(|it| &it.grown);
     let kills = report.oom_kills.iter().map(|kill| json!([kill.at_ns, printable(&service::post_mortem(report, kill))]));
     let starts = report.starts.iter().map(|start| {
         let course = printable(&format!("{} {}", start.program, service::start_outcome(start)));
         json!([start.number, start.start_ns, start.peak_footprint_bytes, start.pid, course])
     });
-    let site_columns = json!([["size", "bytes"], ["site ← its callers", "text"], ["program", "text"]]);
     vec![
-        table(
-            &format!("What holds {metric}, by own code"),
-            site_columns.clone(),
-            report.own_sites.get(&metric).into_iter().flatten().map(site_row),
-        ),
-        table("What had been growing", site_columns, grown.map(site_row)),
+        table("What had been growing", site_columns(Metric::EndFootprint), grown.map(site_row)),
         table("OOM kills", json!([["at", "nanoseconds"], ["victim", "text"]]), kills),
         table(
             "Starts",
             json!([["start", "id"], ["at", "nanoseconds"], ["peak", "bytes"], ["pid", "id"], ["program", "text"]]),
             starts,
         ),
-        table("Processes", columns.collect(), processes),
-        table(
-            "Mappings, each at its own peak",
-            json!([["resident", "bytes"], ["mapped", "bytes"], ["kind", "text"], ["name", "text"]]),
-            mappings,
-        ),
-        table("Files in memory at the peak", json!([["size", "bytes"], ["path", "text"]]), files),
+        table("Files in memory at the peak", json!([["path", "text"], ["size", "bytes"]]), files),
+        mappings("Mappings of memory, each at its own peak", false, report),
     ]
 }
 
-pub fn of_diff(diff: &Diff) -> Vec<Value> {
-    let columns = |metric: Metric, name: &str| {
-        json!([["change", metric.unit()], ["before", metric.unit()], ["after", metric.unit()], [name, "text"]])
+pub fn mappings(title: &str, are_files: bool, report: &Report) -> Value {
+    let rows = report.mappings.iter().filter(|mapping| mapping.file_backed == are_files);
+    let rows = rows.map(|it| json!([printable(&it.name), it.peak_resident_bytes, it.peak_mapped_bytes]));
+    table(title, json!([["name", "text"], ["resident", "bytes"], ["mapped", "bytes"]]), rows)
+}
+
+fn changes<'a>(title: &str, name: &str, metric: Metric, rows: impl Iterator<Item = (&'a str, Change)>) -> Value {
+    let columns =
+        json!([[name, "text"], ["change", metric.unit()], ["before", metric.unit()], ["after", metric.unit()]]);
+    table(title, columns, rows.map(|(name, it)| json!([printable(name), it.growth() as f64, it.before, it.after])))
+}
+
+/// For each metric, where either file is a JSON report.
+pub fn changed_sites(Diff { before, after, view, .. }: &Diff) -> BTreeMap<Metric, Value> {
+    let list = |metric: Metric| {
+        let sites = diff::sites(*before, *after, View { metric, blame: view.blame }, Grouping::OwnLine);
+        let name = |site: &diff::SiteChange| SiteName::of(&site.frames, site.own.as_ref()).whole();
+        let names = Vec::from_iter(sites.iter().map(|site| format!("{}: {}", site.program, name(site))));
+        let rows = names.iter().zip(&sites).map(|(name, site)| (name.as_str(), site.change));
+        (metric, changes("", "site ← its callers", metric, rows))
     };
-    let row =
-        |change: Change, name: &str| json!([change.growth() as f64, change.before, change.after, printable(name)]);
-    let sites = (diff.own_sites.iter().take(MOST_SITES)).map(|site| {
-        row(site.change, &format!("{}: {}", site.program, SiteName::of(&site.frames, site.own.as_ref()).whole()))
-    });
-    let processes = diff.processes.iter().map(|process| row(process.change, &process.name));
-    let kinds = diff.kinds.iter().map(|&(name, change)| row(change, name));
+    after
+        .report
+        .top_sites
+        .keys()
+        .filter(|metric| before.report.top_sites.contains_key(metric))
+        .copied()
+        .map(list)
+        .collect()
+}
+
+pub fn of_diff(diff: &Diff) -> Vec<Value> {
+    let phases = diff.phases.iter().map(|phase| (phase.name, phase.growth())).filter(|(_, it)| it.distance() > 0);
+    let processes = diff.processes.iter().map(|process| (process.name.as_str(), process.change));
     vec![
-        table(&format!("Sites that changed in {}", diff.view.metric), columns(diff.view.metric, "site"), sites),
-        table("Processes that changed in peak_footprint", columns(Metric::PeakFootprint, "program"), processes),
-        table("Kinds of memory that changed", columns(Metric::PeakFootprint, "kind"), kinds),
+        changes("Phases whose growth changed", "phase", Metric::GrowthFootprint, phases),
+        changes("Processes whose own peak changed", "program", Metric::PeakFootprint, processes),
+        changes(
+            "Kinds of memory that changed in the footprint",
+            "kind",
+            Metric::PeakFootprint,
+            diff.kinds.iter().copied(),
+        ),
     ]
 }

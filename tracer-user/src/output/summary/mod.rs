@@ -141,8 +141,8 @@ pub fn warnings(report: &Report) -> impl Iterator<Item = String> {
     report.warnings.iter().cloned().chain(report.lacks_footprint_stacks().then(old))
 }
 
-/// Why figures are marked, and the warnings.
-pub fn remarks(report: &Report) -> Vec<String> {
+/// Why figures are marked.
+pub fn doubts(report: &Report) -> impl Iterator<Item = String> {
     let mut doubts = BTreeMap::<_, Vec<&str>>::new();
     for (metric, measured) in &report.metrics {
         let always_approximate = matches!(metric, Metric::SuggestedLimit | Metric::PeakKernel | Metric::CpuTime);
@@ -155,8 +155,12 @@ pub fn remarks(report: &Report) -> Vec<String> {
                 .push(metric.name());
         }
     }
-    let doubts = doubts
+    doubts
         .into_iter()
-        .map(|((quality, reason), metrics)| format!("{} ({}): {reason}.", quality.name(), metrics.join(", ")));
-    doubts.chain(warnings(report).map(|warning| format!("warning: {warning}"))).map(|line| printable(&line)).collect()
+        .map(|((quality, reason), metrics)| format!("{} ({}): {reason}.", quality.name(), metrics.join(", ")))
+}
+
+pub fn remarks(report: &Report) -> Vec<String> {
+    let warnings = warnings(report).map(|warning| format!("warning: {warning}"));
+    doubts(report).chain(warnings).map(|line| printable(&line)).collect()
 }

@@ -42,6 +42,70 @@ function format(value, unit) {
 /** @param {number} value @param {Unit} unit */
 const signed = (value, unit) => (value > 0 ? "+" : "") + format(value, unit);
 
+/** @param {number} part @param {number} whole */
+const percent = (part, whole) => `${((100 * part) / (whole || 1)).toFixed(1)}%`;
+
+/** @param {number} at */
+const time = (at) => format(at, "nanoseconds");
+
+/** The index of the last of these rising numbers that is no more than `value`, or 0. @param {ArrayLike<number>} list @param {number} value */
+function indexAt(list, value) {
+  let [low, high] = [0, list.length];
+  while (high - low > 1) {
+    const middle = (low + high) >> 1;
+    if (list[middle] <= value) low = middle;
+    else high = middle;
+  }
+  return low;
+}
+
+/** @param {ArrayLike<number>} values @param {Int32Array} sites */
+function sumOver(values, sites) {
+  let sum = 0;
+  for (let at = 0; at < sites.length; at++) sum += values[sites[at]];
+  return sum;
+}
+
+/** Keeps the few latest results, by their keys. @template T @returns {(key: unknown[], compute: () => T) => T} */
+function memo() {
+  /** @type {[unknown[], T][]} */
+  let latest = [];
+  return (key, compute) => {
+    const found = latest.find(([other]) => other.every((part, at) => part === key[at])) ?? [key, compute()];
+    latest = [found, ...latest.filter((other) => other !== found).slice(0, 3)];
+    return found[1];
+  };
+}
+
+/** @param {string} className @param {() => void} action @param {(Node | string)[]} children */
+function button(className, action, ...children) {
+  const element = make("button", className, ...children);
+  element.onclick = action;
+  return element;
+}
+
+/** @param {string} name A colour of the theme. @param {string} shape */
+function swatch(name, shape = "") {
+  const element = make("span", `swatch ${shape}`);
+  element.style.background = `var(--${name})`;
+  return element;
+}
+
+/** @param {number} from @param {number} to Both from 0 to 1. @param {string} shade */
+function bar(from, to, shade = "c1") {
+  const element = make("div", "bar");
+  Object.assign(element.style, { left: `${from * 100}%`, width: `${(to - from) * 100}%`, background: `var(--${shade})` });
+  return make("div", "track", element);
+}
+
+/** Replaces the children. The focus goes to the button with the same `name`. @param {HTMLElement} parent @param {Node[]} children */
+function refill(parent, ...children) {
+  const focused = document.activeElement;
+  const name = focused instanceof HTMLButtonElement && parent.contains(focused) ? focused.name : "";
+  parent.replaceChildren(...children);
+  if (name) [...parent.querySelectorAll("button")].find((other) => other.name === name)?.focus({ preventScroll: true });
+}
+
 /** @param {string} name A colour of the theme. */
 const colour = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`);
 
@@ -58,12 +122,13 @@ function prepare(canvas, height) {
   return pen;
 }
 
-/** Draws whenever the size or the theme changes. @param {() => void} draw */
-function redrawOnChange(draw) {
-  for (const event of ["resize", "themechange"]) addEventListener(event, draw);
+/** Shortens a text with an ellipsis, and draws it. @param {CanvasRenderingContext2D} pen @param {string} text @param {number[]} box Left, middle and width. */
+function drawLabel(pen, text, [left, middle, width]) {
+  const letters = Math.floor((text.length * (width - 8)) / pen.measureText(text).width);
+  pen.fillText(letters < text.length ? `${text.slice(0, Math.max(1, letters - 2))}…` : text, left + 4, middle, width - 6);
 }
 
-/** @param {MouseEvent} event @param {string[]} lines None hides it. */
+/** @param {MouseEvent} event @param {(string | Node)[]} lines None hides it. */
 function tooltip(event, lines) {
   const tip = part("tooltip");
   tip.hidden = !lines.length;
@@ -73,12 +138,11 @@ function tooltip(event, lines) {
   tip.style.top = `${below + tip.offsetHeight < innerHeight ? below : event.clientY - tip.offsetHeight - 8}px`;
 }
 
-/** @param {HTMLElement} element @param {Record<string, () => void>} actions By key. @param {() => void} after */
-function onKeys(element, actions, after) {
+/** @param {HTMLElement} element @param {Record<string, (event: KeyboardEvent) => void>} actions By key. */
+function onKeys(element, actions) {
   element.addEventListener("keydown", (event) => {
-    if (!(event.key in actions) || event.ctrlKey || event.metaKey || event.altKey) return;
+    if (!Object.hasOwn(actions, event.key) || event.metaKey || event.ctrlKey !== event.altKey) return;
     event.preventDefault();
-    actions[event.key]();
-    after();
+    actions[event.key](event);
   });
 }

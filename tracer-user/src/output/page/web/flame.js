@@ -1,152 +1,116 @@
-// The flame graph and its controls.
+// The flame graph. Its zoom narrows the selection, so it outlasts a change of the graph's form.
 
 /** In pixels. */
 const ROW = 19;
+const NARROWEST = 2;
 
-/** @param {StackTree} tree @param {Branch} branch @param {boolean} dark */
-function shadeOf(tree, branch, dark) {
-  const [name, kind] = tree.frames[branch.frame];
+/** Own code is warm, and library code is grey. @param {Frame} frame @param {Branch} branch @param {Selected} selected @param {boolean} hasOwn */
+function shadeOf([name, kind, isOwn], branch, selected, hasOwn) {
+  const dark = document.documentElement.dataset.theme === "dark";
   const light = dark ? 32 : 76;
-  if (tree.view.before) {
-    const change = (branch.value - branch.before) / branch.width;
+  if (selected.before && !selected.isGrowth) {
+    const change = (sumOver(selected.values, branch.sites) - sumOver(selected.before, branch.sites)) / branch.width;
     return `hsl(${change > 0 ? 8 : 212} ${Math.sqrt(Math.abs(change)) * 85}% ${light + (1 - Math.abs(change)) * (dark ? -6 : 12)}%)`;
   }
   if (kind === "file") return `hsl(208 65% ${light}%)`;
-  if (["program", "label", "cut"].includes(kind)) return `hsl(215 14% ${light + 4}%)`;
+  if (["program", "label", "cut"].includes(kind)) return `hsl(215 14% ${light + (dark ? -6 : 12)}%)`;
   const hash = [...name.slice(0, 24)].reduce((sum, letter) => (sum * 31 + letter.charCodeAt(0)) % 997, 0);
-  return `hsl(${18 + (hash % 28)} ${dark ? 55 : 88}% ${light}%)`;
+  return isOwn || !hasOwn ? `hsl(${18 + (hash % 28)} ${dark ? 55 : 88}% ${light}%)` : `hsl(${30 + (hash % 20)} 10% ${light + (dark ? -2 : 4)}%)`;
 }
 
-/** @param {StackTree} tree @param {Branch} branch @param {Branch} root */
-function describe(tree, branch, root) {
-  const { unit, requested, before } = tree.view;
-  const [name, value] = [tree.frames[branch.frame][0], format(branch.value, unit)];
-  if (before) return [name, `${format(branch.before, unit)} → ${value} (${signed(branch.value - branch.before, unit)})`];
-  const share = `${((100 * branch.value) / (root.value || 1)).toFixed(1)}%`;
-  return [name, requested ? `${value} resident (${share}), ${format(branch.requested, unit)} requested` : `${value} (${share})`];
-}
-
-/** @param {Stacks} stacks */
-function showFlame(stacks) {
-  const [tree, canvas] = [new StackTree(stacks), byId("flame", HTMLCanvasElement)];
-  const [view, owner] = ["view", "owner"].map((id) => byId(id, HTMLSelectElement));
-  const [files, invert, search] = ["flame-files", "invert", "search"].map((id) => byId(id, HTMLInputElement));
-  let root = tree.root(() => false);
-  let [zoomed, chosen, found] = [root, root, ""];
-  /** @type {boolean[]} */
-  let matches = [];
+/** @param {Stacks} stacks @returns {(selected: Selected) => void} It shows the selection. */
+function startFlame(stacks) {
+  const [canvas, fold, invert] = [byId("flame", HTMLCanvasElement), byId("fold", HTMLInputElement), byId("invert", HTMLInputElement)];
+  const remember = memo();
+  /** @type {StackTree} */
+  let tree;
+  /** @type {Selected} */
+  let selected;
+  /** The one that the keyboard is on. @type {Branch} */
+  let chosen;
   /** @type {{branch: Branch, left: number, width: number}[]} */
   let boxes = [];
 
-  /** The callers of the zoomed branch at full width, and below it what is at least a pixel wide. */
-  function layOut() {
+  /** @param {Branch} branch */
+  function describe(branch) {
+    const { unit, requested, before, values, ofProcess, view } = selected;
+    const [now, asked, earlier] = [values, requested, before].map((list) => (list ? sumOver(list, branch.sites) : 0));
+    const [frame, value] = [stacks.frames[branch.frame], format(now, unit)];
+    const share = `${value}${requested ? " resident" : ""} (${percent(now, sumOver(values, ofProcess))})`;
+    const wish = requested ? `, ${format(asked, unit)} ${view === "files" ? "mapped" : "requested"}` : "";
+    const figures = before ? `${format(earlier, unit)} → ${value} (${signed(now - earlier, unit)})` : share + wish;
+    return [frame[0], figures, meaningOf(frame) || (frame[4] ? stacks.data.paths[frame[4][0]] : "")].filter(Boolean);
+  }
+
+  function draw() {
+    const [whole, pending] = [canvas.clientWidth, [{ branch: tree.root, left: 0, width: canvas.clientWidth }]];
+    /** What leads to the keyboard's box is drawn however narrow it is. */
+    const route = new Set([chosen]);
+    for (const { parent } of route) if (parent) route.add(parent);
     boxes = [];
-    for (let above = zoomed.parent; above; above = above.parent) boxes.push({ branch: above, left: 0, width: canvas.clientWidth });
-    const pending = [{ branch: zoomed, left: 0, width: canvas.clientWidth }];
     for (let box; (box = pending.pop()); ) {
       boxes.push(box);
       let left = box.left;
       for (const branch of tree.children(box.branch)) {
-        const width = (branch.width / zoomed.width) * canvas.clientWidth;
-        if (width < 1 && branch !== chosen) continue;
-        pending.push({ branch, left, width });
+        const width = (branch.width / tree.root.width) * whole;
+        if (width >= NARROWEST || route.has(branch)) pending.push({ branch, left, width });
         left += width;
       }
     }
-  }
-
-  function draw() {
-    layOut();
     const pen = prepare(canvas, ROW * (1 + boxes.reduce((most, box) => Math.max(most, box.branch.depth), 0)));
-    const [dark, ink, marked] = [document.documentElement.dataset.theme === "dark", colour("text"), colour("match")];
+    const [ink, match] = [colour("text"), colour("match")];
     for (const { branch, left, width } of boxes) {
-      const top = branch.depth * ROW;
-      pen.fillStyle = matches[branch.frame] ? marked : shadeOf(tree, branch, dark);
+      const [top, frame] = [branch.depth * ROW, stacks.frames[branch.frame]];
+      pen.fillStyle = selected.matches?.[branch.frame] ? match : shadeOf(frame, branch, selected, stacks.hasOwn);
       pen.fillRect(left, top, width > 3 ? width - 1 : width, ROW - 1);
       pen.fillStyle = pen.strokeStyle = ink;
-      if (branch === chosen && chosen !== root) pen.strokeRect(left + 0.5, top + 0.5, width - 2, ROW - 2);
-      if (width < 32) continue;
-      const name = brief(tree.frames[branch.frame][0]);
-      const letters = Math.floor((name.length * (width - 8)) / pen.measureText(name).width);
-      pen.fillText(letters < name.length ? `${name.slice(0, Math.max(1, letters - 2))}…` : name, left + 4, top + ROW / 2, width - 6);
+      if (branch === chosen && branch.parent) pen.strokeRect(left + 0.5, top + 0.5, width - 2, ROW - 2);
+      if (width >= 32) drawLabel(pen, frame[0], [left, top + ROW / 2, width]);
     }
-    part("flame-status").textContent = `${describe(tree, chosen, root).join(": ")}.${found}`;
+    const [name, figures] = describe(chosen);
+    const found = selected.matches ? ` Matches: ${format(sumOver(selected.values, selected.found), selected.unit)}.` : "";
+    part("flame-status").textContent = `${name}: ${figures}. ${meaningOf(stacks.frames[chosen.frame])}${found}`;
   }
 
   /** @param {Branch} branch */
   function zoom(branch) {
-    zoomed = chosen = branch;
-    if (!tree.view.before) part("sites").replaceChildren(sortableTable(tree.table(branch)));
+    const [end, other] = /** @type {("callers" | "callees")[]} */ (state.invert ? ["callees", "callers"] : ["callers", "callees"]);
+    const [mark, route] = [selected.isFolded ? "f_" : "", StackTree.route(branch)];
+    const keepsOther = route.length && state[other]?.startsWith("f") === selected.isFolded;
+    update({ [end]: route.length ? mark + textOf(...route) : "", [other]: keepsOther ? state[other] : "" });
+  }
+  /** @param {() => Branch | null | undefined} next */
+  const go = (next) => () => {
+    chosen = next() ?? chosen;
+    part("flame-box").scrollTop = chosen.depth * ROW - part("flame-box").clientHeight / 2;
     draw();
-  }
-
-  function find() {
-    const wanted = search.value.trim().toLowerCase();
-    matches = wanted ? tree.frames.map(([name]) => name.toLowerCase().includes(wanted)) : [];
-    const sites = wanted ? root.sites.filter((site) => tree.path(site).some((frame) => matches[frame])) : [];
-    found = wanted && ` Matches: ${format(tree.branch(0, null, sites).value, tree.view.unit)}.`;
-  }
-
-  function rebuild() {
-    [tree.view, tree.inverted] = [stacks.views[view.selectedIndex], invert.checked];
-    const title = tree.view.name.endsWith("_touch") ? "Which code first touched it (sampled)" : "Which code holds it";
-    part("flame-title").textContent = tree.view.before ? "Where it changed: red grew, blue shrank" : title;
-    const wanted = owner.selectedIndex - 1;
-    root = tree.root((site) => (files.checked || !stacks.site_files[site]) && (wanted < 0 || stacks.site_owners[site] === wanted));
-    find();
-    zoom(root);
-  }
-
-  /** A metric starts out whole, so that the graph adds up to it. */
-  function changeView() {
-    files.checked = /_(rss|virtual_file)/.test(view.value);
-    rebuild();
-  }
-
+  };
+  /** @param {number} step */
+  const sibling = (step) => go(() => chosen.parent && tree.children(chosen.parent)[tree.children(chosen.parent).indexOf(chosen) + step]);
+  const [down, up, reset] = [go(() => tree.children(chosen)[0]), go(() => chosen.parent), () => zoom(tree.root)];
+  onKeys(canvas, { ArrowDown: down, ArrowUp: up, ArrowLeft: sibling(-1), ArrowRight: sibling(1), Enter: () => zoom(chosen), Escape: reset });
   /** @param {MouseEvent} event */
   const under = ({ offsetX: x, offsetY: y }) =>
     boxes.find((box) => box.branch.depth === Math.floor(y / ROW) && x >= box.left && x < box.left + box.width)?.branch;
-  /** @param {Branch | null | undefined} branch */
-  const choose = (branch) => {
-    if (branch && branch.depth <= zoomed.depth) zoom(branch);
-    chosen = branch ?? chosen;
-    part("flame-box").scrollTop = chosen.depth * ROW - part("flame-box").clientHeight / 2;
-  };
-  /** @param {number} step */
-  const sideways = (step) => () => {
-    const siblings = chosen.parent ? tree.children(chosen.parent) : [];
-    choose(siblings[siblings.indexOf(chosen) + step]);
-  };
-  const keys = {
-    ArrowDown: () => choose(tree.children(chosen)[0]),
-    ArrowUp: () => choose(chosen.parent),
-    ArrowLeft: sideways(-1),
-    ArrowRight: sideways(1),
-    Enter: () => zoom(chosen),
-    Escape: () => choose(root),
-  };
-  onKeys(canvas, keys, draw);
-  canvas.onclick = (event) => zoom(under(event) ?? zoomed);
-  canvas.onmousemove = (event) => {
-    const branch = under(event);
-    tooltip(event, branch ? describe(tree, branch, root) : []);
-  };
+  canvas.onclick = (event) => [under(event)].forEach((branch) => branch && zoom(branch));
+  canvas.onmousemove = (event) => tooltip(event, [under(event)].flatMap((branch) => (branch ? describe(branch) : [])));
   canvas.onmouseleave = (event) => tooltip(event, []);
-  part("flame-reset").onclick = () => zoom(root);
-  search.oninput = () => {
-    find();
+  part("flame-reset").onclick = reset;
+  fold.onchange = () => update({ unfold: fold.checked ? "" : "1" });
+  invert.onchange = () => update({ invert: invert.checked ? "1" : "" });
+  fold.disabled = !stacks.hasOwn;
+
+  return (now) => {
+    selected = now;
+    const isEmpty = !now.zoomed.some((site) => now.widths[site] > 0);
+    part("flame-section").hidden = isEmpty;
+    if (isEmpty) return;
+    [fold.checked, invert.checked, part("flame-reset").hidden] = [now.isFolded, Boolean(state.invert), now.zoomed === now.ofProcess];
+    // The search and the open row leave the tree as it is.
+    const key = Object.entries(state).filter(([name]) => !["search", "open", "shown", "stacking"].includes(name)).sort().join();
+    tree = /** @type {StackTree} */ (remember([key], () => new StackTree(stacks, now, invert.checked)));
+    chosen = tree.follow(numbersIn(state.invert ? state.callees : state.callers));
+    part("flame-title").textContent = now.before && !now.isGrowth ? "The same as a flame graph: red grew, blue shrank" : "The same as a flame graph";
     draw();
   };
-  files.onchange = () => {
-    // These have no files to show. Resident memory is much the same picture with them.
-    if (files.checked) view.value = view.value.replace(/^(peak|end)_(anon|footprint)/, "$1_rss");
-    rebuild();
-  };
-  owner.onchange = invert.onchange = rebuild;
-  view.onchange = changeView;
-  for (const { name } of stacks.views) view.add(new Option(name, name, false, name === stacks.first_view));
-  for (const [, label] of [["", "All"], ...stacks.owners]) owner.add(new Option(label));
-  part("flame-section").hidden = false;
-  changeView();
-  redrawOnChange(draw);
 }

@@ -20,48 +20,66 @@ function offerThemes() {
   set(system.matches);
 }
 
-/** @param {Card} card */
-function definitionOf({ name, counts, leaves_out: leavesOut, method, measured }) {
-  const bound = measured.error_bound === undefined ? "" : `, within ${format(measured.error_bound, measured.unit)}`;
-  const quality = measured.quality + bound + (measured.reason ? `: ${measured.reason}` : "");
-  const rows = [[name, counts], ["Leaves out", leavesOut], ["Method", method], ["Quality", quality]];
-  return rows.flatMap(([term, text]) => [make("dt", "", term), make("dd", "", text)]);
+/** @param {Page} page */
+function showOpening({ headline, lines, warnings: [first, ...others] }) {
+  part("headline").textContent = headline;
+  part("lines").append(...lines.map((line) => make("p", "", line)));
+  const [summary, list] = part("warnings").children;
+  summary.append(make("b", "", others.length ? `${others.length + 1} notes. ` : "Note. "), first ?? "");
+  list.append(...others.map((warning) => make("li", "", warning)));
+  part("warnings").hidden = !first;
 }
 
 /** @param {Card[]} cards */
-function showCards(cards) {
-  const buttons = cards.map((card) => {
-    const button = make("button", "card", make("small", "", card.name), make(card.measured.value === null ? "small" : "b", "", card.text));
-    if (card.before) button.append(make("small", "", `was ${card.before}`));
-    button.title = "What this counts, and how far it can be trusted";
-    button.ariaExpanded = "false";
-    button.onclick = () => {
-      const opens = button.ariaExpanded === "false";
-      buttons.forEach((other) => (other.ariaExpanded = String(opens && other === button)));
-      part("definition").hidden = !opens;
-      part("definition").replaceChildren(...definitionOf(card));
-    };
-    return button;
+function showFigures(cards) {
+  const rows = cards.map(({ name, text, before, counts, leaves_out: leavesOut, method, measured }) => {
+    const bound = measured.error_bound === undefined ? "" : `, within ${format(measured.error_bound, measured.unit)}`;
+    const quality = measured.quality + bound + (measured.reason ? `: ${measured.reason}` : "");
+    const rest = [["Leaves out", leavesOut], ["Method", method], ["Quality", quality]].map(([term, words]) => make("div", "", make("b", "", `${term}: `), words));
+    const figure = make("td", "figure", before ? `${before} → ${text}` : text);
+    return make("tr", "", make("td", "code", name), figure, make("td", "text", make("details", "", make("summary", "", counts), ...rest)));
   });
-  part("cards").append(...buttons);
+  part("figures").append(make("div", "table", make("table", "", ...rows)));
 }
 
-/** @param {Table} table */
-const tableSection = (table) => make("section", "", make("h2", "", table.title), sortableTable(table));
+/** @param {Run["sizes"]} sizes */
+function showSizes(sizes) {
+  const most = Math.max(...sizes.map((size) => size.allocations));
+  const rows = sizes.map(({ up_to_bytes: bytes, allocations }) =>
+    make("tr", "", make("td", "figure", `up to ${format(bytes, "bytes")}`), make("td", "", bar(0, allocations / most)), make("td", "figure", format(allocations, "count"))),
+  );
+  part("sizes").append(make("table", "", ...rows));
+  part("sizes-section").hidden = !sizes.length;
+}
 
 /** @param {Page} page */
 function showPage(page) {
-  const cards = Object.fromEntries(page.metrics.map((card) => [card.name, card]));
-  part("headline").textContent = page.headline;
-  part("lines").append(...page.lines.map((line) => make("p", "", line)));
-  part("warnings").append(...page.warnings.map((warning) => make("li", "", warning)));
-  showCards(page.metrics);
-  if (page.timeline.length) showTimeline(page.timeline, cards);
-  if (page.stacks) showFlame(page.stacks);
-  if (page.spans.length > 1) showSpans(page.spans, cards.wall_time.measured.value || 1);
-  if (page.leaks) part("leaks").append(tableSection(page.leaks));
+  const [{ run }, cards] = [page, Object.fromEntries(page.metrics.map((card) => [card.name, card]))];
+  const end = Math.max(cards.wall_time.measured.value ?? 0, (run?.timeline.at(-1)?.at_ns ?? 0) + 1);
+  /** @type {PageReport} */
+  const report = { ...page, stacks: page.stacks && new Stacks(page.stacks), cards, end };
+  showOpening(page);
+  showFigures(page.metrics);
+  showSizes(run?.sizes ?? []);
+  if (run?.leaks) part("leaks").append(tableSection(run.leaks));
   part("tables").append(...page.tables.filter((table) => table.rows.length).map(tableSection));
-  if (page.sizes.length) showSizes(page.sizes);
+  const timeline = run?.timeline.length ? startTimeline(report, run) : null;
+  const sites = report.stacks && startSites(report.stacks);
+  const others = [
+    startControls(report),
+    report.stacks && startFlame(report.stacks),
+    run && startFiles(report, run),
+    run && run.processes.length > 1 && startProcesses(report, run),
+    run && run.phases.names.length > 0 && !run.is_moment && startPhases(report, run),
+  ];
+  const show = () => {
+    const selected = select(report);
+    const layers = timeline?.(selected);
+    sites?.(selected, layers);
+    for (const other of others) if (other) other(selected);
+  };
+  for (const event of ["viewchange", "resize", "themechange"]) addEventListener(event, show);
+  show();
 }
 
 offerThemes();

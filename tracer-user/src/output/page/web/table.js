@@ -3,48 +3,80 @@
 /** @param {Cell} cell */
 const sortKey = (cell) => (Array.isArray(cell) ? cell[0] : (cell ?? -Infinity));
 
-/** @param {Cell} cell @param {[string, Unit]} column */
-function cellText(cell, [title, unit]) {
+/** @param {Cell} cell @param {[string, Unit]} column @returns {string | Node} */
+function cellContent(cell, [title, unit]) {
   if (typeof cell === "number") return (title === "change" ? signed : format)(cell, unit);
-  return Array.isArray(cell) ? cell[1] : (cell ?? "–");
+  if (!Array.isArray(cell)) return cell ?? "–";
+  return typeof cell[1] === "string" ? cell[1] : bar(cell[0], cell[1]);
+}
+
+/** @param {number} shown @param {number} all @param {(shown: number) => void} show */
+function moreButton(shown, all, show) {
+  const more = button("more", () => show(shown + Math.min(shown * 4, 1000)), `Show more of ${format(all, "count")} rows`);
+  return Object.assign(more, { hidden: shown >= all, name: "more" });
+}
+
+class SortableTable {
+  /** A row of a table with `pick` has its id after its cells. @param {((id: number) => void) | null} pick */
+  constructor(pick = null) {
+    this.element = make("div", "table");
+    this.pick = pick;
+    /** @type {Table} */
+    this.table = { title: "", columns: [], rows: [] };
+    this.shown = 10;
+    this.chosen = -1;
+    /** The title of a column, and whether it falls. Without one, the rows are as they came. @type {[string, boolean] | null} */
+    this.order = null;
+  }
+
+  /** @param {Table} table @param {number} chosen */
+  show(table, chosen = -1) {
+    const isNew = table !== this.table;
+    [this.table, this.chosen] = [table, chosen];
+    if (isNew) this.sort();
+    this.fill();
+    return this.element;
+  }
+
+  sort() {
+    const [title, falls] = this.order ?? [];
+    const column = this.table.columns.findIndex(([other]) => other === title);
+    if (column < 0) return;
+    this.table.rows.sort((first, second) => {
+      const [a, b] = [sortKey(first[column]), sortKey(second[column])];
+      return (Number(a > b) - Number(a < b)) * (falls ? -1 : 1);
+    });
+  }
+
+  fill() {
+    const { columns, rows } = this.table;
+    const kinds = columns.map(([, unit]) => (unit === "text" || unit === "span" ? unit : "figure"));
+    const heads = columns.map(([title], column) => {
+      const turn = () => {
+        this.order = [title, this.order?.[0] === title ? !this.order[1] : kinds[column] === "figure"];
+        this.sort();
+        this.fill();
+      };
+      const head = make("th", kinds[column], Object.assign(button("plain", turn, title), { name: title }));
+      if (this.order?.[0] === title) head.ariaSort = this.order[1] ? "descending" : "ascending";
+      return head;
+    });
+    const visible = rows.slice(0, this.shown);
+    const idOf = (/** @type {Cell[]} */ row) => Number(row[columns.length]);
+    // What is selected stays in sight.
+    if (this.chosen >= 0 && !visible.some((row) => idOf(row) === this.chosen)) visible.push(...rows.filter((row) => idOf(row) === this.chosen));
+    const lines = visible.map((row) => {
+      const cells = columns.map((column, at) => cellContent(row[at], column));
+      if (this.pick) cells[0] = Object.assign(button("plain", () => this.pick?.(idOf(row)), cells[0]), { name: `row ${idOf(row)}` });
+      return make("tr", idOf(row) === this.chosen ? "chosen" : "", ...cells.map((cell, at) => make("td", kinds[at], cell)));
+    });
+    const more = moreButton(this.shown, rows.length, (shown) => {
+      this.shown = shown;
+      this.fill();
+    });
+    refill(this.element, make("table", "", make("thead", "", make("tr", "", ...heads)), make("tbody", "", ...lines)), more);
+  }
 }
 
 /** @param {Table} table */
-function sortableTable({ columns, rows }) {
-  const [body, more] = [make("tbody", ""), make("button", "more")];
-  let shown = 10;
-  /** @param {number} column */
-  const kind = (column) => (columns[column][1] === "text" ? "text" : "figure");
-  const fill = () => {
-    /** @param {Cell[]} row */
-    const line = (row) => make("tr", "", ...row.map((cell, at) => make("td", kind(at), cellText(cell, columns[at]))));
-    body.replaceChildren(...rows.slice(0, shown).map(line));
-    more.hidden = shown >= rows.length;
-    more.textContent = `Show more of ${format(rows.length, "count")} rows`;
-  };
-  /** @param {number} column */
-  const sort = (column) => {
-    const was = heads[column].ariaSort;
-    const down = was ? was === "ascending" : kind(column) === "figure";
-    heads.forEach((head) => head.removeAttribute("aria-sort"));
-    heads[column].ariaSort = down ? "descending" : "ascending";
-    rows.sort((first, second) => {
-      const [a, b] = [sortKey(first[column]), sortKey(second[column])];
-      return (Number(a > b) - Number(a < b)) * (down ? -1 : 1);
-    });
-    fill();
-  };
-  const heads = columns.map(([title], column) => {
-    const button = make("button", "", title);
-    button.onclick = () => sort(column);
-    return make("th", kind(column), button);
-  });
-  more.onclick = () => {
-    shown += Math.min(shown * 4, 2000);
-    fill();
-  };
-  // Changes come largest first, in either direction.
-  if (columns[0][0] === "change") fill();
-  else sort(0);
-  return make("div", "table", make("table", "", make("thead", "", make("tr", "", ...heads)), body), more);
-}
+const tableSection = (table) => make("section", "", make("h2", "", table.title), new SortableTable().show(table));

@@ -1,111 +1,81 @@
-// Memory over time. Each pixel shows the highest level in its stretch, so no peak is lost at any zoom.
+// The timeline's controls: picking a moment, a range or a phase, with a pointer or the keyboard.
 
-/** @type {[level: Level, title: string, colour: string, peak: string][]} */
-const SERIES = [
-  ["anon_bytes", "anonymous", "anon", "peak_anon"],
-  ["shmem_bytes", "shared", "shared", "peak_shmem"],
-  ["file_bytes", "file-backed", "file", "peak_file"],
-  ["heap_bytes", "heap (requested)", "heap", "peak_heap"],
-  ["footprint_bytes", "footprint", "text", "peak_footprint"],
-];
-/** The first series are stacked areas, and the rest are lines. */
-const AREAS = 3;
-const [HEAP, FOOTPRINT] = [3, 4];
-/** Each area covers the lower part of the one above it. */
-const PAINTING_ORDER = [2, 1, 0, HEAP, FOOTPRINT];
-const PLOT = { left: 72, top: 22, height: 170, below: 24 };
+/** Puts a label over each peak, beside the other where they would meet. @param {PageReport} report @param {Plot} plot @param {boolean} isShown */
+function labelPeaks(report, plot, isShown) {
+  const peaks = [["peak_footprint", "peak", "text"], ["peak_heap", "heap's peak", "heap"]].flatMap(([metric, title, shade]) => {
+    const { text, measured } = report.cards[metric];
+    const x = plot.xOf(measured.at_ns ?? NaN);
+    if (!isShown || !(x >= 0 && x <= plot.width)) return [];
+    const label = button("plain", () => update({ ...ANEW, view: metric }), `${report.run?.is_moment ? "moment" : title} ${text}`);
+    label.style.color = `var(--${shade})`;
+    return [{ x, label: Object.assign(label, { name: metric }) }];
+  });
+  refill(part("peaks"), ...peaks.map(({ label }) => label));
+  const boxes = peaks.sort((a, b) => a.x - b.x).map(({ x, label }) => ({ label, left: x - label.offsetWidth / 2, width: label.offsetWidth + 12 }));
+  boxes.reduce((least, box) => (box.left = Math.max(box.left, least)) + box.width, 0);
+  boxes.reduceRight((most, box) => (box.left = Math.min(box.left, most - box.width)), plot.width + 12);
+  for (const { label, left } of boxes) label.style.left = `${Math.max(0, left)}px`;
+}
 
-/** @param {Sample[]} samples @param {Record<string, Card>} cards */
-function showTimeline(samples, cards) {
-  const [canvas, files] = [byId("timeline", HTMLCanvasElement), byId("timeline-files", HTMLInputElement)];
-  const end = Math.max(cards.wall_time.measured.value ?? 0, samples[samples.length - 1].at_ns + 1);
-  let [from, to] = [0, end];
-  /** @type {[number, number] | null} */
+/** @param {PageReport} report @param {Run} run @returns {(selected: Selected) => Layers} It shows the selection. */
+function startTimeline(report, run) {
+  const [plot, stacking, stackings] = [new Plot(report, run), byId("stacking", HTMLSelectElement), stackingsOf(report, run)];
+  const [{ canvas }, canPick, remember] = [plot, run.stretches.starts.length > 0, memo()];
+  /** @type {{selected: Selected, layers: Layers, hasHeap: boolean}} */
+  let shown;
+  /** @type {number[] | null} */
   let dragged = null;
-  const width = () => Math.max(1, canvas.clientWidth - PLOT.left - 1);
-  /** @param {number} at */
-  const xOf = (at) => PLOT.left + ((at - from) / (to - from)) * width();
-  /** @param {number} x */
-  const timeOf = (x) => from + Math.min(1, Math.max(0, (x - PLOT.left) / width())) * (to - from);
-  /** @param {number} index */
-  const isShown = (index) =>
-    Boolean(cards[SERIES[index][3]].measured.value) && (files.checked || SERIES[index][0] !== "file_bytes");
+  const draw = () => plot.draw(shown.layers, shown.hasHeap, shown.selected, dragged);
 
-  /** For each series, its highest point in each pixel. The areas are stacked. */
-  function heights() {
-    const columns = SERIES.map(() => new Float64Array(width()));
-    samples.forEach((sample, at) => {
-      const [left, right] = [sample.at_ns, samples[at + 1]?.at_ns ?? end].map((time) => xOf(time) - PLOT.left);
-      let stacked = 0;
-      SERIES.forEach(([level], index) => {
-        if (!isShown(index)) return;
-        const height = index < AREAS ? (stacked += sample[level]) : sample[level];
-        for (let x = Math.max(0, Math.floor(left)); x < Math.min(right, width()); x++) {
-          columns[index][x] = Math.max(columns[index][x], height);
-        }
-      });
-    });
-    return columns;
-  }
-
-  function draw() {
-    const [pen, columns, base] = [prepare(canvas, PLOT.top + PLOT.height + PLOT.below), heights(), PLOT.top + PLOT.height];
-    const highest = Math.max(1024, ...columns.map((column) => Math.max(...column)));
-    /** @param {number} bytes */
-    const yOf = (bytes) => base - (bytes / highest) * PLOT.height;
-    pen.textAlign = "right";
-    for (let bytes = 0; bytes <= highest; bytes += 2 ** Math.ceil(Math.log2(highest / 5))) {
-      pen.fillStyle = colour("rule");
-      pen.fillRect(PLOT.left, Math.round(yOf(bytes)), width(), 1);
-      pen.fillStyle = colour("faint");
-      pen.fillText(format(bytes, "bytes"), PLOT.left - 6, yOf(bytes));
-    }
-    for (let tick = 0; tick <= 4; tick++) {
-      const at = from + ((to - from) * tick) / 4;
-      pen.textAlign = tick === 0 ? "left" : tick === 4 ? "right" : "center";
-      pen.fillText(format(at, "nanoseconds"), xOf(at), base + 14);
-    }
-    for (const index of PAINTING_ORDER.filter(isShown)) {
-      pen.beginPath();
-      columns[index].forEach((bytes, x) => [x, x + 1].forEach((edge) => pen.lineTo(PLOT.left + edge, yOf(bytes))));
-      pen.fillStyle = pen.strokeStyle = colour(SERIES[index][2]);
-      pen.lineWidth = 1.5;
-      if (index < AREAS) {
-        [width(), 0].forEach((edge) => pen.lineTo(PLOT.left + edge, base));
-        pen.fill();
-      } else pen.stroke();
-    }
-    let labelled = -Infinity;
-    for (const [, , shade, metric] of [FOOTPRINT, HEAP].filter(isShown).map((index) => SERIES[index])) {
-      const { at_ns: at = -1, value } = cards[metric].measured;
-      if (at < from || at > to) continue;
-      const [x, y] = [xOf(at), yOf(value ?? 0)];
-      pen.fillStyle = colour(shade);
-      pen.beginPath();
-      pen.arc(x, y, 4, 0, 2 * Math.PI);
-      pen.fill();
-      pen.textAlign = x > PLOT.left + width() / 2 ? "right" : "left";
-      labelled = Math.abs(y - 12 - labelled) < 16 ? y + 16 : y - 12;
-      pen.fillText(`${metric} ${cards[metric].text}`, x, labelled);
-    }
-    pen.fillStyle = "#8884";
-    if (dragged) pen.fillRect(dragged[0], PLOT.top, dragged[1] - dragged[0], PLOT.height);
-    const keys = SERIES.filter((_, index) => isShown(index));
-    part("legend").replaceChildren(...keys.map(([, title, shade]) => make("span", `key ${shade}`, title)));
-    const range = [from, to].map((at) => format(at, "nanoseconds")).join(" to ");
-    part("timeline-status").textContent = `${range}, up to ${format(highest, "bytes")}.`;
-  }
-
-  /** @param {number} start @param {number} length */
+  /** @param {number} start @param {number} length @returns {State} */
   function look(start, length) {
-    length = Math.min(end, Math.max(length, end / 2000));
-    from = Math.min(Math.max(0, start), end - length);
-    to = from + length;
+    length = Math.max(length, 1e5);
+    const from = Math.min(Math.max(0, start), report.end - length);
+    return { shown: length < report.end ? textOf(from, from + length) : "" };
   }
-  /** @param {number} shift @param {number} factor Both in lengths of what is shown. */
-  const move = (shift, factor) => () => look(from + (to - from) * shift, (to - from) * factor);
-  const [reset, closer] = [() => look(0, end), move(0.25, 0.5)];
-  onKeys(canvas, { "+": closer, "=": closer, "-": move(-0.5, 2), ArrowLeft: move(-0.2, 1), ArrowRight: move(0.2, 1), Escape: reset }, draw);
+  /** Where the keyboard goes on from. */
+  const cursor = () => numbersIn(state.range)[1] ?? numbersIn(state.at)[0] ?? shown.selected.at ?? plot.from;
+  /** @param {number} factor */
+  const zoom = (factor) => () => {
+    const length = (plot.to - plot.from) * factor;
+    update(look(Math.min(Math.max(cursor(), plot.from), plot.to) - length / 2, length), true);
+  };
+  /** @param {number} at */
+  const inSight = (at) => (at < plot.from || at > plot.to ? look(at - (plot.to - plot.from) / 2, plot.to - plot.from) : {});
+  /** @param {number} direction */
+  const move = (direction) => (/** @type {KeyboardEvent} */ event) => {
+    const [from, length] = [cursor(), (plot.to - plot.from) / 50];
+    if (!canPick) return update(look(plot.from + direction * length * 10, length * 50), true);
+    const to = Math.min(Math.max(0, from + direction * length), report.end);
+    if (event.shiftKey) return update({ ...ANEW, range: textOf(numbersIn(state.range)[0] ?? from, to), ...inSight(to) }, Boolean(state.range));
+    // A step ends at the highest moment that it passes, so it misses no bump.
+    const { starts, moments } = run.stretches;
+    const next = Math.min(Math.max(0, indexAt(starts, from) + direction), starts.length - 1);
+    const [first, last] = direction > 0 ? [starts[next], Math.max(to, starts[next])] : [Math.min(to, starts[next]), starts[next]];
+    const highest = highestStretch(run, first, last);
+    const at = levelOf(run, highest) > levelOf(run, indexAt(starts, from)) * 1.02 ? moments[highest] : direction > 0 ? last : first;
+    update({ ...ANEW, at: textOf(at), ...inSight(at) }, Boolean(state.at));
+  };
+  /** @param {number} direction */
+  const stepPhase = (direction) => () => {
+    const { starts } = run.phases;
+    const [chosen] = numbersIn(state.phase);
+    const index = chosen === undefined ? (direction > 0 ? 0 : starts.length - 1) : chosen + direction;
+    if (index in starts) update({ ...ANEW, phase: String(index), ...inSight(starts[index]) }, Boolean(state.phase));
+  };
+  const reset = () => update({ ...ANEW, process: "", shown: "" });
+  onKeys(canvas, { ArrowLeft: move(-1), ArrowRight: move(1), ArrowUp: stepPhase(-1), ArrowDown: stepPhase(1), "+": zoom(0.5), "=": zoom(0.5), "-": zoom(2), Escape: reset });
+
+  /** @param {PointerEvent} event */
+  function describe({ offsetX: x, offsetY: y }) {
+    const phase = plot.phaseAt(x, y);
+    if (phase >= 0) return [run.phases.names[phase], ...["growth", "peak", "retained"].map((name) => `${name}: ${phaseFigure(run.phases, name, phase)}`)];
+    const { layers, hasHeap } = shown;
+    const [level, shares] = [plot.levelAt(layers.level, x), plot.sharesAt(layers, x)];
+    const parts = shares.flatMap((bytes, at) => (bytes > level / 200 && shares.length > 1 ? [make("span", "", swatch(layers.colours[at]), `${layers.names[at]}: ${percent(bytes, level)}`)] : []));
+    const heap = hasHeap ? [plot.heapAt(x)].map((bytes) => `heap: ${bytes === null ? "not measured" : format(bytes, "bytes")}`) : [];
+    return [`${time(plot.timeOf(x))}: ${marked(report, level)}`, ...parts.reverse(), ...heap];
+  }
   canvas.onpointerdown = (event) => {
     canvas.setPointerCapture(event.pointerId);
     dragged = [event.offsetX, event.offsetX];
@@ -115,24 +85,48 @@ function showTimeline(samples, cards) {
       dragged[1] = event.offsetX;
       draw();
     }
-    const at = timeOf(event.offsetX);
-    const sample = samples.findLast((sample) => sample.at_ns <= at) ?? samples[0];
-    const levels = SERIES.filter((_, index) => isShown(index)).map(([level, title]) => `${title}: ${format(sample[level], "bytes")}`);
-    tooltip(event, [format(at, "nanoseconds"), ...levels]);
+    tooltip(event, describe(event));
   };
-  canvas.onpointerup = () => {
-    const [left, right] = (dragged ?? [0, 0]).sort((a, b) => a - b);
-    if (right - left > 4) look(timeOf(left), timeOf(right) - timeOf(left));
+  canvas.onpointerup = ({ offsetY: y }) => {
+    if (!dragged) return;
+    const [left, right] = dragged.sort((a, b) => a - b);
+    const [from, to, phase] = [plot.timeOf(left), plot.timeOf(right), plot.phaseAt(left, y)];
+    dragged = null;
+    if (right - left > 4) update(canPick && state.view !== "files" ? { ...ANEW, range: textOf(from, to) } : look(from, to - from));
+    else if (phase >= 0 && !run.is_moment) update({ ...ANEW, phase: String(phase) });
+    else if (canPick && state.view !== "files") update({ ...ANEW, at: textOf(run.stretches.moments[highestStretch(run, plot.timeOf(left - 3), plot.timeOf(right + 3))]) });
+    else draw();
+  };
+  canvas.onpointercancel = () => {
     dragged = null;
     draw();
   };
   canvas.onpointerleave = (event) => tooltip(event, []);
-  part("timeline-reset").onclick = () => {
-    reset();
-    draw();
+  part("timeline-reset").onclick = () => update({ shown: "" });
+  part("timeline-zoom").onclick = () => {
+    const [from, to] = shown.selected.span ?? [0, report.end];
+    update(look(from - (to - from) / 10, (to - from) * 1.2));
   };
-  files.onchange = draw;
+  for (const [value, title] of Object.entries(stackings)) stacking.add(new Option(title, value));
+  stacking.onchange = () => update({ stacking: stacking.value });
   part("timeline-section").hidden = false;
-  draw();
-  redrawOnChange(draw);
+
+  return (selected) => {
+    const isFiles = selected.view === "files";
+    stacking.value = state.stacking && Object.hasOwn(stackings, state.stacking) ? state.stacking : Object.keys(stackings)[0];
+    const key = isFiles ? "files" : stacking.value;
+    const layers = /** @type {Layers} */ (remember([key, selected.process, blameOf(report)], () => layersOf(report, run, key, selected.process)));
+    shown = { selected, layers, hasHeap: !isFiles && Boolean(report.cards.peak_heap.measured.value) };
+    const [from = 0, to = report.end] = numbersIn(state.shown);
+    [plot.from, plot.to] = from < to ? [from, to] : [0, report.end];
+    draw();
+    labelPeaks(report, plot, !isFiles);
+    const keys = layers.names.map((name, at) => Object.assign(make("span", "key", swatch(layers.colours[at]), name), { title: name }));
+    part("legend").replaceChildren(...keys.reverse(), ...(shown.hasHeap ? [make("span", "key", swatch("heap", "line"), "heap, touched or not")] : []));
+    [part("timeline-reset").hidden, part("timeline-zoom").hidden, part("stacking-label").hidden] = [!state.shown, !selected.span || Boolean(state.at), isFiles];
+    const phases = run.phases.names.length ? ", ↑ ↓ for phases" : "";
+    const picking = `Click a moment${phases && " or a phase"}, or drag for what grew. Keys: ← →, with Shift for a range${phases}, + − and Esc.`;
+    part("timeline-hint").textContent = canPick && !isFiles ? picking : `Drag to zoom, or use + − and Esc.${isFiles ? "" : " This file has no sites for other moments."}`;
+    return layers;
+  };
 }
