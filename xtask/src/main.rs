@@ -21,6 +21,12 @@ enum Task {
         /// Run only the tests whose names contain this
         filter: Option<String>,
     },
+    /// Only install and fetch what `test` and `vm-test` need
+    Prepare {
+        /// A series of kernels, as for vm-test; repeatable
+        #[arg(long = "kernel", value_name = "SERIES")]
+        kernels: Vec<String>,
+    },
     /// Run the end-to-end tests on other kernels, in QEMU
     VmTest(vm::Arguments),
     /// Abuse six tracers at once for half an hour, in QEMU
@@ -43,6 +49,7 @@ fn main() -> Result<()> {
     std::env::set_current_dir(shell::root())?;
     match Task::parse() {
         Task::Test { no_sudo, filter } => test::run(no_sudo, filter),
+        Task::Prepare { kernels } => test::install().and_then(|()| vm::prepare(&kernels).map(drop)),
         Task::VmTest(arguments) => vm::run(&arguments),
         Task::Soak(soak) => vm::soak(&soak),
         Task::Bench(plan) => bench::run(&plan),

@@ -10,11 +10,15 @@ use crate::shell::{self, cargo};
 /// Debian and Ubuntu packages that the tests use. Without one, its tests show as skipped.
 const PACKAGES: &str = include_str!("../../tests/packages.txt");
 
+pub fn install() -> Result<()> {
+    apt::install(PACKAGES.lines().filter(|line| !line.starts_with('#')))
+}
+
 pub fn run(no_sudo: bool, filter: Option<String>) -> Result<()> {
     let is_root = shell::is_root();
     let sudo = !is_root && !no_sudo && Command::new("sudo").arg("-v").status().is_ok_and(|status| status.success());
     if is_root || sudo {
-        apt::install(PACKAGES.lines().filter(|line| !line.starts_with('#')))?;
+        install()?;
     } else {
         eprintln!("Without root, nothing is installed and the eBPF tests are skipped.");
     }

@@ -130,9 +130,7 @@ fn boot_with(
     machine: &Machine,
     Plan { only, flags, soak }: &Plan,
 ) -> Result<()> {
-    let folder = shell::target_folder().join("vm");
-    install(&folder)?;
-    let kernels = Kernel::fetch_all(series, &folder)?;
+    let (folder, kernels) = prepare(series)?;
     let plan = format!("{}\n{only}\n{flags}\n{}\n", programs[0].display(), soak.as_deref().unwrap_or_default());
     if soak.is_some() {
         programs.extend(disk::runtimes()?);
@@ -153,6 +151,13 @@ fn boot_with(
     }
     ensure!(outcomes.iter().all(|(_, passed, _)| *passed), "the tests failed on a kernel");
     Ok(())
+}
+
+/// Installs the emulator, and fetches the kernels into the folder that it returns.
+pub fn prepare(series: &[String]) -> Result<(PathBuf, Vec<Kernel>)> {
+    let folder = shell::target_folder().join("vm");
+    install(&folder)?;
+    Kernel::fetch_all(series, &folder).map(|kernels| (folder, kernels))
 }
 
 fn install(folder: &Path) -> Result<()> {

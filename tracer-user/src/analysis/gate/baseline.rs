@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 
 use super::brief::{Brief, Conditions};
 use super::phases::{self, Run};
@@ -31,7 +31,9 @@ impl<'a> Baseline<'a> {
     pub fn check(&self) -> Result<()> {
         let mut metrics = self.comparisons.iter().map(|it| it.metric).filter(|metric| !metric.is_only_of_phases());
         let Some(report) = self.run.as_ref().map(|run| run.found.report) else {
-            return metrics.try_for_each(|it| Ok(ensure!(self.brief.metrics.contains_key(&it), "it has no {it}")));
+            return metrics
+                .find(|it| !self.brief.metrics.contains_key(it))
+                .map_or(Ok(()), |it| bail!("it has no {it}"));
         };
         let succeeded = report.exit.code == Some(0) && !report.exit.oom_killed;
         ensure!(succeeded || report.settings.mode == Mode::Attach, "its command failed, or had not ended");
