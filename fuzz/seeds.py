@@ -82,6 +82,7 @@ SEEDS = {
     "budget": [BUDGET],
     "demangle": [b"_ZNSt6vectorISt4pairIiiESaIS1_EE7reserveEm.cold", b"_RNvCs1_7___rustc12___rust_alloc"],
     "go": [go_table()],
+    "heaps": [bytes(range(66))],
     "perf_map": [b"1000 2a JS:*load /a.js:1:2\n0x1010 0x10 void Main.load()\r\n"],
     "python": [in_memory(value) for value in ("name", "gr\u00f6\u00df\u20ac", compiled.__code__.co_linetable)],
     "quantities": [b"1.5 GiB", b"5%", b"1m 30s", b"peak_anon=100MB", b"cc1plus:peak_rss=1G", b"zrealloc=realloc"],

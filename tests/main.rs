@@ -14,6 +14,7 @@ mod hard_cases;
 mod harm;
 mod heap;
 mod hostile;
+mod inspect;
 mod layout;
 mod limits;
 mod live;
@@ -41,6 +42,7 @@ fn main() -> std::process::ExitCode {
         heap::tests(),
         wrapper::tests(),
         attach::tests(),
+        inspect::tests(),
         cost::tests(),
         loss::tests(),
         tree::tests(),

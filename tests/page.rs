@@ -45,6 +45,7 @@ fn each_control_works(bench: &Bench, browser: &str) {
     for line in [
         "diff before.tracer bumps.tracer --html diff.html --embed-source",
         "report bumps.tracer --html plain.html",
+        "report bumps.tracer --phase load --html phase.html",
         "report bumps.json --html json.html",
         "report old.tracer --html old.html",
         "report service.tracer --html service.html",

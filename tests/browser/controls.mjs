@@ -46,7 +46,7 @@ await withTab(async (tab) => {
       await shows("#selection", /^At .*: ~?17\.\d MiB/);
       await shows(FIRST_SITE, /index_all[^]*8\.0 MiB/);
       await shows("#flame-status", /^all: 17\.\d MiB/);
-      await shows("#processes-title", /1 of 4 ran then/);
+      await shows("#processes-title", /1 of 3 ran then/);
     }
     await tab.click("#chips button");
     await shows(FIRST_SITE, /load/);
@@ -64,6 +64,9 @@ await withTab(async (tab) => {
     assert.notEqual(await picture(), whole);
     await tab.click("#timeline-reset");
     assert.equal(await picture(), whole);
+    // A lower bump after a fall is growth too.
+    await tab.open("bumps.html", `#range=${[middleOf("hold"), 1].map((share) => Math.round(share * report.metrics.wall_time.value)).join("_")}`);
+    await shows(FIRST_SITE, /work \(bumps[^]*\+60\.0 MiB/);
   }
 
   async function aPhase() {
@@ -75,6 +78,8 @@ await withTab(async (tab) => {
     await shows(FIRST_SITE, /load[^]*200\.0 MiB/);
     await tab.pick("#view", "peak");
     await shows("#sites", /load[^]*index_all/);
+    await tab.open("phase.html");
+    await shows("#findings", /What grew in the phase: ~?200\.\d MiB[^]*load/);
   }
 
   async function theKeyboard() {
@@ -149,8 +154,9 @@ await withTab(async (tab) => {
   async function theMappedFiles() {
     await tab.click("#tab-files");
     await shows(FIRST_SITE, /read_input[^]*16\.0 MiB/);
-    await shows("#files tbody tr", /data\s+16\.0 MiB\s+16\.0 MiB/);
-    await tab.click("#files th button");
+    await shows("#files tbody tr", /data\s+16\.0 MiB/);
+    await tab.click("#files tbody tr", 0.5);
+    await shows("#flame-status", /Matches: 16\.0 MiB/);
     await tab.click("#files th button");
     assert.doesNotMatch(await tab.text("#files tbody tr"), /\/data/);
   }
@@ -181,11 +187,11 @@ await withTab(async (tab) => {
     await shows("#tooltip", /heap: not measured/);
     await tab.open("json.html");
     await shows(FIRST_SITE, /load[^]*200\.0 MiB/);
-    await shows("#leaks", /first touch[^]*\+1\.0 MiB\/s\s+3m 20s\s+300\.0 MiB/);
+    await shows("#findings", /first touch[^]*\+1\.0 MiB\/s\s+3m 20s\s+300\.0 MiB/);
   }
 
   async function theTargetsText() {
-    for (const [page, ...places] of [["odd.html", "#lines", "#sites", "#legend"], ["json.html", "#leaks"]]) {
+    for (const [page, ...places] of [["odd.html", "#lines", "#sites", "#legend"], ["json.html", "#findings"]]) {
       await tab.open(page);
       for (const place of places) assert.ok((await tab.value(`${element(place)}.textContent`)).includes(markup), place);
       assert.equal(await tab.value("document.images.length"), 0);

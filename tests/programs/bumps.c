@@ -10,7 +10,7 @@ FRAME void index_all(size_t size) { opaque(write_pages(malloc(size), size)); /* 
 FRAME void parse(void) { opaque(write_pages(malloc(4 * MIB), 4 * MIB)); }
 FRAME void check(void) { opaque(write_pages(malloc(3 * MIB), 3 * MIB)); }
 FRAME void sort(void) { opaque(write_pages(malloc(2 * MIB), 2 * MIB)); }
-FRAME void read_input(int file) { opaque(read_pages(mmap(NULL, 16 * MIB, PROT_READ, MAP_PRIVATE, file, 0), 16 * MIB)); }
+FRAME void read_input(int file) { CHECK(!munmap(read_pages(mapping(16 * MIB, PROT_READ, MAP_PRIVATE, file), 16 * MIB), 16 * MIB)); }
 
 FRAME void work(void) {
     opaque(write_pages(malloc(30 * MIB), 30 * MIB));

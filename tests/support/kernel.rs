@@ -19,6 +19,11 @@ pub fn has_charges() -> bool {
     is_at_least(6, 13)
 }
 
+/// Whether `pagemap` can be scanned.
+pub fn has_page_scan() -> bool {
+    is_at_least(6, 7)
+}
+
 /// Whether a process's probes are sure to be placed in one call. Late releases of 6.6 can do that too.
 pub fn has_multi_links() -> bool {
     is_at_least(6, 10)

@@ -24,6 +24,10 @@ pub fn budget(input: &[u8]) {
     let _ = (Budget::parse("budget.toml", &text), Brief::parse("baseline.toml", &text).map(|brief| brief.to_toml()));
 }
 
+pub fn heaps(input: &[u8]) {
+    crate::inspect::forged::inspect(input);
+}
+
 /// What flags take: sizes, counts, durations, percentages, limits and function names. And marks.
 pub fn quantities(input: &[u8]) {
     let text = &*String::from_utf8_lossy(input);

@@ -14,6 +14,7 @@ mod fit;
 #[cfg(fuzzing)]
 pub mod fuzzing;
 mod host;
+mod inspect;
 mod launch;
 mod live;
 mod metric;

@@ -79,7 +79,7 @@ fn sites(profile: &mut Profile, snapshot: &Snapshot) -> Vec<Site> {
     let listed = |blame| snapshot.sites.iter().map(|part| part.bytes(blame)).sum();
     let rest = Blame::ALL.map(|blame| snapshot.totals.footprint_bytes().saturating_sub(listed(blame)));
     let owner = sites.iter().max_by_key(|site| site.at_peak_footprint.held).map_or(0, |site| site.owner);
-    sites.push(site(profile.calls.add_root(Frame::bare(FrameKind::Label, "[other sites]")), owner, rest));
+    sites.push(site(profile.calls.add(None, Frame::bare(FrameKind::Label, "[other sites]")), owner, rest));
     sites
 }
 

@@ -11,7 +11,7 @@ use super::options::Tracing;
 use super::output_flags::OutputFlags;
 use super::overhead::OverheadFlags;
 use super::saving::SavingFlags;
-use super::target::Attaching;
+use super::target::Processes;
 use crate::capture::Options;
 use crate::live::server::Server;
 use crate::live::view::Live;
@@ -24,7 +24,10 @@ use crate::session::{self, Observer};
 #[derive(clap::Args)]
 pub struct Arguments {
     #[command(flatten)]
-    attaching: Attaching,
+    processes: Processes,
+    /// With --cgroup: wait while it is empty or gone, and trace each new start
+    #[arg(long, conflicts_with = "pid")]
+    follow: bool,
     /// Stop after this long, such as 30s or 5m [default: when the process ends, or at Ctrl-C]
     #[arg(long, value_parser = |text: &str| Unit::Nanoseconds.parse(text).map(Duration::from_nanos))]
     duration: Option<Duration>,
@@ -37,6 +40,9 @@ pub struct Arguments {
     /// Look for the marks of phases, which adds to the cost of every system call on the machine [default: if the target's arguments, executable or script seem to have any]
     #[arg(long)]
     phases: bool,
+    /// First look into the heaps, as `tracer inspect` does, and divide [before attach] by what is there
+    #[arg(long)]
+    inspect: bool,
     #[command(flatten)]
     tracing: Tracing,
     #[command(flatten)]
@@ -48,18 +54,20 @@ pub struct Arguments {
 }
 
 pub fn execute(arguments: Arguments) -> Result<i32> {
-    let Arguments { attaching, duration, live, listen, phases, tracing, overhead, outputs, saving } = arguments;
+    let Arguments { processes, follow, duration, live, listen, phases, inspect, tracing, overhead, outputs, saving } =
+        arguments;
     let has_terminal = std::io::stdin().is_terminal() && Terminal::of(std::io::stdout()).interactive;
     let advice = "--live needs a terminal on stdin and stdout, such as `ssh -t` or `kubectl exec -it` gives; \
                   without one, use --listen, or send SIGUSR1 for a report";
     ensure!(!live || has_terminal, BadUsage(advice.to_owned()));
-    let target = attaching.find()?;
+    let target = processes.find(follow)?;
     let (max_overhead, marks) = (overhead.share(false), phases || target.seems_to_mark());
     let options = Options { max_overhead, marks, ..tracing.options() };
     let caller = tracing.caller()?;
     let listener = listen.map(listen::bind).transpose()?;
     let mut outputs = outputs.open(&caller, &options)?;
     let mut saver = saving.open(&caller, Mode::Attach)?;
+    let inspection = inspect.then(|| crate::inspect::inspect(&target.pids())).transpose()?;
     let mut live = live.then(Live::start).transpose()?;
     if let Some(listener) = &listener {
         say(&format!("tracer: listening on http://{}\n", listener.local_addr()?));
@@ -69,7 +77,7 @@ pub fn execute(arguments: Arguments) -> Result<i32> {
     let mut observers: Vec<&mut dyn Observer> = vec![&mut outputs, &mut saver];
     observers.extend(live.as_mut().map(|live| live as &mut dyn Observer));
     observers.extend(server.as_mut().map(|server| server as &mut dyn Observer));
-    let profile = session::attach(&target, duration, &options, &mut observers)?;
+    let profile = session::attach(&target, duration, inspection.as_ref(), &options, &mut observers)?;
 
     // A terminal that has stalled must not cost the files.
     let written = outputs.write_files(&profile);

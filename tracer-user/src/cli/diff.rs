@@ -52,12 +52,7 @@ pub fn execute(arguments: Arguments) -> Result<i32> {
         arguments.own.apply(&mut stored).map(|()| (path, stored))
     };
     let ((before_path, before), (after_path, after)) = (read(&arguments.before)?, read(&arguments.after)?);
-    let open = |path: &Option<PathBuf>| path.as_ref().map(|path| Destination::open(path, &caller)).transpose();
-    let (json, html) = (open(&arguments.json)?, open(&arguments.html)?);
-    for file in json.iter().chain(&html) {
-        file.spare(&before_path).and(file.spare(&after_path))?;
-    }
-    json.iter().zip(&html).try_for_each(|(json, html)| json.keep_apart(html))?;
+    let [json, html] = Destination::open_pair([&arguments.json, &arguments.html], &[before_path, after_path], &caller)?;
     let blame = arguments.blame.unwrap_or(after.report().settings.blame);
     let changes = Diff::of((&before).into(), (&after).into(), arguments.metric, blame);
     let shown =

@@ -6,6 +6,7 @@ mod doctor;
 mod explain;
 mod fit;
 mod gate;
+mod inspect;
 mod listen;
 mod manual;
 mod mark;
@@ -52,6 +53,8 @@ enum Action {
     Run(run::Arguments),
     /// Trace a running process and its descendants
     Attach(attach::Arguments),
+    /// Explain what a running process holds now, without stopping it
+    Inspect(inspect::Arguments),
     /// Run a command, and fail if it passes a memory limit
     Gate(gate::Arguments),
     /// Find the smallest memory limit that a command survives, by running it many times
@@ -118,6 +121,7 @@ fn execute(arguments: Arguments) -> Result<i32> {
     match arguments.command {
         Action::Run(arguments) => run::execute(arguments),
         Action::Attach(arguments) => attach::execute(arguments),
+        Action::Inspect(arguments) => inspect::execute(arguments),
         Action::Gate(arguments) => gate::execute(arguments),
         Action::Fit(arguments) => fit::execute(arguments),
         Action::Report(arguments) => report::execute(arguments),

@@ -18,7 +18,8 @@ fn tip(error: &Error, words: &[String]) -> Option<String> {
     let first = words.iter().position(|word| !word.starts_with('-'))?;
     let is_number = stray.parse::<u32>().is_ok();
     let has_target = words.iter().any(|word| ["-p", "--pid", "--cgroup"].iter().any(|flag| word.starts_with(flag)));
-    let by_pid = || format!("to trace that process, use: tracer attach --pid {stray}");
+    let (goal, verb) = if words[first] == "inspect" { ("inspect", "inspect") } else { ("trace", "attach") };
+    let by_pid = || format!("to {goal} that process, use: tracer {verb} --pid {stray}");
     match error.kind() {
         ErrorKind::InvalidSubcommand if words[first] == stray && is_number => Some(by_pid()),
         ErrorKind::InvalidSubcommand if words[first] == stray => {
@@ -26,7 +27,7 @@ fn tip(error: &Error, words: &[String]) -> Option<String> {
             let is_typo = error.get(ContextKind::SuggestedSubcommand).is_some() && command.programs().next().is_none();
             (!is_typo).then(|| format!("to trace a command, use: tracer run -- {}", command_line(&words[first..])))
         }
-        ErrorKind::UnknownArgument if words[first] == "attach" && !has_target && !stray.starts_with('-') => {
+        ErrorKind::UnknownArgument if words[first] == verb && !has_target && !stray.starts_with('-') => {
             Some(if is_number {
                 by_pid()
             } else {

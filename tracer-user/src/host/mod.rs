@@ -4,6 +4,7 @@ pub mod caller;
 pub mod cgroup;
 pub mod clock;
 pub mod confinement;
+pub mod courtesy;
 pub mod description;
 pub mod file;
 pub mod helper;

@@ -29,6 +29,11 @@ impl Pagemap {
         ask_for_runs(&self.0, span, runs).or_else(|| read_runs(&self.0, span, runs));
     }
 
+    /// How many pages of a short span are resident, up to the first that is not.
+    pub fn leading_pages(&self, span: &Span) -> usize {
+        entries(&self.0, span.start, span).map_or(0, |all| all.take_while(|(_, entry)| entry & IS_PRESENT != 0).count())
+    }
+
     /// For each page of a run, its frame if other mappings have it too. Without `CAP_SYS_ADMIN` every frame is 0.
     pub fn shared_frames(&self, run: &Span) -> impl Iterator<Item = (Address, Option<u64>)> {
         const IS_EXCLUSIVE: u64 = 1 << 56;

@@ -25,7 +25,7 @@ impl Target {
             Ok(descriptor) => Ok(Self::Process(pid, descriptor)),
             Err(cause) => match procfs::process::Process::new(pid as i32).and_then(|task| task.status()) {
                 Ok(status) if status.tgid as u32 != pid => {
-                    bail!("{pid} is a thread; attach to its process with --pid {}", status.tgid)
+                    bail!("{pid} is a thread; name its process with --pid {}", status.tgid)
                 }
                 Ok(_) => Err(cause).with_context(|| format!("cannot open process {pid}")),
                 Err(_) => bail!("there is no process {pid}; `ps -e` lists those that are running"),
@@ -46,10 +46,15 @@ impl Target {
     }
 
     pub fn seems_to_mark(&self) -> bool {
-        marking::seem_to_mark(&match self {
-            Self::Process(pid, _) => snapshot::tree(*pid).unwrap_or_default(),
+        marking::seem_to_mark(&self.pids())
+    }
+
+    /// Its processes now.
+    pub fn pids(&self) -> Vec<u32> {
+        match self {
+            Self::Process(pid, _) => snapshot::tree(*pid).unwrap_or_else(|_| vec![*pid]),
             Self::Cgroup(members) => members.pids(),
-        })
+        }
     }
 
     pub fn is_followed(&self) -> bool {

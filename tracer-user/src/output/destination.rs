@@ -63,6 +63,15 @@ impl Destination {
         Ok(Self { path: path.to_owned(), file, place, caller: caller.clone(), placeholder, replaceable })
     }
 
+    /// Opens those that are wanted. They must differ from each other and from the inputs.
+    pub fn open_pair(paths: [&Option<PathBuf>; 2], inputs: &[PathBuf], caller: &Caller) -> Result<[Option<Self>; 2]> {
+        let open = |path: &Option<PathBuf>| path.as_ref().map(|path| Self::open(path, caller)).transpose();
+        let (first, second) = (open(paths[0])?, open(paths[1])?);
+        first.iter().chain(&second).try_for_each(|file| inputs.iter().try_for_each(|input| file.spare(input)))?;
+        first.iter().zip(&second).try_for_each(|(first, second)| first.keep_apart(second))?;
+        Ok([first, second])
+    }
+
     /// Refuses two outputs in one regular file.
     pub fn keep_apart(&self, other: &Self) -> Result<()> {
         let is_same = Identity::of_regular(self.file.metadata())

@@ -10,6 +10,7 @@ mod flame;
 pub mod folded;
 pub mod format;
 pub mod gate;
+pub mod inspection;
 pub mod json;
 pub mod massif;
 pub mod page;

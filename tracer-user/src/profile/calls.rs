@@ -94,9 +94,9 @@ impl CallTree {
         self.nodes[node.0 as usize].0
     }
 
-    /// A stack of this one frame, which the tree does not have yet.
-    pub fn add_root(&mut self, frame: Frame) -> NodeId {
-        self.nodes.push(Node(None, self.frames.len() as u32));
+    /// A stack that ends in this frame, which the tree does not have yet.
+    pub fn add(&mut self, caller: Option<NodeId>, frame: Frame) -> NodeId {
+        self.nodes.push(Node(caller, self.frames.len() as u32));
         self.frames.push(frame);
         NodeId(self.nodes.len() as u32 - 1)
     }

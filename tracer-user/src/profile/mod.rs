@@ -5,6 +5,7 @@ mod build;
 mod calls;
 mod check;
 mod index;
+pub mod inspection;
 mod kill;
 mod label;
 mod leak;

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::inspection::Inspection;
 use super::{Blame, Cgroup, Exit, Leak, OomKill, Phase, ProbeCost, Process, Start, StartedBy, TopSite};
 use crate::metric::{Metric, Metrics, Quality};
 
@@ -48,6 +49,9 @@ pub struct Report {
     /// Null unless the targets of an attach have a memory cgroup to themselves.
     #[serde(default)]
     pub cgroup: Option<Cgroup>,
+    /// Only from `attach --inspect`: what the processes held just before.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub inspection: Option<Inspection>,
     /// With `--cgroup`: one row for each start.
     #[serde(default)]
     pub starts: Vec<Start>,

@@ -91,6 +91,9 @@ pub struct Site {
     pub at_peak_footprint: Resident,
     #[serde(default, skip_serializing_if = "is_default")]
     pub at_end_footprint: Resident,
+    /// The most that a file-backed site had resident, at a moment of its own.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub own_peak_file: u64,
 }
 
 /// Most figures of most sites are zero, and a recording leaves those out.
@@ -99,6 +102,14 @@ fn is_default<T: Default + PartialEq>(value: &T) -> bool {
 }
 
 impl Site {
+    pub const MOMENTS: usize = 6;
+
+    /// Its bytes at each moment for which it has any.
+    pub fn moments(&mut self) -> [&mut Resident; Self::MOMENTS] {
+        let Self { at_peak_anon, at_peak_rss, at_peak_footprint, at_end_anon, at_end_rss, at_end_footprint, .. } = self;
+        [at_peak_anon, at_peak_rss, at_peak_footprint, at_end_anon, at_end_rss, at_end_footprint]
+    }
+
     /// Its part of the view's metric; 0 for a metric without stacks.
     pub fn value(&self, view: View) -> u64 {
         match (self.resident(view.metric), view.blame, view.metric) {

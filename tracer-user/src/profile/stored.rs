@@ -58,31 +58,36 @@ impl Stored {
     }
 
     fn decode(mut input: impl Read) -> Result<Self> {
-        let mut bytes = Vec::new();
-        input.by_ref().take(4096).read_to_end(&mut bytes)?;
-        ensure!(!bytes.is_empty(), "it is empty; the run that was to write it may have failed");
-        if bytes.starts_with(&MAGIC) {
-            let mut profile = recording::read(bytes.as_slice().chain(input))?;
+        let mut start = Vec::new();
+        input.by_ref().take(MAGIC.len() as u64).read_to_end(&mut start)?;
+        let input = start.as_slice().chain(input);
+        if start == MAGIC {
+            let mut profile = recording::read(input)?;
             check::profile(&mut profile).context("it is not consistent, so record it again")?;
             return Ok(Self::Recording(Box::new(profile)));
         }
-        let is_utf16 = bytes.starts_with(b"\xff\xfe") || bytes.starts_with(b"\xfe\xff");
-        ensure!(!is_utf16, "it is UTF-16 text; save it as UTF-8");
-        ensure!(without_bom(&bytes).trim_ascii_start().starts_with(b"{"), FOREIGN);
-        input.take(MAX_BYTES).read_to_end(&mut bytes)?;
-        ensure!(bytes.len() as u64 <= MAX_BYTES, too_large(bytes.len() as u64));
-        let mut report = parse_report(without_bom(&bytes))?;
+        let mut report = parse_report(&read_json(input, FOREIGN)?)?;
         check::report(&mut report).context("it is not consistent, so write it again with --json")?;
         Ok(Self::Report(Box::new(report)))
     }
 }
 
-fn without_bom(bytes: &[u8]) -> &[u8] {
-    bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes)
+/// The text of a JSON object. Anything else is refused by its start, as `foreign`.
+pub(super) fn read_json(mut input: impl Read, foreign: &'static str) -> Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    input.by_ref().take(4096).read_to_end(&mut bytes)?;
+    ensure!(!bytes.is_empty(), "it is empty; the run that was to write it may have failed");
+    let is_utf16 = bytes.starts_with(b"\xff\xfe") || bytes.starts_with(b"\xfe\xff");
+    ensure!(!is_utf16, "it is UTF-16 text; save it as UTF-8");
+    let mut bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes).to_vec();
+    ensure!(bytes.trim_ascii_start().starts_with(b"{"), foreign);
+    input.take(MAX_BYTES).read_to_end(&mut bytes)?;
+    ensure!(bytes.len() as u64 <= MAX_BYTES, too_large(bytes.len() as u64));
+    Ok(bytes)
 }
 
-fn parse_report(json: &[u8]) -> Result<Report> {
-    /// What a report of any version has.
+/// The format and the version, which a document of any version has.
+pub(super) fn kind_of(json: &[u8]) -> Result<(serde_json::Value, u64)> {
     #[derive(Deserialize)]
     struct Kind {
         #[serde(default)]
@@ -91,8 +96,13 @@ fn parse_report(json: &[u8]) -> Result<Report> {
         version: serde_json::Value,
     }
     let Kind { format, version } = serde_json::from_slice(json).context("it is not valid JSON")?;
+    Ok((format, version.as_u64().unwrap_or(0)))
+}
+
+fn parse_report(json: &[u8]) -> Result<Report> {
+    let (format, version) = kind_of(json)?;
     ensure!(format == FORMAT, FOREIGN);
-    if version.as_u64() > Some(VERSION.into()) {
+    if version > VERSION.into() {
         bail!("it is a report of version {version}, and this tracer reads up to version {VERSION}; use a newer tracer");
     }
     serde_json::from_slice(json).context("it does not match what `tracer schema` prints")

@@ -21,6 +21,7 @@ use crate::host::signals::Signals;
 use crate::host::target::Target;
 use crate::launch::waiter::Progress;
 use crate::launch::{Relay, Witness, inherited};
+use crate::profile::inspection::Inspection;
 use crate::profile::{Exit, Mode, Profile};
 
 /// Runs the command and traces it with its descendants, until its first process ends.
@@ -31,7 +32,7 @@ pub fn run(command: &Command, options: &Options, observer: &mut dyn Observer) ->
     let signals = Signals::relayed()?;
     let mut child = Waiting::fork(command, None, &crate::capture::ptrace::filter())?;
     let mut relay = Relay::new(child.pid(), Witness::start()?);
-    report_for(Mode::Run, observer, async |reporter| {
+    report_for(Mode::Run, None, observer, async |reporter| {
         let mut collector = Collector::new(Mode::Run, command.text(), &options, reporter)?;
         cgroup.iter().try_for_each(|cgroup| cgroup.add(child.pid()))?;
         let mut progress = collector.backend.follow(&mut child, &options)?;
@@ -66,11 +67,12 @@ pub fn run(command: &Command, options: &Options, observer: &mut dyn Observer) ->
 pub fn attach<'a>(
     target: &'a Target,
     duration: Option<Duration>,
+    inspection: Option<&Inspection>,
     options: &Options,
     observer: &'a mut dyn Observer,
 ) -> Result<Profile> {
     let signals = Signals::ending()?;
-    report_for(Mode::Attach, observer, async |reporter| {
+    report_for(Mode::Attach, inspection, observer, async |reporter| {
         let mut collector = Collector::new(Mode::Attach, target.command(), options, reporter)?;
         match target {
             Target::Process(pid, _) => collector.backend.attach(*pid, &mut collector.model)?,

@@ -10,9 +10,10 @@ use std::time::Instant;
 use anyhow::{Context, Result};
 
 use super::observer::Observer;
-use crate::analysis::own;
+use crate::analysis::{before, own};
 use crate::host::pace::Pace;
 use crate::model::Draft;
+use crate::profile::inspection::Inspection;
 use crate::profile::{Detail, Mode, OomKill, PostMortems, Profile, Trigger};
 use crate::symbolize::{Namer, Stacks};
 
@@ -86,6 +87,7 @@ impl<'a> Reporter<'a> {
 /// Runs `collect` on a thread of its own, whose priority can change, and finishes its jobs on this one.
 pub fn report_for<'a>(
     mode: Mode,
+    inspection: Option<&Inspection>,
     observer: &'a mut dyn Observer,
     collect: impl AsyncFnOnce(Reporter<'a>) -> Result<()> + Send,
 ) -> Result<Profile> {
@@ -102,7 +104,7 @@ pub fn report_for<'a>(
             std::thread::Builder::new().name("collector".into()).stack_size(16 << 20).spawn_scoped(scope, run)?;
         let (mut namer, mut post_mortems, mut result) = (Namer::default(), PostMortems::default(), None);
         for (mut audience, job) in queue {
-            result = finish(job, mode, &mut namer, &mut post_mortems, &mut audience);
+            result = finish(job, mode, inspection, &mut namer, &mut post_mortems, &mut audience);
             let _ = give_back.send(audience);
             if result.is_some() {
                 break;
@@ -118,6 +120,7 @@ pub fn report_for<'a>(
 fn finish(
     Job { purpose, draft, stacks }: Job,
     mode: Mode,
+    inspection: Option<&Inspection>,
     namer: &mut Namer,
     post_mortems: &mut PostMortems,
     audience: &mut Audience,
@@ -125,6 +128,7 @@ fn finish(
     let mut named = |draft: Draft| {
         let name = namer.prepare(&stacks, &Vec::from_iter(draft.stacks()));
         let mut profile = draft.finish(name);
+        inspection.into_iter().for_each(|inspection| before::divide(&mut profile, inspection));
         own::list(&mut profile);
         post_mortems.exchange(&mut profile.report.oom_kills);
         profile

@@ -3,6 +3,7 @@
 mod cpus;
 mod flood;
 mod forks;
+mod inspect;
 mod lab;
 mod leak;
 mod limits;
@@ -58,6 +59,8 @@ enum Part {
     Limits,
     /// The size and speed of the page for 100,000 stacks, 5,000 processes and 50,000 phases
     Page,
+    /// How fast inspect reads heaps of 2 GiB, and what Redis loses meanwhile
+    Inspect,
     /// What a mark costs, and the size of 50,000 phases and of the sites over time
     Phases,
     /// The pytest plugin on part of NetworkX's suite: its cost, and how steady a baseline is
@@ -125,6 +128,7 @@ pub fn run(plan: &Plan) -> Result<()> {
             Part::Soak => soak::run(&lab, plan.length, &mut targets),
             Part::Limits => limits::run(&lab),
             Part::Page => page::run(&lab, &mut targets),
+            Part::Inspect => inspect::run(&lab, &mut targets),
             Part::Phases => phases::run(&lab, &mut targets),
             Part::Suite => phases::run_suite(&lab, &mut targets),
         };

@@ -20,7 +20,6 @@ pub struct Merged<'a> {
 pub struct MergedSite<'a> {
     pub program: &'a str,
     pub stack: NodeId,
-    pub file_backed: bool,
     /// One for each view.
     pub changes: Vec<Change>,
 }
@@ -43,14 +42,9 @@ impl<'a> Merged<'a> {
                 nodes.push(calls.push_index(node.0.map(|caller| nodes[caller.0 as usize]), frames[node.1 as usize]));
             }
             for site in &profile.sites {
-                let key = (programs.later_name(profile.program(site)), nodes[site.stack.0 as usize], site.file_backed);
-                let index = *known.entry(key).or_insert_with_key(|&(program, stack, file_backed)| {
-                    sites.push(MergedSite {
-                        program,
-                        stack,
-                        file_backed,
-                        changes: vec![Change::default(); views.len()],
-                    });
+                let key = (programs.later_name(profile.program(site)), nodes[site.stack.0 as usize]);
+                let index = *known.entry(key).or_insert_with_key(|&(program, stack)| {
+                    sites.push(MergedSite { program, stack, changes: vec![Change::default(); views.len()] });
                     sites.len() - 1
                 });
                 for (change, &view) in sites[index].changes.iter_mut().zip(&views) {
@@ -75,11 +69,22 @@ fn weights(profile: &Profile, view: View) -> Vec<u64> {
     of_frames
 }
 
+/// A library's Python frame keeps its file, and a package's its folder, since names such as `__init__` say little.
+fn without_line(frame: &Frame) -> Frame {
+    let name = stable_name(&frame.to_string()).into_owned();
+    let file = frame.source.as_ref().filter(|_| frame.is_interpreted()).map(|(path, _)| {
+        match path.strip_suffix("/__init__.py") {
+            Some(package) => format!(" ({}/__init__.py)", base_name(package)),
+            None => format!(" ({})", base_name(path)),
+        }
+    });
+    Frame::bare(frame.kind, name + &file.unwrap_or_default())
+}
+
 /// The frames of both runs, such that those which are the same code are equal.
 fn renamed(profiles: [&Profile; 2], owns: &[Vec<bool>; 2], view: View) -> [Vec<Frame>; 2] {
     let stable = |frame: &Frame| stable_name(&frame.to_string()).into_owned();
-    let mut named =
-        profiles.map(|it| Vec::from_iter(it.calls.frames.iter().map(|it| Frame::bare(it.kind, stable(it)))));
+    let mut named = profiles.map(|it| Vec::from_iter(it.calls.frames.iter().map(without_line)));
     let files = profiles
         .map(|it| BTreeSet::from_iter(it.calls.frames.iter().flat_map(|it| &it.source).map(|it| base_name(&it.0))));
     // For each function and run: its lines, each with what it holds and with its frames.

@@ -11,7 +11,7 @@ use procfs::process::Process;
 use rustc_hash::FxHashMap;
 
 pub use self::maps::{Region, heap_end, locks, maps_inode, regions};
-pub use self::proportions::summed_proportions;
+pub use self::proportions::{Proportions, summed_proportions};
 pub use self::shared::{Kept, kept_shmem};
 use super::clock::suspended_ns;
 use crate::event::Program;

@@ -7,6 +7,8 @@ pub struct Proportions {
     pub anon_bytes: u64,
     pub own_anon_bytes: u64,
     pub own_shmem_bytes: u64,
+    /// Undivided.
+    pub swapped_bytes: u64,
 }
 
 fn proportions(thread: u32) -> Proportions {
@@ -20,6 +22,7 @@ fn proportions(thread: u32) -> Proportions {
         anon_bytes: bytes("Anonymous:"),
         own_anon_bytes: bytes("Pss_Anon:"),
         own_shmem_bytes: bytes("Pss_Shmem:"),
+        swapped_bytes: bytes("Swap:"),
     }
 }
 
@@ -29,5 +32,6 @@ pub fn summed_proportions(threads: impl IntoIterator<Item = u32>) -> Proportions
         anon_bytes: sum.anon_bytes + one.anon_bytes,
         own_anon_bytes: sum.own_anon_bytes + one.own_anon_bytes,
         own_shmem_bytes: sum.own_shmem_bytes + one.own_shmem_bytes,
+        swapped_bytes: sum.swapped_bytes + one.swapped_bytes,
     })
 }

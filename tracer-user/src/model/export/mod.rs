@@ -82,6 +82,7 @@ impl Draft {
             settings: Settings { blame, ..around.settings },
             trigger: moment.trigger,
             focus: None,
+            inspection: None,
             exit: Exit { oom_killed: kills + processes.kills.unseen > 0, ..exit },
             system: around.system.clone(),
             metrics,

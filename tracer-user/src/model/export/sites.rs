@@ -47,6 +47,7 @@ pub fn draft(memory: &Memory, peaks: &PerPeak<Peak>, end: &Moment, course: &mut 
         Site {
             peak_virtual_anon: mapped(Metric::PeakVirtualAnon),
             peak_virtual_file: mapped(Metric::PeakVirtualFile),
+            own_peak_file: if site.key.content.is_file_backed() { site.most_held() as u64 } else { 0 },
             peak_heap: site.at_peak_heap(epochs) as u64,
             heap_allocations: site.counts.allocations,
             heap_allocated: site.counts.allocated,

@@ -128,6 +128,8 @@ pub struct Site {
     /// taken over count against it.
     beyond_anon: [i64; 2],
     mapped: i64,
+    /// Before the latest change.
+    most_held: i64,
     at_footprint: AtPeak<Bytes>,
     at_anon: AtPeak<Bytes>,
     at_rss: AtPeak<Bytes>,
@@ -146,6 +148,11 @@ impl Site {
 
     pub fn now(&self) -> Bytes {
         self.now
+    }
+
+    /// The most that it has had resident.
+    pub fn most_held(&self) -> i64 {
+        self.most_held.max(self.now.held)
     }
 
     /// Its part of the footprint, in which each page counts once.
@@ -216,6 +223,7 @@ impl Sites {
                 now: Bytes::default(),
                 beyond_anon: [0; 2],
                 mapped: 0,
+                most_held: 0,
                 at_footprint: AtPeak::default(),
                 at_anon: AtPeak::default(),
                 at_rss: AtPeak::default(),
@@ -248,6 +256,7 @@ impl Sites {
         site.at_anon.preserve(self.epochs[Metric::PeakAnon], site.now);
         site.at_rss.preserve(self.epochs[Metric::PeakRss], site.now);
         site.at_heap.preserve(self.epochs[Metric::PeakHeap], site.now.heap);
+        site.most_held = site.most_held();
         &mut site.now
     }
 

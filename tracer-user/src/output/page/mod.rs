@@ -74,7 +74,8 @@ struct Run<'a> {
     processes: Vec<Value>,
     files: Value,
     sizes: Value,
-    leaks: Option<Value>,
+    /// Those that come right after the sites.
+    findings: Vec<Value>,
 }
 
 fn command(report: &Report) -> String {
@@ -108,7 +109,7 @@ pub fn write(found: Findings, view: View, mut sources: Sources, out: &mut dyn Wr
         processes: course::processes(found),
         files: tables::mappings("Files, each at its own peak", true, report),
         sizes: json!(report.allocation_sizes),
-        leaks: tables::of_leaks(report),
+        findings: tables::of_phase(report).into_iter().chain(tables::of_leaks(report)).collect(),
     };
     let page = Page {
         headline,

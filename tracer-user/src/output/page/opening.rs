@@ -3,7 +3,7 @@
 use crate::metric::{Metric, duration, size};
 use crate::output::service;
 use crate::output::text::{moment, printable, sum};
-use crate::profile::{Report, Trigger};
+use crate::profile::{Mode, Report, Trigger};
 
 /// The headline, and how the trace went.
 pub fn opening(report: &Report) -> (String, String) {
@@ -15,6 +15,7 @@ pub fn opening(report: &Report) -> (String, String) {
     }
     let at = duration(report.metrics[&Metric::PeakFootprint].at_ns.unwrap_or(0));
     let parts = sum(&report.footprint_parts(Metric::PeakFootprint));
+    let wall = if report.settings.mode == Mode::Attach { format!("tracer had been attached for {wall}") } else { wall };
     let course = printable(&format!("It peaked at {at} with {parts}, and {} after {wall}.", service::outcome(report)));
     let moment = match report.trigger {
         Some(Trigger::Request) => "when this report was asked for",

@@ -10,7 +10,7 @@ use super::sources::Sources;
 use crate::analysis::diff::Merged;
 use crate::analysis::own;
 use crate::output::text::{printable, without_build_id};
-use crate::profile::{Blame, CallTree, FrameKind, Index, Profile, View};
+use crate::profile::{Blame, CallTree, FrameKind, Index, Profile, Site, View};
 
 /// Its text, its kind, whether it is own code, whether it is Python's, and its path's index with its line.
 type PageFrame = (String, FrameKind, u8, u8, Option<(u32, u32)>);
@@ -28,8 +28,6 @@ pub struct Stacks {
     owners: Vec<(String, String, u32)>,
     site_nodes: Vec<u32>,
     site_owners: Vec<u32>,
-    /// 1 for a file-backed site.
-    site_files: Vec<u8>,
     views: Vec<Weights>,
 }
 
@@ -75,7 +73,6 @@ impl Stacks {
             owners: Vec::new(),
             site_nodes: Vec::new(),
             site_owners: Vec::new(),
-            site_files: Vec::new(),
             views,
         })
     }
@@ -84,7 +81,8 @@ impl Stacks {
         let sites = || profile.sites.iter();
         let weigh = |view| {
             let values = sites().map(|site| site.value(view)).collect();
-            let requested = sites().map(|site| site.requested(view)).collect();
+            let requested = Option::<Vec<u64>>::from_iter(sites().map(|site| site.requested(view)));
+            let requested = requested.filter(|all| all.iter().any(|&bytes| bytes > 0));
             Weights::new(view, Figures { values, requested, before: None })
         };
         let owners = profile.owners.iter().map(|owner| {
@@ -95,13 +93,19 @@ impl Stacks {
             };
             (printable(process.name()), printable(&label), owner.processes)
         });
+        // An older recording has files only at these two moments.
+        let of_files = |site: &Site| {
+            site.own_peak_file.max(site.at_peak_rss.held).max(site.at_end_rss.held) * u64::from(site.file_backed)
+        };
+        let figures = Later(Figures { values: sites().map(of_files).collect(), requested: None, before: None });
+        let mut views = Vec::from_iter(profile.views().into_iter().map(weigh));
+        views.extend((!views.is_empty()).then_some(Weights { metric: "files", blame: None, figures }));
         let are_own = own::are_own(&profile.calls.frames, &profile.report.own_code);
         Some(Self {
             owners: owners.collect(),
             site_nodes: sites().map(|site| site.stack.0).collect(),
             site_owners: sites().map(|site| site.owner).collect(),
-            site_files: sites().map(|site| site.file_backed.into()).collect(),
-            ..Self::new(&profile.calls, &are_own, profile.views().into_iter().map(weigh).collect(), sources)?
+            ..Self::new(&profile.calls, &are_own, views, sources)?
         })
     }
 
@@ -116,7 +120,6 @@ impl Stacks {
             owners: programs.iter().map(|&program| (printable(program), printable(program), 1)).collect(),
             site_nodes: sites().map(|site| site.stack.0).collect(),
             site_owners: sites().map(|site| programs.partition_point(|&other| other < site.program) as u32).collect(),
-            site_files: sites().map(|site| site.file_backed.into()).collect(),
             ..Self::new(&merged.calls, &merged.are_own, merged.views.iter().enumerate().map(weigh).collect(), sources)?
         })
     }

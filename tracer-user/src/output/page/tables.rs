@@ -5,12 +5,12 @@ use std::collections::BTreeMap;
 use serde_json::{Value, json};
 
 use crate::analysis::diff::{self, Change, Diff, Grouping};
-use crate::metric::Metric;
+use crate::metric::{Metric, Quality};
 use crate::output::service;
 use crate::output::site_name::SiteName;
 use crate::output::summary::leaks_title;
 use crate::output::text::{age, printable, rate};
-use crate::profile::{Report, TopSite, View};
+use crate::profile::{Phase, Report, TopSite, View};
 
 fn table(title: &str, columns: Value, rows: impl Iterator<Item = Value>) -> Value {
     json!({"title": title, "columns": columns, "rows": rows.collect::<Vec<_>>()})
@@ -71,6 +71,16 @@ pub fn of(report: &Report) -> Vec<Value> {
     ]
 }
 
+/// For a report that is of one phase.
+pub fn of_phase(report: &Report) -> Vec<Value> {
+    let list = |phase: &Phase, (title, metric)| {
+        let title = format!("{title}: {}", phase.metrics[&metric].text());
+        table(&title, site_columns(Metric::PeakFootprint), phase.sites(metric).iter().map(site_row))
+    };
+    let lists = [("What grew in the phase", Metric::GrowthFootprint), ("What it retained", Metric::RetainedFootprint)];
+    report.focus.as_ref().and(report.phases.first()).iter().flat_map(|phase| lists.map(|it| list(phase, it))).collect()
+}
+
 pub fn mappings(title: &str, are_files: bool, report: &Report) -> Value {
     let rows = report.mappings.iter().filter(|mapping| mapping.file_backed == are_files);
     let rows = rows.map(|it| json!([printable(&it.name), it.peak_resident_bytes, it.peak_mapped_bytes]));
@@ -103,7 +113,19 @@ pub fn changed_sites(Diff { before, after, view, .. }: &Diff) -> BTreeMap<Metric
 }
 
 pub fn of_diff(diff: &Diff) -> Vec<Value> {
-    let phases = diff.phases.iter().map(|phase| (phase.name, phase.growth())).filter(|(_, it)| it.distance() > 0);
+    let name = |phase: &diff::PhaseChange| {
+        let is_exact = [phase.before, phase.after]
+            .iter()
+            .flatten()
+            .all(|it| it[&Metric::GrowthFootprint].quality == Quality::Exact);
+        format!("{}{}", phase.name, if is_exact { "" } else { " (not exact)" })
+    };
+    let names = Vec::from_iter(diff.phases.iter().map(name));
+    let phases = names
+        .iter()
+        .zip(&diff.phases)
+        .map(|(name, it)| (name.as_str(), it.growth()))
+        .filter(|(_, it)| it.distance() > 0);
     let processes = diff.processes.iter().map(|process| (process.name.as_str(), process.change));
     vec![
         changes("Phases whose growth changed", "phase", Metric::GrowthFootprint, phases),

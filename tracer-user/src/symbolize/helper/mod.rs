@@ -3,7 +3,7 @@
 //! blazesym cannot serve here: it opens and maps files itself, and does not read Go's table of functions.
 
 mod debug_file;
-mod demangle;
+pub mod demangle;
 mod dwarf;
 mod functions;
 #[cfg(fuzzing)]

@@ -8,8 +8,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use nix::sys::signal::Signal;
 
-use self::server::Server;
-pub use self::server::Service;
+pub use self::server::{Server, Service};
 use super::measure::medians;
 use super::process::Attached;
 use super::table::{print_header, print_row};

@@ -33,11 +33,11 @@ function startFlame(stacks) {
 
   /** @param {Branch} branch */
   function describe(branch) {
-    const { unit, requested, before, values, ofProcess, view } = selected;
+    const { unit, requested, before, values, ofProcess } = selected;
     const [now, asked, earlier] = [values, requested, before].map((list) => (list ? sumOver(list, branch.sites) : 0));
     const [frame, value] = [stacks.frames[branch.frame], format(now, unit)];
     const share = `${value}${requested ? " resident" : ""} (${percent(now, sumOver(values, ofProcess))})`;
-    const wish = requested ? `, ${format(asked, unit)} ${view === "files" ? "mapped" : "requested"}` : "";
+    const wish = requested ? `, ${format(asked, unit)} requested` : "";
     const figures = before ? `${format(earlier, unit)} → ${value} (${signed(now - earlier, unit)})` : share + wish;
     return [frame[0], figures, meaningOf(frame) || (frame[4] ? stacks.data.paths[frame[4][0]] : "")].filter(Boolean);
   }

@@ -73,6 +73,7 @@ function layersOf(report, run, stacking, process) {
   if (stacking === "process") {
     return { ...layersOfGroups(report, run, among(owners), (site) => stacks.data.owners[owners[site]][1], "other processes"), rows: [] };
   }
-  const nameOf = (/** @type {number} */ site) => [stacks.heads[site], ...stacks.nameOf(site).leaves.slice(-1)].map((frame) => stacks.frames[frame][0]).join(" ");
+  const program = (/** @type {number} */ site) => (stacks.hasPrograms ? [stacks.programOf(site)] : []);
+  const nameOf = (/** @type {number} */ site) => [stacks.heads[site], ...stacks.nameOf(site).leaves.slice(-1), ...program(site)].map((frame) => stacks.frames[frame][0]).join(" ");
   return layersOfGroups(report, run, among(stacks.rows), nameOf, process ? "other sites and processes" : "other sites");
 }

@@ -6,20 +6,27 @@ function startProcesses(report, run) {
   part("processes").append(table.element);
   part("processes-section").hidden = false;
   const has = (/** @type {"heap" | "inherited"} */ key) => run.processes.some((process) => Number(sortKey(process[key])) > 0);
+  const hasMemory = (/** @type {Process} */ process) => process.kind !== "vfork";
   const [hasHeap, hasForks] = [has("heap"), has("inherited")];
   return ({ all, values, before, unit, view, at, span, process: chosen }) => {
     const [from, to] = state.at ? [at ?? 0, at ?? 0] : (span ?? [0, Infinity]);
     const sums = new Float64Array(stacks?.data.owners.length ?? 0);
     for (const site of all) if (stacks && site !== stacks.rest) sums[stacks.data.site_owners[site]] += values[site] - (before ? before[site] : 0);
-    const holds = (/** @type {Process} */ { owner, share, start, end }) => {
-      if (owner === null || !stacks) return view === "peak_footprint" ? share : null;
-      // Runs that share their sites are told apart only at the peak.
-      if (stacks.data.owners[owner][2] > 1) return view === "peak_footprint" ? share : null;
-      return sums[owner] || (at === null || (start <= at && at <= (end ?? Infinity)) ? 0 : null);
+    const isIn = (/** @type {Process} */ { start, end }) => start <= to && (end ?? Infinity) >= from;
+    const isAlive = (/** @type {Process} */ { start, end }) => at === null || (start <= at && at <= (end ?? Infinity));
+    const alive = new Int32Array(sums.length);
+    for (const process of run.processes) if (process.owner !== null && isAlive(process)) alive[process.owner]++;
+    const holds = (/** @type {Process} */ process) => {
+      const { owner, share } = process;
+      const otherwise = view === "peak_footprint" ? share : null;
+      if (owner === null || !stacks) return otherwise;
+      // Runs that share their sites can be told apart at the peak, and where only one is alive.
+      if (stacks.data.owners[owner][2] > 1) return otherwise ?? (state.at && alive[owner] === 1 && isAlive(process) ? sums[owner] : null);
+      return sums[owner] || (isAlive(process) ? 0 : null);
     };
     /** @type {[title: string, unit: Unit, cell: (process: Process) => Cell][]} */
     const columns = [
-      ["program", "text", (process) => process.label],
+      ["program", "text", (process) => (hasMemory(process) ? process.label : process.label.replace(/\(fork\)$/, "(only until its exec)"))],
       [before ? "change" : "in the selection", unit, holds],
       ["own peak", "bytes", (process) => process.peak],
     ];
@@ -33,12 +40,12 @@ function startProcesses(report, run) {
       ["when it ran", "span", ({ start, end }) => [start / report.end, (end ?? report.end) / report.end]],
     );
     const rows = run.processes.flatMap((process, id) => {
-      const isIn = process === chosen || (process.start <= to && (process.end ?? Infinity) >= from);
-      return isIn ? [[...columns.map(([, , cell]) => cell(process)), id]] : [];
+      // Its memory goes a little after it has ended.
+      return process === chosen || isIn(process) || holds(process) ? [[...columns.map(([, , cell]) => cell(process)), id]] : [];
     });
     const rank = (/** @type {Cell[]} */ row, /** @type {number} */ column) => Math.max(-1, Number(sortKey(row[column])));
     rows.sort((a, b) => rank(b, 1) - rank(a, 1) || rank(b, 2) - rank(a, 2));
-    const [some, every] = [rows.length, run.processes.length].map((count) => format(count, "count"));
+    const [some, every] = [rows.map((row) => run.processes[Number(row.at(-1))]), run.processes].map((list) => format(list.filter(hasMemory).length, "count"));
     part("processes-title").textContent = span ? `Processes: ${some} of ${every} ran then` : `Processes: ${every}`;
     table.show({ title: "", columns: columns.map(([title, unit]) => [title, unit]), rows }, chosen ? run.processes.indexOf(chosen) : -1);
   };
@@ -74,21 +81,13 @@ function startPhases(report, { phases }) {
 }
 
 /** @param {PageReport} report @param {Run} run @returns {(selected: Selected) => void} It shows the selection. */
-function startFiles({ stacks }, run) {
-  const pick = (/** @type {number} */ frame) => update({ search: state.search === stacks?.frames[frame][0] ? "" : stacks?.frames[frame][0] });
-  const table = new SortableTable(pick);
-  part("files").append(...(stacks ? [make("section", "", make("h2", "", "By file, at that moment"), table.element)] : []), tableSection(run.files));
-  return ({ view, ofProcess, values, requested }) => {
+function startFiles({ stacks }, { files }) {
+  const frames = files.rows.map(([name]) => `[file ${name}]`);
+  const table = new SortableTable(stacks && ((id) => update({ search: state.search === frames[id] ? "" : frames[id] })));
+  const numbered = { ...files, rows: files.rows.map((row, id) => [...row, id]) };
+  part("files").append(make("section", "", make("h2", "", files.title), table.element));
+  return ({ view }) => {
     part("files").hidden = view !== "files";
-    if (view !== "files" || !stacks) return;
-    /** @type {Map<number, number[]>} */
-    const sums = new Map();
-    for (const site of ofProcess) {
-      const [resident, mapped] = sums.get(stacks.leafOf(site)) ?? [0, 0];
-      sums.set(stacks.leafOf(site), [resident + values[site], mapped + (requested?.[site] ?? 0)]);
-    }
-    const nameOf = (/** @type {number} */ frame) => stacks.frames[frame][0].replace(/^\[file (.*)\]$/, "$1");
-    const rows = [...sums].sort((a, b) => b[1][0] - a[1][0]).map(([frame, figures]) => [nameOf(frame), ...figures, frame]);
-    table.show({ ...run.files, rows }, [...sums.keys()].find((frame) => stacks.frames[frame][0] === state.search));
+    table.show(numbered, frames.indexOf(state.search ?? ""));
   };
 }

@@ -61,7 +61,7 @@ function showPage(page) {
   showOpening(page);
   showFigures(page.metrics);
   showSizes(run?.sizes ?? []);
-  if (run?.leaks) part("leaks").append(tableSection(run.leaks));
+  part("findings").append(...(run?.findings ?? []).map(tableSection));
   part("tables").append(...page.tables.filter((table) => table.rows.length).map(tableSection));
   const timeline = run?.timeline.length ? startTimeline(report, run) : null;
   const sites = report.stacks && startSites(report.stacks);

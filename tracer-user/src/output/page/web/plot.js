@@ -2,7 +2,7 @@
 
 /** In pixels. */
 const PLOT = { top: 4, height: 150, axis: 20, lane: 17 };
-const MOST_LANES = 4;
+const MOST_LANES = 8;
 
 class Plot {
   /** @param {PageReport} report @param {Run} run */

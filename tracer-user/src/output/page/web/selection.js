@@ -44,23 +44,32 @@ function chooseMoment(report, run, at) {
   const { starts, moments, lists } = run.stretches;
   const index = indexAt(starts, at);
   const [from, to, level] = [starts[index], starts[index + 1] ?? report.end, levelOf(run, index)];
-  const note = `This is the highest moment from ${time(from)} to ${time(to)}.`;
+  const note = time(from) === time(to) ? "" : `This is the highest moment from ${time(from)} to ${time(to)}.`;
   const title = `At ${time(moments[index])}: ${marked(report, level)}`;
   return { ...PLAIN, title, note, values: spread(report, lists, index, level), at: moments[index], span: [from, to] };
 }
 
 /** @param {PageReport} report @param {Run} run @param {number[]} times @returns {Choice} */
 function chooseRange(report, run, times) {
-  const [from, to] = times.toSorted((a, b) => a - b);
-  const [first, highest] = [indexAt(run.stretches.starts, from), highestStretch(run, from, to)];
+  const [[from, to], { starts, moments, lists }] = [times.toSorted((a, b) => a - b), run.stretches];
+  const level = (/** @type {number} */ index) => (index < 0 ? 0 : levelOf(run, index));
   // The first stretch can have the rise in it, and the run starts from nothing.
-  const base = run.stretches.moments[first] > from ? first - 1 : first;
-  const [low, high, at] = [base < 0 ? 0 : levelOf(run, base), levelOf(run, highest), run.stretches.moments[highest]];
-  const title = `What grew from ${time(from)} to ${time(to)}: ${high < low ? "" : "+"}${marked(report, high - low)}`;
-  const note = `From ${marked(report, low)} at its start to ${marked(report, high)} at its highest moment, ${time(at)}.`;
-  const [before, values] = [spread(report, run.stretches.lists, base, low), spread(report, run.stretches.lists, highest, high)];
-  return { ...PLAIN, title, note, values, before, isGrowth: true, at, span: [from, to] };
+  let lowest = indexAt(starts, from) - Number(moments[indexAt(starts, from)] > from);
+  let [base, highest] = [lowest, lowest];
+  for (let index = lowest + 1; starts[index] <= to; index++) {
+    if (level(index) < level(lowest)) lowest = index;
+    if (level(index) - level(lowest) > level(highest) - level(base)) [base, highest] = [lowest, index];
+  }
+  const [[low, high], [start, at]] = [[base, highest].map(level), [base, highest].map((index) => Math.min(Math.max(moments[index] ?? 0, from), to))];
+  const [before, values] = [spread(report, lists, base, low), spread(report, lists, highest, high)];
+  const gained = values.reduce((sum, bytes, site) => sum + Math.max(0, bytes - before[site]), 0);
+  const title = `What grew from ${time(from)} to ${time(to)}: +${marked(report, high - low)}`;
+  const note = high > low ? `Its largest rise is from ${marked(report, low)} at ${time(start)} to ${marked(report, high)} at ${time(at)}.` : "";
+  return { ...PLAIN, title, note: note + balanceOf(gained, high - low), values, before, isGrowth: true, at, span: [from, to] };
 }
+
+/** @param {number} gained @param {number} net */
+const balanceOf = (gained, net) => (gained > net * 1.01 ? ` These sites gained ${format(gained, "bytes")}, while others shrank.` : "");
 
 /** @param {Phases} phases @param {string} part @param {number} index */
 function phaseFigure({ figures }, part, index) {
@@ -75,10 +84,9 @@ function choosePhase(report, phases, index) {
   const [part, from, to] = [partOf(), phases.starts[index], phases.ends[index] ?? report.end];
   const [growth, peak, retained] = ["growth", "peak", "retained"].map((name) => phaseFigure(phases, name, index));
   const { values: totals, lists } = phases.figures[part];
-  const title = `Phase ${phases.names[index]}: ${part === "peak" ? "" : "+"}${phaseFigure(phases, part, index)}`;
-  const values = spread(report, lists, totals[index] === null ? -1 : index, part === "peak" ? (totals[index] ?? 0) : 0);
-  const [gained, net] = [values.reduce((sum, bytes) => sum + bytes, 0), totals[index] ?? 0];
-  const balance = gained > net * 1.01 ? ` These sites gained ${format(gained, "bytes")}, while others shrank.` : "";
+  const title = `Phase ${phases.names[index]}: ${part === "growth" ? "+" : ""}${phaseFigure(phases, part, index)}${{ peak: " at its peak", retained: " retained" }[part] ?? ""}`;
+  const values = spread(report, lists, totals[index] === null ? -1 : index, totals[index] ?? 0);
+  const balance = balanceOf(values.reduce((sum, bytes) => sum + bytes, 0), totals[index] ?? 0);
   const note = `From ${time(from)} to ${time(to)} it grew by ${growth} to a peak of ${peak}, and retained ${retained}.${balance}`;
   return { ...PLAIN, title, note, values, at: part === "retained" ? to : phases.moments[index], span: [from, to] };
 }
@@ -96,14 +104,11 @@ function chooseView(report, metric) {
 
 /** @param {PageReport} report @returns {Choice} */
 function chooseFiles(report) {
-  const resident = chooseView(report, "peak_rss");
-  const files = report.stacks?.data.site_files ?? [];
-  const values = Float64Array.from(resident.values, (bytes, site) => bytes * files[site]);
-  const mapped = report.stacks?.view("peak_rss", "allocation")?.weights?.requested;
-  const note = "The kernel can drop these pages at any time, so the job does not need them. A page counts for each process that maps it.";
-  const sum = values.length ? format(values.reduce((sum, bytes) => sum + bytes), "bytes") : report.cards.peak_file.text;
-  const requested = mapped ? Float64Array.from(mapped, (bytes, site) => bytes * files[site]) : null;
-  return { ...resident, title: `The code that mapped files, at the peak of resident memory: ${sum}`, note, view: "files", values, requested };
+  const values = report.stacks?.view("files", "allocation")?.weights?.values ?? [];
+  const note =
+    "The kernel can drop these pages at any time, so the job does not need them. A page counts for each process that maps it, " +
+    "and may have been dropped meanwhile. The rows are not of one moment, so they can add up to more than the timeline's peak.";
+  return { ...PLAIN, title: "The code that mapped files, each with the most that it had resident", note, view: "files", hasBlames: false, values };
 }
 
 /** @param {PageReport} report @returns {Choice} */
@@ -128,6 +133,9 @@ function inside(sites, { starts, steps }, [callers, callees]) {
   });
 }
 
+/** What the search looks in. @param {Stacks} stacks @param {Frame} frame */
+const textOfFrame = (stacks, [text, , , , place]) => `${text}\n${place ? stacks.data.paths[place[0]] : ""}`.toLowerCase();
+
 /** @param {PageReport} report @returns {Selected} */
 function select(report) {
   const [choice, { stacks, run }] = [choose(report), report];
@@ -149,7 +157,7 @@ function select(report) {
   const isZoomFolded = [state.callers, state.callees].some((text) => text?.startsWith("f"));
   const zoomed = stacks && zoom.flat().length ? inside(ofProcess, stacks.paths(isZoomFolded), zoom) : ofProcess;
   const wanted = state.search?.trim().toLowerCase();
-  const matches = stacks && wanted ? Uint8Array.from(stacks.frames, ([text]) => Number(text.toLowerCase().includes(wanted))) : null;
+  const matches = stacks && wanted ? Uint8Array.from(stacks.frames, (frame) => Number(textOfFrame(stacks, frame).includes(wanted))) : null;
   const has = matches && stacks?.sitesWith(matches);
   return { ...choice, process, all, ofProcess, zoomed, found: has ? zoomed.filter((site) => has[site]) : zoomed, widths, isFolded, matches };
 }
@@ -160,10 +168,10 @@ function pickProcess(report, id) {
   if (!run || state.process === String(id)) return update({ process: "" });
   const { owner, start, end } = run.processes[id];
   const isIts = (/** @type {number} */ site) => stacks?.data.site_owners[site] === owner;
-  const [{ all, widths }, { starts, moments, lists }] = [select(report), run.stretches];
-  const holdsNow = all.some((site) => widths[site] && isIts(site));
+  const [{ all, widths, view }, { starts, moments, lists }] = [select(report), run.stretches];
+  const stays = (view && !view.endsWith("footprint")) || all.some((site) => widths[site] && isIts(site));
   let [most, at] = [0, -1];
-  for (let index = indexAt(starts, start); !holdsNow && starts[index] <= (end ?? report.end); index++) {
+  for (let index = indexAt(starts, start); !stays && starts[index] <= (end ?? report.end); index++) {
     let bytes = 0;
     eachListed(lists, index, blameOf(report), (site, part) => (bytes += isIts(site) ? part : 0));
     if (bytes > most) [most, at] = [bytes, moments[index]];
@@ -174,7 +182,7 @@ function pickProcess(report, id) {
 /** Why there is nothing to show, if so. @param {PageReport} report @param {Selected} selected */
 function reasonForNothing({ stacks, run, listed }, { process, all, ofProcess, zoomed, found, widths, view, isGrowth, at }) {
   if (!stacks && view in listed) return "";
-  if (!stacks && run && !run.has_stacks) return "This run has no stacks: it was traced with --no-stacks, or nothing ran.";
+  if (!stacks && run && !run.has_stacks) return "This run has no stacks: it was traced with --no-stacks.";
   if (!stacks) return "A JSON report has only each metric's largest sites. A recording, from --record, has stacks for all of this.";
   const has = (/** @type {Int32Array} */ sites) => sites.some((site) => widths[site] > 0);
   if (has(found)) return "";
@@ -183,7 +191,7 @@ function reasonForNothing({ stacks, run, listed }, { process, all, ofProcess, zo
   if (!process || !has(all)) return isGrowth ? "Nothing grew in this range." : "No site has any of this.";
   if (process.kind === "vfork") return "This process had no memory of its own: it ran in its parent's, until it became another program.";
   if (at !== null && (at < process.start || at > (process.end ?? Infinity))) {
-    return `This process was not running then. It ran from ${time(process.start)}, and had too little to be kept at any other moment.`;
+    return `This process was not running then. It started at ${time(process.start)}${process.end === null ? "" : `, and ended at ${time(process.end)}`}.`;
   }
   const inherited = process.inherited ? " What it inherited is under its parent's code, since the job pays for that once." : "";
   return `This process has no site of its own here${view ? "" : ", or only ones too small to be kept"}.${inherited}`;

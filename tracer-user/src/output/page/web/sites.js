@@ -1,8 +1,10 @@
 // The table of sites: a row for each line of own code, which opens to its stacks.
 
-/** It starts with as many rows as it takes to show so many of own code, up to the second number. */
+/** It starts with so many of the largest rows of own code, and with the others that have this share of the largest one. */
 const OWN_ROWS = 5;
-const FIRST_ROWS = 8;
+const NOTABLE_SHARE = 0.1;
+/** A row is described by at most so many of its stacks. */
+const COMPARED_STACKS = 200;
 
 /** Each row's sums and its largest site, with the rows that have anything in their order. @param {Stacks} stacks @param {Selected} selected */
 function sumRows(stacks, { found, values, before, requested, isGrowth }) {
@@ -21,10 +23,10 @@ function sumRows(stacks, { found, values, before, requested, isGrowth }) {
   return { rows: kept.sort((a, b) => rank[b] - rank[a] || asked[b] - asked[a]), value, earlier, asked, rank, largest };
 }
 
-/** A row's stacks, one at a time, beside the source. @param {Stacks} stacks @param {Selected} selected @param {number} row */
-function openedRow(stacks, selected, row) {
+/** A row's stacks, one at a time, beside the source. @param {Stacks} stacks @param {Selected} selected @param {number[]} sites */
+function openedRow(stacks, selected, sites) {
   const amount = (/** @type {number} */ site) => selected.values[site] - (selected.before ? selected.before[site] : 0);
-  const sites = selected.found.filter((site) => stacks.rows[site] === row).sort((a, b) => Math.abs(amount(b)) - Math.abs(amount(a)));
+  sites.sort((a, b) => Math.abs(amount(b)) - Math.abs(amount(a)));
   const [stackPane, sourcePane] = [make("div", ""), make("div", "")];
   /** @param {number} index */
   function show(index) {
@@ -52,18 +54,40 @@ function openedRow(stacks, selected, row) {
   return make("tr", "opened", Object.assign(make("td", "", make("div", "", stackPane, sourcePane)), { colSpan: 5 }));
 }
 
-/** @param {Stacks} stacks @param {number} site @param {number} row */
-function siteCell(stacks, site, row) {
-  const [{ head, beneath, leaves, callers }, isOpen] = [stacks.nameOf(site), state.open === String(row)];
+/** What a row calls and who calls it, for most of its bytes. @param {Stacks} stacks @param {Selected} selected @param {number[]} sites */
+function chainOf(stacks, { values, before }, sites) {
+  const weigh = (/** @type {number} */ site) => Math.abs(values[site] - (before ? before[site] : 0));
+  const [whole, text] = [sites.reduce((sum, site) => sum + weigh(site), 0), (/** @type {number} */ frame) => stacks.frames[frame][0]];
+  /** @type {Map<string, number>} */
+  const chains = new Map();
+  const large = sites.length > COMPARED_STACKS ? sites.filter((site) => weigh(site) * COMPARED_STACKS > whole) : sites;
+  for (const site of large.length ? large : sites.slice(0, COMPARED_STACKS)) {
+    const { beneath, leaves, callers } = stacks.nameOf(site);
+    const chain = [...[...beneath, ...leaves.map(text)].map((frame) => `→ ${frame}`), ...callers.slice(0, 3).map((frame) => `← ${text(frame)}`)].join(" ");
+    chains.set(chain, (chains.get(chain) ?? 0) + weigh(site));
+  }
+  const [chain, weight] = [...chains].reduce((most, other) => (other[1] > most[1] ? other : most));
+  return chain && (chains.size > 1 || sites.length > COMPARED_STACKS) && weight < whole * 0.9 ? `${sites.length > COMPARED_STACKS ? "≥" : ""}${Math.floor((100 * weight) / whole)}% of it ${chain}` : chain;
+}
+
+/** @param {Stacks} stacks @param {number} site Its largest. @param {number} row @param {string} chain */
+function siteCell(stacks, site, row, chain) {
+  const [{ head, leaves }, isOpen] = [stacks.nameOf(site), state.open === String(row)];
   const text = (/** @type {number} */ frame) => stacks.frames[frame][0];
   const program = stacks.hasPrograms && site !== stacks.rest ? [make("small", "", ` ${text(stacks.programOf(site))}`)] : [];
-  const name = button("plain", () => update({ open: isOpen ? "" : String(row) }, true), make("span", stacks.areOwn[head] ? "own" : "", text(head)), ...program);
+  const name = make("button", "plain", make("span", stacks.areOwn[head] ? "own" : "", text(head)), ...program);
   Object.assign(name, { name: `row ${row}`, ariaExpanded: String(isOpen) });
-  const chain = [...[...beneath, ...leaves.map(text)].map((frame) => `→ ${frame}`), ...callers.slice(0, 3).map((frame) => `← ${text(frame)}`)];
   const meaning = [...leaves, head].map((frame) => meaningOf(stacks.frames[frame])).find(Boolean) ?? "";
   const line = lineOf(stacks, head)?.trim();
-  const below = make("div", "beneath", ...(line ? [make("code", "", line)] : []), chain.join(" ") || meaning);
+  const below = make("div", "beneath", ...(line ? [make("code", "", line)] : []), chain || meaning);
   return make("td", "site text", name, Object.assign(below, { title: meaning }));
+}
+
+/** The rows that are shown before any more are asked for. @param {Stacks} stacks @param {ReturnType<typeof sumRows>} sums */
+function firstRows(stacks, { rows, largest, rank }) {
+  const own = rows.filter((row) => stacks.areOwn[stacks.heads[largest[row]]]).slice(0, OWN_ROWS);
+  const others = rows.slice(0, OWN_ROWS).filter((row) => own.length < OWN_ROWS || rank[row] >= rank[rows[0]] * NOTABLE_SHARE);
+  return [...own, ...others];
 }
 
 /** @param {Stacks} stacks @returns {(selected: Selected, layers: Layers | undefined) => void} It shows the selection. */
@@ -72,10 +96,11 @@ function startSites(stacks) {
   return function show(selected, layers) {
     const { unit, before, requested, values, ofProcess, view } = selected;
     const sums = sumRows(stacks, selected);
-    const own = sums.rows.slice(0, FIRST_ROWS).filter((row) => stacks.areOwn[stacks.heads[sums.largest[row]]]);
-    const count = Math.max(asked, own.length >= OWN_ROWS ? sums.rows.indexOf(own[OWN_ROWS - 1]) + 1 : stacks.hasOwn ? FIRST_ROWS : OWN_ROWS);
     const [total, [open]] = [sumOver(values, ofProcess), numbersIn(state.open)];
-    const lines = sums.rows.filter((row, rank) => rank < count || row === open).flatMap((row) => {
+    const wanted = new Set([...firstRows(stacks, sums), ...sums.rows.slice(0, asked), open]);
+    const members = new Map(sums.rows.filter((row) => wanted.has(row)).map((row) => [row, /** @type {number[]} */ ([])]));
+    for (const site of selected.found) members.get(stacks.rows[site])?.push(site);
+    const lines = [...members].flatMap(([row, sites]) => {
       const change = sums.value[row] - sums.earlier[row];
       const figures = before
         ? [make("b", change > 0 ? "grew" : "shrank", signed(change, unit)), format(sums.earlier[row], unit), format(sums.value[row], unit)]
@@ -83,18 +108,19 @@ function startSites(stacks) {
       const shade = layers?.rows.length ? (layers.colours[layers.rows.indexOf(row)] ?? "other") : "c0";
       const cells = figures.map((figure, at) => make("td", at ? "figure minor" : "figure", figure));
       const size = make("td", "span", bar(0, sums.rank[row] / (sums.rank[sums.rows[0]] || 1), change < 0 ? "c1" : shade));
-      const line = make("tr", "", siteCell(stacks, sums.largest[row], row), size, ...cells);
-      return row === open ? [line, openedRow(stacks, selected, row)] : [line];
+      const line = make("tr", "", siteCell(stacks, sums.largest[row], row, chainOf(stacks, selected, sites)), size, ...cells);
+      onRowClick(line, () => update({ open: row === open ? "" : String(row) }, true));
+      return row === open ? [line, openedRow(stacks, selected, sites)] : [line];
     });
-    const first = requested ? "resident" : unit === "count" ? "count" : "size";
-    const titles = before ? ["change", "before", "after"] : [first, "share", ...(requested ? [view === "files" ? "mapped" : "requested"] : [])];
+    const first = requested || view === "files" ? "resident" : unit === "count" ? "count" : "size";
+    const titles = before ? ["change", "before", "after"] : [first, "share", ...(requested ? ["requested"] : [])];
     const heads = [make("th", "", stacks.hasOwn ? "your code → what it calls ← its callers" : "site ← its callers"), make("th", "span")];
     heads.push(...titles.map((title, at) => make("th", at ? "figure minor" : "figure", title)));
-    const more = moreButton(count, sums.rows.length, (shown) => {
+    const more = moreButton(members.size, sums.rows.length, (shown) => {
       asked = shown;
       show(selected, layers);
     });
     const table = make("table", "", make("thead", "", make("tr", "", ...heads)), make("tbody", "", ...lines));
-    refill(part("sites"), ...(lines.length ? [table, more] : before && selected.found.length ? [make("p", "faint", "No line has changed.")] : []));
+    refill(part("sites"), ...(lines.length ? [table, more] : before && !selected.isGrowth && selected.found.length ? [make("p", "faint", "No line has changed.")] : []));
   };
 }

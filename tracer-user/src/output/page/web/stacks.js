@@ -13,7 +13,6 @@ class Stacks {
     data.site_nodes.push(data.node_frames.push(data.frames.push(["[other sites]", "label", 0, 0, null]) - 1) - 1);
     data.node_callers.push(0);
     data.site_owners.push(-1);
-    data.site_files.push(0);
     this.frames = data.frames;
     const programs = [...new Set(data.owners.map(([program]) => program))];
     this.hasPrograms = programs.length > 1;
@@ -58,14 +57,15 @@ class Stacks {
   numberRows() {
     /** @type {Map<string, number>} */
     const kinds = new Map();
-    const kindOf = this.frames.map(([text], at) => {
-      const word = this.areLeaves[at] ? text.split(/[ \]]/)[0] : "";
-      return kinds.get(word) ?? kinds.set(word, kinds.size).size - 1;
-    });
+    const number = (/** @type {string} */ word) => kinds.get(word) ?? kinds.set(word, kinds.size).size - 1;
+    const kindOf = this.frames.map(([text], at) => number(this.areLeaves[at] ? text.split(/[ \]]/)[0] : ""));
+    // Where there is no code, the leaf is all that tells one from another.
+    const exactly = this.frames.map(([text], at) => number(this.areLeaves[at] ? text : ""));
     /** @type {Map<number, number>} */
     const rows = new Map();
     for (let site = 0; site < this.count; site++) {
-      const key = ((this.programOf(site) + 1) * this.frames.length + this.heads[site]) * kinds.size + kindOf[this.leafOf(site)];
+      const kind = (this.frames[this.heads[site]][1] === "label" ? exactly : kindOf)[this.leafOf(site)];
+      const key = ((this.programOf(site) + 1) * this.frames.length + this.heads[site]) * kinds.size + kind;
       this.rows[site] = rows.get(key) ?? rows.set(key, rows.size).size - 1;
     }
     return rows.size;
@@ -138,8 +138,8 @@ class Stacks {
     const [frames, head] = [this.framesOf(site), this.heads[site]];
     const inner = frames.slice(0, frames.indexOf(head)).reverse();
     const calls = inner.filter((frame) => !this.areLeaves[frame]).map((frame) => this.frames[frame]);
-    const call = calls.find((frame) => frame[3]) ?? calls[0];
-    const pathOf = (/** @type {Frame | undefined} */ frame) => (frame?.[4] ? this.data.paths[frame[4][0]] : "");
+    const call = calls.find((frame) => frame[3] || /\.py\)$|importlib/.test(frame[0])) ?? calls[0];
+    const pathOf = (/** @type {Frame | undefined} */ frame) => (frame?.[4] ? this.data.paths[frame[4][0]] : (/ \((.*)\)$/.exec(frame?.[0] ?? "")?.[1] ?? ""));
     const module = pathOf(calls.find(([text]) => text.startsWith("<module>"))).replace(/(\/__init__)?\.py$/, "").split("/").pop();
     const beneath = call ? [pathOf(call).includes("importlib") ? `import ${module}`.trim() : call[0]] : [];
     const callers = frames.slice(frames.indexOf(head) + 1).filter((frame) => this.areOwn[frame] || !this.areOwn[head]);

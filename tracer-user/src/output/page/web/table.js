@@ -16,6 +16,15 @@ function moreButton(shown, all, show) {
   return Object.assign(more, { hidden: shown >= all, name: "more" });
 }
 
+/** Its button is there for the keyboard. Selecting its text is no click. @param {HTMLElement} row @param {() => void} action */
+function onRowClick(row, action) {
+  row.classList.add("pickable");
+  row.onclick = () => {
+    const marked = getSelection();
+    if (!marked || marked.isCollapsed || !marked.containsNode(row, true)) action();
+  };
+}
+
 class SortableTable {
   /** A row of a table with `pick` has its id after its cells. @param {((id: number) => void) | null} pick */
   constructor(pick = null) {
@@ -67,8 +76,10 @@ class SortableTable {
     if (this.chosen >= 0 && !visible.some((row) => idOf(row) === this.chosen)) visible.push(...rows.filter((row) => idOf(row) === this.chosen));
     const lines = visible.map((row) => {
       const cells = columns.map((column, at) => cellContent(row[at], column));
-      if (this.pick) cells[0] = Object.assign(button("plain", () => this.pick?.(idOf(row)), cells[0]), { name: `row ${idOf(row)}` });
-      return make("tr", idOf(row) === this.chosen ? "chosen" : "", ...cells.map((cell, at) => make("td", kinds[at], cell)));
+      if (this.pick) cells[0] = Object.assign(make("button", "plain", cells[0]), { name: `row ${idOf(row)}` });
+      const line = make("tr", idOf(row) === this.chosen ? "chosen" : "", ...cells.map((cell, at) => make("td", kinds[at], cell)));
+      if (this.pick) onRowClick(line, () => this.pick?.(idOf(row)));
+      return line;
     });
     const more = moreButton(this.shown, rows.length, (shown) => {
       this.shown = shown;

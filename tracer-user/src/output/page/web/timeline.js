@@ -20,7 +20,7 @@ function labelPeaks(report, plot, isShown) {
 /** @param {PageReport} report @param {Run} run @returns {(selected: Selected) => Layers} It shows the selection. */
 function startTimeline(report, run) {
   const [plot, stacking, stackings] = [new Plot(report, run), byId("stacking", HTMLSelectElement), stackingsOf(report, run)];
-  const [{ canvas }, canPick, remember] = [plot, run.stretches.starts.length > 0, memo()];
+  const [{ canvas }, canPick, remember] = [plot, Boolean(report.stacks) && run.stretches.starts.length > 0, memo()];
   /** @type {{selected: Selected, layers: Layers, hasHeap: boolean}} */
   let shown;
   /** @type {number[] | null} */

@@ -20,7 +20,7 @@ type Frame = [text: string, kind: string, isOwn: number, isPython: number, place
 interface StackData {
   frames: Frame[]; paths: string[]; sources: (string[] | null)[]; node_callers: number[]; node_frames: number[];
   owners: [program: string, label: string, processes: number][]; site_nodes: number[]; site_owners: number[];
-  site_files: number[]; views: View[];
+  views: View[];
 }
 /** Each has sites with their bytes by allocation and by touch, as JSON until it is first used. */
 type Lists = (string | number[][])[];
@@ -35,7 +35,7 @@ interface Process {
 interface Run {
   is_moment: boolean; has_stacks: boolean; timeline: Sample[]; heap_until: number | null; kinds: string[]; phases: Phases; processes: Process[];
   stretches: { starts: number[]; moments: number[]; kinds: number[][]; lists: Lists };
-  files: Table; sizes: { up_to_bytes: number; allocations: number }[]; leaks: Table | null;
+  files: Table; sizes: { up_to_bytes: number; allocations: number }[]; findings: Table[];
 }
 interface Page {
   headline: string; lines: string[]; warnings: string[]; metrics: Card[]; metric: string; blame: Blame;
