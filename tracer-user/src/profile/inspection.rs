@@ -7,8 +7,7 @@ use anyhow::{Context, Result, ensure};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::recording::{MAX_BYTES, too_large};
-use super::stored::{kind_of, read_json};
+use super::document::{self, kind_of, read_json};
 use crate::metric::{Quality, count, size};
 
 const FORMAT: &str = "tracer-inspection";
@@ -211,16 +210,12 @@ impl Inspection {
     /// An error names the file, the cause and the fix.
     pub fn read(path: &Path) -> Result<Self> {
         let foreign = "it is no inspection; `tracer inspect --json FILE` writes one";
-        let read = || {
-            let file = std::fs::File::open(path)?;
-            let bytes = file.metadata()?.len();
-            ensure!(bytes <= MAX_BYTES, too_large(bytes));
+        document::read(path, |file| {
             let text = read_json(file, foreign)?;
             let (format, version) = kind_of(&text)?;
             ensure!(format == FORMAT, foreign);
             ensure!(version <= VERSION.into(), "it is an inspection of version {version}; use a newer tracer");
             serde_json::from_slice(&text).context("it is damaged, so write it again with --json")
-        };
-        read().with_context(|| format!("cannot read {}", path.display()))
+        })
     }
 }

@@ -4,6 +4,7 @@ mod brackets;
 mod build;
 mod calls;
 mod check;
+mod document;
 mod index;
 pub mod inspection;
 mod kill;

@@ -19,13 +19,11 @@ use zerocopy::little_endian::{U32, U64};
 use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes};
 
 use super::Profile;
-use crate::metric::size;
+use super::document::{MAX_BYTES, too_large};
 
 /// The first byte is not text and the last is a line end, so a transfer in text mode spoils it at once.
 pub(super) const MAGIC: [u8; 8] = *b"\x89TRACER\n";
 const VERSION: u32 = 1;
-/// For a JSON report, and for a recording both packed and unpacked.
-pub(super) const MAX_BYTES: u64 = 1 << 30;
 const ZSTD_LEVEL: i32 = 3;
 
 #[derive(FromBytes, IntoBytes, Immutable)]
@@ -45,10 +43,6 @@ impl Header {
         sum.update(body);
         sum.finalize()
     }
-}
-
-pub(super) fn too_large(bytes: u64) -> String {
-    format!("it holds {}, and the limit is {}; trace a smaller part of the job", size(bytes), size(MAX_BYTES))
 }
 
 pub fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
