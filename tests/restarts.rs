@@ -10,6 +10,7 @@ pub fn tests() -> Vec<Test> {
     tests![
         [Need::Root] older_memory_files_are_part_of_the_need, each_kill_has_its_own_post_mortem,
             a_cgroup_that_never_starts_has_no_safe_limit, files_that_others_delete_leave_the_footprint;
+        [Need::Root, Need::Installed("python3")] a_start_that_is_found_during_its_exec_is_whole;
     ]
 }
 
@@ -105,6 +106,24 @@ fn each_kill_has_its_own_post_mortem(bench: &Bench) {
     }
     assert_mib("the last start's peak", number(&starts[3]["peak_footprint_bytes"]), 7.7..=9.0);
     assert!(run.report["oom_kills"].as_array().unwrap().iter().all(|kill| kill["post_mortem"]["held"][0].is_object()));
+}
+
+/// `exec` gives the process an empty address space first, and then takes long to free a large one.
+fn a_start_that_is_found_during_its_exec_is_whole(bench: &Bench) {
+    let (cgroup, service) = (Cgroup::with_memory(bench), bench.build("service"));
+    let tracer = cgroup.attach(bench, &["--follow", "--no-heap"]);
+    let script = "import os, sys; large = b'x' * (300 << 20); os.write(os.open(sys.argv[1], os.O_WRONLY), b'0'); \
+                  os.execv(sys.argv[2], sys.argv[2:])";
+    let mut python = bench.command("python3");
+    python.args(["-c", script]).arg(cgroup.folder.join("inner/cgroup.procs")).args([&service, "argument"]);
+    let mut started = Started::new(&mut python);
+    started.hear("ready");
+    assert_eq!(started.finish().status, 0);
+    tracer.signal(Signal::SIGINT);
+    let run = bench.report(tracer, 0);
+    let row = run.processes().last().unwrap();
+    assert_eq!(row["command"], serde_json::json!([service, "argument"]));
+    assert_mib("its mappings", number(&row["metrics"]["peak_virtual_anon"]["value"]), 64.0..=128.0);
 }
 
 fn a_cgroup_that_never_starts_has_no_safe_limit(bench: &Bench) {

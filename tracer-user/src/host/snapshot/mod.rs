@@ -5,9 +5,10 @@ mod proportions;
 mod shared;
 
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use procfs::process::Process;
+use procfs::process::{Process, Stat};
 use rustc_hash::FxHashMap;
 
 pub use self::maps::{Region, heap_end, locks, maps_inode, regions};
@@ -16,14 +17,34 @@ pub use self::shared::{Kept, kept_shmem};
 use super::clock::suspended_ns;
 use crate::event::Program;
 
+const LONGEST_EXEC: Duration = Duration::from_secs(2);
+
 /// Splits a command line as the kernel stores it.
 pub fn arguments(bytes: &[u8]) -> Arc<[String]> {
     let words = bytes.strip_suffix(&[0]).unwrap_or(bytes).split(|&letter| letter == 0);
     words.map(|word| String::from_utf8_lossy(word).into_owned()).collect()
 }
 
+/// Halfway through `exec`, a process has its new address space, but no arguments, code or break in it.
+fn await_exec(pid: u32) {
+    let deadline = Instant::now() + LONGEST_EXEC;
+    while stat(pid).is_some_and(|stat| stat.vsize > 0 && stat.startcode == 0) && Instant::now() < deadline {
+        std::thread::sleep(Duration::from_millis(1));
+    }
+}
+
+fn stat(pid: u32) -> Option<Stat> {
+    Process::new(pid as i32).and_then(|process| process.stat()).ok()
+}
+
+/// If the process is halfway through `exec`, this waits for the new one.
 pub fn command(pid: u32) -> Arc<[String]> {
-    let mut bytes = std::fs::read(format!("/proc/{pid}/cmdline")).unwrap_or_default();
+    let read = || std::fs::read(format!("/proc/{pid}/cmdline")).unwrap_or_default();
+    let mut bytes = read();
+    if bytes.is_empty() {
+        await_exec(pid);
+        bytes = read();
+    }
     // A server that has rewritten its title pads it with zeros.
     let length = bytes.iter().rposition(|&letter| letter != 0).map_or(0, |last| last + 1);
     bytes.truncate(length.min(tracer_ebpf::record::MAX_COMMAND_BYTES as usize));
@@ -32,12 +53,12 @@ pub fn command(pid: u32) -> Arc<[String]> {
 
 /// What the thread's process is running.
 pub fn program(thread: u32) -> Program {
-    let (command, stat) = (command(thread), Process::new(thread as i32).and_then(|process| process.stat()));
+    let (command, stat) = (command(thread), stat(thread));
     let executable = match std::fs::read_link(format!("/proc/{thread}/exe")) {
         Ok(path) => path.to_string_lossy().into(),
         Err(_) => command[0].as_str().into(),
     };
-    Program { command, executable, program_break: stat.ok().and_then(|stat| stat.start_brk).unwrap_or(0) }
+    Program { command, executable, program_break: stat.and_then(|stat| stat.start_brk).unwrap_or(0) }
 }
 
 pub fn threads(pid: u32) -> Vec<u32> {

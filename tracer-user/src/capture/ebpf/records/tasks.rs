@@ -67,7 +67,12 @@ impl Tracker {
             change::EXEC => {
                 Birth::Exec(program(snapshot::arguments(self.stacks.take_copies(task.thread.into()).last_run())))
             }
-            _ => Birth::Found { parent, program: program(snapshot::command(task.pid)) },
+            _ => {
+                // The record of one that was found during its `exec` can be from before the break was chosen.
+                let now = snapshot::program(task.pid);
+                let program_break = task.program_break.max(now.program_break);
+                Birth::Found { parent, program: Program { program_break, ..program(now.command) } }
+            }
         };
         // A record of a thread that has just joined can come first, and leave a space without a process.
         if self.spaces.get(&id).is_none_or(|space| space.pid == 0) {
