@@ -11,6 +11,7 @@ const MIMALLOC: &str = "/usr/lib/x86_64-linux-gnu/libmimalloc.so.2";
 const TCMALLOC: &str = "/usr/lib/x86_64-linux-gnu/libtcmalloc_minimal.so.4";
 const SWAP: Need =
     Need::Machine("swap", || std::fs::read_to_string("/proc/swaps").is_ok_and(|list| list.lines().count() > 1));
+const FEW_CPUS: Need = Need::Machine("at most 8 CPUs", || online_cpus() <= 8);
 
 pub fn tests() -> Vec<Test> {
     tests![
@@ -18,6 +19,7 @@ pub fn tests() -> Vec<Test> {
             a_forged_heap_is_approximate_within_its_bound, a_busy_heap_adds_up, a_cut_list_is_in_doubt,
             aligned_blocks_and_a_shared_break_are_exact, free_ends_of_arenas_get_their_own_remedy, no_page_is_copied_or_made_resident,
             classes_are_named_however_they_are_built, a_baseline_shows_what_grew, the_stored_version_opens;
+        [ATTACH_ALLOWED, FEW_CPUS] it_makes_way_unless_it_is_hurried;
         [ATTACH_ALLOWED, SWAP] a_swapped_page_stays_there;
         [ATTACH_ALLOWED, Need::Installed(JEMALLOC)] jemalloc_is_read_as_its_statistics_count;
         [ATTACH_ALLOWED, Need::Installed(MIMALLOC), Need::Installed(TCMALLOC)] another_allocator_is_named;
@@ -46,8 +48,9 @@ struct Found {
     run: Run,
 }
 
+/// It hurries, since other tests keep the CPUs busy.
 fn inspect(bench: &Bench, target: &Started, flags: &[&str]) -> Found {
-    let mut tracer = bench.tracer(&["inspect", "--pid", &target.pid().to_string(), "--json", "report.json"]);
+    let mut tracer = bench.tracer(&["inspect", "--hurry", "--pid", &target.pid().to_string(), "--json", "report.json"]);
     let run = bench.report(Started::new(tracer.args(flags)), 0);
     for process in run.processes() {
         let sum: u64 = process["parts"].as_object().unwrap().values().map(|bytes| bytes.as_u64().unwrap()).sum();
@@ -165,6 +168,18 @@ fn a_busy_heap_adds_up(bench: &Bench) {
         let used = found.says("it ran while it was read").number("/parts/heap_used");
         assert!(used.abs_diff(5 * MIB) <= 2 * MIB + found.number("/error_bound"), "{}", found.run.stdout);
     }
+}
+
+fn online_cpus() -> usize {
+    nix::unistd::sysconf(nix::unistd::SysconfVar::_NPROCESSORS_ONLN).unwrap().unwrap() as usize
+}
+
+fn it_makes_way_unless_it_is_hurried(bench: &Bench) {
+    let (target, _) = bloated(bench, &["crowded", &online_cpus().to_string()]);
+    let mut slow = Started::new(&mut bench.tracer(&["inspect", "--pid", &target.pid().to_string()]));
+    assert!(slow.hear_on_stderr("every CPU is busy").contains("--hurry"));
+    let hurried = inspect(bench, &target, &[]);
+    assert_eq!(hurried.part("heap_used", 256.0..=257.0).run.stderr, "");
 }
 
 fn resident_figures(target: &Started) -> Vec<String> {

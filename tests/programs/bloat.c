@@ -53,6 +53,12 @@ static void *churn(void *unused) {
     return unused;
 }
 
+static void *spin(void *unused) {
+    pthread_barrier_wait(&done);
+    for (;;) opaque(unused);
+    return unused;
+}
+
 static void start_threads(unsigned count, void *(*work)(void *)) {
     pthread_t thread;
     pthread_barrier_init(&done, NULL, count + 1);
@@ -124,6 +130,9 @@ int main(int count, char **arguments) {
         *(volatile size_t *)opaque(blocks[19000]) = 0;
     } else if (!strcmp(kind, "busy")) {
         start_threads(2, churn);
+    } else if (!strcmp(kind, "crowded")) {
+        for (size_t at = 0; at < 256 * MIB / 32; at++) filled(24);
+        start_threads(strtoul(arguments[2], NULL, 0), spin);
     } else if (!strcmp(kind, "forged")) {
         forge(strtoul(arguments[2], NULL, 0));
     } else {

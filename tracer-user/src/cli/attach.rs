@@ -67,7 +67,7 @@ pub fn execute(arguments: Arguments) -> Result<i32> {
     let listener = listen.map(listen::bind).transpose()?;
     let mut outputs = outputs.open(&caller, &options)?;
     let mut saver = saving.open(&caller, Mode::Attach)?;
-    let inspection = inspect.then(|| crate::inspect::inspect(&target.pids())).transpose()?;
+    let inspection = inspect.then(|| crate::inspect::inspect(&target.pids(), false)).transpose()?;
     let mut live = live.then(Live::start).transpose()?;
     if let Some(listener) = &listener {
         say(&format!("tracer: listening on http://{}\n", listener.local_addr()?));

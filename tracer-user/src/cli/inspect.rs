@@ -26,6 +26,9 @@ pub struct Arguments {
     /// Write a page, which works offline
     #[arg(long, value_name = "FILE")]
     html: Option<PathBuf>,
+    /// Read at full speed even while every CPU is busy, which slows the other work
+    #[arg(long)]
+    hurry: bool,
     /// Under sudo, read and write those files as root instead of as the caller
     #[arg(long)]
     as_root: bool,
@@ -40,7 +43,7 @@ pub fn execute(arguments: Arguments) -> Result<i32> {
     let target = arguments.processes.find(false)?;
     let [json, html] =
         Destination::open_pair([&arguments.json, &arguments.html], arguments.baseline.as_slice(), &caller)?;
-    let mut found = crate::inspect::inspect(&target.pids())?;
+    let mut found = crate::inspect::inspect(&target.pids(), arguments.hurry)?;
     baseline.iter().for_each(|baseline| growth::compare(baseline, &mut found));
     let shown =
         if json.iter().chain(&html).any(Destination::is_stdout) { Ok(()) } else { print(&inspection::render(&found)) };

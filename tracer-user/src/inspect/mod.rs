@@ -21,14 +21,20 @@ use std::io::ErrorKind;
 
 use anyhow::{Error, Result, anyhow};
 
+use crate::host::courtesy::Courtesy;
 use crate::host::rights::ptrace_scope;
+use crate::output::console::say;
 use crate::profile::inspection::Inspection;
 
+const MAKING_WAY: &str =
+    "tracer: every CPU is busy, so this reads slowly and makes way; `tracer inspect --hurry` does not\n";
+
 /// It fails if none of them can be read. Others that cannot get a warning.
-pub fn inspect(pids: &[u32]) -> Result<Inspection> {
+pub fn inspect(pids: &[u32], hurries: bool) -> Result<Inspection> {
     let (mut processes, mut failures) = (Vec::new(), Vec::new());
+    let courtesy = (!hurries).then(|| Courtesy::new(|| say(MAKING_WAY)));
     for &pid in pids {
-        match process::inspect(pid) {
+        match process::inspect(pid, courtesy.as_ref()) {
             Ok(process) => processes.push(process),
             Err(cause) => failures.push(explain(pid, cause)),
         }

@@ -10,12 +10,13 @@ use super::memory::Memory;
 use super::target::Target;
 use super::{modules, survey, verdict};
 use crate::host::clock::cpu_time;
+use crate::host::courtesy::Courtesy;
 use crate::host::snapshot;
 use crate::metric::Quality;
 use crate::profile::inspection::{Allocator, Heap, Parts, Process};
 
-pub fn inspect(pid: u32) -> Result<Process> {
-    let (target, cpu_before) = (Target::open(pid)?, cpu_time(pid));
+pub fn inspect(pid: u32, courtesy: Option<&Courtesy>) -> Result<Process> {
+    let (target, cpu_before) = (Target::open(pid, courtesy)?, cpu_time(pid));
     let thread = snapshot::live_thread(pid);
     let (program, threads) = (snapshot::program(thread), snapshot::threads(pid).len() as u64);
     let (modules, runtimes) = (modules::find(&target), modules::runtimes(&target, thread));

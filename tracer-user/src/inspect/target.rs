@@ -25,29 +25,22 @@ const SCAN_BYTES: u64 = 256 << 20;
 /// A larger mapping is a reservation, whose holes cost nothing.
 const MOST_SCANS: u64 = 1024;
 
-pub struct Target {
+pub struct Target<'a> {
     thread: u32,
     memory: File,
     pagemap: Pagemap,
     pub regions: Vec<Region>,
-    courtesy: RefCell<Courtesy>,
+    courtesy: Option<&'a Courtesy>,
     /// The latest file, by the start of its mapping.
     file: RefCell<Option<(Address, Option<File>)>>,
 }
 
-impl Target {
-    pub fn open(pid: u32) -> Result<Self> {
+impl<'a> Target<'a> {
+    pub fn open(pid: u32, courtesy: Option<&'a Courtesy>) -> Result<Self> {
         let thread = snapshot::live_thread(pid);
         let memory = File::open(format!("/proc/{thread}/mem"))?;
         let pagemap = Pagemap::open(thread).context("it has ended")?;
-        Ok(Self {
-            thread,
-            memory,
-            pagemap,
-            regions: snapshot::regions(pid)?,
-            courtesy: RefCell::default(),
-            file: RefCell::default(),
-        })
+        Ok(Self { thread, memory, pagemap, regions: snapshot::regions(pid)?, courtesy, file: RefCell::default() })
     }
 
     fn private(&self) -> impl Iterator<Item = &Region> {
@@ -59,7 +52,7 @@ impl Target {
         for span in self.private().map(|region| &region.mapping.span) {
             let step = SCAN_BYTES * (span.end - span.start).div_ceil(SCAN_BYTES * MOST_SCANS).max(1);
             for start in span.clone().step_by(step as usize) {
-                self.courtesy.borrow_mut().make_way();
+                self.courtesy.inspect(|courtesy| courtesy.make_way());
                 self.pagemap.find(&(start..span.end.min(start + step)), &mut runs);
                 runs.drain(..).filter(|(_, is_anonymous)| *is_anonymous).for_each(|(run, _)| pages.insert(&run));
             }
@@ -107,10 +100,10 @@ fn is_c_library(path: &Path) -> bool {
     })
 }
 
-impl Source for Target {
+impl Source for Target<'_> {
     /// It asks again what is resident: reading a page that has been swapped out since would bring it back.
     fn read_resident(&self, start: Address, into: &mut [u8]) -> usize {
-        self.courtesy.borrow_mut().make_way();
+        self.courtesy.inspect(|courtesy| courtesy.make_way());
         let pages = self.pagemap.leading_pages(&(start..start + into.len() as u64));
         let wanted = &mut into[..pages * PAGE as usize];
         if pages == 0 { 0 } else { self.memory.read_at(wanted, start).unwrap_or(0) / PAGE as usize }

@@ -77,7 +77,12 @@ fn mostly(process: &Process) -> String {
 }
 
 fn remedy(process: &Process, heap: &Heap) -> String {
-    let (returnable, is_returnable) = (size(heap.returnable_bytes), heap.returnable_bytes * 2 >= heap.free_bytes);
+    let is_returnable = heap.returnable_bytes * 2 >= heap.free_bytes;
+    let returnable = match heap.returnable_bytes {
+        0 => "nothing".to_owned(),
+        bytes if is_returnable => size(bytes),
+        bytes => format!("only {}", size(bytes)),
+    };
     let is_redis = ["redis", "valkey", "keydb"].iter().any(|name| program_name(&process.command, "").starts_with(name));
     let arenas = &heap.free_bytes_by_arena;
     match heap.allocator {
@@ -90,13 +95,12 @@ fn remedy(process: &Process, heap: &Heap) -> String {
              GLIBC_TUNABLES=glibc.malloc.trim_threshold=131072:glibc.malloc.mxfast=0".to_owned()
         }
         Allocator::Glibc if arenas.len() >= MANY_ARENAS && arenas[0] * 2 < heap.free_bytes => {
-            let trim = if is_returnable { "" } else { "only " };
             let spread = format!("it is spread over {} arenas, which cannot use each other's free space", arenas.len());
-            format!("{spread}; start it with MALLOC_ARENA_MAX=2, and malloc_trim(0) would return {trim}{returnable} now")
+            format!("{spread}; start it with MALLOC_ARENA_MAX=2, and malloc_trim(0) would return {returnable} now")
         }
         Allocator::Glibc if is_returnable => format!("malloc_trim(0) would return {returnable}, and it is reused before the process grows"),
         Allocator::Glibc => format!(
-            "live blocks pin most of its pages, so malloc_trim(0) would return only {returnable}; keep long-lived blocks apart from short-lived ones, or restart"
+            "live blocks pin most of its pages, so malloc_trim(0) would return {returnable}; keep long-lived blocks apart from short-lived ones, or restart"
         ),
         Allocator::Jemalloc if is_returnable => {
             let purge = if is_redis { "MEMORY PURGE" } else { "purging, or MALLOC_CONF=background_thread:true," };
@@ -104,7 +108,7 @@ fn remedy(process: &Process, heap: &Heap) -> String {
         }
         Allocator::Jemalloc => {
             let fix = if is_redis { "a restart, or `CONFIG SET activedefrag yes` where the build has it," } else { "only moving those blocks, or a restart," };
-            format!("live blocks pin jemalloc's slabs, so purging would return only {returnable}; {fix} packs them")
+            format!("live blocks pin jemalloc's slabs, so purging would return {returnable}; {fix} packs them")
         }
         Allocator::Pymalloc => "surviving objects pin Python's arenas, which only new objects can reuse; do the work that makes many in a child process, or restart workers in turn".to_owned(),
     }
