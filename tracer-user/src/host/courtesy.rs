@@ -15,8 +15,10 @@ const SLICE: Duration = Duration::from_millis(2);
 const LONGEST_STEP: Duration = Duration::from_millis(20);
 /// Of all CPUs together. A server loses about three times as much, since its clients wait whenever it does.
 const SHARE: f64 = 0.015;
-/// A server and its clients take turns, so that not every look finds them waiting.
-const REMEMBERED_SLICES: u32 = 16;
+/// Of the last 8 looks. A server and its clients take turns, and even an idle machine is crowded for a moment.
+const CROWDED_LOOKS: u32 = 3;
+/// A pause has a look this often, and ends with the crowd.
+const NAP: Duration = Duration::from_millis(8);
 const NOTABLE_DELAY: Duration = Duration::from_secs(1);
 
 /// It counts the work of the thread that uses it, from that thread's start.
@@ -24,7 +26,8 @@ pub struct Courtesy {
     cpus: u32,
     since: Cell<Instant>,
     settled_ns: Cell<u64>,
-    slow_slices: Cell<u32>,
+    /// A bit for each, which is set if more threads wanted to run than there are CPUs.
+    looks: Cell<u8>,
     delay: Cell<Duration>,
     on_delay: Cell<Option<fn()>>,
 }
@@ -37,7 +40,7 @@ impl Courtesy {
             cpus: online.ok().flatten().unwrap_or(1) as u32,
             since: Instant::now().into(),
             settled_ns: Cell::default(),
-            slow_slices: Cell::default(),
+            looks: Cell::default(),
             delay: Cell::default(),
             on_delay: Some(on_delay).into(),
         }
@@ -48,14 +51,20 @@ impl Courtesy {
         if self.since.get().elapsed() < SLICE {
             return;
         }
-        let is_crowded = LoadAverage::current().is_ok_and(|load| load.cur > self.cpus);
-        self.slow_slices.update(|left| if is_crowded { REMEMBERED_SLICES } else { left.saturating_sub(1) });
         let now_ns = work_ns();
         let work = Duration::from_nanos(now_ns - self.settled_ns.replace(now_ns)).min(LONGEST_STEP);
-        if self.slow_slices.get() > 0 {
-            self.pause(work.mul_f64((1.0 / (SHARE * f64::from(self.cpus)) - 1.0).max(0.0)));
+        let mut owed = work.mul_f64((1.0 / (SHARE * f64::from(self.cpus)) - 1.0).max(0.0));
+        while !owed.is_zero() && self.is_crowded() {
+            self.pause(owed.min(NAP));
+            owed = owed.saturating_sub(NAP);
         }
         self.since.set(Instant::now());
+    }
+
+    fn is_crowded(&self) -> bool {
+        let is_now = LoadAverage::current().is_ok_and(|load| load.cur > self.cpus);
+        self.looks.update(|looks| looks << 1 | u8::from(is_now));
+        self.looks.get().count_ones() >= CROWDED_LOOKS
     }
 
     fn pause(&self, time: Duration) {
