@@ -35,13 +35,31 @@ pub struct Memory<'a> {
     pub modules: Vec<Span>,
     /// The number of the page in each slot.
     tags: Vec<u64>,
-    words: Vec<u64>,
+    slots: Slots,
     /// The pages of the last read.
     latest: Range<u64>,
     loads: u64,
     deadline_ns: u64,
     /// From then on nothing can be read, which ends every walk.
     pub is_late: bool,
+}
+
+/// Each starts at a page's start, since some processors copy three times as fast to there.
+struct Slots {
+    words: Vec<u64>,
+    first: usize,
+}
+
+impl Slots {
+    fn new() -> Self {
+        let words = vec![0; (SLOTS + 1) * WORDS];
+        Self { first: words.as_ptr().align_offset(PAGE as usize), words }
+    }
+
+    #[inline]
+    fn words(&mut self, slot: usize, count: usize) -> &mut [u64] {
+        &mut self.words[self.first + slot * WORDS..][..count * WORDS]
+    }
 }
 
 /// If so, no field's offset added to it can overflow.
@@ -52,8 +70,8 @@ pub fn is_pointer(word: u64) -> bool {
 impl<'a> Memory<'a> {
     pub fn new(source: &'a dyn Source, resident: PageSet) -> Self {
         let deadline_ns = work_ns() + BASE_NS + NS_PER_BYTE * resident.bytes_in(&(0..ADDRESS_SPACE_BYTES));
-        let (tags, words) = (vec![NO_PAGE; SLOTS], vec![0; SLOTS * WORDS]);
-        Self { source, resident, modules: Vec::new(), tags, words, latest: 0..0, loads: 0, deadline_ns, is_late: false }
+        let (tags, slots) = (vec![NO_PAGE; SLOTS], Slots::new());
+        Self { source, resident, modules: Vec::new(), tags, slots, latest: 0..0, loads: 0, deadline_ns, is_late: false }
     }
 
     /// The words of the page that `at` is in.
@@ -63,7 +81,7 @@ impl<'a> Memory<'a> {
         if self.tags[slot] != page {
             self.load(page, slot)?;
         }
-        Some(&self.words[slot * WORDS..][..WORDS])
+        Some(self.slots.words(slot, 1))
     }
 
     #[inline]
@@ -133,7 +151,7 @@ impl<'a> Memory<'a> {
             self.fill(page..page + 1);
         }
         if self.tags[slot] != page && !is_anonymous {
-            self.source.read_file(start, self.words[slot * WORDS..][..WORDS].as_mut_bytes())?;
+            self.source.read_file(start, self.slots.words(slot, 1).as_mut_bytes())?;
             self.tags[slot] = page;
         }
         (self.tags[slot] == page).then_some(())
@@ -142,8 +160,7 @@ impl<'a> Memory<'a> {
     /// The pages' slots must lie in a row.
     fn fill(&mut self, pages: Range<u64>) {
         let (slot, count) = (pages.start as usize % SLOTS, (pages.end - pages.start) as usize);
-        let read =
-            self.source.read_resident(pages.start * PAGE, self.words[slot * WORDS..][..count * WORDS].as_mut_bytes());
+        let read = self.source.read_resident(pages.start * PAGE, self.slots.words(slot, count).as_mut_bytes());
         self.latest = pages.start..pages.start + read as u64;
         for (tag, page) in self.tags[slot..][..count].iter_mut().zip(pages) {
             *tag = if page < self.latest.end { page } else { NO_PAGE };
