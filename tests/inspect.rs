@@ -11,7 +11,7 @@ const MIMALLOC: &str = "/usr/lib/x86_64-linux-gnu/libmimalloc.so.2";
 const TCMALLOC: &str = "/usr/lib/x86_64-linux-gnu/libtcmalloc_minimal.so.4";
 const SWAP: Need =
     Need::Machine("swap", || std::fs::read_to_string("/proc/swaps").is_ok_and(|list| list.lines().count() > 1));
-const FEW_CPUS: Need = Need::Machine("at most 8 CPUs", || online_cpus() <= 8);
+const FEW_CPUS: Need = Need::Machine("at most 4 CPUs", || online_cpus() <= 4);
 
 pub fn tests() -> Vec<Test> {
     tests![

@@ -16,6 +16,7 @@ use crate::metric::Quality;
 use crate::profile::inspection::{Allocator, Heap, Parts, Process};
 
 pub fn inspect(pid: u32, courtesy: Option<&Courtesy>) -> Result<Process> {
+    snapshot::await_exec(pid);
     let (target, cpu_before) = (Target::open(pid, courtesy)?, cpu_time(pid));
     let thread = snapshot::live_thread(pid);
     let (program, threads) = (snapshot::program(thread), snapshot::threads(pid).len() as u64);

@@ -75,6 +75,7 @@ impl Tree {
     }
 
     pub fn adopt(&mut self, pid: u32, parent: u32, threads: &[u32]) {
+        snapshot::await_exec(threads[0]);
         let Some(counters) = Counters::read(threads[0]) else { return };
         let mut program = snapshot::program(threads[0]);
         program.program_break = snapshot::heap_end(threads[0]).unwrap_or(program.program_break);

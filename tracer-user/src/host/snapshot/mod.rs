@@ -26,7 +26,7 @@ pub fn arguments(bytes: &[u8]) -> Arc<[String]> {
 }
 
 /// Halfway through `exec`, a process has its new address space, but no arguments, code or break in it.
-fn await_exec(pid: u32) {
+pub fn await_exec(pid: u32) {
     let deadline = Instant::now() + LONGEST_EXEC;
     while stat(pid).is_some_and(|stat| stat.vsize > 0 && stat.startcode == 0) && Instant::now() < deadline {
         std::thread::sleep(Duration::from_millis(1));
@@ -37,14 +37,8 @@ fn stat(pid: u32) -> Option<Stat> {
     Process::new(pid as i32).and_then(|process| process.stat()).ok()
 }
 
-/// If the process is halfway through `exec`, this waits for the new one.
 pub fn command(pid: u32) -> Arc<[String]> {
-    let read = || std::fs::read(format!("/proc/{pid}/cmdline")).unwrap_or_default();
-    let mut bytes = read();
-    if bytes.is_empty() {
-        await_exec(pid);
-        bytes = read();
-    }
+    let mut bytes = std::fs::read(format!("/proc/{pid}/cmdline")).unwrap_or_default();
     // A server that has rewritten its title pads it with zeros.
     let length = bytes.iter().rposition(|&letter| letter != 0).map_or(0, |last| last + 1);
     bytes.truncate(length.min(tracer_ebpf::record::MAX_COMMAND_BYTES as usize));

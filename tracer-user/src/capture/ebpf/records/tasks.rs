@@ -15,6 +15,15 @@ use crate::event::{
 };
 use crate::host::snapshot;
 
+/// Adds what the record of a process that was found lacks. If that was during an `exec`, it had no final break yet.
+fn completed(pid: u32, found: Program) -> Program {
+    snapshot::await_exec(pid);
+    let now = snapshot::program(pid);
+    let is_same = found.program_break == 0 || found.executable == now.executable;
+    let program_break = if is_same { found.program_break.max(now.program_break) } else { found.program_break };
+    Program { command: now.command, program_break, ..found }
+}
+
 impl Tracker {
     pub(super) fn task(&mut self, task: Task, sink: &mut impl Sink) {
         let (process, held) = (ProcessKey(task.process), task.flags & task_flag::HELD != 0);
@@ -67,12 +76,7 @@ impl Tracker {
             change::EXEC => {
                 Birth::Exec(program(snapshot::arguments(self.stacks.take_copies(task.thread.into()).last_run())))
             }
-            _ => {
-                // The record of one that was found during its `exec` can be from before the break was chosen.
-                let now = snapshot::program(task.pid);
-                let program_break = task.program_break.max(now.program_break);
-                Birth::Found { parent, program: Program { program_break, ..program(now.command) } }
-            }
+            _ => Birth::Found { parent, program: completed(task.pid, program(Arc::default())) },
         };
         // A record of a thread that has just joined can come first, and leave a space without a process.
         if self.spaces.get(&id).is_none_or(|space| space.pid == 0) {
