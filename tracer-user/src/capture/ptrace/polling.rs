@@ -44,7 +44,7 @@ fn has(stat: &Stat, flag: StatFlags) -> bool {
 }
 
 fn live_stat(pid: u32) -> Option<Stat> {
-    let stat = procfs::process::Process::new(pid as i32).and_then(|process| process.stat()).ok()?;
+    let stat = snapshot::stat(pid)?;
     (!has(&stat, StatFlags::PF_EXITING) || stat.num_threads > 1).then_some(stat)
 }
 

@@ -33,7 +33,7 @@ pub fn await_exec(pid: u32) {
     }
 }
 
-fn stat(pid: u32) -> Option<Stat> {
+pub fn stat(pid: u32) -> Option<Stat> {
     Process::new(pid as i32).and_then(|process| process.stat()).ok()
 }
 
@@ -90,6 +90,5 @@ pub fn descendants(roots: &[u32]) -> Result<Vec<(u32, u32)>> {
 /// Whether `pid` still names the process that had it at `time_ns` on the monotonic clock.
 pub fn existed_at(pid: u32, time_ns: u64) -> bool {
     let since_boot_ns = time_ns + suspended_ns();
-    let stat = Process::new(pid as i32).and_then(|process| process.stat());
-    stat.is_ok_and(|stat| stat.starttime <= since_boot_ns / (1_000_000_000 / procfs::ticks_per_second()) + 1)
+    stat(pid).is_some_and(|stat| stat.starttime <= since_boot_ns / (1_000_000_000 / procfs::ticks_per_second()) + 1)
 }
