@@ -11,12 +11,15 @@ const PYTHON: &str = "/usr/bin/python3";
 
 pub fn tests() -> Vec<Test> {
     tests![
-        [Need::Root, Need::Installed(PYTHON)] the_systems_python, attach_sees_python_frames, interpreter_frames_show_on_request;
-        [Need::Root, Need::Installed("python3.10")] python_3_10;
-        [Need::Root, Need::Installed("python3.11")] python_3_11;
-        [Need::Root, Need::Installed("python3.12")] python_3_12;
-        [Need::Root, Need::Installed("python3.13")] python_3_13;
-        [Need::Root, Need::Installed("python3.14")] python_3_14;
+        [Need::Root, Need::Installed(PYTHON)] attach_sees_python_frames, interpreter_frames_show_on_request;
+        [Need::AnyBackend, Need::Installed(PYTHON)] the_systems_python;
+        [Need::AnyBackend, Need::Installed("python3.10")] python_3_10;
+        [Need::AnyBackend, Need::Installed("python3.11")] python_3_11;
+        [Need::AnyBackend, Need::Installed("python3.12")] python_3_12;
+        [Need::AnyBackend, Need::Installed("python3.13")] python_3_13;
+        [Need::AnyBackend, Need::Installed("python3.14")] python_3_14;
+        [Need::AnyBackend, Need::Installed("python3.13t")] free_threaded_python_3_13;
+        [Need::AnyBackend, Need::Installed("python3.14t")] free_threaded_python_3_14;
         [Need::Root, Need::Installed("python3.9")] an_unknown_python_has_native_frames;
         [Need::Root, Need::Installed("/usr/lib/python3/dist-packages/numpy")] numpy_zeros_are_requested_and_not_resident;
         [Need::Root] an_allocator_from_dlopen_is_exact;
@@ -40,7 +43,8 @@ fn python_frames(bench: &Bench, python: &str) {
     let command = [python, "-I", &source("frames.py")];
     let flame = |metric, flags: &[&str]| bench.flame(metric, flags, &command).0;
     let hold = "hold (frames.py:14)";
-    for flags in [&[][..], &["--no-heap"]] {
+    let modes: &[&[&str]] = if bench.is_ebpf() { &[&[], &["--no-heap"]] } else { &[&[]] };
+    for flags in modes {
         let anon = flame("peak_anon", flags);
         anon.mib(&["<module> (frames.py:47)", "main (frames.py:42)", hold], 19.5..=20.5);
         anon.mib(&["main (frames.py:38)", "générateur (frames.py:19)", hold], 5.5..=6.5);
@@ -48,9 +52,11 @@ fn python_frames(bench: &Bench, python: &str) {
         anon.mib(&["main", "_PyEval_EvalFrameDefault"], 0.0..=0.0);
     }
     flame("peak_rss", &[]).mib(&["main (frames.py:39)", "view (frames.py:23)"], 15.9..=16.1);
-    let allocated = flame("heap_allocated", &[]);
-    allocated.mib(&["main (frames.py:33)", hold], 3.0..=3.1);
-    assert!(allocated.under(&["_find_and_load"]) > 0, "start-up has no frames");
+    if bench.is_ebpf() {
+        let allocated = flame("heap_allocated", &[]);
+        allocated.mib(&["main (frames.py:33)", hold], 3.0..=3.1);
+        assert!(allocated.under(&["_find_and_load"]) > 0, "start-up has no frames");
+    }
 }
 
 fn the_systems_python(bench: &Bench) {
@@ -75,6 +81,23 @@ fn python_3_13(bench: &Bench) {
 
 fn python_3_14(bench: &Bench) {
     python_frames(bench, "python3.14");
+}
+
+/// From 3.14 on, each thread runs a copy of the instructions.
+fn free_threaded_frames(bench: &Bench, python: &str) {
+    let flags: &[&str] = if bench.is_ebpf() { &["--blame", "touch"] } else { &[] };
+    let (anon, _) = bench.flame("peak_anon", flags, &[python, "-I", &source("mappers.py")]);
+    let hold = "hold (mappers.py:11)";
+    anon.mib(&["<module> (mappers.py:22)", "größe (mappers.py:16)", hold], 19.5..=20.5);
+    anon.mib(&["run", "größe (mappers.py:16)", hold], 5.5..=6.5);
+}
+
+fn free_threaded_python_3_13(bench: &Bench) {
+    free_threaded_frames(bench, "python3.13t");
+}
+
+fn free_threaded_python_3_14(bench: &Bench) {
+    free_threaded_frames(bench, "python3.14t");
 }
 
 fn an_unknown_python_has_native_frames(bench: &Bench) {

@@ -12,7 +12,7 @@ pub fn tests() -> Vec<Test> {
             a_budget_names_the_baseline;
         [] a_short_baseline_of_version_1_is_read;
         [Need::Root, Need::Installed(PYTHON)] a_python_method_is_named_by_its_class_or_module, leaving_a_virtualenv_gets_a_warning;
-        [Need::Installed(PYTHON)] an_optional_rule_that_cannot_be_measured_does_not_pass;
+        [Need::Installed(PYTHON), Need::Installed("python3.9")] an_optional_rule_that_cannot_be_measured_does_not_pass;
     ]
 }
 
@@ -74,8 +74,9 @@ fn a_python_method_is_named_by_its_class_or_module(bench: &Bench) {
 
 fn an_optional_rule_that_cannot_be_measured_does_not_pass(bench: &Bench) {
     bench.write("budget.toml", "[[function]]\nname = 'load'\noptional = true\npeak_anon = '1 MiB'\n");
-    let words = ["--backend", "ptrace", "--budget", "budget.toml", "--", PYTHON, "-IS", NAMESAKES];
-    says(&gate_with(bench, &words, 4), "Python's frames need root");
+    let words = |python| ["--backend", "ptrace", "--budget", "budget.toml", "--", python, "-IS", NAMESAKES];
+    says(&gate_with(bench, &words("python3.9"), 4), "this Python's frames were not read");
+    says(&gate_with(bench, &words(PYTHON), 1), "load (namesakes.py");
 }
 
 fn leaving_a_virtualenv_gets_a_warning(bench: &Bench) {

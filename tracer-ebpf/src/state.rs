@@ -22,7 +22,7 @@ pub mod placeholder {
 
 /// What the collector asks of the `errand` program. The first word is one of these, and the others are its operands.
 pub mod errand {
-    pub const WORDS: usize = 8;
+    pub const WORDS: usize = 9;
     /// A file's key, an offset in it, and the rule there.
     pub const ADD_RULE: u64 = 0;
     /// An address space, and its [`Interpreter`](crate::python::Interpreter).

@@ -21,4 +21,4 @@ pub use allocator::{ProbePoint, Probes};
 pub use catalogue::OwnFunction;
 pub use code_map::{Code, CodeMap, Location};
 pub use module::{Library, Module};
-pub use python::{Python, PythonCode};
+pub use python::{Python, PythonCode, Version as PythonVersion};

@@ -7,6 +7,7 @@ mod files;
 mod notes;
 mod options;
 pub mod ptrace;
+mod python;
 mod syscall;
 
 pub use backend::Backend;

@@ -7,7 +7,7 @@ use aya_ebpf::bindings::BPF_F_NO_PREALLOC;
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::HashMap;
 use tracer_ebpf::hash::mix;
-use tracer_ebpf::python::{Interpreter, MAX_ENTRIES};
+use tracer_ebpf::python::{Code, Interpreter, MAX_ENTRIES, MAX_THREADS};
 use tracer_ebpf::record::{PythonCode, PythonFrames, kind};
 
 use super::sent;
@@ -19,17 +19,12 @@ use crate::base::shared::{Word, find};
 use crate::base::totals::PYTHON_SEEN;
 use crate::tree::thread::Thread;
 
-const MAX_THREADS: u32 = 4096;
-const CODE_BYTES: usize = 144;
-/// Where `str` and `bytes` keep their length.
-const LENGTH_OFFSET: u64 = 16;
-
 /// An [`Interpreter`].
-pub type Words = [u64; 6];
+pub type Words = [u64; 7];
 
 /// The collector fills it, by address space.
 #[map]
-static INTERPRETERS: HashMap<u32, [Word; 6]> = HashMap::with_max_entries(32768, BPF_F_NO_PREALLOC);
+static INTERPRETERS: HashMap<u32, [Word; 7]> = HashMap::with_max_entries(32768, BPF_F_NO_PREALLOC);
 
 #[inline(always)]
 fn interpreter(space: u32) -> Option<Words> {
@@ -137,36 +132,27 @@ extern "C" fn visit_frame(_: u64, scratch: &mut &mut Scratch) -> u64 {
         return 1;
     }
     let layout = &walk.interpreter.layout;
-    // From 3.14 on, the low bits of the pointer are tags.
-    let (code, instruction) = (walk.at(layout.frame_code) & !7, walk.at(layout.frame_instruction));
-    let is_entry = walk.at(layout.frame_entry) as u8 >= layout.entry_from as u8;
-    walk.frame = walk.at(layout.frame_previous);
-    if is_entry && layout.entry_is_shim != 0 {
+    let call = layout.call(|offset| walk.at(offset));
+    walk.frame = call.previous;
+    if call.is_entry && layout.entry_is_shim != 0 {
         walk.push([0, frame]);
         return 0;
     }
-    if !walk.load_object(code, CODE_BYTES) {
+    let position = layout.position(&call, read_user_word);
+    if !walk.load_object(call.code, layout.code_bytes().into()) {
         return 1;
     }
-    let layout = &walk.interpreter.layout;
-    let [name, file, lines] = [walk.at(layout.code_name), walk.at(layout.code_file), walk.at(layout.code_lines)];
-    let qualified = if layout.code_instructions == 0 { name } else { walk.at(layout.code_name + 8) };
-    let first_line = u64::from(walk.at(layout.code_first_line) as u32);
-    let position = match layout.code_instructions {
-        0 => u64::from(instruction as u32),
-        start => instruction.wrapping_sub(code + u64::from(start)) / 2,
-    };
-    let space = walk.frames.head.header.space;
-    let key = mix(mix(mix(mix(mix(u64::from(space) << 32 | first_line, 1), code), name), file), lines) | 1;
+    let (code, space) = (walk.interpreter.layout.code(|offset| walk.at(offset)), walk.frames.head.header.space);
+    let key = code.key(space, call.code);
     walk.code.head = PythonCode {
         header: ring::header(kind::PYTHON_CODE, 0, space),
         thread: walk.frames.head.thread,
         key,
-        parts: [name, file, lines, qualified],
-        first_line,
+        parts: code.parts,
+        first_line: code.first_line,
     };
     walk.push([key, position]);
-    if is_entry {
+    if call.is_entry {
         walk.push([0, walk.c_frame]);
         walk.c_frame = follow(walk.c_frame, walk.interpreter.layout.c_frame_previous);
     }
@@ -186,9 +172,7 @@ extern "C" fn visit_frame(_: u64, scratch: &mut &mut Scratch) -> u64 {
 extern "C" fn send_part_of_code(part: u64, scratch: &mut &mut Scratch) -> u64 {
     let code = &scratch.python.code.head;
     let object = load(&code.parts[part as usize % 4]);
-    let length = read_user_word(object + LENGTH_OFFSET);
-    // The header, and up to four bytes for each letter of a string.
-    let bytes = 80 + if part == 2 { length.min(256 << 10) } else { length.min(1024) * 4 };
-    scratch.window.send(code.thread, object, object + bytes);
+    let length = follow(object, scratch.python.interpreter.layout.object_length);
+    scratch.window.send(code.thread, object, object + Code::part_bytes(part, length));
     0
 }

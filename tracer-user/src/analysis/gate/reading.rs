@@ -8,9 +8,7 @@ use super::suppression::Marked;
 use super::{Limit, Subject, Suppression};
 use crate::analysis::Pattern;
 use crate::metric::{Measurement, Metric, Quality, size};
-use crate::profile::{
-    Backend, Blame, Findings, Frame, FrameKind, Mode, Process, Profile, Report, Site, View, base_name,
-};
+use crate::profile::{Blame, Findings, Frame, FrameKind, Mode, Process, Profile, Report, Site, View, base_name};
 
 pub struct Reading {
     pub measured: Measurement,
@@ -192,13 +190,10 @@ fn unseen_frames(Profile { report, calls, .. }: &Profile) -> Option<&'static str
     let is_python = |path: &str| ["python", "libpython", "pypy"].iter().any(|start| base_name(path).starts_with(start));
     let has_python = report.processes.iter().any(|process| is_python(&process.executable))
         || calls.frames.iter().any(|frame| frame.module.as_deref().is_some_and(is_python));
-    match report.backend {
-        Backend::Ptrace if has_python => Some("Python's frames need root"),
-        _ if has_python && !calls.frames.iter().any(Frame::is_interpreted) => {
-            Some("this Python's frames were not read")
-        }
-        _ => calls.frames.iter().any(Frame::is_generated).then_some("generated code has no names"),
+    if has_python && !calls.frames.iter().any(Frame::is_interpreted) {
+        return Some("this Python's frames were not read");
     }
+    calls.frames.iter().any(Frame::is_generated).then_some("generated code has no names")
 }
 
 /// A plain name can stand for methods of several classes.

@@ -29,6 +29,11 @@ impl UserRegisters {
         self.0.rsp
     }
 
+    /// What `pthread_self` returns.
+    pub fn thread_pointer(&self) -> u64 {
+        self.0.fs_base
+    }
+
     pub fn is_32_bit(&self) -> bool {
         self.0.cs == CODE_SEGMENT_32
     }

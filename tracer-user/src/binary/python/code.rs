@@ -4,11 +4,12 @@ use std::sync::Arc;
 
 use bytes::Buf;
 
+use super::Version;
 use crate::profile::{Frame, FrameKind};
 
-const LENGTH_OFFSET: usize = 16;
-const STRING_STATE_OFFSET: usize = 32;
-const BYTES_DATA_OFFSET: usize = 32;
+/// From the length of a `str` or a `bytes`, which is followed by its hash.
+const STRING_FLAGS_OFFSET: usize = 16;
+const BYTES_DATA_OFFSET: usize = 16;
 
 pub struct PythonCode {
     name: Arc<str>,
@@ -21,11 +22,13 @@ pub struct PythonCode {
 
 impl PythonCode {
     /// Each slice starts at its object, and may end before it or after it.
-    pub fn decode(minor: u8, [name, file, lines, qualified]: [&[u8]; 4], first_line: u32) -> Self {
+    pub fn decode(version: Version, parts: [&[u8]; 4], first_line: u32) -> Self {
+        let (minor, length_at) = (version.minor, usize::from(version.layout.object_length));
+        let [name, file, lines, qualified] = parts.map(|object| object.get(length_at..).unwrap_or_default());
         let table = contents(lines, BYTES_DATA_OFFSET, 1).unwrap_or_default();
-        let [name, file] = [name, file].map(|object| string(minor, object).unwrap_or_else(|| "?".to_owned()).into());
+        let [name, file] = [name, file].map(|object| string(version, object).unwrap_or_else(|| "?".to_owned()).into());
         let scope =
-            string(minor, qualified).and_then(|all| Some(all.rsplit_once('.')?.0.into())).filter(|_| minor > 10);
+            string(version, qualified).and_then(|all| Some(all.rsplit_once('.')?.0.into())).filter(|_| minor > 10);
         let lines = if minor == 10 { line_pairs(table, first_line) } else { locations(table, first_line) };
         Self { name, scope, file, first_line, lines }
     }
@@ -39,21 +42,22 @@ impl PythonCode {
     }
 }
 
+/// Here and below, `object` starts at its length.
 fn contents(object: &[u8], start: usize, width: usize) -> Option<&[u8]> {
-    let length = usize::try_from(object.get(LENGTH_OFFSET..)?.try_get_u64_le().ok()?).ok()?;
+    let length = usize::try_from(u64::from_le_bytes(*object.first_chunk()?)).ok()?;
     let data = object.get(start..)?;
     Some(&data[..length.saturating_mul(width).min(data.len())])
 }
 
 /// A compact `str` has one, two or four bytes for each code point, straight after its header.
-fn string(minor: u8, object: &[u8]) -> Option<String> {
-    let state = *object.get(STRING_STATE_OFFSET)?;
-    let (width, is_compact, is_ascii) = (usize::from(state >> 2 & 7), state & 0x20 != 0, state & 0x40 != 0);
-    let header = match (minor < 12, is_ascii) {
-        (true, true) => 48,
-        (true, false) => 72,
-        (false, true) => 40,
-        (false, false) => 56,
+fn string(version: Version, object: &[u8]) -> Option<String> {
+    let flags = object.get(STRING_FLAGS_OFFSET..)?.try_get_u16_le().ok()? >> version.layout.string_width_bit;
+    let (width, is_compact, is_ascii) = (usize::from(flags & 7), flags & 8 != 0, flags & 16 != 0);
+    let header = match (version.minor < 12, is_ascii) {
+        (true, true) => 32,
+        (true, false) => 56,
+        (false, true) => 24,
+        (false, false) => 40,
     };
     let data = contents(object, header, width).filter(|_| is_compact && matches!(width, 1 | 2 | 4))?;
     let letter =

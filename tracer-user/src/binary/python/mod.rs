@@ -3,9 +3,8 @@
 mod code;
 mod versions;
 
-use tracer_ebpf::python::Layout;
-
 pub use code::PythonCode;
+pub use versions::Version;
 
 use super::elf::Elf;
 use super::flow::Explorer;
@@ -14,9 +13,8 @@ use super::flow::Explorer;
 pub enum Python {
     /// `runtime` is the ELF address of `_PyRuntime`.
     Known {
-        minor: u8,
+        version: Version,
         runtime: u64,
-        layout: &'static Layout,
     },
     Unknown,
 }
@@ -53,11 +51,7 @@ impl Finder {
                 },
                 None => self.at_least_3_10.then_some(10)?,
             };
-            Some(Python::Known {
-                minor,
-                runtime: self.runtime?,
-                layout: versions::layout(minor).filter(|_| !self.free_threaded)?,
-            })
+            Some(Python::Known { version: Version::find(minor, self.free_threaded)?, runtime: self.runtime? })
         };
         self.is_python.then(|| known().unwrap_or(Python::Unknown))
     }

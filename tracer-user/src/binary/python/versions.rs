@@ -25,6 +25,10 @@ const V3_10: Layout = Layout {
     code_name: 112,
     code_lines: 120,
     code_instructions: 0,
+    frame_copy: 0,
+    code_copies: 0,
+    object_length: 16,
+    string_width_bit: 2,
 };
 
 const V3_11: Layout = Layout {
@@ -76,6 +80,46 @@ const V3_13: Layout = Layout {
 
 const V3_14: Layout = Layout { runtime_main: 816, frame_bytes: 80, frame_entry: 74, code_instructions: 208, ..V3_13 };
 
-pub fn layout(minor: u8) -> Option<&'static Layout> {
-    [&V3_10, &V3_11, &V3_12, &V3_13, &V3_14].get(usize::from(minor.checked_sub(10)?)).copied()
+/// Without the GIL, every object's header is 16 bytes longer.
+const FREE_3_13: Layout = Layout {
+    code_first_line: 84,
+    code_file: 128,
+    code_name: 136,
+    code_lines: 152,
+    code_instructions: 216,
+    object_length: 32,
+    ..V3_13
+};
+
+const FREE_3_14: Layout = Layout {
+    runtime_main: 816,
+    frame_bytes: 80,
+    frame_entry: 78,
+    code_instructions: 232,
+    frame_copy: 72,
+    code_copies: 224,
+    string_width_bit: 8,
+    ..FREE_3_13
+};
+
+#[derive(Clone, Copy, Debug)]
+pub struct Version {
+    pub minor: u8,
+    pub layout: &'static Layout,
+}
+
+impl Version {
+    pub fn find(minor: u8, is_free_threaded: bool) -> Option<Self> {
+        let layout = match (minor, is_free_threaded) {
+            (10, false) => &V3_10,
+            (11, false) => &V3_11,
+            (12, false) => &V3_12,
+            (13, false) => &V3_13,
+            (14, false) => &V3_14,
+            (13, true) => &FREE_3_13,
+            (14, true) => &FREE_3_14,
+            _ => return None,
+        };
+        Some(Self { minor, layout })
+    }
 }

@@ -11,6 +11,8 @@ use super::processes::Processes;
 use super::stacks::StackTaker;
 use crate::binary::Library;
 use crate::capture::files::{Files, Known};
+use crate::capture::options::Options;
+use crate::capture::python::Running;
 use crate::capture::syscall::Syscall;
 use crate::event::{Doubt, MapEvent, Purpose, SpaceId, Span, Untraced};
 use crate::host::description::Description;
@@ -24,8 +26,8 @@ pub struct Mappings {
 }
 
 impl Mappings {
-    pub fn new(library: Arc<Library>, wants_stacks: bool) -> Self {
-        Self { files: Files::new(library), memory_files: MemoryFiles::default(), stacks: StackTaker::new(wants_stacks) }
+    pub fn new(library: Arc<Library>, options: &Options) -> Self {
+        Self { files: Files::new(library), memory_files: MemoryFiles::default(), stacks: StackTaker::new(options) }
     }
 
     /// Reports the mappings that the process has now. `fresh` says that `exec` has just made them all.
@@ -69,11 +71,11 @@ impl Mappings {
         id: SpaceId,
         mut call: Syscall,
     ) -> Option<Untraced> {
-        let space = all.spaces.get(&id)?;
+        let space = all.spaces.get_mut(&id)?;
         if matches!(call.call, Call::Mmap | Call::Shmat | Call::Mlock | Call::Mlock2 | Call::Mlockall)
             || (call.call == Call::Brk && call.result > space.program_break)
         {
-            call.stack = self.stacks.take(tracee, &space.code);
+            call.stack = self.stacks.take(tracee, space);
         }
         let (first, mut known) = (call.arguments[0], None);
         if let Some(descriptor) = call.mapped_descriptor() {
@@ -103,8 +105,12 @@ impl Mappings {
     ) -> Option<Untraced> {
         let (thread, table) = (all.reader(pid), &mut self.stacks.table);
         let code = known.map(|known| self.files.code(known, thread, &span, table, &mut all.events));
-        Arc::make_mut(&mut all.space_of(pid)?.code).map(span, code, offset);
-        let survey = &table.code(code?).module.as_ref()?.survey;
+        Arc::make_mut(&mut all.space_of(pid)?.code).map(span.clone(), code, offset);
+        let module = table.code(code?).module.as_ref()?;
+        if let Some(python) = Running::find(module, code?, span.start, offset, &mut all.events) {
+            all.space_of(pid)?.python.get_or_insert(python);
+        }
+        let survey = &module.survey;
         let is_mark =
             || matches!(&*snapshot::command(thread), [name, verb, ..] if name.contains("tracer") && verb == "mark");
         let is_debugger = is_program && survey.calls_ptrace && !is_mark();

@@ -8,6 +8,7 @@ use super::queue::Queue;
 use super::residency::Residency;
 use crate::arch::PAGE;
 use crate::binary::CodeMap;
+use crate::capture::python::Running;
 use crate::event::{
     Address, Backing, Cause, Counter, Doubt, Event, MapEvent, NewMapping, Purpose, Sink, SpaceId, Span,
 };
@@ -34,6 +35,7 @@ pub struct Space {
     pub users: Vec<u32>,
     /// Forks share it until one of them maps code.
     pub code: Arc<CodeMap>,
+    pub python: Option<Running>,
     pub residency: Residency,
     pub program_break: Address,
     pub main_stack: Option<Span>,
@@ -69,6 +71,7 @@ impl Space {
     pub fn fork(&self, id: SpaceId) -> Self {
         Self {
             code: self.code.clone(),
+            python: self.python.as_ref().map(Running::fork),
             residency: self.residency.fork(),
             main_stack: self.main_stack.clone(),
             shared_anonymous_bytes: self.shared_anonymous_bytes,

@@ -4,8 +4,12 @@ use rustc_hash::FxHashMap;
 use tracer_ebpf::arch::Rule;
 use tracer_ebpf::unwind::{End, MAX_FRAMES, Memory};
 
+use super::python;
+use super::space::Space;
 use crate::arch::PAGE;
-use crate::binary::{CodeMap, Location};
+use crate::binary::Location;
+use crate::capture::options::Options;
+use crate::capture::python::{Native, locations};
 use crate::event::{Address, StackId};
 use crate::launch::tracee::Tracee;
 use crate::symbolize::StackTable;
@@ -29,22 +33,29 @@ impl Memory for Window {
 
 pub struct StackTaker {
     wanted: bool,
+    keep_interpreter_frames: bool,
     pub table: StackTable,
     rules: FxHashMap<Location, Rule>,
 }
 
 impl StackTaker {
-    pub fn new(wanted: bool) -> Self {
-        Self { wanted, table: StackTable::default(), rules: FxHashMap::default() }
+    pub fn new(options: &Options) -> Self {
+        Self {
+            wanted: options.stacks,
+            keep_interpreter_frames: options.interpreter_frames,
+            table: StackTable::default(),
+            rules: FxHashMap::default(),
+        }
     }
 
-    pub fn take(&mut self, tracee: Tracee, code: &CodeMap) -> Option<StackId> {
-        let mut registers = self.wanted.then(|| tracee.registers().ok())??.for_unwinding();
+    pub fn take(&mut self, tracee: Tracee, space: &mut Space) -> Option<StackId> {
+        let user = self.wanted.then(|| tracee.registers().ok())??;
+        let mut registers = user.for_unwinding();
         let mut memory = Window { tracee, start: None, bytes: [0; _] };
         let mut frames = Vec::new();
         let end = loop {
-            let location = code.locate(registers.ip);
-            frames.push(location);
+            let location = space.code.locate(registers.ip);
+            frames.push(Native { location, sp: registers.sp });
             match registers.step(self.rule(location), &mut memory) {
                 Ok(()) if frames.len() == MAX_FRAMES => break End::TooDeep,
                 Ok(()) => {}
@@ -52,8 +63,17 @@ impl StackTaker {
             }
         };
         // The stack is to end at the call of `malloc`, as a probed one does, and not deep inside it.
-        let caller = frames.iter().position(|&location| !self.is_in_shared_allocator(location));
-        Some(self.table.intern(&frames[caller.unwrap_or(0)..], end))
+        let caller = frames.iter().position(|frame| !self.is_in_shared_allocator(frame.location));
+        let native = &frames[caller.unwrap_or(0)..];
+        // A whole stack that never enters the interpreter has no Python frames.
+        let running =
+            space.python.as_mut().filter(|it| end != End::Complete || native.iter().any(|frame| it.has(frame)));
+        let merged = running.and_then(|running| {
+            let entries =
+                Some(python::entries(tracee, user.thread_pointer(), running)).filter(|all| !all.is_empty())?;
+            Some(running.merge(entries, native, self.keep_interpreter_frames, &mut self.table))
+        });
+        Some(self.table.intern(&merged.unwrap_or_else(|| locations(native)), end))
     }
 
     fn is_in_shared_allocator(&self, location: Location) -> bool {

@@ -31,7 +31,7 @@ impl Tree {
     pub fn new(command: Arc<[String]>, options: &Options, library: Arc<Library>) -> Self {
         Self {
             processes: Processes::default(),
-            mappings: Mappings::new(library, options.stacks),
+            mappings: Mappings::new(library, options),
             readings: Readings::new(options.stacks, options.seccomp),
             polling: Polling::new(command),
             filtered: options.seccomp && options.hold,

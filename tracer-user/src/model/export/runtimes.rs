@@ -93,7 +93,7 @@ impl fmt::Display for Advice {
             ),
             Self::PerfMap { flags } => write!(out, "For names in generated code, run it with {flags}."),
             Self::UnknownPython => out.write_str(
-                "This Python's frames are shown as native ones. tracer reads those of CPython 3.10 to 3.14 with the GIL.",
+                "This Python's frames are shown as native ones. tracer reads those of CPython 3.10 to 3.14.",
             ),
         }
     }

@@ -3,7 +3,7 @@
 use super::names::Names;
 use super::{demangle, perf_entries};
 use crate::binary::limits::MAX_NAME_BYTES;
-use crate::binary::{Code, PythonCode, sample};
+use crate::binary::{Code, PythonCode, PythonVersion, sample};
 
 /// Asks for the rule and the names at places all over the first `length` bytes.
 fn look_around(code: &Code, length: usize) {
@@ -45,7 +45,8 @@ pub fn perf_map(input: &[u8]) {
 pub fn python(input: &[u8]) {
     let Some((&minor, object)) = input.split_first() else { return };
     let parts = [object, object.get(8..).unwrap_or_default(), object, object];
-    let code = PythonCode::decode(10 + minor % 5, parts, u32::MAX - 9);
+    let Some(version) = PythonVersion::find(10 + minor % 5, minor >= 128) else { return };
+    let code = PythonCode::decode(version, parts, u32::MAX - 9);
     for instruction in [0, 1, 100, u64::MAX] {
         assert!(code.frame(instruction).is_none_or(|frame| frame.source.is_some_and(|(_, line)| line > 0)));
     }

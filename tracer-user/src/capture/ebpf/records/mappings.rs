@@ -6,8 +6,9 @@ use tracer_ebpf::record::{Call, Region, call_flag};
 
 use super::{Tracker, decode};
 use crate::arch::PAGE;
-use crate::binary::{Code, Python};
-use crate::event::{Event, MapEvent, ProcessEvent, Resize, Runtime, SharingEvent, Sink, SpaceId, Span};
+use crate::binary::Code;
+use crate::capture::python::Running;
+use crate::event::{Event, MapEvent, Resize, Runtime, SharingEvent, Sink, SpaceId, Span};
 use crate::symbolize::PerfMap;
 
 impl Tracker {
@@ -66,10 +67,8 @@ impl Tracker {
         let Some((code, Code { path, module: Some(module) })) = code.map(|code| (code, table.code(code))) else {
             return;
         };
-        match module.survey.python.zip(module.bias(span.start, offset)) {
-            Some((Python::Unknown, _)) => sink.accept(0, Event::Process(ProcessEvent::Uses(Runtime::UnknownPython))),
-            Some((python, bias)) => self.stacks.interpreters.add(id, code, python, bias),
-            None => {}
+        if let Some(python) = Running::find(module, code, span.start, offset, sink) {
+            self.stacks.interpreters.add(id, python);
         }
         if space.generated.is_none() && Runtime::of_file(path.as_ref().as_ref()).is_some_and(Runtime::has_jit) {
             space.generated = PerfMap::of(space.pid).map(|map| table.add_generated(map));

@@ -6,9 +6,10 @@ use tracer_ebpf::record;
 use super::copied::Copied;
 use super::python::Interpreters;
 use super::stack_ids::StackIds;
-use super::unwinder::{Native, Unwinder};
+use super::unwinder::Unwinder;
 use crate::binary::{CodeMap, Location};
 use crate::capture::ebpf::errands::Errands;
+use crate::capture::python::Native;
 use crate::event::StackId;
 use crate::symbolize::StackTable;
 

@@ -10,15 +10,8 @@ use zerocopy::TryFromBytes;
 use super::copied::Copied;
 use crate::binary::{CodeMap, Location};
 use crate::capture::ebpf::errands::Errands;
-use crate::event::Address;
+use crate::capture::python::Native;
 use crate::symbolize::StackTable;
-
-/// One frame of machine code.
-#[derive(Clone, Copy)]
-pub struct Native {
-    pub location: Location,
-    pub sp: Address,
-}
 
 pub struct Unwinder {
     pub table: StackTable,
