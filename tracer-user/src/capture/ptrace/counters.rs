@@ -2,10 +2,9 @@
 
 use std::sync::LazyLock;
 
-use procfs::KernelVersion;
-
+use super::lag::Lag;
 use crate::event::Counter;
-use crate::host::snapshot;
+use crate::host::snapshot::{self, Proportions};
 
 /// The text is kept as bytes, since a process can give itself a name that is not UTF-8.
 pub struct Status(Vec<u8>);
@@ -22,16 +21,14 @@ impl Status {
     }
 }
 
-/// Before Linux 6.2, each thread keeps up to this much out of the counters.
-const LAG_BYTES: u64 = 256 << 10;
-static COUNTERS_LAG: LazyLock<bool> =
-    LazyLock::new(|| KernelVersion::current().is_ok_and(|kernel| kernel < KernelVersion::new(6, 2, 0)));
-
-/// Counts the anonymous pages one by one, which is slow, if the threads may be keeping a notable part of them.
-fn caught_up(anon: u64, threads: u64, thread: u32) -> u64 {
-    let is_notable = *COUNTERS_LAG && threads > 4 && threads * LAG_BYTES > anon / 32;
-    if is_notable { anon.max(snapshot::summed_proportions([thread]).anon_bytes) } else { anon }
-}
+static LAG: LazyLock<Lag> = LazyLock::new(|| {
+    let lag = Lag::find(|| Some(Status::read(std::process::id())?.number("RssAnon:")? << 10));
+    log::debug!("the lag of the counters in /proc: {lag:?}");
+    lag
+});
+/// A lag matters from this size on, and from this part of a process's anonymous memory.
+const NOTABLE_LAG_BYTES: u64 = 1 << 20;
+const NOTABLE_LAG_PART: u64 = 64;
 
 /// The kernel's counts for one address space, in bytes.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -53,8 +50,8 @@ impl Counters {
     pub fn read(thread: u32) -> Option<Self> {
         let status = Status::read(thread)?;
         let bytes = |name| status.number(name).map(|kibibytes| kibibytes << 10);
-        Some(Self {
-            anon: caught_up(bytes("RssAnon:")?, status.number("Threads:")?, thread),
+        let counted = Self {
+            anon: bytes("RssAnon:")?,
             file: bytes("RssFile:")?,
             shmem: bytes("RssShmem:")?,
             swap: bytes("VmSwap:").unwrap_or(0),
@@ -63,7 +60,18 @@ impl Counters {
             mapped: bytes("VmSize:")?,
             stack: bytes("VmStk:").unwrap_or(0),
             highest_resident: bytes("VmHWM:").unwrap_or(0),
-        })
+        };
+        let lag = LAG.most_bytes(status.number("Threads:")?);
+        let is_notable = lag > NOTABLE_LAG_BYTES.max(counted.anon / NOTABLE_LAG_PART);
+        Some(if is_notable { counted.walked(thread) } else { counted })
+    }
+
+    /// Counts the pages one by one, which is slow. That does not tell shared memory from files, and a process can forbid it.
+    fn walked(self, thread: u32) -> Self {
+        let Proportions { resident_bytes, anon_bytes, .. } = snapshot::summed_proportions([thread]);
+        let shmem = self.shmem.min(resident_bytes.saturating_sub(anon_bytes));
+        let file = resident_bytes.saturating_sub(anon_bytes + shmem);
+        if resident_bytes == 0 { self } else { Self { anon: anon_bytes, file, shmem, ..self } }
     }
 
     pub fn levels(&self) -> [(Counter, u64); 5] {
