@@ -42,6 +42,8 @@ pub struct Probes {
     pub entries: Vec<ProbePoint>,
     /// The `ret` instructions of `operator new`.
     pub exits: Vec<ProbePoint>,
+    /// Whether a function starts with a call, which its probes would be on.
+    pub is_on_call: bool,
     /// Why some calls may go unseen.
     pub gap: Option<ProbeGap>,
     /// Which of the user's functions it has.
@@ -117,6 +119,7 @@ impl<'a> Finder<'a> {
             self.found.iter().filter(|found| !matches!(found.2, New | Free)).map(|found| found.0).collect();
         for &(address, _, signature) in &self.found {
             let Some((offset, code)) = explorer.code(address, PROLOGUE_BYTES) else { continue };
+            probes.is_on_call |= arch::starts_with_call(code);
             let cheap = arch::cheapest_probe(code, signature);
             probes.entries.push(ProbePoint {
                 offset: offset + cheap.unwrap_or(0),

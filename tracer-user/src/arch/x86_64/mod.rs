@@ -9,7 +9,7 @@ mod unwind;
 
 pub use instructions::{Flow, Goal, LONGEST_INSTRUCTION, flows};
 pub use large_path::{first_argument_at, large_branch};
-pub use prologue::cheapest_probe;
+pub use prologue::{cheapest_probe, starts_with_call};
 pub use registers::UserRegisters;
 pub use tracer_ebpf::arch::PAGE;
 pub use traps::{starts_emulated, starts_stepped};
@@ -23,6 +23,13 @@ pub const AUDIT_ARCH: u32 = 0xc000_003e;
 pub const HUGE_PAGE: u64 = 2 << 20;
 /// With five levels of page tables.
 pub const ADDRESS_SPACE_BYTES: u64 = 1 << 57;
+
+/// From Linux 6.11 the trampoline of return probes makes this system call. Any of these functions shows that it exists.
+pub const RETURN_CALL: libc::c_long = 335;
+pub const RETURN_CALL_FUNCTIONS: [&str; 3] = ["__x64_sys_uretprobe", "__ia32_sys_uretprobe", "__do_sys_uretprobe"];
+/// The line of `/proc/PID/status` that lists a shadow stack, and the word for one there and in `GLIBC_TUNABLES`.
+pub const SHADOW_STACK_LINE: &str = "x86_Thread_features:";
+pub const SHADOW_STACK_WORD: &str = "shstk";
 
 /// They give the address of each page fault.
 pub const FAULT_TRACEPOINTS: [&str; 2] = ["page_fault_user", "page_fault_kernel"];

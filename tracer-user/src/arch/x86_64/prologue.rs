@@ -45,14 +45,17 @@ pub fn cheapest_probe(code: &[u8], signature: Signature) -> Option<u64> {
     first_push.or(fallback)
 }
 
+/// Whether the code starts with a call. A probe on one leaves a shadow stack without the return address, or with a wrong one.
+pub fn starts_with_call(code: &[u8]) -> bool {
+    let first = Decoder::new(64, code, DecoderOptions::NONE).decode();
+    matches!(first.flow_control(), FlowControl::Call | FlowControl::IndirectCall)
+}
+
+/// The kernel emulates a `call` too, but see [`starts_with_call`].
 fn is_emulated(instruction: &Instruction) -> bool {
     let short_push = instruction.code() == Code::Push_r64 && instruction.len() <= 2;
     let short_nop = instruction.code() == Code::Nopd && instruction.len() == 1;
-    short_push
-        || short_nop
-        || instruction.is_jcc_short_or_near()
-        || instruction.is_jmp_short_or_near()
-        || instruction.is_call_near()
+    short_push || short_nop || instruction.is_jcc_short_or_near() || instruction.is_jmp_short_or_near()
 }
 
 fn writes(factory: &mut InstructionInfoFactory, instruction: &Instruction, registers: &[Register]) -> bool {
@@ -74,6 +77,7 @@ mod tests {
     const MOV_RAX_RDI: &[u8] = &[0x48, 0x89, 0xf8];
     const MOV_RDI_RAX: &[u8] = &[0x48, 0x89, 0xc7];
     const MUL_RSI: &[u8] = &[0x48, 0xf7, 0xe6];
+    const CALL: &[u8] = &[0xe8, 0, 1, 0, 0];
     const RET: &[u8] = &[0xc3];
 
     #[test]
@@ -84,7 +88,7 @@ mod tests {
 
     #[test]
     fn it_stays_when_a_needed_register_changes_or_the_function_ends() {
-        for blocker in [SUB_RSP, MUL_RSI, RET, &[0x06]] {
+        for blocker in [SUB_RSP, MUL_RSI, RET, CALL, &[0x06]] {
             assert_eq!(cheapest_probe(&[ENDBR, blocker, PUSH_RBP].concat(), Signature::OutAlignSize), None);
         }
     }

@@ -2,6 +2,7 @@
 
 pub mod budget;
 mod closers;
+mod hazards;
 pub mod hold;
 pub mod keeper;
 mod links;

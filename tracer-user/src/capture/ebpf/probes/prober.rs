@@ -4,17 +4,16 @@ use std::fs::File;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
-use procfs::KernelVersion;
+use anyhow::{Context, Result};
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::hazards::Hazards;
 use super::keeper::{Keeper, Link};
 use super::links::{self, Attacher};
 use crate::binary::{Module, Probes};
 use crate::capture::ebpf::load::multi_link::{Handlers, Kind, MultiProgram, Place};
 use crate::capture::ebpf::load::programs::Programs;
 use crate::event::Doubt;
-use crate::host::switch::Switch;
 
 const MAX_DEFERRED_LINKS: usize = 512;
 /// The kernel asks each process's link at every trap.
@@ -37,6 +36,7 @@ impl Kernel {
         let multi = programs.multi.take();
         let has_multi_links = multi.is_some();
         let attacher = heap.then(|| Attacher::new(multi, &programs.object, Handlers::of_heap())).transpose()?;
+        let hazards = Hazards::find(heap && programs.return_call);
         let twins = std::mem::take(&mut programs.hooked.perf_links);
         let keeper = Keeper::new(heap || !twins.is_empty())?;
         Ok(Self(Arc::new(Mutex::new(Prober {
@@ -47,8 +47,7 @@ impl Kernel {
             has_multi_links,
             stage: Stage::Placing,
             hold_time: Duration::ZERO,
-            returns_break_seccomp: KernelVersion::current().is_ok_and(returns_break_seccomp)
-                || Switch::SafeReturns.is_off(),
+            hazards,
             processes: FxHashMap::default(),
             ever_probed: Vec::new(),
             leaderless: FxHashSet::default(),
@@ -69,17 +68,6 @@ impl Kernel {
     }
 }
 
-/// On these kernels a return probe makes a system call that a seccomp filter may answer by killing the process.
-fn returns_break_seccomp(kernel: KernelVersion) -> bool {
-    matches!((kernel.major, kernel.minor, kernel.patch), (6, 11, _) | (6, 12, ..14) | (6, 13, ..3))
-}
-
-/// A filter can belong to one thread alone.
-fn has_seccomp(pid: u32) -> Result<bool> {
-    let mut threads = procfs::process::Process::new(pid as i32)?.tasks()?.flatten();
-    Ok(threads.any(|thread| thread.status().is_ok_and(|status| status.seccomp.is_some_and(|mode| mode != 0))))
-}
-
 #[derive(Default)]
 struct Probed {
     modules: Vec<Arc<Module>>,
@@ -94,7 +82,7 @@ pub struct Prober {
     pub stage: Stage,
     /// How long holding has kept the target's threads from running.
     pub hold_time: Duration,
-    returns_break_seccomp: bool,
+    hazards: Hazards,
     /// A process's probes cover its threads and survive exec, but not fork.
     processes: FxHashMap<u32, Probed>,
     ever_probed: Vec<Arc<Module>>,
@@ -119,9 +107,7 @@ impl Prober {
         if self.stage != Stage::Placing || contains(&self.processes.entry(pid).or_default().modules, module) {
             return Ok(());
         }
-        if self.returns_break_seccomp && has_seccomp(pid)? {
-            bail!("on this kernel they can kill a process that has a seccomp filter; Linux 6.12.14 mends that");
-        }
+        self.hazards.check(pid, &module.survey.probes)?;
         self.place(pid, &module.file, links::places(&module.survey.probes))?;
         log::debug!("probed {} functions in process {pid}", module.survey.probes.entries.len());
         self.note_covered(pid, module);
