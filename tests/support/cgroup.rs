@@ -64,6 +64,13 @@ impl Cgroup {
         cgroup
     }
 
+    /// It must be dropped first.
+    pub fn child(&self, name: &str) -> Self {
+        let child = Self { folder: self.folder.join(name), name: format!("{}/{name}", self.name) };
+        child.make();
+        child
+    }
+
     pub fn make(&self) {
         std::fs::create_dir_all(self.folder.join("inner")).unwrap();
     }

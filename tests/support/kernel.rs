@@ -19,6 +19,16 @@ pub fn has_charges() -> bool {
     is_at_least(6, 13)
 }
 
+/// Whether `/proc` is sure to add each CPU's own count to a counter. Some earlier kernels have that as a backport.
+pub fn sums_counters() -> bool {
+    is_at_least(6, 16)
+}
+
+/// Whether a return probe is sure to update a shadow stack.
+pub fn has_return_call() -> bool {
+    is_at_least(6, 11)
+}
+
 /// Whether `pagemap` can be scanned.
 pub fn has_page_scan() -> bool {
     is_at_least(6, 7)

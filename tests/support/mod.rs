@@ -12,7 +12,10 @@ mod results;
 pub use bench::{Bench, NOBODY};
 pub use cgroup::{Cgroup, cgroup_of, cgroups_made_by, own_cgroup};
 pub use compiler::{compile, in_guest, rounds};
-pub use kernel::{file_lag, has_charges, has_exact_counters, has_multi_links, has_page_scan, needs_twins, yama_scope};
+pub use kernel::{
+    file_lag, has_charges, has_exact_counters, has_multi_links, has_page_scan, has_return_call, needs_twins,
+    sums_counters, yama_scope,
+};
 pub use process::{HANG, SOAK_PLAN, Started, has_breakpoints};
 pub use random::Random;
 pub(crate) use registry::tests;

@@ -89,6 +89,7 @@ fn bad_usage(error: anyhow::Error) -> BadUsage {
 }
 
 pub fn main() -> ExitCode {
+    crate::host::directory::pin_host_lookup();
     let words: Vec<_> = std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned()).collect();
     // Any lower status from `run` could be the command's own.
     let is_run = words.iter().find(|word| !word.starts_with('-')).is_some_and(|word| word == "run");

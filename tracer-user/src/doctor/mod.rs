@@ -65,12 +65,13 @@ fn examine_ebpf() -> Vec<(Feature, State)> {
         }
     };
     let exact = |metric| check_exact(&report.metrics[&metric]);
+    let multi_links = ebpf::check_multi_links();
     vec![
         (Feature::Ebpf, State::Works),
         (Feature::ExactCounters, state(exact(Metric::PeakAnon), obstacles::to_exact_counters)),
         (Feature::ExactSharing, state(exact(Metric::PeakFootprint), obstacles::to_exact_sharing)),
-        (Feature::HeapProbes, state(heap, obstacles::to_heap_probes)),
-        (Feature::MultiLinks, state(ebpf::check_multi_links(), obstacles::to_multi_links)),
+        (Feature::HeapProbes, state(heap, || obstacles::to_heap_probes(multi_links.is_ok()))),
+        (Feature::MultiLinks, state(multi_links, obstacles::to_multi_links)),
         (Feature::BusyHosts, state(ebpf::check_twins(), obstacles::to_twins)),
     ]
 }

@@ -91,9 +91,13 @@ pub fn to_exact_sharing() -> Vec<Obstacle> {
 }
 
 /// New processes are held with ptrace until their probes are live.
-pub fn to_heap_probes() -> Vec<Obstacle> {
+pub fn to_heap_probes(has_multi_links: bool) -> Vec<Obstacle> {
     let mut obstacles = those_that_apply([
-        (!rights::has(CapabilitySet::SYS_ADMIN), "placing probes takes CAP_SYS_ADMIN", PRIVILEGED),
+        (
+            !rights::has(CapabilitySet::SYS_ADMIN) && !has_multi_links,
+            "this kernel places probes one by one, which takes CAP_SYS_ADMIN",
+            PRIVILEGED,
+        ),
         (
             !Path::new("/sys/bus/event_source/devices/uprobe").exists(),
             "the kernel has no uprobes",

@@ -1,11 +1,14 @@
 //! The user behind sudo, as whom the command runs and files are opened.
 
-use std::ffi::{CString, OsString};
+use std::ffi::OsString;
+use std::os::unix::process::CommandExt;
+use std::process::Command;
 
 use anyhow::{Context, Result};
-use nix::unistd::{self, User, getgrouplist};
 use rustix::process::{Gid, Uid, getegid, geteuid, getgroups};
 use rustix::thread::{set_thread_groups, set_thread_res_gid, set_thread_res_uid};
+
+use super::directory::User;
 
 #[derive(Clone, Debug, Default)]
 pub struct Caller(Option<Account>);
@@ -35,23 +38,17 @@ impl Caller {
         if as_root || !geteuid().is_root() {
             return Ok(Self(None));
         }
-        let Some(uid) = id("SUDO_UID")?.map(unistd::Uid::from_raw) else { return Ok(Self(None)) };
-        let user = User::from_uid(uid).ok().flatten();
-        let gid = id("SUDO_GID")?.map(unistd::Gid::from_raw).or(user.as_ref().map(|user| user.gid));
+        let Some(uid) = id("SUDO_UID")? else { return Ok(Self(None)) };
+        let user = User::find(uid)?;
+        let gid = id("SUDO_GID")?.or(user.as_ref().map(|user| user.gid));
         let gid =
             gid.with_context(|| format!("user {uid} is unknown and SUDO_GID is not set; set it, or pass --as-root"))?;
-        let groups = match &user {
-            Some(user) => {
-                getgrouplist(&CString::new(user.name.as_str())?, gid).context("cannot list the caller's groups")?
-            }
-            None => vec![gid],
-        };
+        let others = user.iter().flat_map(|user| &user.groups).copied().filter(|&group| group != gid);
+        let groups = [gid].into_iter().chain(others).map(Gid::from_raw).collect();
         let name = user.as_ref().map(|user| user.name.clone().into()).or_else(|| std::env::var_os("SUDO_USER"));
-        let variables = [("HOME", user.map(|user| user.dir.into())), ("USER", name.clone()), ("LOGNAME", name)];
+        let variables = [("HOME", user.map(|user| user.home.into())), ("USER", name.clone()), ("LOGNAME", name)];
         let variables = variables.into_iter().filter_map(|(name, value)| Some((name.into(), value?))).collect();
-        let groups = groups.into_iter().map(|group| Gid::from_raw(group.as_raw())).collect();
-        let (uid, gid) = (Uid::from_raw(uid.as_raw()), Gid::from_raw(gid.as_raw()));
-        Ok(Self(Some(Account { uid, gid, groups, variables })))
+        Ok(Self(Some(Account { uid: Uid::from_raw(uid), gid: Gid::from_raw(gid), groups, variables })))
     }
 
     /// The command's environment.
@@ -61,6 +58,19 @@ impl Caller {
             name.as_encoded_bytes().starts_with(b"SUDO_") || ["HOME", "USER", "LOGNAME"].iter().any(|set| name == set)
         };
         std::env::vars_os().filter(|(name, _)| !is_sudos(name)).chain(account.variables.iter().cloned()).collect()
+    }
+
+    /// A program that is to run as in the caller's own session. `None` without sudo.
+    pub fn in_session(&self, program: &str) -> Option<Command> {
+        let (uid, caller, mut command) = (self.0.as_ref()?.uid.as_raw(), self.clone(), Command::new(program));
+        command
+            .env_clear()
+            .envs(self.environment())
+            .env("XDG_RUNTIME_DIR", format!("/run/user/{uid}"))
+            .current_dir("/");
+        // SAFETY: it makes only raw system calls.
+        unsafe { command.pre_exec(move || Ok(caller.become_for_good()?)) };
+        Some(command)
     }
 
     /// Runs `work` with the caller's rights. Other threads keep theirs.

@@ -1,21 +1,18 @@
 //! Opening the paths that the target chooses: inside its root, and only if they lead to a regular file.
 
 use std::fs::File;
-use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::fd::AsRawFd;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, Weak};
 
 use anyhow::{Context, Result, ensure};
-use nix::errno::Errno;
-use nix::fcntl::{AT_FDCWD, OFlag, OpenHow, ResolveFlag, openat2};
 
 use super::file::{Identity, handle, reopen};
+use super::path::{inside, without_links};
 
 /// Each takes a descriptor.
 const MAX_SHARED_ROOTS: usize = 256;
-/// The kernel gives up on a path with `..` whenever anything on the machine is renamed or mounted meanwhile.
-const ATTEMPTS: usize = 64;
 
 /// The folder's mount, and the folder. A mount's id stays taken while the folder is open, whereas the number of a
 /// mount namespace goes to the next one as soon as its last process has ended.
@@ -55,9 +52,8 @@ impl Root {
     /// The same path can mean another folder to tracer, so the file with this inode must be there.
     pub fn around(path: &Path, inode: u64) -> Result<Self> {
         let place = path.parent().context("the path has no folder")?;
-        let how = OpenHow::new().flags(OFlag::O_PATH | OFlag::O_CLOEXEC).resolve(ResolveFlag::RESOLVE_NO_SYMLINKS);
-        let root = Self { folder: openat2(AT_FDCWD, place, how)?.into(), place: place.into() };
-        ensure!(File::from(root.resolve(root.inner(path))?).metadata()?.ino() == inode, "it is another file");
+        let root = Self { folder: without_links(place)?, place: place.into() };
+        ensure!(inside(&root.folder, root.inner(path))?.metadata()?.ino() == inode, "it is another file");
         Ok(root)
     }
 
@@ -68,7 +64,7 @@ impl Root {
 
     /// Opens a path as the process sees it.
     pub fn open(&self, path: &Path) -> Result<File> {
-        reopen(self.resolve(path)?.into())
+        reopen(inside(&self.folder, path)?)
     }
 
     /// Opens a path that may start with the root's own place, as those that the kernel reports do.
@@ -78,13 +74,6 @@ impl Root {
 
     fn inner<'a>(&self, path: &'a Path) -> &'a Path {
         path.strip_prefix(&self.place).unwrap_or(path)
-    }
-
-    fn resolve(&self, path: &Path) -> nix::Result<OwnedFd> {
-        let inside = ResolveFlag::RESOLVE_IN_ROOT | ResolveFlag::RESOLVE_NO_MAGICLINKS;
-        let how = OpenHow::new().flags(OFlag::O_PATH | OFlag::O_CLOEXEC).resolve(inside);
-        let mut attempts = (0..ATTEMPTS).map(|_| openat2(&self.folder, path, how));
-        attempts.find(|opened| !matches!(opened, Err(Errno::EAGAIN))).unwrap_or(Err(Errno::EAGAIN))
     }
 }
 

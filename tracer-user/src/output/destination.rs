@@ -6,19 +6,18 @@
 use std::ffi::OsStr;
 use std::fs::File;
 use std::io::{self, BufWriter, Write};
-use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use nix::errno::Errno;
-use nix::fcntl::{AT_FDCWD, OFlag, OpenHow, ResolveFlag, openat2};
 use tempfile::NamedTempFile;
 
 use super::console::BadUsage;
 use crate::host::caller::Caller;
 use crate::host::file::Identity;
+use crate::host::path::without_links;
 use crate::launch::Command;
 
 const STDOUT: &str = "-";
@@ -180,9 +179,8 @@ struct Place(PathBuf);
 impl Place {
     fn of(file: &File, path: &Path) -> Option<Self> {
         let own = Identity::of_regular(file.metadata()).filter(|_| !is_stream(path))?;
-        let is_direct = |path: &PathBuf| {
-            without_links(path).is_ok_and(|found| Identity::of_regular(File::from(found).metadata()) == Some(own))
-        };
+        let is_direct =
+            |path: &PathBuf| without_links(path).is_ok_and(|found| Identity::of_regular(found.metadata()) == Some(own));
         // The caller may lack the right to search the folders above the current one, so a relative path stays.
         [Ok(Path::new(".").join(path)), path.canonicalize()].into_iter().flatten().find(is_direct).map(Self)
     }
@@ -190,17 +188,12 @@ impl Place {
     /// Gives `work` the file's name, and a path to its folder that nobody can redirect.
     fn in_folder<T>(&self, work: impl FnOnce(&Path, &Path) -> io::Result<T>) -> io::Result<T> {
         let (folder, name) = self.0.parent().zip(self.0.file_name()).ok_or(io::ErrorKind::InvalidInput)?;
-        let held = without_links(folder).map_err(|cause| match cause {
-            Errno::ELOOP => io::Error::other("a link has taken the place of its folder"),
-            other => other.into(),
+        let held = without_links(folder).map_err(|cause| match cause.raw_os_error() {
+            Some(libc::ELOOP) => io::Error::other("a link has taken the place of its folder"),
+            _ => cause,
         })?;
         work(format!("/proc/self/fd/{}", held.as_raw_fd()).as_ref(), name.as_ref())
     }
-}
-
-fn without_links(path: &Path) -> nix::Result<OwnedFd> {
-    let how = OpenHow::new().flags(OFlag::O_PATH | OFlag::O_CLOEXEC).resolve(ResolveFlag::RESOLVE_NO_SYMLINKS);
-    openat2(AT_FDCWD, path, how)
 }
 
 #[cfg(test)]

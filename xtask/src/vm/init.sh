@@ -33,6 +33,7 @@ echo 0 > /proc/sys/kernel/yama/ptrace_scope
 # `nobody` may use sudo, without a password.
 printf '%s\n' root:x:0:0::/root:/bin/sh nobody:x:65534:65534::/home:/bin/sh > /etc/passwd
 printf '%s\n' root:x:0: nogroup:x:65534: > /etc/group
+echo 'passwd: files' > /etc/nsswitch.conf
 printf '%s required pam_permit.so\n' auth account session > /etc/pam.d/sudo
 printf '%s\n' 'Defaults !fqdn, use_pty, secure_path=/usr/bin' 'nobody ALL=(ALL) NOPASSWD: ALL' > /etc/sudoers
 chown -R 0:0 /usr/bin/sudo /usr/libexec/sudo
