@@ -35,7 +35,7 @@ pub trait Backend<S: Sink> {
 
     /// Follows the processes that are in a cgroup, those that come later, and their descendants.
     fn attach_cgroup(&mut self, _members: &Members, _sink: &mut S) -> Result<()> {
-        bail!("--cgroup needs eBPF, and so root; run tracer with sudo, or attach to one process with --pid")
+        bail!("a container, a unit or a cgroup needs eBPF, and so root; use sudo, or attach to one process with --pid")
     }
 
     /// Readable when enough is waiting to be worth a wake-up. Without one, the backend is drained on a timer alone.

@@ -25,7 +25,7 @@ use crate::session::{self, Observer};
 pub struct Arguments {
     #[command(flatten)]
     processes: Processes,
-    /// With --cgroup: wait while it is empty or gone, and trace each new start
+    /// Wait while the container, unit or cgroup is empty or gone, and trace each new start
     #[arg(long, conflicts_with = "pid")]
     follow: bool,
     /// Stop after this long, such as 30s or 5m [default: when the process ends, or at Ctrl-C]
@@ -60,10 +60,10 @@ pub fn execute(arguments: Arguments) -> Result<i32> {
     let advice = "--live needs a terminal on stdin and stdout, such as `ssh -t` or `kubectl exec -it` gives; \
                   without one, use --listen, or send SIGUSR1 for a report";
     ensure!(!live || has_terminal, BadUsage(advice.to_owned()));
-    let target = processes.find(follow)?;
+    let caller = tracing.caller()?;
+    let target = processes.find(follow, &caller)?;
     let (max_overhead, marks) = (overhead.share(false), phases || target.seems_to_mark());
     let options = Options { max_overhead, marks, ..tracing.options() };
-    let caller = tracing.caller()?;
     let listener = listen.map(listen::bind).transpose()?;
     let mut outputs = outputs.open(&caller, &options)?;
     let mut saver = saving.open(&caller, Mode::Attach)?;

@@ -40,7 +40,7 @@ pub fn execute(arguments: Arguments) -> Result<i32> {
         Ok::<_, anyhow::Error>(caller.with_file_rights(|| Ok(Inspection::read(path)))?.map_err(bad_usage)?)
     };
     let baseline = arguments.baseline.as_ref().map(read).transpose()?;
-    let target = arguments.processes.find(false)?;
+    let target = arguments.processes.find(false, &caller)?;
     let [json, html] =
         Destination::open_pair([&arguments.json, &arguments.html], arguments.baseline.as_slice(), &caller)?;
     let mut found = crate::inspect::inspect(&target.pids(), arguments.hurry)?;

@@ -17,7 +17,8 @@ fn tip(error: &Error, words: &[String]) -> Option<String> {
     let stray = error.get(ContextKind::InvalidSubcommand).or(error.get(ContextKind::InvalidArg))?.to_string();
     let first = words.iter().position(|word| !word.starts_with('-'))?;
     let is_number = stray.parse::<u32>().is_ok();
-    let has_target = words.iter().any(|word| ["-p", "--pid", "--cgroup"].iter().any(|flag| word.starts_with(flag)));
+    let targets = ["-p", "--pid", "--container", "--unit", "--cgroup"];
+    let has_target = words.iter().any(|word| targets.iter().any(|flag| word.starts_with(flag)));
     let (goal, verb) = if words[first] == "inspect" { ("inspect", "inspect") } else { ("trace", "attach") };
     let by_pid = || format!("to {goal} that process, use: tracer {verb} --pid {stray}");
     match error.kind() {
@@ -31,7 +32,7 @@ fn tip(error: &Error, words: &[String]) -> Option<String> {
             Some(if is_number {
                 by_pid()
             } else {
-                "name a process with --pid PID, or a cgroup with --cgroup PATH; `tracer run` starts a command"
+                "name it with --pid PID, --container NAME, --unit NAME or --cgroup PATH; `tracer run` starts a command"
                     .to_owned()
             })
         }

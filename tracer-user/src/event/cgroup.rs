@@ -13,6 +13,8 @@ pub struct CgroupReading {
     /// With shared memory and locked pages.
     pub file_bytes: u64,
     pub shmem_bytes: u64,
+    /// The pages of files that the kernel would take back first.
+    pub inactive_file_bytes: u64,
     /// With page tables.
     pub kernel_bytes: u64,
     /// Since the first reading, in every cgroup that has had this path.

@@ -2,7 +2,6 @@
 
 use std::fmt;
 use std::os::fd::OwnedFd;
-use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 use rustix::process::{Pid, PidfdFlags, pidfd_open};
@@ -33,14 +32,11 @@ impl Target {
         }
     }
 
-    pub fn cgroup(path: &Path, follows: bool) -> Result<Self> {
-        Members::open(path, follows).map(Self::Cgroup)
-    }
-
     /// What stands for it in a report.
     pub fn command(&self) -> Vec<String> {
         match self {
             Self::Process(pid, _) => snapshot::command(*pid).to_vec(),
+            Self::Cgroup(Members { name: Some((kind, name)), .. }) => vec![(*kind).to_owned(), name.clone()],
             Self::Cgroup(_) => vec!["cgroup".to_owned(), self.to_string()],
         }
     }
@@ -66,7 +62,7 @@ impl Target {
         match self {
             Self::Process(pid, _) => Meter::around(*pid, || snapshot::tree(*pid).unwrap_or_default()),
             Self::Cgroup(members) => {
-                Meter::at(&members.path).or_else(|| Meter::around(*members.pids().first()?, || members.pids()))
+                Meter::at(&members.path()?).or_else(|| Meter::around(*members.pids().first()?, || members.pids()))
             }
         }
     }
@@ -86,12 +82,13 @@ impl Target {
     }
 }
 
-/// The pid, or the cgroup's folder.
+/// The pid, the container or the unit, or else the cgroup's folder.
 impl fmt::Display for Target {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         match self {
             Self::Process(pid, _) => pid.fmt(formatter),
-            Self::Cgroup(members) => members.path.display().fmt(formatter),
+            Self::Cgroup(Members { name: Some((kind, name)), .. }) => write!(formatter, "{kind} {name}"),
+            Self::Cgroup(members) => members.path().unwrap_or_default().display().fmt(formatter),
         }
     }
 }

@@ -13,6 +13,7 @@ pub struct Split {
     parts: CgroupParts,
     /// Where it was read at that moment.
     usage_bytes: Option<u64>,
+    inactive_bytes: u64,
 }
 
 #[derive(Default)]
@@ -29,18 +30,6 @@ pub struct Account {
 /// What a cgroup is charged for of a footprint.
 fn charged(parts: &Composition) -> u64 {
     parts.footprint_bytes() - parts.swap_bytes - parts.hugetlb_bytes
-}
-
-/// Makes the parts add up to `usage_bytes`. Those that the kernel gives up first are the first to be cut.
-fn fit(parts: CgroupParts, usage_bytes: u64) -> CgroupParts {
-    let mut rest = usage_bytes;
-    let [footprint, earlier_memory_files, kernel, page_cache] =
-        [parts.footprint, parts.earlier_memory_files, parts.kernel, parts.page_cache].map(|bytes| {
-            let taken = bytes.min(rest);
-            rest -= taken;
-            taken
-        });
-    CgroupParts { footprint, earlier_memory_files, kernel, page_cache, other: rest }
 }
 
 impl Account {
@@ -62,7 +51,7 @@ impl Account {
             page_cache: reading.file_bytes.saturating_sub(reading.shmem_bytes + own.locked_bytes),
             other: 0,
         };
-        let (parts, kills) = (fit(parts, reading.usage_bytes), reading.oom_kills);
+        let (parts, kills) = (parts.fitted(reading.usage_bytes), reading.oom_kills);
         self.highest_bytes = self.highest_bytes.max(reading.highest_bytes);
         self.elsewhere_bytes = [self.elsewhere_bytes[1], charged(&own) - parts.footprint];
         let before = self.latest.replace((reading, whole.now_ns, parts));
@@ -73,12 +62,17 @@ impl Account {
 
     pub fn split(&self, whole: &Whole) -> Option<Split> {
         let &(ref reading, at_ns, parts) = self.latest.as_ref()?;
+        let inactive_bytes = reading.inactive_file_bytes;
         if at_ns == whole.now_ns {
-            return Some(Split { parts, usage_bytes: Some(reading.usage_bytes) });
+            return Some(Split { parts, usage_bytes: Some(reading.usage_bytes), inactive_bytes });
         }
         let footprint = charged(&whole.parts).saturating_sub(self.elsewhere_bytes[0].min(self.elsewhere_bytes[1]));
         let earlier_memory_files = whole.older_files.beside(&whole.parts);
-        Some(Split { parts: CgroupParts { footprint, earlier_memory_files, ..parts }, usage_bytes: None })
+        Some(Split {
+            parts: CgroupParts { footprint, earlier_memory_files, ..parts },
+            usage_bytes: None,
+            inactive_bytes,
+        })
     }
 
     /// At a moment, given its split if there had been a reading by then, and its footprint. A kill has its own limit.
@@ -94,12 +88,16 @@ impl Account {
         let limit_bytes = kill.and_then(|kill| kill.limit_bytes).or(reading.limit_bytes);
         let estimate = parts.named().iter().map(|(_, bytes)| bytes).sum::<u64>().min(limit_bytes.unwrap_or(u64::MAX));
         let read = split.and_then(|split| split.usage_bytes);
+        let usage_bytes = read.unwrap_or(estimate);
         Some(Cgroup {
             path: reading.path.to_string(),
             limit_bytes,
-            usage_bytes: read.unwrap_or(estimate),
+            usage_bytes,
             is_estimate: read.is_none(),
-            parts: fit(parts, read.unwrap_or(estimate)),
+            parts: parts.fitted(usage_bytes),
+            working_set_bytes: Some(
+                usage_bytes.saturating_sub(split.map_or(reading.inactive_file_bytes, |it| it.inactive_bytes)),
+            ),
             peak_usage_bytes: self.highest_bytes,
             peak_needed_bytes: whole.highest_under_limit,
         })

@@ -98,6 +98,7 @@ impl Exposition {
         );
         let Some(cgroup) = &report.cgroup else { return };
         self.gauge("cgroup_limit_bytes", "The memory limit of the cgroup", cgroup.limit_bytes);
+        self.gauge("cgroup_working_set_bytes", "The usage without inactive page cache", cgroup.working_set_bytes);
         let parts = cgroup.parts.named().map(|(part, bytes)| (vec![label("part", part)], bytes));
         self.gauges("cgroup_usage_bytes", "What the cgroup is charged for, by part", parts);
     }

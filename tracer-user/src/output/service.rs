@@ -27,8 +27,18 @@ pub fn start_outcome(start: &Start) -> String {
 }
 
 /// `~` marks an estimate.
+fn figure(cgroup: &Cgroup, bytes: u64) -> String {
+    format!("{}{}", if cgroup.is_estimate { "~" } else { "" }, size(bytes))
+}
+
 pub fn usage(cgroup: &Cgroup) -> String {
-    format!("{}{}", if cgroup.is_estimate { "~" } else { "" }, size(cgroup.usage_bytes))
+    figure(cgroup, cgroup.usage_bytes)
+}
+
+/// What `docker stats` and `kubectl top` show, and its parts.
+pub fn working_set(cgroup: &Cgroup) -> Option<[String; 2]> {
+    let parts = sum(&cgroup.working_set_parts()?.named()).replace("page_cache", "recently used page cache");
+    Some([figure(cgroup, cgroup.working_set_bytes?), parts.replace('_', " ")])
 }
 
 /// `60.0 MiB footprint + 2.0 MiB page cache`

@@ -52,7 +52,7 @@ pub struct Report {
     /// Only from `attach --inspect`: what the processes held just before.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub inspection: Option<Inspection>,
-    /// With `--cgroup`: one row for each start.
+    /// For a container, a unit or a cgroup: one row for each start.
     #[serde(default)]
     pub starts: Vec<Start>,
     /// In the order of their starts.

@@ -18,10 +18,23 @@ pub struct Cgroup {
     pub is_estimate: bool,
     /// They add up to the usage.
     pub parts: CgroupParts,
+    /// The usage without the page cache that has not been used lately, which is what `docker stats` and `kubectl top` show.
+    /// Null in a report of a release that did not read it.
+    #[serde(default)]
+    pub working_set_bytes: Option<u64>,
     /// The highest usage that was read, or that the kernel has noted, under the present limit. Page cache can fill any limit, and is no sign of need.
     pub peak_usage_bytes: u64,
     /// The highest sum of the footprint and the earlier memory files. It is likewise from the time of this limit.
     pub peak_needed_bytes: u64,
+}
+
+impl Cgroup {
+    /// They add up to the working set.
+    pub fn working_set_parts(&self) -> Option<CgroupParts> {
+        let bytes = self.working_set_bytes?;
+        let page_cache = self.parts.page_cache.saturating_sub(self.usage_bytes.saturating_sub(bytes));
+        Some(CgroupParts { page_cache, ..self.parts }.fitted(bytes))
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -39,6 +52,18 @@ pub struct CgroupParts {
 }
 
 impl CgroupParts {
+    /// Makes them add up to `total_bytes`. Those that the kernel gives up first are the first to be cut.
+    pub fn fitted(self, total_bytes: u64) -> Self {
+        let mut rest = total_bytes;
+        let [footprint, earlier_memory_files, kernel, page_cache] =
+            [self.footprint, self.earlier_memory_files, self.kernel, self.page_cache].map(|bytes| {
+                let taken = bytes.min(rest);
+                rest -= taken;
+                taken
+            });
+        Self { footprint, earlier_memory_files, kernel, page_cache, other: rest }
+    }
+
     /// Each with its name in the JSON.
     pub fn named(&self) -> [(&'static str, u64); 5] {
         [

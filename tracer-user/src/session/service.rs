@@ -55,7 +55,9 @@ impl<'a> Service<'a> {
                 self.meter = self.target.meter().filter(is_new).or(self.meter.take());
                 self.pace = PACE;
             }
-            _ if count == 0 && matches!(self.target, Target::Cgroup(members) if !members.path.exists()) => {
+            _ if count == 0
+                && matches!(self.target, Target::Cgroup(members) if members.path().is_none_or(|it| !it.exists())) =>
+            {
                 log::info!("there is no such cgroup yet; waiting for it to be made");
             }
             _ if count == 0 => log::info!("nothing runs in the cgroup; waiting for its first start"),

@@ -1,13 +1,15 @@
 //! Bringing running processes into the trace. It stops none of them.
 
 use std::os::fd::AsRawFd;
+use std::sync::Arc;
 use std::time::Instant;
 
 use anyhow::{Context, Result};
 
 use super::Ebpf;
+use super::probes::prober::Kernel;
 use crate::event::{Doubt, Event, Loss, SharingEvent, Sink};
-use crate::host::cgroup::members::{Members, POLL_PERIOD};
+use crate::host::cgroup::members::{Members, POLL_PERIOD, Place};
 use crate::host::priority::Priority;
 use crate::host::snapshot;
 use crate::host::tmpfs::Inodes;
@@ -16,6 +18,20 @@ use crate::host::tmpfs::Inodes;
 pub struct Watched {
     members: Members,
     polled: Instant,
+    /// The one that BPF knows.
+    place: Option<Arc<Place>>,
+}
+
+impl Watched {
+    /// Tells BPF of the cgroup's place, if that is new.
+    fn aim(&mut self, kernel: &Kernel) -> Result<()> {
+        let is_new = |place: &Arc<Place>| self.place.as_ref().is_none_or(|known| known.path != place.path);
+        if let Some(place) = self.members.place().filter(is_new) {
+            kernel.lock().programs.errands.watch_cgroup(place.anchor.as_raw_fd(), &place.below_anchor)?;
+            self.place = Some(place);
+        }
+        Ok(())
+    }
 }
 
 impl Ebpf {
@@ -30,10 +46,11 @@ impl Ebpf {
 
     pub(super) fn adopt_cgroup(&mut self, members: &Members, sink: &mut impl Sink) -> Result<()> {
         self.skips.forget();
-        self.kernel.lock().programs.errands.watch_cgroup(members.anchor.as_raw_fd(), &members.below_anchor)?;
+        let mut watched = Watched { members: members.clone(), polled: Instant::now(), place: None };
+        watched.aim(&self.kernel)?;
         self.adopt_all(|| Ok(members.pids()), sink)?;
         self.tracker.buffers.inodes = Inodes::start(self.tracker.any_pid());
-        self.watched = Some(Watched { members: members.clone(), polled: Instant::now() });
+        self.watched = Some(watched);
         Ok(())
     }
 
@@ -92,6 +109,7 @@ impl Ebpf {
             return Ok(());
         };
         watched.polled = Instant::now();
+        watched.aim(&self.kernel)?;
         let (members, known) = (watched.members.clone(), self.tracker.live_pids());
         let mut pids = members.pids();
         pids.retain(|pid| !known.contains(pid));

@@ -31,15 +31,25 @@ impl Home {
         let in_two = memberships.iter().find(|group| group.hierarchy == 0);
         let version = if in_one.is_some() { Version::One } else { Version::Two };
         let own = in_one.or(in_two).context("this system has no memory cgroups")?;
-        let found = Process::myself()?.mountinfo()?.into_iter().find_map(|mount| {
-            let right_kind = match version {
-                Version::One => mount.fs_type == "cgroup" && mount.super_options.contains_key("memory"),
-                Version::Two => mount.fs_type == "cgroup2",
-            };
-            // A container may have only its own part of the hierarchy mounted.
-            let inside = Path::new(&own.pathname).strip_prefix(&mount.root).ok().filter(|_| right_kind)?;
-            Some(Self { version, folder: mount.mount_point.join(inside), mount: mount.mount_point })
-        });
+        let among = |viewer: &Process, root: &Path| {
+            viewer.mountinfo().ok()?.into_iter().find_map(|mount| {
+                let right_kind = match version {
+                    Version::One => mount.fs_type == "cgroup" && mount.super_options.contains_key("memory"),
+                    Version::Two => mount.fs_type == "cgroup2",
+                };
+                // A container may have only its own part of the hierarchy mounted.
+                let inside = Path::new(&own.pathname).strip_prefix(&mount.root).ok();
+                let inside = inside.filter(|inside| right_kind && !inside.starts_with(".."))?;
+                let mount = root.join(mount.mount_point.strip_prefix("/").ok()?);
+                Some(Self { version, folder: mount.iter().chain(inside).collect(), mount })
+            })
+        };
+        // From a container beside the process's, only its own mount shows its cgroup. With a user namespace of its
+        // own, it could have mounted anything over the files there.
+        let users = |process: &Process| Path::new(&format!("/proc/{}/ns/user", process.pid)).read_link().ok();
+        let (myself, root) = (Process::myself()?, format!("/proc/{}/root", process.pid));
+        let found = among(&myself, "/".as_ref())
+            .or_else(|| among(process, root.as_ref()).filter(|_| users(process) == users(&myself)));
         found.context("the memory cgroup's file system is not mounted")
     }
 

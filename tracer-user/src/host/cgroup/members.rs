@@ -1,58 +1,44 @@
 //! The processes of someone else's cgroup, and of those below it. tracer only ever reads such a cgroup.
 
-use std::fs::File;
 use std::os::unix::fs::MetadataExt;
-use std::path::{Component, Path, PathBuf};
-use std::sync::Arc;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
-use nix::sys::statfs::{CGROUP_SUPER_MAGIC, CGROUP2_SUPER_MAGIC, statfs};
+use anyhow::{Result, ensure};
 
-use super::hierarchy::{Home, all_pids};
+use super::hierarchy::all_pids;
+pub use super::place::Place;
 use crate::host::helper;
 
 /// How soon a process that is moved into the cgroup is found, unless it calls `exec` first.
 pub const POLL_PERIOD: Duration = Duration::from_millis(200);
-const ROOT_INODE: u64 = 1;
 const FIRST_PID_NAMESPACE: u64 = 0xefff_fffc;
 
+/// What the user has called a cgroup: a kind, such as `unit`, and a name.
+pub type Name = (&'static str, String);
+
+/// Its clones have the same place.
 #[derive(Clone)]
 pub struct Members {
-    pub path: PathBuf,
+    /// A container's name can pass to another cgroup, or have none yet.
+    place: Arc<Mutex<Option<Arc<Place>>>>,
+    pub name: Option<Name>,
     /// Whether the trace outlives the processes, and the cgroup.
     pub follows: bool,
-    /// BPF finds the cgroup through this folder: its own, or one above it that stays when it is removed.
-    pub anchor: Arc<File>,
-    /// The path from there.
-    pub below_anchor: PathBuf,
 }
 
 impl Members {
     /// `given` is the cgroup's folder, or its path inside a hierarchy.
-    pub fn open(given: &Path, follows: bool) -> Result<Self> {
-        let (shown, inside) = (given.display(), given.strip_prefix("/").unwrap_or(given));
-        let in_mounts = mounts()?.into_iter().map(|mount| mount.join(inside));
-        let places = Vec::from_iter([given.to_owned()].into_iter().chain(in_mounts));
-        let found = places.iter().find(|path| is_cgroup(path)).map(|path| path.canonicalize()).transpose()?;
-        let path = found.or_else(|| likeliest(&places).filter(|_| follows && !given.exists())).with_context(|| {
-            let wait = if follows { "" } else { ", and --follow waits for one that is yet to be made" };
-            format!("{shown} is no cgroup; `cat /proc/PID/cgroup` shows a process's own{wait}")
-        })?;
-        ensure!(
-            !path.metadata().is_ok_and(|folder| folder.ino() == ROOT_INODE),
-            "{} holds every process on the machine; name the cgroup of one container or service",
-            path.display()
-        );
-        let anchor = path.ancestors().filter(|folder| follows && is_cgroup(folder)).last().unwrap_or(&path);
-        let folder = File::open(anchor).with_context(|| format!("cannot open {}", anchor.display()))?;
-        let below_anchor = path.strip_prefix(anchor)?.to_owned();
-        let members = Self { path, follows, anchor: Arc::new(folder), below_anchor };
+    pub fn open(given: &Path, name: Option<Name>, follows: bool) -> Result<Self> {
+        let shown = name.as_ref().map_or(given.display().to_string(), |(kind, name)| format!("{kind} {name}"));
+        let members = Self { place: Arc::default(), name, follows };
+        let path = &members.move_to(given)?.path;
         let fix = "from a container, tracer needs the host's pid namespace (--pid=host) or the target's own";
-        ensure!(!all_pids(&members.path).contains(&0), "{shown} has processes that are hidden here; {fix}");
+        ensure!(!all_pids(path).contains(&0), "{shown} has processes that are hidden here; {fix}");
         // Version 1 does not list a process that is hidden.
-        let may_hide = Path::new("/proc/self/ns/pid").metadata()?.ino() != FIRST_PID_NAMESPACE
-            && members.path.join("tasks").exists();
+        let may_hide =
+            Path::new("/proc/self/ns/pid").metadata()?.ino() != FIRST_PID_NAMESPACE && path.join("tasks").exists();
         let other_fix = if may_hide { format!(". If it has any, they are hidden here: {fix}") } else { String::new() };
         ensure!(
             follows || !members.pids().is_empty(),
@@ -61,37 +47,31 @@ impl Members {
         Ok(members)
     }
 
+    /// Of a cgroup that is followed, and whose path is not known yet.
+    pub(super) fn awaited(name: Name) -> Self {
+        Self { place: Arc::default(), name: Some(name), follows: true }
+    }
+
+    pub(super) fn move_to(&self, given: &Path) -> Result<Arc<Place>> {
+        let place = Arc::new(Place::open(given, self.follows)?);
+        *self.place.lock().expect("no thread panics with the lock") = Some(place.clone());
+        Ok(place)
+    }
+
+    pub fn place(&self) -> Option<Arc<Place>> {
+        self.place.lock().expect("no thread panics with the lock").clone()
+    }
+
+    pub fn path(&self) -> Option<PathBuf> {
+        self.place().map(|place| place.path.clone())
+    }
+
     /// Empty once the cgroup is gone. tracer is left out, since it may run in the same container.
     pub fn pids(&self) -> Vec<u32> {
-        let mut pids = all_pids(&self.path);
+        let mut pids = self.path().map(|path| all_pids(&path)).unwrap_or_default();
         pids.retain(|&pid| pid != 0 && !helper::is_own(pid));
         pids.sort_unstable();
         pids.dedup();
         pids
     }
-}
-
-/// Where a cgroup that does not exist will be: at the place of which least is missing, and best with the memory controller.
-fn likeliest(places: &[PathBuf]) -> Option<PathBuf> {
-    let resolve = |place: &PathBuf| {
-        let existing = place.ancestors().find(|folder| folder.exists()).filter(|folder| is_cgroup(folder))?;
-        let missing = place.strip_prefix(existing).ok()?;
-        let is_plain = missing.components().all(|name| matches!(name, Component::Normal(_)));
-        let path = PathBuf::from_iter(existing.canonicalize().ok().filter(|_| is_plain)?.iter().chain(missing));
-        Some(((missing.iter().count(), Home::at(&path).is_none()), path))
-    };
-    places.iter().filter_map(resolve).min_by_key(|&(rank, _)| rank).map(|(_, path)| path)
-}
-
-fn is_cgroup(path: &Path) -> bool {
-    path.is_dir()
-        && statfs(path).is_ok_and(|found| [CGROUP_SUPER_MAGIC, CGROUP2_SUPER_MAGIC].contains(&found.filesystem_type()))
-}
-
-/// The unified hierarchy first, and then the others.
-fn mounts() -> Result<Vec<PathBuf>> {
-    let mut mounts = procfs::process::Process::myself()?.mountinfo()?.0;
-    mounts.retain(|mount| mount.fs_type.starts_with("cgroup"));
-    mounts.sort_by_key(|mount| (mount.fs_type != "cgroup2", !mount.super_options.contains_key("memory")));
-    Ok(mounts.into_iter().map(|mount| mount.mount_point).collect())
 }

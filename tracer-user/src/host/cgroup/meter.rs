@@ -49,9 +49,9 @@ impl Meter {
     /// `None` while there is no such cgroup, or it has no memory controller.
     pub fn read(&mut self) -> Option<CgroupReading> {
         let Home { version, folder, .. } = &self.home;
-        let [usage, file, shmem] = match version {
-            Version::One => ["memory.usage_in_bytes", "total_cache", "total_shmem"],
-            Version::Two => ["memory.current", "file", "shmem"],
+        let [usage, file, shmem, inactive] = match version {
+            Version::One => ["memory.usage_in_bytes", "total_cache", "total_shmem", "total_inactive_file"],
+            Version::Two => ["memory.current", "file", "shmem", "inactive_file"],
         };
         let (inode, peak) = (folder.metadata().ok()?.ino(), number(folder, peak_file(*version)));
         let (usage_bytes, stat) = (number(folder, usage)?, read(folder, "memory.stat"));
@@ -78,6 +78,7 @@ impl Meter {
             highest_bytes: peak.filter(|_| peak != self.earlier_peak).unwrap_or(0).max(usage_bytes),
             file_bytes: entry(&stat, file)?,
             shmem_bytes: entry(&stat, shmem)?,
+            inactive_file_bytes: entry(&stat, inactive)?,
             kernel_bytes,
             oom_kills: self.oom_kills,
             has_killed: kills > 0,

@@ -46,5 +46,8 @@ pub fn cgroup_line(report: &Report) -> Option<String> {
     let limit = cgroup.limit_bytes.map_or("It has no limit".to_owned(), |bytes| {
         format!("Its limit is {}: {}", size(bytes), service::closeness(cgroup, bytes))
     });
-    Some(format!("Its cgroup used {}: {}. {limit}.", service::usage(cgroup), service::usage_parts(cgroup)))
+    let shown =
+        service::working_set(cgroup).map(|[all, parts]| format!(" docker stats and kubectl top show {all}: {parts}."));
+    let shown = shown.unwrap_or_default();
+    Some(format!("Its cgroup used {}: {}.{shown} {limit}.", service::usage(cgroup), service::usage_parts(cgroup)))
 }

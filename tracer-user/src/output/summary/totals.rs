@@ -48,6 +48,10 @@ pub fn render(report: &Report, details: bool) -> String {
     }
     if let Some(cgroup) = &report.cgroup {
         rows.push(["Cgroup's usage".to_owned(), service::usage(cgroup), String::new(), service::usage_parts(cgroup)]);
+        if let Some([figure, parts]) = service::working_set(cgroup) {
+            let note = "as docker stats and kubectl top show it".to_owned();
+            rows.extend([["Working set".to_owned(), figure, String::new(), note], more(parts)]);
+        }
         let close =
             |bytes| ["Cgroup's limit".to_owned(), size(bytes), String::new(), service::closeness(cgroup, bytes)];
         rows.extend(cgroup.limit_bytes.map(close));
