@@ -5,6 +5,7 @@ mod busy;
 mod containers;
 mod cost;
 mod doctor;
+mod engines;
 mod examples;
 mod faults;
 mod footprint;
@@ -23,6 +24,7 @@ mod mappings;
 mod own_code;
 mod page;
 mod phases;
+mod recipes;
 mod reports;
 mod resident;
 mod restarts;
@@ -32,6 +34,7 @@ mod services;
 mod soak;
 mod stacks;
 mod support;
+mod surroundings;
 mod tree;
 mod wrapper;
 
@@ -58,6 +61,9 @@ fn main() -> std::process::ExitCode {
         runtimes::tests(),
         live::tests(),
         containers::tests(),
+        engines::tests(),
+        recipes::tests(),
+        surroundings::tests(),
         restarts::tests(),
         services::tests(),
         doctor::tests(),

@@ -29,6 +29,8 @@ enum Task {
     },
     /// Run the end-to-end tests on other kernels, in QEMU
     VmTest(vm::Arguments),
+    /// Run the recipes for Docker, Podman and systemd with the release files, in QEMU
+    Recipes(vm::Recipes),
     /// Abuse six tracers at once for half an hour, in QEMU
     Soak(vm::Soak),
     /// Measure tracer's speed and accuracy
@@ -51,6 +53,7 @@ fn main() -> Result<()> {
         Task::Test { no_sudo, filter } => test::run(no_sudo, filter),
         Task::Prepare { kernels } => test::install().and_then(|()| vm::prepare(&kernels).map(drop)),
         Task::VmTest(arguments) => vm::run(&arguments),
+        Task::Recipes(recipes) => vm::recipes(&recipes, &shell::target_folder().join("dist")),
         Task::Soak(soak) => vm::soak(&soak),
         Task::Bench(plan) => bench::run(&plan),
         Task::Dist(arguments) => dist::run(arguments),

@@ -31,14 +31,14 @@ pub const PACKAGES: [&str; 15] = [
 ];
 /// The programs that the host builds for the guest need these.
 const LIBRARIES: [&str; 3] = ["libstdc++.so.6", "libgcc_s.so.1", "libasan.so"];
-const FOLDERS: [&str; 12] =
-    ["dev", "etc/pam.d", "home", "modules", "proc", "root", "run", "sys", "tmp", "usr/bin", "usr/sbin", "var/tmp"];
+const FOLDERS: [&str; 11] =
+    ["dev", "etc/pam.d", "home", "proc", "root", "run", "sys", "tmp", "usr/bin", "usr/sbin", "var/tmp"];
 const INIT: &str = include_str!("init.sh");
 
 /// Makes an ext4 image in `scratch`. Every file is at the path that it has on the host, which the tests have built in.
 /// `plan` tells `init.sh` what to run.
 pub fn make(scratch: &Path, programs: Vec<PathBuf>, kernels: &[Kernel], plan: &str) -> Result<PathBuf> {
-    let (root, image) = (scratch.join("root"), scratch.join("disk.ext4"));
+    let root = scratch.join("root");
     FOLDERS.iter().try_for_each(|folder| fs::create_dir_all(root.join(folder)))?;
     for merged in ["bin", "sbin", "lib", "lib64"] {
         fs::create_dir_all(root.join("usr").join(merged))?;
@@ -47,17 +47,24 @@ pub fn make(scratch: &Path, programs: Vec<PathBuf>, kernels: &[Kernel], plan: &s
     let mut files = tools()?;
     files.extend(programs);
     files.extend(libraries_of(&files)?);
-    let sources = shell::output(Command::new("git").args(["ls-files", "--cached", "--others", "--exclude-standard"]))?;
-    files.extend(sources.lines().map(|source| shell::root().join(source)).filter(|source| source.is_file()));
-    files.iter().try_for_each(|file| copy(file, &root).with_context(|| format!("cannot copy {}", file.display())))?;
-    for kernel in kernels {
-        shell::run(Command::new("cp").arg("-r").arg(kernel.modules()).arg(root.join("modules").join(&kernel.release)))?;
-    }
     fs::write(root.join("etc/tests"), plan)?;
     fs::write(root.join("init"), INIT)?;
     fs::set_permissions(root.join("init"), Permissions::from_mode(0o755))?;
+    format(&root, files, kernels)
+}
+
+/// Adds these files, the repository's and the kernels' modules to a root, and makes an image beside it.
+pub fn format(root: &Path, mut files: BTreeSet<PathBuf>, kernels: &[Kernel]) -> Result<PathBuf> {
+    let sources = shell::output(Command::new("git").args(["ls-files", "--cached", "--others", "--exclude-standard"]))?;
+    files.extend(sources.lines().map(|source| shell::root().join(source)).filter(|source| source.is_file()));
+    files.iter().try_for_each(|file| copy(file, root).with_context(|| format!("cannot copy {}", file.display())))?;
+    fs::create_dir_all(root.join("modules"))?;
+    for kernel in kernels {
+        shell::run(Command::new("cp").arg("-r").arg(kernel.modules()).arg(root.join("modules").join(&kernel.release)))?;
+    }
+    let image = root.with_file_name("disk.ext4");
     let mut format = Command::new("/sbin/mkfs.ext4");
-    shell::output(format.args(["-q", "-O", "^has_journal", "-d"]).args([&root, &image]).arg("4G"))?;
+    shell::output(format.args(["-q", "-O", "^has_journal", "-d"]).args([root, &image]).arg("4G"))?;
     Ok(image)
 }
 
@@ -82,7 +89,7 @@ fn tools() -> Result<BTreeSet<PathBuf>> {
         let file = fs::canonicalize(path.trim())?.display().to_string();
         files.extend(file.match_indices('.').map(|(at, _)| PathBuf::from(&file[..at])).chain([file.clone().into()]));
     }
-    files.extend(["/bin/sh", "/usr/bin/python3"].map(PathBuf::from));
+    files.extend(["/bin/sh", "/usr/bin/getent", "/usr/bin/python3"].map(PathBuf::from));
     let library = shell::output(Command::new("/usr/bin/python3").args(["-c", "import os; print(os.__file__)"]))?;
     let folder = Path::new(library.trim()).parent().context("Python has no library")?;
     let listed = shell::output(Command::new("find").arg(folder).args(["-name", "config-*", "-prune", "-o", "-print"]))?;

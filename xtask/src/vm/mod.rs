@@ -4,6 +4,7 @@ mod compiler;
 mod disk;
 mod guest;
 mod kernel;
+mod system;
 
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
@@ -90,6 +91,15 @@ pub struct Soak {
     seed: u32,
 }
 
+#[derive(clap::Args)]
+pub struct Recipes {
+    /// A series of Debian's cloud kernels, of which the newest is taken; repeatable
+    #[arg(long = "kernel", value_name = "SERIES", default_values = ["7"])]
+    kernels: Vec<String>,
+    /// Run only the tests whose names contain one of these
+    filters: Vec<String>,
+}
+
 /// What a guest is to do.
 #[derive(Default)]
 struct Plan {
@@ -111,6 +121,14 @@ pub fn soak(soak: &Soak) -> Result<()> {
     apt::install(["default-jdk-headless"].into_iter().chain((!shell::is_installed("node")).then_some("nodejs")))?;
     let numbers = format!("{} {}", soak.duration.as_secs(), soak.seed);
     boot_each(&soak.kernels, &soak.machine, &Plan { only: "soak::".into(), soak: Some(numbers), ..Plan::default() })
+}
+
+/// `releases` is the folder that `dist` has filled.
+pub fn recipes(recipes: &Recipes, releases: &Path) -> Result<()> {
+    let (folder, kernels) = prepare(&recipes.kernels)?;
+    let scratch = tempfile::tempdir_in(&folder)?;
+    let disk = system::make(scratch.path(), build()?, releases, &kernels, &recipes.filters.join(","))?;
+    boot_all(&kernels, &disk, &Machine { cpus: 2, possible_cpus: None, preempt: None }, system::KERNEL_ARGUMENTS)
 }
 
 /// Runs the first of these files on the newest kernel of a series, in place of the tests.
@@ -137,13 +155,17 @@ fn boot_with(
     }
     let scratch = tempfile::tempdir_in(&folder)?;
     let disk = disk::make(scratch.path(), programs, &kernels, &plan)?;
+    boot_all(&kernels, &disk, machine, if soak.is_some() { KERNEL_CHECKS } else { "" })
+}
+
+fn boot_all(kernels: &[Kernel], disk: &Path, machine: &Machine, more: &str) -> Result<()> {
     let mut outcomes = Vec::new();
-    for kernel in &kernels {
-        let (started, checks) = (Instant::now(), if soak.is_some() { KERNEL_CHECKS } else { "" });
-        let kernel_arguments = format!("preempt={} maxcpus={} {checks}", machine.preemption(kernel), machine.cpus);
+    for kernel in kernels {
+        let started = Instant::now();
+        let kernel_arguments = format!("preempt={} maxcpus={} {more}", machine.preemption(kernel), machine.cpus);
         // Without a hypervisor the kernel makes no room for CPUs to come, so they are there and stay offline.
         let present = machine.possible_cpus.unwrap_or(0).max(machine.cpus);
-        let passed = guest::boot(kernel, &disk, present, &kernel_arguments)?;
+        let passed = guest::boot(kernel, disk, present, &kernel_arguments)?;
         outcomes.push((&kernel.release, passed, started.elapsed()));
     }
     for (release, passed, time) in &outcomes {
