@@ -1,5 +1,6 @@
 //! `attach --listen`.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::{Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::os::unix::process::CommandExt;
@@ -7,6 +8,7 @@ use std::os::unix::process::CommandExt;
 use serde_json::Value;
 
 use super::{fetch, grow, series, service, start_attach};
+use crate::examples::pages::Page;
 use crate::support::*;
 
 pub fn tests() -> Vec<Test> {
@@ -15,7 +17,8 @@ pub fn tests() -> Vec<Test> {
         [Need::AnyBackend, ATTACH_ALLOWED] silent_clients_keep_nobody_waiting;
         [Need::Root] metrics_follow_the_target, labels_are_bounded;
         [Need::Root, Need::Installed("prometheus")] prometheus_scrapes_the_metrics;
-        [Need::Root, Need::Installed("go")] pprof_reads_what_is_held_now;
+        [Need::Root, Need::Installed("go")] pprof_reads_what_is_held_now, frames_keep_their_own_addresses;
+        [Need::Root, Need::Installed("go"), Need::Installed("python3.12")] pprof_tells_methods_of_one_name_apart;
     ]
 }
 
@@ -92,15 +95,14 @@ fn prometheus_scrapes_the_metrics(bench: &Bench) {
     let mut service = Started::new(bench.command(bench.build("service")).arg0("a \"b\" \\c\nd"));
     service.hear("ready");
     let (_tracer, address) = listen(bench, &service, &[]);
-    let job = format!("{{job_name: tracer, scrape_interval: 1s, static_configs: [{{targets: ['{address}']}}]}}");
+    let page = Page::read("docs/services.md");
+    let recipe = page.blocks("yaml").find(|block| block.starts_with("scrape_configs:")).unwrap();
+    let recipe = recipe.replace("127.0.0.1:9464", &address) + "global: {scrape_interval: 1s}";
     // A rule that fires proves that a scrape is stored, and Prometheus then calls the address of the alert manager.
     let alerts = TcpListener::bind("127.0.0.1:0").unwrap();
     let manager = format!("{{static_configs: [{{targets: ['{}']}}]}}", alerts.local_addr().unwrap());
     bench.write("rules.yml", "groups: [{name: all, interval: 1s, rules: [{alert: scraped, expr: up}]}]");
-    bench.write(
-        "config.yml",
-        format!("{{scrape_configs: [{job}], rule_files: [rules.yml], alerting: {{alertmanagers: [{manager}]}}}}"),
-    );
+    bench.write("config.yml", format!("{recipe}\nrule_files: [rules.yml]\nalerting: {{alertmanagers: [{manager}]}}"));
     let flags = [
         "--config.file=config.yml",
         "--storage.tsdb.path=series",
@@ -125,25 +127,57 @@ fn prometheus_scrapes_the_metrics(bench: &Bench) {
     });
 }
 
+fn pprof(bench: &Bench, arguments: &[&str]) -> String {
+    let mut pprof = bench.command("go");
+    pprof.args(["tool", "pprof"]).args(arguments).env("PPROF_TMPDIR", bench.path("")).env("NO_PROXY", "127.0.0.1");
+    let done = Started::new(&mut pprof).finish();
+    assert_eq!(done.status, 0, "{}", done.stderr);
+    done.stdout
+}
+
+/// A function's own value, in what `-top` prints.
+fn flat(top: &str, function: &str) -> u64 {
+    let line = top.lines().find(|line| line.ends_with(function)).unwrap_or_else(|| panic!("no {function} in {top}"));
+    line.split_whitespace().next().unwrap().trim_end_matches('B').parse().unwrap()
+}
+
 fn pprof_reads_what_is_held_now(bench: &Bench) {
     let mut service = service(bench);
     let (_tracer, address) = listen(bench, &service, &[]);
     grow(&mut service);
-    let top = |path: &str, flag: &str| {
-        let mut pprof = bench.command("go");
-        pprof.args(["tool", "pprof", "-top", "-unit=B", flag, &format!("http://{address}/debug/pprof/{path}")]);
-        let done = Started::new(pprof.env("PPROF_TMPDIR", bench.path("")).env("NO_PROXY", "127.0.0.1")).finish();
-        assert_eq!(done.status, 0, "{}", done.stderr);
-        done.stdout
-    };
-    let flat = |top: &str, function: &str| {
-        let line =
-            top.lines().find(|line| line.ends_with(function)).unwrap_or_else(|| panic!("no {function} in {top}"));
-        line.split_whitespace().next().unwrap().trim_end_matches('B').parse().unwrap()
-    };
+    let top = |path, flag| pprof(bench, &["-top", "-unit=B", flag, &format!("http://{address}/debug/pprof/{path}")]);
     let held = top("heap", "-functions");
     assert!(held.contains("Type: inuse_space"), "{held}");
     assert_mib("grow", flat(&held, " grow"), 31.5..=32.0);
     assert_eq!(flat(&top("allocs", "-sample_index=alloc_space"), " grow"), 32 * MIB);
     assert_eq!(flat(&top("allocs", "-sample_index=alloc_objects"), " grow"), 32);
+}
+
+/// Alloy subtracts one scrape from the next, and knows a stack only by its addresses.
+fn frames_keep_their_own_addresses(bench: &Bench) {
+    let mut service = service(bench);
+    let (_tracer, address) = listen(bench, &service, &[]);
+    let addresses = || -> BTreeMap<String, String> {
+        let raw = pprof(bench, &["-raw", &format!("http://{address}/debug/pprof/allocs")]);
+        // `  7: 0x1234 M=2 grow service.c:5 s=0()`
+        let location = |line: &str| {
+            let (address, rest) = line.split_once(": ")?.1.split_once(" M=")?;
+            Some((rest.split_once(' ')?.1.to_owned(), address.to_owned()))
+        };
+        raw.lines().filter_map(location).collect()
+    };
+    let before = addresses();
+    grow(&mut service);
+    let after = addresses();
+    assert!(after.keys().any(|frame| frame.starts_with("grow ")), "{after:#?}");
+    assert_eq!(BTreeSet::from_iter(after.values()).len(), after.len(), "{after:#?}");
+    let lasting = Vec::from_iter(before.keys().filter(|&frame| after.contains_key(frame)));
+    assert!(lasting.len() > 1 && lasting.iter().all(|&it| before[it] == after[it]), "{before:#?} {after:#?}");
+}
+
+fn pprof_tells_methods_of_one_name_apart(bench: &Bench) {
+    bench.run(&["--pprof", "heap.pb.gz"], &["python3.12", &format!("{REPOSITORY}/tests/programs/namesakes.py")]);
+    let top = pprof(bench, &["-top", "-unit=B", "-sample_index=peak_heap", "-show=load", "heap.pb.gz"]);
+    assert_mib("Index.load", flat(&top, " Index.load"), 20.0..=20.1);
+    assert_mib("Cache.load", flat(&top, " Cache.load"), 8.0..=8.1);
 }

@@ -1,6 +1,7 @@
 //! pprof's gzipped protocol buffer.
 
 use std::collections::BTreeMap;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::io::{Result, Write};
 use std::time::SystemTime;
 
@@ -10,7 +11,10 @@ use prost::Message;
 
 use super::text::{command_line, printable};
 use crate::metric::{Metric, Unit};
-use crate::profile::{Index, Profile, Site, View};
+use crate::profile::{Frame, Index, Profile, Site, View};
+
+/// Some readers take an address for a signed number.
+const ADDRESS_LIMIT: u64 = 1 << 62;
 
 /// Declares the part of `profile.proto` that is used. Every text is an index into the string table.
 macro_rules! messages {
@@ -23,6 +27,7 @@ messages! {
     Export {
         types: Vec<Pair> = (message, repeated, tag = "1"),
         samples: Vec<Sample> = (message, repeated, tag = "2"),
+        mappings: Vec<Mapping> = (message, repeated, tag = "3"),
         locations: Vec<Location> = (message, repeated, tag = "4"),
         functions: Vec<Function> = (message, repeated, tag = "5"),
         strings: Vec<String> = (string, repeated, tag = "6"),
@@ -38,7 +43,18 @@ messages! {
         values: Vec<u64> = (uint64, repeated, tag = "2"),
         labels: Vec<Pair> = (message, repeated, tag = "3")
     }
-    Location { id: u64 = (uint64, tag = "1"), lines: Vec<Pair> = (message, repeated, tag = "4") }
+    Mapping {
+        id: u64 = (uint64, tag = "1"),
+        limit: u64 = (uint64, tag = "3"),
+        file: u64 = (uint64, tag = "5"),
+        has_functions: bool = (bool, tag = "7")
+    }
+    Location {
+        id: u64 = (uint64, tag = "1"),
+        mapping: u64 = (uint64, tag = "2"),
+        address: u64 = (uint64, tag = "3"),
+        lines: Vec<Pair> = (message, repeated, tag = "4")
+    }
     Function { id: u64 = (uint64, tag = "1"), name: u64 = (uint64, tag = "2"), file: u64 = (uint64, tag = "4") }
 }
 
@@ -89,11 +105,7 @@ fn encode<'a>(
         let doubt = measured.reason.as_ref().map(|why| format!("{name} is {}: {why}", measured.quality.name()));
         export.comments.extend(doubt.map(|doubt| intern(&doubt)));
     }
-    for (frame, id) in profile.calls.frames.iter().zip(1..) {
-        let (file, line) = frame.source.as_ref().map_or(("", 0), |(file, line)| (file, *line));
-        export.functions.push(Function { id, name: intern(&frame.name), file: intern(file) });
-        export.locations.push(Location { id, lines: vec![Pair(id, line.into())] });
-    }
+    add_frames(&mut export, &profile.calls.frames, &mut intern);
     let mut stacks = BTreeMap::new();
     for site in sites.filter(|site| types.iter().any(|&(_, view)| site.value(view) > 0)) {
         let sums = stacks.entry((profile.program(site), site.stack)).or_insert_with(|| vec![0; types.len()]);
@@ -107,4 +119,60 @@ fn encode<'a>(
     let mut packed = GzEncoder::new(out, Compression::fast());
     packed.write_all(&export.encode_to_vec())?;
     packed.finish().map(drop)
+}
+
+/// Frame `n` becomes location `n + 1`, in the mapping of its module.
+///
+/// Alloy tells stacks apart by their addresses alone, also from one scrape to the next. Python's frames and bracketed
+/// ones have none, and inlined ones share theirs, so an address is a hash of all that is written about the frame.
+/// `has_functions` keeps pprof from looking it up, and has Pyroscope drop it and go by mapping, function and line.
+fn add_frames(export: &mut Export, frames: &[Frame], intern: &mut impl FnMut(&str) -> u64) {
+    let (mut modules, mut index) = (Vec::new(), Index::default());
+    for (frame, id) in frames.iter().zip(1..) {
+        // A flame graph joins functions of one name, such as the `__init__` of two classes.
+        let name = frame.scope.as_ref().map_or(frame.name.to_string(), |scope| format!("{scope}.{}", frame.name));
+        let (file, line) = frame.source.as_ref().map_or(("", 0), |(file, line)| (file, *line));
+        let module = frame.module.as_deref().unwrap_or_default();
+        let address = BuildHasherDefault::<DefaultHasher>::new().hash_one((module, &name, file, line)) % ADDRESS_LIMIT;
+        let mapping = u64::from(index.intern(&mut modules, module)) + 1;
+        export.functions.push(Function { id, name: intern(&name), file: intern(file) });
+        export.locations.push(Location { id, mapping, address, lines: vec![Pair(id, line.into())] });
+    }
+    let mapping = |(module, id)| Mapping { id, limit: ADDRESS_LIMIT, file: intern(module), has_functions: true };
+    export.mappings = modules.into_iter().zip(1..).map(mapping).collect();
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use super::*;
+    use crate::profile::FrameKind;
+
+    fn addresses(frames: &[Frame]) -> Vec<u64> {
+        let mut export = Export::default();
+        add_frames(&mut export, frames, &mut |_| 0);
+        export.locations.iter().map(|location| location.address).collect()
+    }
+
+    #[test]
+    fn each_frame_has_its_own_address_wherever_it_stands() {
+        let load = Frame::bare(FrameKind::Function, "load");
+        let at = |file: &str, line| Frame { source: Some((file.into(), line)), ..load.clone() };
+        let mut frames = vec![
+            Frame::bare(FrameKind::Label, "[allocator slack]"),
+            Frame::bare(FrameKind::Label, "[unattributed]"),
+            at("a.py", 1),
+            at("a.py", 2),
+            at("b.py", 1),
+            Frame { scope: Some("Cache".into()), ..at("a.py", 1) },
+            Frame { module: Some("/lib/a.so".into()), ..load.clone() },
+            Frame { module: Some("/lib/b.so".into()), ..load.clone() },
+        ];
+        let mut first = addresses(&frames);
+        assert_eq!(BTreeSet::from_iter(&first).len(), frames.len());
+        frames.rotate_left(3);
+        first.rotate_left(3);
+        assert_eq!(addresses(&frames), first);
+    }
 }
