@@ -6,6 +6,7 @@ use super::*;
 
 pub fn tests() -> Vec<Test> {
     tests![
+        [] long_names_fit_bencher_and_stay_apart;
         [Need::Root, Need::Installed("python3")] junit_has_a_case_for_each_limit;
         [Need::Root] markdown_and_annotations_keep_names_as_text, benchmark_files_hold_only_whole_figures,
             the_verdict_keeps_its_first_version;
@@ -63,6 +64,19 @@ fn benchmark_files_hold_only_whole_figures(bench: &Bench) {
     let mut github = json(bench, "github.json");
     github[0].as_object_mut().unwrap().remove("extra");
     assert_eq!(github, json!([{"name": "job: peak_anon", "unit": "bytes", "value": 20, "range": "10 to 40"}]));
+}
+
+fn long_names_fit_bencher_and_stay_apart(bench: &Bench) {
+    bench.write("old.json", include_str!("../fixtures/version-1.json"));
+    let written = |name: &str| {
+        gate(bench, &format!("--from old.json --max peak_anon=1T --bencher bencher.json --name {name}"), 0);
+        json(bench, "bencher.json").as_object().unwrap().keys().next().unwrap().clone()
+    };
+    let longest = "é".repeat(512);
+    assert_eq!(written(&longest), longest);
+    let [first, again, other] = ["a", "a", "b"].map(|middle| written(&format!("<{0}{middle}{0}>", "語".repeat(200))));
+    assert!(first.len() <= 1024 && first.starts_with("<語") && first.ends_with("語>"), "{first}");
+    assert!(first == again && first != other, "{first}");
 }
 
 /// Later versions may add fields, and must keep these.

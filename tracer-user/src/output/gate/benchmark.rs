@@ -8,10 +8,20 @@ use serde_json::{Value, json};
 use super::wording;
 use crate::analysis::gate::{Check, Subject, Verdict};
 use crate::metric::Quality;
-use crate::output::text::{printable, shorten};
+use crate::output::text::printable;
 
 /// The longest name of a benchmark that Bencher takes.
-const NAME_LETTERS: usize = 1024;
+const NAME_BYTES: usize = 1024;
+
+/// A longer name gives up its middle for a checksum of the whole, so that it still has a chart of its own.
+fn fitted(name: String) -> String {
+    if name.len() <= NAME_BYTES {
+        return name;
+    }
+    let middle = format!("…{:08x}…", crc32fast::hash(name.as_bytes()));
+    let kept = (NAME_BYTES - middle.len()) / 2;
+    [&name[..name.floor_char_boundary(kept)], &middle, &name[name.ceil_char_boundary(name.len() - kept)..]].concat()
+}
 
 /// A lower bound, or a run that failed halfway, would look like an improvement on a chart.
 fn figures<'a>(verdict: &'a Verdict, name: &str) -> BTreeMap<(String, &'static str), &'a Check> {
@@ -21,7 +31,7 @@ fn figures<'a>(verdict: &'a Verdict, name: &str) -> BTreeMap<(String, &'static s
             Subject::Tree => name.to_owned(),
             subject => format!("{name}: {subject}"),
         };
-        ((shorten(&printable(&benchmark), NAME_LETTERS), check.limit.metric.name()), check)
+        ((fitted(printable(&benchmark)), check.limit.metric.name()), check)
     };
     verdict.checks.iter().filter(|check| succeeded && check.measured.quality < Quality::Incomplete).map(entry).collect()
 }
