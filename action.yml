@@ -38,7 +38,7 @@ inputs:
     required: false
     default: .
   tracer:
-    description: The path of a tracer binary. Without one, the Action builds its own with cargo.
+    description: The path of a tracer binary. Without one, the Action takes its version's release, or builds one with cargo.
     required: false
 
 outputs:
@@ -67,4 +67,6 @@ runs:
         GATE_NAME: ${{ inputs.name }}
         GATE_ARGUMENTS: ${{ inputs.arguments }}
         GATE_TRACER: ${{ inputs.tracer }}
+        GATE_REPOSITORY: ${{ github.action_repository }}
+        GATE_REF: ${{ github.action_ref }}
       run: bash "$GITHUB_ACTION_PATH/action/gate.sh"

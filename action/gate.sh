@@ -43,16 +43,19 @@ esac
 
 tracer=${GATE_TRACER:-}
 if [[ -z $tracer ]]; then
-    command -v cargo >/dev/null || refuse "Building tracer needs cargo; install Rust, or set the input 'tracer'."
-    # From its own folder, so that the project's toolchain file and cargo settings do not apply. Later steps reuse it.
-    (cd "$GITHUB_ACTION_PATH" && cargo build --release --locked --package tracer --target-dir "$RUNNER_TEMP/tracer-build")
-    tracer=$RUNNER_TEMP/tracer-build/release/tracer
+    # shellcheck source=action/obtain.sh
+    source "$GITHUB_ACTION_PATH/action/obtain.sh"
 fi
 
 # eBPF needs root. tracer runs the command as the caller again, and sudo must not reset what the command inherits.
+# sudo-rs ignores a bare --preserve-env, and sudo logs the values of a list, so the variables go through a private file.
 launcher=()
-if ((EUID != 0)) && sudo --non-interactive --preserve-env true 2>/dev/null; then
-    launcher=(sudo --non-interactive --preserve-env env "PATH=$PATH" ${LD_LIBRARY_PATH:+"LD_LIBRARY_PATH=$LD_LIBRARY_PATH"})
+if ((EUID != 0)) && sudo --non-interactive true 2>/dev/null; then
+    variables=$(mktemp "$RUNNER_TEMP/tracer-variables.XXXXXX")
+    trap 'rm -f "$variables"' EXIT
+    (unset "${!SUDO_@}" && export -p) >"$variables"
+    # shellcheck disable=SC2016
+    launcher=(sudo --non-interactive "$BASH" -c 'source "$0"; exec "$@"' "$variables")
 fi
 
 status=0

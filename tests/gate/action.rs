@@ -1,7 +1,5 @@
 //! The GitHub Action's script, in the environment that a runner gives it.
 
-use std::fs::Permissions;
-use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 
@@ -11,7 +9,9 @@ pub fn tests() -> Vec<Test> {
     tests![
         [] every_input_reaches_the_script, bad_inputs_are_refused;
         [Need::Root] a_step_has_a_status_a_summary_and_results, a_step_updates_and_uses_a_baseline,
-            a_runners_user_builds_tracer_and_uses_sudo;
+            variables_pass_sudo_and_stay_off_its_command_line;
+        [Need::Root, Need::Installed("curl"), Need::Installed("python3")]
+            a_release_is_checked_and_used_or_else_tracer_is_built;
     ]
 }
 
@@ -72,23 +72,54 @@ fn a_step_updates_and_uses_a_baseline(bench: &Bench) {
     step(bench, &[baseline, larger, ("GATE_ARGUMENTS", "--compare=peak_file=1G\n --compare  peak_swap = 1 G\n")], 0);
 }
 
-/// `cargo` and `sudo` are stand-ins that print their arguments.
-fn a_runners_user_builds_tracer_and_uses_sudo(bench: &Bench) {
-    std::fs::copy(Path::new(REPOSITORY).join("action/gate.sh"), bench.path("gate.sh")).unwrap();
-    for name in ["cargo", "sudo"] {
-        bench.tool("sh", &["-c", &format!("printf '#!/bin/sh\\necho {name} \"$@\"' > {name}")]);
-        std::fs::set_permissions(bench.path(name), Permissions::from_mode(0o755)).unwrap();
-    }
+fn write_script(bench: &Bench, name: &str, script: &str) {
+    // A file that this process has open for writing could not be run.
+    bench.tool("sh", &["-c", r#"printf '#!/bin/sh\n%s\n' "$1" > "$0" && chmod 755 "$0""#, name, script]);
+}
+
+/// Runs the step as `nobody`. `cargo` only prints its arguments. `sudo` logs its own, and keeps no variable.
+fn users_step(bench: &Bench, variables: &[(&str, &str)]) -> Run {
+    bench.tool("cp", &["-r", &format!("{REPOSITORY}/action"), "."]);
+    write_script(bench, "cargo", r#"echo cargo "$@""#);
+    write_script(bench, "sudo", r#"echo "$@" >> sudo.log; shift; exec env -i SUDO_UID=7 "$@""#);
     let folder = bench.path("").display().to_string();
-    let path = format!("{folder}:/usr/bin:/bin");
     let mut command = bench.command("bash");
-    command.arg("gate.sh").uid(NOBODY).env_clear().env("PATH", &path).env("GATE_RUN", "make");
-    command.env("RUNNER_TEMP", &folder).env("GITHUB_ACTION_PATH", &folder).env("GITHUB_OUTPUT", bench.path("out"));
-    let calls = Started::new(&mut command).finish().stdout;
-    let build = format!("{folder}/tracer-build");
-    assert!(calls.starts_with(&format!("cargo build --release --locked --package tracer --target-dir {build}\n")));
-    assert!(
-        calls.contains(&format!("--preserve-env env PATH={path} {build}/release/tracer gate --name=make")),
-        "{calls}"
-    );
+    command.arg("action/gate.sh").uid(NOBODY).env_clear().env("PATH", format!("{folder}:/usr/bin:/bin"));
+    command.envs(["RUNNER_TEMP", "GITHUB_ACTION_PATH"].map(|name| (name, &folder))).env("GITHUB_OUTPUT", "out");
+    Started::new(command.env("GATE_RUN", "make").envs(variables.iter().copied())).finish()
+}
+
+fn variables_pass_sudo_and_stay_off_its_command_line(bench: &Bench) {
+    write_script(bench, "shows", r#"printf '%s|' "$TOKEN" "$SUDO_UID" "${PATH##*:}"; stat -c %a tracer-variables.*"#);
+    let token = "secret \"$(id)' `\n\\";
+    let run = users_step(bench, &[("GATE_TRACER", "./shows"), ("TOKEN", token), ("SUDO_UID", "8")]);
+    assert!(run.stdout.starts_with(&format!("{token}|7|/bin|600\n")), "{}{}", run.stdout, run.stderr);
+    let log = bench.read("sudo.log");
+    assert!(log.contains("./shows gate --name=make") && !log.contains("secret"), "{log}");
+    assert!(!bench.tool("ls", &[]).contains("tracer-variables"));
+}
+
+fn a_release_is_checked_and_used_or_else_tracer_is_built(bench: &Bench) {
+    let name = format!("tracer-1.2.3-{}-linux", std::env::consts::ARCH);
+    let release = "site/owner/tracer/releases/download/v1.2.3";
+    bench.tool("mkdir", &["-p", release, &format!("{name}/bin"), "tracer-build/release"]);
+    write_script(bench, &format!("{name}/bin/tracer"), r#"echo released "$1""#);
+    write_script(bench, "tracer-build/release/tracer", r#"echo built "$1""#);
+    bench.tool("sh", &["-c", "tar -czf $0/$1.tar.gz $1 && cd $0 && sha256sum *.gz > SHA256SUMS", release, &name]);
+    let serve = ["-u", "-m", "http.server", "--bind", "127.0.0.1", "--directory", "site", "0"];
+    let mut server = Started::new(bench.command("python3").args(serve));
+    let greeting = server.hear("Serving");
+    let url = greeting.split_once('(').unwrap().1.split_once("/)").unwrap().0;
+    let at =
+        |tag| users_step(bench, &[("GITHUB_SERVER_URL", url), ("GATE_REPOSITORY", "owner/tracer"), ("GATE_REF", tag)]);
+
+    let run = at("v1.2.3");
+    assert!(run.stdout.starts_with("released gate\n"), "{}{}", run.stdout, run.stderr);
+    let build = format!("cargo build --release --locked --package tracer --target-dir {}", bench.path("").display());
+    for run in ["v2.0.0", "main", ""].map(at) {
+        assert!(run.stdout.starts_with(&format!("{build}/tracer-build\nbuilt gate\n")), "{}{}", run.stdout, run.stderr);
+    }
+    bench.write(&format!("{release}/{name}.tar.gz"), "something else");
+    let run = at("v1.2.3");
+    assert!(run.status == 2 && run.stdout.contains("does not match"), "{}{}", run.stdout, run.stderr);
 }
