@@ -33,7 +33,7 @@ enum Task {
     Soak(vm::Soak),
     /// Measure tracer's speed and accuracy
     Bench(bench::Plan),
-    /// Build a tarball and a Debian package in target/dist
+    /// Build a static binary, and its tarball, Debian package, wheel and OCI image in target/dist
     Dist(dist::Arguments),
     /// Rebuild the committed BPF object
     BuildEbpf {

@@ -1,0 +1,33 @@
+//! What every package holds, laid out as in a prefix such as `/usr/local`.
+
+use std::fs;
+use std::path::Path;
+use std::process::Command;
+
+use anyhow::Result;
+
+use super::files::{compress, normalise_modes, write};
+use super::licences;
+use crate::shell;
+
+pub const BINARY: &str = "bin/tracer";
+pub const MANUAL: &str = "share/doc/tracer";
+
+pub fn fill(prefix: &Path, binary: &Path) -> Result<()> {
+    let [tracer, pages, manual] = [BINARY, "share/man/man1", MANUAL].map(|path| prefix.join(path));
+    [&prefix.join("bin"), &pages, &manual].into_iter().try_for_each(fs::create_dir_all)?;
+    shell::run(Command::new("strip").args(["--remove-section=.comment", "-o"]).arg(&tracer).arg(binary))?;
+    shell::run(Command::new(&tracer).arg("man").arg(&pages))?;
+    compress(&pages)?;
+    let completions = [
+        ("bash", "share/bash-completion/completions/tracer"),
+        ("zsh", "share/zsh/site-functions/_tracer"),
+        ("fish", "share/fish/vendor_completions.d/tracer.fish"),
+    ];
+    for (name, path) in completions {
+        write(prefix.join(path), shell::output(Command::new(&tracer).args(["completions", name]))?)?;
+    }
+    shell::run(Command::new("cp").args(["-r", "README.md", "docs", "LICENSE-MIT", "LICENSE-APACHE"]).arg(&manual))?;
+    write(manual.join("THIRD-PARTY-LICENSES"), licences::of_crates()? + &licences::of_glibc()?)?;
+    normalise_modes(prefix)
+}
