@@ -53,7 +53,9 @@ fn main() -> Result<()> {
         Task::Test { no_sudo, filter } => test::run(no_sudo, filter),
         Task::Prepare { kernels } => test::install().and_then(|()| vm::prepare(&kernels).map(drop)),
         Task::VmTest(arguments) => vm::run(&arguments),
-        Task::Recipes(recipes) => vm::recipes(&recipes, &shell::target_folder().join("dist")),
+        Task::Recipes(recipes) => {
+            dist::run(dist::Arguments::default()).and_then(|()| vm::recipes(&recipes, &dist::folder()))
+        }
         Task::Soak(soak) => vm::soak(&soak),
         Task::Bench(plan) => bench::run(&plan),
         Task::Dist(arguments) => dist::run(arguments),

@@ -18,7 +18,7 @@ use anyhow::Result;
 use self::names::{ARCHITECTURE, VERSION};
 use crate::shell;
 
-#[derive(clap::Args)]
+#[derive(clap::Args, Default)]
 pub struct Arguments {
     /// Pack this static build of tracer, instead of making one
     #[arg(long, value_name = "FILE")]
@@ -28,8 +28,12 @@ pub struct Arguments {
 /// Packs a prefix into a folder, by way of an empty one, and returns the file's name.
 type Pack = fn(prefix: &Path, scratch: &Path, folder: &Path) -> Result<String>;
 
+pub fn folder() -> PathBuf {
+    shell::target_folder().join("dist")
+}
+
 pub fn run(Arguments { binary }: Arguments) -> Result<()> {
-    let (folder, scratch) = (shell::target_folder().join("dist"), tempfile::tempdir()?);
+    let (folder, scratch) = (folder(), tempfile::tempdir()?);
     let binary = binary.map_or_else(|| binary::build(scratch.path()), Ok)?;
     binary::check(&binary)?;
     let prefix = scratch.path().join("prefix");
