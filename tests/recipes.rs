@@ -3,6 +3,7 @@
 //! They change the machine, so they run only in the guest of `cargo xtask recipes`.
 
 mod engines;
+mod kubernetes;
 mod system;
 
 use crate::examples::pages::Page;
@@ -13,7 +14,7 @@ const GUEST: Need =
 const PAGE: &str = "docs/containers.md";
 
 pub fn tests() -> Vec<Test> {
-    [engines::tests(), system::tests()].into_iter().flatten().collect()
+    [engines::tests(), kubernetes::tests(), system::tests()].into_iter().flatten().collect()
 }
 
 /// The one command on the page that has this text, with its placeholders filled in.
@@ -23,6 +24,10 @@ fn recipe(text: &str, fillings: &[(&str, &str)]) -> String {
         panic!("not one recipe has {text:?}");
     };
     fillings.iter().fold(line.clone(), |line, (placeholder, value)| line.replace(placeholder, value))
+}
+
+fn image() -> String {
+    format!("tracer:{}", env!("CARGO_PKG_VERSION"))
 }
 
 fn start(bench: &Bench, line: &str) -> Started {

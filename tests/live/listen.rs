@@ -177,7 +177,7 @@ fn frames_keep_their_own_addresses(bench: &Bench) {
 
 fn pprof_tells_methods_of_one_name_apart(bench: &Bench) {
     bench.run(&["--pprof", "heap.pb.gz"], &["python3.12", &format!("{REPOSITORY}/tests/programs/namesakes.py")]);
-    let top = pprof(bench, &["-top", "-unit=B", "-sample_index=peak_heap", "-show=load", "heap.pb.gz"]);
-    assert_mib("Index.load", flat(&top, " Index.load"), 20.0..=20.1);
-    assert_mib("Cache.load", flat(&top, " Cache.load"), 8.0..=8.1);
+    let top = pprof(bench, &["-top", "-unit=B", "-sample_index=peak_heap", "-lines", "-show=load", "heap.pb.gz"]);
+    assert_mib("Index.load", flat(&top, "namesakes.py:6"), 20.0..=20.1);
+    assert_mib("Cache.load", flat(&top, "namesakes.py:11"), 8.0..=8.1);
 }

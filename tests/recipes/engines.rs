@@ -2,7 +2,7 @@
 
 use nix::sys::signal::Signal;
 
-use super::{GUEST, figure, recipe, shell, start};
+use super::{GUEST, figure, image, recipe, shell, start};
 use crate::support::*;
 
 const ENGINES: [&str; 2] = ["docker", "podman"];
@@ -99,7 +99,7 @@ fn a_name_is_followed_through_kills_and_a_new_container(bench: &Bench) {
 fn the_image_attaches_from_beside_with_the_least_rights(bench: &Bench) {
     for engine in ENGINES {
         let mut service = serve(bench, engine, "app", "--rm --user 1000", "");
-        let image = format!("tracer:{}", env!("CARGO_PKG_VERSION"));
+        let image = image();
         let fillings = [("docker", engine), ("NAME", "app"), ("TRACER_IMAGE", &image), ("1m", "20s --heap")];
         let mut tracer = start(bench, &recipe("--pid container:", &fillings));
         tracer.hear_on_stderr("attached to");

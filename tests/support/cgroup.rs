@@ -66,6 +66,8 @@ impl Cgroup {
 
     /// It must be dropped first.
     pub fn child(&self, name: &str) -> Self {
+        // Only version 2 has this file, and it may lack the controller.
+        let _ = std::fs::write(self.folder.join("cgroup.subtree_control"), "+memory");
         let child = Self { folder: self.folder.join(name), name: format!("{}/{name}", self.name) };
         child.make();
         child

@@ -115,6 +115,16 @@ impl Started {
         await_line(&mut self.stdout, text)
     }
 
+    /// Reads stdout up to `text`, for a program that draws a screen and ends no line.
+    pub fn hear_bytes(&mut self, text: &str) {
+        let mut seen = Vec::new();
+        let found = (&mut self.stdout).bytes().map_while(Result::ok).any(|byte| {
+            seen.push(byte);
+            seen.ends_with(text.as_bytes())
+        });
+        assert!(found, "{text:?} never came, only: {}", String::from_utf8_lossy(&seen));
+    }
+
     pub fn hear_on_stderr(&mut self, text: &str) -> String {
         await_line(&mut self.stderr, text)
     }

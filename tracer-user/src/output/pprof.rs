@@ -124,18 +124,17 @@ fn encode<'a>(
 /// Frame `n` becomes location `n + 1`, in the mapping of its module.
 ///
 /// Alloy tells stacks apart by their addresses alone, also from one scrape to the next. Python's frames and bracketed
-/// ones have none, and inlined ones share theirs, so an address is a hash of all that is written about the frame.
+/// ones have none, and inlined ones share theirs, so an address is a hash of what names the frame.
 /// `has_functions` keeps pprof from looking it up, and has Pyroscope drop it and go by mapping, function and line.
 fn add_frames(export: &mut Export, frames: &[Frame], intern: &mut impl FnMut(&str) -> u64) {
     let (mut modules, mut index) = (Vec::new(), Index::default());
     for (frame, id) in frames.iter().zip(1..) {
-        // A flame graph joins functions of one name, such as the `__init__` of two classes.
-        let name = frame.scope.as_ref().map_or(frame.name.to_string(), |scope| format!("{scope}.{}", frame.name));
         let (file, line) = frame.source.as_ref().map_or(("", 0), |(file, line)| (file, *line));
         let module = frame.module.as_deref().unwrap_or_default();
-        let address = BuildHasherDefault::<DefaultHasher>::new().hash_one((module, &name, file, line)) % ADDRESS_LIMIT;
+        let identity = (module, &frame.scope, &frame.name, file, line);
+        let address = BuildHasherDefault::<DefaultHasher>::new().hash_one(identity) % ADDRESS_LIMIT;
         let mapping = u64::from(index.intern(&mut modules, module)) + 1;
-        export.functions.push(Function { id, name: intern(&name), file: intern(file) });
+        export.functions.push(Function { id, name: intern(&frame.name), file: intern(file) });
         export.locations.push(Location { id, mapping, address, lines: vec![Pair(id, line.into())] });
     }
     let mapping = |(module, id)| Mapping { id, limit: ADDRESS_LIMIT, file: intern(module), has_functions: true };

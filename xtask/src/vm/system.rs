@@ -17,6 +17,8 @@ const PACKAGES: &str = "systemd-sysv,dbus-user-session,libpam-systemd,kmod,procp
     docker-cli,runc,sudo,sudo-rs,slapd,nslcd,libnss-ldapd";
 /// For the image in which jobs run.
 const JOB_PACKAGES: &str = "base-files,coreutils,dash,python3-minimal,util-linux";
+/// Those of these that the host has go into the guest. conda-forge has all but the first.
+const CLUSTER: [&str; 5] = ["busybox", "etcd", "kube-apiserver", "kubectl", "kubelet"];
 const START: &str = include_str!("system.sh");
 const UNIT: &str = "[Unit]
 After=docker.service
@@ -42,6 +44,9 @@ pub fn make(
     shell::run(Command::new("cp").arg("--recursive").args([releases, &root.join("root/dist")]))?;
     fs::write(root.join("etc/tests"), format!("{}\n{}\n{only}\n", tests.display(), tracer.display()))?;
     fs::write(root.join("etc/tests.sh"), START)?;
+    for program in CLUSTER.into_iter().filter_map(shell::find) {
+        shell::run(Command::new("cp").arg(program).arg(root.join("usr/local/bin")))?;
+    }
     let units = root.join("etc/systemd/system");
     fs::write(units.join("tests.service"), UNIT)?;
     std::os::unix::fs::symlink("../tests.service", units.join("multi-user.target.wants/tests.service"))?;

@@ -24,9 +24,8 @@ pub const HUGE_PAGE: u64 = 2 << 20;
 /// With five levels of page tables.
 pub const ADDRESS_SPACE_BYTES: u64 = 1 << 57;
 
-/// From Linux 6.11 the trampoline of return probes makes this system call. Any of these functions shows that it exists.
+/// From Linux 6.11 the trampoline of return probes makes this system call.
 pub const RETURN_CALL: libc::c_long = 335;
-pub const RETURN_CALL_FUNCTIONS: [&str; 3] = ["__x64_sys_uretprobe", "__ia32_sys_uretprobe", "__do_sys_uretprobe"];
 /// The line of `/proc/PID/status` that lists a shadow stack, and the word for one there and in `GLIBC_TUNABLES`.
 pub const SHADOW_STACK_LINE: &str = "x86_Thread_features:";
 pub const SHADOW_STACK_WORD: &str = "shstk";

@@ -14,7 +14,6 @@ use super::btf::KernelTypes;
 use super::hooks::{self, Hook, Place};
 use super::layout;
 use super::object::Use;
-use crate::arch;
 use crate::host::switch::Switch;
 
 const BTF_PATH: &str = "/sys/kernel/btf/vmlinux";
@@ -36,8 +35,6 @@ pub struct Features {
     /// Whether an exit is reported only once its memory is gone.
     pub late_exit: bool,
     pub multi_links: bool,
-    /// Whether return probes make a system call.
-    pub return_call: bool,
 }
 
 impl Features {
@@ -99,7 +96,6 @@ impl Features {
             late_exit: types.size("trace_event_raw_sched_process_exit").is_none(),
             multi_links: types.constant("bpf_attach_type", "BPF_TRACE_UPROBE_MULTI").is_some()
                 && !Switch::MultiLinks.is_off(),
-            return_call: arch::RETURN_CALL_FUNCTIONS.iter().any(|name| types.function(name).is_some()),
         })
     }
 }

@@ -27,8 +27,6 @@ pub struct Programs {
     pub errands: Errands,
     /// Whether the kernel's counters can be read to the page.
     pub exact_levels: bool,
-    /// Whether return probes make a system call.
-    pub return_call: bool,
     charges: bool,
     iterator_use: Use,
     visitors: HashMap<&'static str, Visitor>,
@@ -73,7 +71,6 @@ impl Programs {
             ebpf,
             object,
             exact_levels: features.layout.task_own_counts == 0,
-            return_call: features.return_call,
             charges: features.charges,
             iterator_use: features.iterators,
             visitors: HashMap::new(),

@@ -6,14 +6,17 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use anyhow::{Result, bail, ensure};
 use libc::{BPF_JEQ, SECCOMP_RET_ALLOW, SECCOMP_RET_ERRNO};
 use nix::sys::signal::{SigSet, Signal};
+use procfs::KernelVersion;
 use procfs::process::Process;
 
 use crate::arch::{RETURN_CALL, SHADOW_STACK_LINE, SHADOW_STACK_WORD};
 use crate::binary::Probes;
 use crate::host::idle_fork::IdleFork;
+use crate::host::rights::own_status;
 use crate::host::seccomp::{self, NUMBER, answer, load, unless};
 use crate::host::switch::Switch;
 
+#[derive(Default)]
 pub struct Hazards {
     /// A return probe makes a system call that a seccomp filter may answer by killing the process.
     returns_break_seccomp: bool,
@@ -22,10 +25,18 @@ pub struct Hazards {
 }
 
 impl Hazards {
-    pub fn find(has_return_call: bool) -> Self {
-        let is_filtered = || !return_call_passes_filters().unwrap_or(false);
-        let returns_break_seccomp = Switch::SafeReturns.is_off() || (has_return_call && is_filtered());
-        Self { returns_break_seccomp, returns_break_shadow_stacks: !has_return_call }
+    pub fn find() -> Self {
+        let [arrives, passes_a_filter] = try_return_call().unwrap_or_default();
+        // A filter that tracer has inherited hides whether the kernel has the call, unless the call passes filters.
+        let may_be_hidden = || {
+            own_status().is_none_or(|status| status.seccomp != Some(0))
+                && !KernelVersion::current().is_ok_and(|kernel| kernel < KernelVersion::new(6, 11, 0))
+        };
+        let is_filtered = !passes_a_filter && (arrives || may_be_hidden());
+        Self {
+            returns_break_seccomp: is_filtered || Switch::SafeReturns.is_off(),
+            returns_break_shadow_stacks: !arrives,
+        }
     }
 
     /// The error says why the process must do without these probes.
@@ -46,9 +57,9 @@ impl Hazards {
     }
 }
 
-/// Makes the call in a child whose filter refuses it. If it gets through, the kernel finds that it has not come from the
-/// trampoline, and raises SIGILL.
-fn return_call_passes_filters() -> Result<bool> {
+/// Makes the call in a child, before and after that installs a filter to refuse it, and returns whether it got through.
+/// The kernel then finds that it has not come from the trampoline, and raises SIGILL.
+fn try_return_call() -> Result<[bool; 2]> {
     static WAS_SIGNALLED: AtomicBool = AtomicBool::new(false);
     extern "C" fn note(_: i32) {
         WAS_SIGNALLED.store(true, Ordering::Relaxed);
@@ -62,15 +73,17 @@ fn return_call_passes_filters() -> Result<bool> {
             // A filter that tracer has inherited may kill it.
             libc::prctl(libc::PR_SET_DUMPABLE, 0);
             libc::signal(libc::SIGILL, note as extern "C" fn(i32) as usize);
-            if SigSet::from(Signal::SIGILL).thread_unblock().and(seccomp::install(&filter)).is_ok() {
+            let _ = SigSet::from(Signal::SIGILL).thread_unblock();
+            let call = || {
                 libc::syscall(RETURN_CALL);
-            }
-            let _ = writer.write(&[WAS_SIGNALLED.load(Ordering::Relaxed).into()]);
+                WAS_SIGNALLED.swap(false, Ordering::Relaxed)
+            };
+            let _ = writer.write(&[call(), seccomp::install(&filter).is_ok() && call()].map(u8::from));
         })
     }?;
-    let mut result = [0];
+    let mut result = [0; 2];
     reader.read_exact(&mut result)?;
-    Ok(result == [1])
+    Ok(result.map(|byte| byte == 1))
 }
 
 /// A filter can belong to one thread alone.

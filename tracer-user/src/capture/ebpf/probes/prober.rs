@@ -36,7 +36,7 @@ impl Kernel {
         let multi = programs.multi.take();
         let has_multi_links = multi.is_some();
         let attacher = heap.then(|| Attacher::new(multi, &programs.object, Handlers::of_heap())).transpose()?;
-        let hazards = Hazards::find(heap && programs.return_call);
+        let hazards = heap.then(Hazards::find).unwrap_or_default();
         let twins = std::mem::take(&mut programs.hooked.perf_links);
         let keeper = Keeper::new(heap || !twins.is_empty())?;
         Ok(Self(Arc::new(Mutex::new(Prober {
