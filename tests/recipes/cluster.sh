@@ -2,6 +2,7 @@
 # Starts the least of Kubernetes that runs a pod, in the current folder: no scheduler, no controllers and no network.
 # It ends once the pod `app` is running, whose container `main` runs ./service.
 set -eu
+trap '[ $? = 0 ] || journalctl --lines 40 --unit etcd --unit "kube*" >&2' EXIT
 busybox ip address add 10.0.0.1/32 dev lo
 docker import --change 'ENTRYPOINT ["sleep", "infinity"]' - pause:1 < /root/job.tar
 docker save pause:1 job | ctr --namespace k8s.io images import -
@@ -20,11 +21,13 @@ openssl genrsa -out accounts.key 2048
 echo 'secret,admin,1,system:masters' > tokens.csv
 mkdir -p ~/.kube
 cat > ~/.kube/config << END
+---
 {apiVersion: v1, kind: Config, current-context: it,
  clusters: [{name: it, cluster: {server: "https://127.0.0.1:6443", insecure-skip-tls-verify: true}}],
  users: [{name: it, user: {token: secret}}], contexts: [{name: it, context: {cluster: it, user: it}}]}
 END
 cat > kubelet.yaml << END
+---
 {apiVersion: kubelet.config.k8s.io/v1beta1, kind: KubeletConfiguration, cgroupDriver: systemd, resolvConf: "",
  makeIPTablesUtilChains: false, evictionHard: {memory.available: 1Mi}, runtimeRequestTimeout: 10m,
  authentication: {anonymous: {enabled: true}, webhook: {enabled: false}}, authorization: {mode: AlwaysAllow}}
@@ -40,6 +43,7 @@ start kubelet --config kubelet.yaml --kubeconfig ~/.kube/config --node-ip 10.0.0
 
 kubectl wait --for create namespace/default --timeout 5m
 kubectl create --validate=false --filename - << END
+---
 {apiVersion: v1, kind: Pod, metadata: {name: app}, spec: {nodeName: node, hostNetwork: true, enableServiceLinks: false,
  volumes: [{name: job, hostPath: {path: "$PWD"}}],
  containers: [{name: main, image: job, imagePullPolicy: Never, command: [/job/service], stdin: true,

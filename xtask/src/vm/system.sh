@@ -6,6 +6,8 @@ export HOME=/root
 for module in "/modules/$(uname -r)"/*; do insmod "$module"; done
 echo '127.0.0.1 localhost' > /etc/hosts
 hostname localhost
+# With the older lists of pages, a test can make some active by reading them twice.
+echo n > /sys/kernel/mm/lru_gen/enabled
 
 tar --extract --file /root/dist/*-linux.tar.gz --directory /usr/local --strip-components=1
 mkdir -p "$(dirname "$tracer")"
