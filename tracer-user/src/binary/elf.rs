@@ -28,6 +28,7 @@ const READ_COST: u64 = 64;
 /// The most that the cache reads in search of the end of a string.
 const STRING_BYTES: u64 = 4096;
 const MAX_SECTION_BYTES: u64 = 512 << 20;
+const PIECE_BYTES: usize = 64 << 10;
 const MAX_PROGRAM_HEADERS: usize = 1024;
 pub const MAX_BUILD_ID_BYTES: usize = 64;
 
@@ -109,6 +110,14 @@ pub struct Segment {
     pub elf_address: u64,
 }
 
+impl Segment {
+    /// The offsets from an ELF address in it to its end.
+    pub fn rest_from(&self, address: u64) -> Option<Range<u64>> {
+        let start = self.offsets.start.checked_add(address.checked_sub(self.elf_address)?)?;
+        self.offsets.contains(&start).then_some(start..self.offsets.end)
+    }
+}
+
 pub fn segments(elf: &Elf) -> Vec<Segment> {
     let loads = elf.elf_program_headers().iter().filter(|header| header.p_type(LittleEndian) == elf::PT_LOAD);
     let segment = |header: &ProgramHeader64<LittleEndian>| {
@@ -128,16 +137,35 @@ pub fn contents(elf: &Elf, name: &str) -> Result<Kept> {
         "{name} is larger than {}",
         size(MAX_SECTION_BYTES)
     );
-    let stored = Kept::make(range.compressed_size, || {
-        let mut bytes = vec![0; range.compressed_size as usize];
-        elf.data().file.read_exact_at(&mut bytes, range.offset).with_context(|| format!("cannot read {name}"))?;
-        Ok(bytes)
-    })?;
+    let stored = keep(elf, range.offset, range.compressed_size, name)?;
     if format == CompressionFormat::None {
         return Ok(stored);
     }
     let packed = CompressedData { format, data: &stored, uncompressed_size };
     Kept::make(uncompressed_size, || Ok(packed.decompress()?.into_owned()))
+}
+
+/// What one segment has at these ELF addresses, within the limit for a section.
+pub fn loaded(elf: &Elf, addresses: Range<u64>) -> Option<Kept> {
+    let length = addresses.end.checked_sub(addresses.start).filter(|&length| length <= MAX_SECTION_BYTES)?;
+    let rest = segments(elf).iter().find_map(|segment| segment.rest_from(addresses.start))?;
+    keep(elf, rest.start, length.min(rest.end - rest.start), "a segment").ok()
+}
+
+fn keep(elf: &Elf, offset: u64, length: u64, what: &str) -> Result<Kept> {
+    Kept::make(length, || {
+        let mut bytes = vec![0; length as usize];
+        elf.data().file.read_exact_at(&mut bytes, offset).with_context(|| format!("cannot read {what}"))?;
+        Ok(bytes)
+    })
+}
+
+/// Searches a section piece by piece, as far as the limit for a section.
+pub fn section_has(elf: &Elf, name: &str, text: &[u8]) -> bool {
+    let (start, length) = elf.section_by_name(name).and_then(|section| section.file_range()).unwrap_or_default();
+    let end = start.saturating_add(length.min(MAX_SECTION_BYTES));
+    let piece = |offset| keep(elf, offset, (end - offset).min((PIECE_BYTES + text.len()) as u64), name).ok();
+    (start..end).step_by(PIECE_BYTES).map_while(piece).any(|piece| memchr::memmem::find(&piece, text).is_some())
 }
 
 pub fn section_address(elf: &Elf, name: &str) -> Option<u64> {

@@ -1,5 +1,7 @@
 //! Following the control flow of a function in its file.
 
+use std::ops::Range;
+
 use object::read::elf::Sym;
 use object::{LittleEndian, Object, ReadRef, RelocationTarget};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -43,11 +45,16 @@ impl<'a, 'data> Explorer<'a, 'data> {
 
     /// The file offset of an ELF address, and up to `most` bytes from there.
     pub fn code(&self, address: u64, most: usize) -> Option<(u64, &'data [u8])> {
-        let (start, end) = self.segments.iter().find_map(|segment| {
-            let start = segment.offsets.start.checked_add(address.checked_sub(segment.elf_address)?)?;
-            segment.offsets.contains(&start).then_some((start, segment.offsets.end))
-        })?;
+        let Range { start, end } = self.segments.iter().find_map(|segment| segment.rest_from(address))?;
         Some((start, self.elf.data().read_bytes_at(start, (most as u64).min(end - start)).ok()?))
+    }
+
+    /// The ELF address that the loader writes into a pointer, if it relocates that one.
+    pub fn relocated(&mut self, pointer: u64) -> Option<u64> {
+        match self.destination(Goal::Slot(pointer))? {
+            Destination::Local(address) => Some(address),
+            Destination::Import(_) => None,
+        }
     }
 
     /// The `ret` instructions by which the function can return, and whether that is all of them. Functions that it

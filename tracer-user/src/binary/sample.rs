@@ -24,6 +24,13 @@ pub fn code(contents: &[u8]) -> anyhow::Result<Code> {
     Ok(Code { path: "sample".into(), module: Some(module) })
 }
 
+/// A Go program whose code starts at address 0. Its runtime takes the table to have `length` bytes.
+pub fn go_program(table: &[u8], length: usize) -> Vec<u8> {
+    let slice = [HEADERS_BYTES + 1, length.saturating_sub(1), length.saturating_sub(1)];
+    let record = [&[HEADERS_BYTES][..], &slice.repeat(6), &[0; 4]].concat().into_iter().flat_map(usize::to_le_bytes);
+    library(&[(".data.rel.ro", table), (".noptrdata", &Vec::from_iter(record))])
+}
+
 /// A library with these sections, in which every offset below 4 GiB is its own address.
 ///
 /// A section named `.symtab` takes its names from the one after it.

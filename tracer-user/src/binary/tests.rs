@@ -5,7 +5,8 @@ use tracer_ebpf::arch::{Rule, rule_kind};
 
 use super::Code;
 use super::elf::{contents, with_elf};
-use super::sample::{code, file, library};
+use super::go::GoTable;
+use super::sample::{code, file, go_program, library};
 use crate::host::file::NotCode;
 
 /// The address that the samples describe.
@@ -48,6 +49,16 @@ fn a_section_that_would_unpack_to_gigabytes_is_refused() {
     let sample = library(&[(".zdebug_info", &[b"ZLIB", &u64::from(u32::MAX).to_be_bytes()[..]].concat())]);
     let refusal = with_elf(&file(&sample), |elf| contents(elf, ".debug_info").err()).unwrap().unwrap();
     assert_eq!(refusal.to_string(), ".debug_info is larger than 512.0 MiB");
+}
+
+#[test]
+fn a_go_table_is_read_only_up_to_the_limit_for_a_section() {
+    let is_read = |length: usize| {
+        let mut table = 0xffff_fff1u32.to_le_bytes().to_vec();
+        table.resize(72, 0);
+        with_elf(&file(&go_program(&table, length)), |elf| GoTable::read(elf).is_some()).unwrap()
+    };
+    assert_eq!([is_read(72), is_read(513 << 20)], [true, false]);
 }
 
 /// One function's unwind entry and its common part, each padded with instructions that do nothing.

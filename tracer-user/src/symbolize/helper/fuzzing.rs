@@ -34,7 +34,7 @@ pub fn unwind(input: &[u8]) {
 }
 
 pub fn go(input: &[u8]) {
-    look_around(&sample::code(&sample::library(&[(".text", &[]), (".gopclntab", input)])).unwrap(), 512);
+    look_around(&sample::code(&sample::go_program(input, input.len())).unwrap(), 512);
 }
 
 pub fn perf_map(input: &[u8]) {

@@ -1,11 +1,15 @@
 //! Go's own table of functions, which a stripped binary keeps: names, lines and frame sizes (Go 1.18 and later).
 
+mod module;
+
 use std::ffi::CStr;
 
 use bytes::Buf;
 use tracer_ebpf::arch::{Rule, rule_kind};
 
-use super::elf::{Elf, contents, section_address};
+use self::module::GoModule;
+use super::elf::{Elf, loaded};
+use super::flow::Explorer;
 use super::limits::{Kept, MAX_NAME_BYTES};
 use crate::arch;
 
@@ -19,7 +23,6 @@ const SWITCHING: [&str; 2] = ["runtime.systemstack", "runtime.asmcgocall"];
 /// Indices of the words in the header, and in the record of a function.
 mod header {
     pub const FUNCTIONS: usize = 1;
-    pub const TEXT: usize = 3;
     pub const NAMES: usize = 4;
     pub const UNITS: usize = 5;
     pub const FILES: usize = 6;
@@ -49,14 +52,14 @@ struct Function<'a> {
 
 impl GoTable {
     pub fn read(elf: &Elf) -> Option<Self> {
-        let names = [".gopclntab", ".data.rel.ro.gopclntab"];
-        let data = names.iter().find_map(|name| contents(elf, name).ok().filter(|data| !data.is_empty()))?;
-        let mut words = data.get(..72)?;
-        let header: [usize; 9] = std::array::from_fn(|_| words.get_u64_le() as usize);
-        // A position-independent program has the start of its code only once it is relocated.
-        let text = Some(header[header::TEXT] as u64).filter(|&text| text != 0).or(section_address(elf, ".text"))?;
-        let is_known = MAGICS.contains(&(header[0] as u32)) && header[header::FUNCTIONS] < data.len();
-        is_known.then_some(Self { data, header, text })
+        let (explorer, mut candidates) = (Explorer::new(elf), module::candidates(elf).into_iter());
+        let (header, GoModule { table, text }) = candidates.find_map(|module| {
+            let (_, mut words) = explorer.code(module.table.start, 72).filter(|(_, words)| words.len() == 72)?;
+            let header: [usize; 9] = std::array::from_fn(|_| words.get_u64_le() as usize);
+            MAGICS.contains(&(header[0] as u32)).then_some((header, module))
+        })?;
+        let data = loaded(elf, table).filter(|data| header[header::FUNCTIONS] < data.len())?;
+        Some(Self { data, header, text })
     }
 
     fn bytes(&self, part: usize, offset: usize) -> Option<&[u8]> {
