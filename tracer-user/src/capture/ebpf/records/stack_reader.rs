@@ -2,6 +2,7 @@
 
 use rustc_hash::FxHashMap;
 use tracer_ebpf::record;
+use tracer_ebpf::unwind::End;
 
 use super::copied::Copied;
 use super::python::Interpreters;
@@ -48,11 +49,25 @@ impl StackReader {
             frame.location.code = frame.location.code.or(generated);
         }
         let table = &mut self.unwinder.table;
-        let frames = self.interpreters.merge(record, &native, table);
+        let mut frames = self.interpreters.merge(record, &with_gaps(&native, end, generated), table);
+        frames.retain(|&frame| frame != GAP);
         let stack = table.intern(&frames, end);
         self.ids.insert(record.id, stack);
         stack
     }
+}
+
+/// Stands for the frames that a walk may have missed.
+const GAP: Location = Location { code: None, offset: u64::MAX };
+
+/// A Python frame goes inside the last native one that starts below its anchor. Where the walk has stopped early, or has
+/// guessed its way past generated code, that must be a gap and not the callee before it.
+fn with_gaps(frames: &[Native], end: End, generated: Option<u32>) -> Vec<Native> {
+    let with_gap = |(index, &frame): (usize, &Native)| {
+        let is_cut = index + 1 == frames.len() && end != End::Complete;
+        [Some(frame), (is_cut || frame.location.code == generated).then_some(Native { location: GAP, ..frame })]
+    };
+    frames.iter().enumerate().flat_map(with_gap).flatten().collect()
 }
 
 /// The stack of a large request is to end at the call of `malloc`, as that of any other block does.
