@@ -61,7 +61,7 @@ impl Runtime {
 
     /// Whether it can write a perf map for the code that it generates.
     pub fn has_jit(self) -> bool {
-        matches!(self, Self::Jvm | Self::Node | Self::DotNet)
+        matches!(self, Self::Jvm | Self::Node | Self::DotNet | Self::PyPy)
     }
 }
 
