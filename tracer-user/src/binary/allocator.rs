@@ -4,8 +4,9 @@ use rustc_hash::FxHashSet;
 use tracer_ebpf::state::Signature::{self, Free, New};
 use tracer_ebpf::state::cookie::STEPPED;
 
-use super::catalogue::{Catalogue, Family, RUST_ALLOC};
+use super::catalogue::{Catalogue, Family, RUST_ALLOC, SLOW_MALLOC};
 use super::elf::Elf;
+use super::embedded::{ALLOCATORS, Allocator};
 use super::flow::Explorer;
 use crate::arch;
 use crate::event::ProbeGap;
@@ -48,6 +49,8 @@ pub struct Probes {
     pub own_functions: Vec<String>,
     /// The ELF address of a C library's `malloc`.
     pub malloc: Option<u64>,
+    /// The allocators that no probe would see, should it hold them.
+    pub unnamed: Vec<&'static Allocator>,
 }
 
 /// Collects a module's allocator functions as its symbols go by.
@@ -59,8 +62,11 @@ pub(super) struct Finder<'a> {
     has_malloc: bool,
     is_c_library: bool,
     malloc: Option<u64>,
+    je_malloc: Option<u64>,
+    slow_malloc: Option<u64>,
     rust_alloc: Option<u64>,
     own_functions: Vec<String>,
+    unnamed: Vec<&'static Allocator>,
 }
 
 impl<'a> Finder<'a> {
@@ -72,8 +78,11 @@ impl<'a> Finder<'a> {
             has_malloc: false,
             is_c_library: false,
             malloc: None,
+            je_malloc: None,
+            slow_malloc: None,
             rust_alloc: None,
             own_functions: Vec::new(),
+            unnamed: ALLOCATORS.iter().collect(),
         }
     }
 
@@ -85,7 +94,14 @@ impl<'a> Finder<'a> {
             return;
         }
         self.found.push((address, family, signature));
-        self.malloc = self.malloc.or((name == "malloc").then_some(address));
+        match name {
+            "malloc" => self.malloc = self.malloc.or(Some(address)),
+            "je_malloc" => self.je_malloc = Some(address),
+            SLOW_MALLOC => self.slow_malloc = Some(address),
+            _ => {}
+        }
+        // A module that defines `malloc` does so with whichever allocator it holds.
+        self.unnamed.retain(|allocator| name != "malloc" && !allocator.has(name));
         match family {
             Family::Standard => self.has_malloc |= name.contains("malloc"),
             Family::Rust if name.ends_with(RUST_ALLOC) => self.rust_alloc = Some(address),
@@ -100,9 +116,14 @@ impl<'a> Finder<'a> {
             |explorer: &mut Explorer, address| explorer.reaches_import(address, &["malloc", "posix_memalign"]);
         let has_rust_allocator =
             !self.has_malloc && self.rust_alloc.is_some_and(|address| !calls_malloc(&mut explorer, address));
+        // Link-time optimisation leaves a `malloc` that it has inlined everywhere without callers, or drops it.
+        let is_inlined = self.slow_malloc.is_some_and(|slow| {
+            self.je_malloc.or(self.malloc).is_none_or(|entry| explorer.has_slot(slow) && !explorer.has_slot(entry))
+        });
         self.found.retain(|&(_, family, _)| match family {
             Family::Standard => self.has_malloc,
             Family::Forwarding => self.has_malloc && !self.is_c_library,
+            Family::SlowPath => is_inlined,
             Family::Rust => has_rust_allocator,
             Family::Own => true,
         });
@@ -110,9 +131,11 @@ impl<'a> Finder<'a> {
         self.found.sort_by_key(|&(address, _, signature)| (address, signature != New));
         self.found.dedup_by_key(|&mut (address, ..)| address);
 
-        let gap = has_rust_allocator.then_some(ProbeGap::InlinedRust);
+        let gap =
+            has_rust_allocator.then_some(ProbeGap::InlinedRust).or(is_inlined.then_some(ProbeGap::InlinedJemalloc));
         let malloc = self.malloc.filter(|_| self.is_c_library);
-        let mut probes = Probes { gap, malloc, own_functions: self.own_functions, ..Probes::default() };
+        let (own_functions, unnamed) = (self.own_functions, self.unnamed);
+        let mut probes = Probes { gap, malloc, own_functions, unnamed, ..Probes::default() };
         let returning: FxHashSet<u64> =
             self.found.iter().filter(|found| !matches!(found.2, New | Free)).map(|found| found.0).collect();
         for &(address, _, signature) in &self.found {

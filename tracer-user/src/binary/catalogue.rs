@@ -29,6 +29,11 @@ const OTHERS: &[(Signature, &[&str])] = &[
     (Free, &["mi_free_size", "mi_free_aligned", "mi_free_size_aligned"]),
 ];
 
+/// Where jemalloc's `malloc` and `free` go on to when the thread's cache cannot serve them, as for any large block.
+pub const SLOW_MALLOC: &str = "je_malloc_default";
+const SLOW_PATHS: &[(Signature, &[&str])] =
+    &[(Size, &[SLOW_MALLOC]), (Free, &["je_free_default", "je_sdallocx_default"])];
+
 /// How the symbols of C++'s `new` and `delete` start, in all their sized, aligned and `nothrow` forms.
 const OPERATORS: &[(Signature, &[&str])] = &[(New, &["_Znwm", "_Znam"]), (Free, &["_ZdlPv", "_ZdaPv"])];
 /// Placement forms, which neither allocate nor free.
@@ -72,6 +77,8 @@ pub enum Family {
     Standard,
     /// It only calls another function, where the probe is cheaper, if it belongs to a C library.
     Forwarding,
+    /// It stands in for a function that has been inlined into its callers.
+    SlowPath,
     Rust,
     Own,
 }
@@ -92,7 +99,9 @@ impl Catalogue {
                 (name, (family, signature))
             },
         );
-        Self { names: known.chain(own.iter().map(|own| (own.name.clone(), (Family::Own, own.signature)))).collect() }
+        let slow = rows(SLOW_PATHS).map(|(name, signature)| (name.to_owned(), (Family::SlowPath, signature)));
+        let own = own.iter().map(|own| (own.name.clone(), (Family::Own, own.signature)));
+        Self { names: known.chain(slow).chain(own).collect() }
     }
 
     pub fn classify(&self, name: &str) -> Option<(Family, Signature)> {

@@ -57,6 +57,11 @@ impl<'a, 'data> Explorer<'a, 'data> {
         }
     }
 
+    /// Whether the loader writes the function's address anywhere, as it does for a library's calls of its own exports.
+    pub fn has_slot(&mut self, function: u64) -> bool {
+        self.slots().values().any(|destination| matches!(*destination, Destination::Local(at) if at == function))
+    }
+
     /// The `ret` instructions by which the function can return, and whether that is all of them. Functions that it
     /// jumps to are part of it, except for those at `others`.
     pub fn returns(&mut self, entry: u64, others: &FxHashSet<u64>) -> (Vec<u64>, bool) {
@@ -105,9 +110,13 @@ impl<'a, 'data> Explorer<'a, 'data> {
     fn destination(&mut self, goal: Goal) -> Option<Destination> {
         match goal {
             Goal::Direct(address) => Some(Destination::Local(address)),
-            Goal::Slot(slot) => self.slots.get_or_insert_with(|| read_slots(self.elf)).get(&slot).cloned(),
+            Goal::Slot(slot) => self.slots().get(&slot).cloned(),
             Goal::Computed => None,
         }
+    }
+
+    fn slots(&mut self) -> &FxHashMap<u64, Destination> {
+        self.slots.get_or_insert_with(|| read_slots(self.elf))
     }
 }
 

@@ -4,6 +4,7 @@ mod allocator;
 mod catalogue;
 mod code_map;
 pub mod elf;
+mod embedded;
 mod flow;
 pub mod go;
 mod large_path;

@@ -9,13 +9,16 @@ use anyhow::{Result, ensure};
 use rustc_hash::FxHashMap;
 use tracer_ebpf::arch::Rule;
 
+use super::allocator::Probes;
 use super::catalogue::{Catalogue, OwnFunction};
 use super::elf::{Segment, segments, with_elf};
+use super::embedded::Allocator;
 use super::flow::Explorer;
 use super::large_path;
 use super::survey::Survey;
 use super::unwind::UnwindTable;
 use crate::arch::PAGE;
+use crate::event::ProbeGap;
 use crate::host::file::Identity;
 use crate::host::root::Root;
 
@@ -41,6 +44,7 @@ pub struct Module {
     root: OnceLock<Arc<Root>>,
     unwind: OnceLock<Option<UnwindTable>>,
     large_path: OnceLock<Vec<(u64, u64)>>,
+    stripped_allocator: OnceLock<Option<&'static str>>,
 }
 
 impl Module {
@@ -82,6 +86,14 @@ impl Module {
     /// Whether that probe has been asked for, and is at this offset.
     pub fn is_large_path(&self, offset: u64) -> bool {
         self.large_path.get().into_iter().flatten().any(|&(known, _)| known == offset)
+    }
+
+    /// Why some of the allocator calls in it may go unseen.
+    pub fn probe_gap(&self) -> Option<ProbeGap> {
+        let Probes { unnamed, gap, .. } = &self.survey.probes;
+        let find = |allocator: &&&Allocator| with_elf(&self.file, |elf| allocator.is_in(elf)).unwrap_or(false);
+        let stripped = self.stripped_allocator.get_or_init(|| Some(unnamed.iter().find(find)?.name));
+        stripped.map(ProbeGap::Stripped).or(*gap)
     }
 
     /// How to find the caller of the code at `offset`.
@@ -129,8 +141,8 @@ impl Library {
         }
         ensure!(lock().len() < self.most_open, "more than {} binaries are open; raise `ulimit -n`", self.most_open);
         let (segments, survey) = with_elf(&file, |elf| (segments(elf), Survey::of(elf, &self.catalogue)))?;
-        let (root, unwind, large_path) = Default::default();
-        let module = Module { file, version, segments, survey, root, unwind, large_path };
+        let (root, unwind, large_path, stripped_allocator) = Default::default();
+        let module = Module { file, version, segments, survey, root, unwind, large_path, stripped_allocator };
         Ok(lock().entry(version).or_insert(Arc::new(module)).clone())
     }
 }

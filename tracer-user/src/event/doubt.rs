@@ -38,8 +38,11 @@ impl Scope {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum ProbeGap {
     InlinedRust,
+    InlinedJemalloc,
     HiddenExit,
     TooManyFunctions,
+    /// It holds the allocator of this name, without its symbols.
+    Stripped(&'static str),
 }
 
 /// Why a process is not under ptrace.
@@ -72,6 +75,7 @@ pub enum Doubt {
     LeaderExited,
     CallInterrupted,
     ProbesRemoved,
+    HeapBypassed,
 
     LaggingCounters,
     ReadOnTimer,
@@ -135,7 +139,8 @@ impl Doubt {
         use Quality::{Approximate, Incomplete, Unavailable};
         match *self {
             HeapDeclined | HeapNotNeeded | HeapNeedsRoot | NoAllocator | Sanitizer => (Scope::Heap, Unavailable),
-            ProbeGap(_) => (Scope::Heap, Approximate),
+            ProbeGap(self::ProbeGap::Stripped(_)) => (Scope::Heap, Incomplete),
+            ProbeGap(_) | HeapBypassed => (Scope::Heap, Approximate),
             NotProbed(_) | NotSearched(_) | NoSuchFunction(_) | NotHeld | LateAllocator => (Scope::Heap, Incomplete),
             LeaderExited | CallInterrupted | ProbesRemoved => (Scope::Heap, Incomplete),
             LaggingCounters | ReadOnTimer => (Scope::Resident, Approximate),

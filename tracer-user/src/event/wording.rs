@@ -16,9 +16,15 @@ impl Display for Doubt {
             Self::ProbeGap(ProbeGap::InlinedRust) => {
                 "calls that the compiler has inlined into a Rust global allocator are not seen"
             }
+            Self::ProbeGap(ProbeGap::InlinedJemalloc) => {
+                "a binary's jemalloc is inlined into its callers, so most calls for small blocks are not seen"
+            }
             Self::ProbeGap(ProbeGap::HiddenExit) => "not every way out of an allocator's operator new was found",
             Self::ProbeGap(ProbeGap::TooManyFunctions) => {
                 "a binary has more allocator functions than tracer will probe"
+            }
+            Self::ProbeGap(ProbeGap::Stripped(name)) => {
+                return write!(out, "a binary has its own {name} with no symbols to probe; peak_footprint counts its memory");
             }
             Self::NotProbed(error) => return write!(out, "probes could not be placed: {error}"),
             Self::NotSearched(file) => return write!(out, "{} was not searched for an allocator: {}", file.0, file.1),
@@ -32,6 +38,10 @@ impl Display for Doubt {
                 "a signal handler called the allocator during another call, and one of the two was not seen"
             }
             Self::ProbesRemoved => "the heap probes were removed when they passed --max-overhead",
+            Self::HeapBypassed => {
+                "more memory comes from a pool, a garbage collector or an unknown allocator than from malloc; \
+                 peak_footprint counts it"
+            }
             Self::LaggingCounters => "before Linux 6.2 a thread's latest pages are counted late",
             Self::ReadOnTimer => {
                 "without eBPF, the kernel's counters are read only before large releases and on a timer"

@@ -1,5 +1,6 @@
 //! The metrics of the tree and of each process, with the doubts about them.
 
+use super::bypass::Bypass;
 use super::circumstances::Circumstances;
 use crate::event::{Counter, Doubt, FileKind, Loss, Sharing};
 use crate::metric::{Measurement, Metric, Metrics, Quality};
@@ -22,6 +23,7 @@ pub struct Totals<'a> {
     pub whole: Window,
     /// For each row. What a live program has allocated counts as unfreed.
     heap_counts: Vec<HeapCounts>,
+    bypass: Bypass<'a>,
     processes: &'a Processes,
     memory: &'a Memory,
     end: &'a Moment,
@@ -45,17 +47,18 @@ impl<'a> Totals<'a> {
             heap_counts[row as usize] = HeapCounts { unfreed: live.unfreed + usage[Gauge::Heap], ..*live };
         }
         let wall_ns = memory.whole.since_start(around.end_ns).unwrap_or(0).max(memory.whole.now_ns);
-        Self { wall_ns, whole, heap_counts, processes, memory, end }
+        Self { wall_ns, whole, heap_counts, bypass: Bypass::of(processes, memory), processes, memory, end }
     }
 
     pub fn of_row(&self, id: u32) -> Metrics {
-        let window = &self.processes.rows[id as usize].window;
+        let row @ Row { window, .. } = &self.processes.rows[id as usize];
         let mut metrics = self.of_window(window, &self.end.usage_of(id), self.heap_counts[id as usize], window.cpu_ns);
         self.doubt_end(&mut metrics);
         self.whole
             .doubts
             .iter()
             .chain(&window.doubts)
+            .chain(&self.bypass.in_row(row))
             .for_each(|doubt| apply(&mut metrics, doubt, Quality::Unavailable));
         metrics
     }
@@ -89,7 +92,8 @@ impl<'a> Totals<'a> {
         let worst =
             if rows.iter().all(lacks) && heap.allocations == 0 { Quality::Unavailable } else { Quality::Incomplete };
         let footprint = self.memory.footprint.doubts(self.memory.spaces().next().is_none());
-        for doubt in windows().flat_map(|window| &window.doubts).chain(&footprint).chain(&unmapped_files(self.memory)) {
+        let unseen = [unmapped_files(self.memory), self.bypass.in_tree(&self.whole)];
+        for doubt in windows().flat_map(|window| &window.doubts).chain(&footprint).chain(unseen.iter().flatten()) {
             apply(&mut metrics, doubt, worst);
         }
         metrics

@@ -1,5 +1,6 @@
 //! Making a profile, in two steps. The draft is a quick copy, after which the model can go on. Names come later.
 
+mod bypass;
 mod circumstances;
 mod course;
 mod footprint;

@@ -220,5 +220,5 @@ impl Prober {
 
 /// What keeps the heap figures of a program with this module from being exact.
 pub fn doubt_about(module: &Module) -> Option<Doubt> {
-    module.survey.is_sanitizer.then_some(Doubt::Sanitizer).or(module.survey.probes.gap.map(Doubt::ProbeGap))
+    module.survey.is_sanitizer.then_some(Doubt::Sanitizer).or(module.probe_gap().map(Doubt::ProbeGap))
 }
