@@ -1,5 +1,8 @@
 //! Python's frames, other allocators, and runtimes with heaps of their own.
 
+mod allocators;
+mod go;
+
 use nix::sys::signal::Signal;
 
 use crate::support::*;
@@ -10,8 +13,9 @@ const TCMALLOC: &str = "/usr/lib/x86_64-linux-gnu/libtcmalloc_minimal.so.4";
 const PYTHON: &str = "/usr/bin/python3";
 
 pub fn tests() -> Vec<Test> {
-    tests![
+    let own = tests![
         [Need::Root, Need::Installed(PYTHON)] the_systems_python, attach_sees_python_frames, interpreter_frames_show_on_request;
+        [Need::Root, Need::Installed(PYTHON)] generated_code_is_below_its_python_caller;
         [Need::Root, Need::Installed("python3.10")] python_3_10;
         [Need::Root, Need::Installed("python3.11")] python_3_11;
         [Need::Root, Need::Installed("python3.12")] python_3_12;
@@ -26,9 +30,9 @@ pub fn tests() -> Vec<Test> {
         [Need::Root, Need::Installed("musl-gcc")] musl;
         [Need::Root] flags_name_a_programs_own_functions, libraries_are_probed_with_the_pause_signal_blocked;
         [Need::Root, Need::Installed("rustc")] a_rust_global_allocator_is_traced;
-        [Need::Root, Need::Installed("go")] stripped_go_with_cgo_has_names;
         [Need::Root, Need::Installed("node")] node_has_names_from_its_perf_map;
-    ]
+    ];
+    [own, allocators::tests(), go::tests()].into_iter().flatten().collect()
 }
 
 fn source(name: &str) -> String {
@@ -91,6 +95,12 @@ fn interpreter_frames_show_on_request(bench: &Bench) {
     );
     let evaluate = "_PyEval_EvalFrameDefault";
     flame.mib(&[evaluate, "<module> (<string>:1)", evaluate, "<lambda> (<string>:1)"], 20.0..=20.1);
+}
+
+fn generated_code_is_below_its_python_caller(bench: &Bench) {
+    let (flame, _) = bench.flame("peak_heap", &[], &[PYTHON, "-I", &source("jit.py")]);
+    flame.mib(&["<module>", "caller (jit.py:18)", "[generated code]"], 8.0..=8.1);
+    flame.mib(&["<module>", "caller (jit.py:19)", "[generated code]", "callback (jit.py:14)"], 4.0..=4.1);
 }
 
 fn attach_sees_python_frames(bench: &Bench) {
@@ -173,17 +183,6 @@ fn a_rust_global_allocator_is_traced(bench: &Bench) {
     bench.tool("rustc", &["--edition=2024", "-g", &source("global_allocator.rs")]);
     let (flame, run) = bench.flame("heap_unfreed", &[], &["./global_allocator"]);
     assert_eq!((flame.under(&["global_allocator::keep"]), run.quality("heap_unfreed")), (3_000_000, "approximate"));
-}
-
-fn stripped_go_with_cgo_has_names(bench: &Bench) {
-    bench.tool("go", &["build", "-ldflags=-s -w", "-o", "grow", &source("grow.go")]);
-    let (flame, run) = bench.flame("peak_anon", &["--blame", "touch"], &["./grow"]);
-    flame.mib(&["runtime.main", "main.main (grow.go:35)", "main.load"], 46.0..=50.0);
-    assert!(
-        run.stdout == "48\n"
-            && run.value("heap_allocations") >= 4 * 501
-            && run.warns("Go has a garbage-collected heap")
-    );
 }
 
 fn node_has_names_from_its_perf_map(bench: &Bench) {

@@ -3,7 +3,6 @@ package main
 
 // #include <stdlib.h>
 import "C"
-import "fmt"
 
 var kept [][]byte
 
@@ -34,5 +33,4 @@ func main() {
 	for round := 0; round < 48; round++ {
 		load()
 	}
-	fmt.Println(len(kept))
 }
