@@ -205,7 +205,7 @@ fn probes_stay_without_a_budget(bench: &Bench) {
     service.hear("ready");
     let tracer = attach(bench, &service, &["--max-overhead", "100%"]);
     service.finish();
-    bench.report(tracer, 0).exactly("heap_allocations", 100_000);
+    bench.report(tracer, 0).beside_mappings("heap_allocations", 100_000);
     for (budget, fix) in [("0%", "--no-heap"), ("10", "like 5%"), ("101%", "100%")] {
         let run = bench.call(&["attach", "--pid", "1", "--max-overhead", budget]);
         assert!(run.status == 2 && run.stderr.contains(fix), "{budget}: {}", run.stderr);

@@ -30,7 +30,7 @@ fn two_tracers_see_one_target_alike(bench: &Bench) {
     brief.signal(Signal::SIGINT);
     assert_eq!(brief.finish().status, 0);
     let first = bench.report(first, 0);
-    first.mib("peak_anon", 95.5..=97.0).exactly("peak_heap", 32 * MIB);
+    first.mib("peak_anon", 95.5..=97.0).beside_mappings("peak_heap", 32 * MIB);
     let second = bench.report_in("second.json", second, 0);
     second.exactly("peak_heap", 32 * MIB).exactly("heap_allocations", 32).mib("peak_anon", 95.5..=97.0);
 }

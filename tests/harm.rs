@@ -52,5 +52,5 @@ fn a_killed_keeper_costs_no_probe(bench: &Bench) {
     let mut tracer = Started::new(&mut bench.runner(&[], &[&bench.build("service")]));
     tracer.hear("ready");
     nix::sys::signal::kill(tracer.keeper(), Signal::SIGKILL).unwrap();
-    bench.report(tracer, 0).exactly("peak_heap", 32 * MIB);
+    bench.report(tracer, 0).beside_mappings("peak_heap", 32 * MIB);
 }

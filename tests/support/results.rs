@@ -53,6 +53,15 @@ impl Run {
         self.report["processes"].as_array().unwrap()
     }
 
+    /// For a heap figure that misses no call, of a program that maps more memory itself than it allocates.
+    #[track_caller]
+    pub fn beside_mappings(&self, metric: &str, value: u64) -> &Self {
+        let measured = &self.report["metrics"][metric];
+        assert_eq!((self.value(metric), self.quality(metric)), (value, "approximate"), "{metric}: {measured}");
+        assert!(measured["reason"].as_str().unwrap().contains("than from malloc"), "{metric}: {measured}");
+        self
+    }
+
     pub fn warns(&self, text: &str) -> bool {
         self.report["warnings"].as_array().unwrap().iter().any(|warning| warning.as_str().unwrap().contains(text))
     }
