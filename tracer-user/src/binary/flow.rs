@@ -1,5 +1,7 @@
 //! Following the control flow of a function in its file.
 
+use std::ops::Range;
+
 use object::read::elf::Sym;
 use object::{LittleEndian, Object, ReadRef, RelocationTarget};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -43,11 +45,21 @@ impl<'a, 'data> Explorer<'a, 'data> {
 
     /// The file offset of an ELF address, and up to `most` bytes from there.
     pub fn code(&self, address: u64, most: usize) -> Option<(u64, &'data [u8])> {
-        let (start, end) = self.segments.iter().find_map(|segment| {
-            let start = segment.offsets.start.checked_add(address.checked_sub(segment.elf_address)?)?;
-            segment.offsets.contains(&start).then_some((start, segment.offsets.end))
-        })?;
+        let Range { start, end } = self.segments.iter().find_map(|segment| segment.rest_from(address))?;
         Some((start, self.elf.data().read_bytes_at(start, (most as u64).min(end - start)).ok()?))
+    }
+
+    /// The ELF address that the loader writes into a pointer, if it relocates that one.
+    pub fn relocated(&mut self, pointer: u64) -> Option<u64> {
+        match self.destination(Goal::Slot(pointer))? {
+            Destination::Local(address) => Some(address),
+            Destination::Import(_) => None,
+        }
+    }
+
+    /// Whether the loader writes the function's address anywhere, as it does for a library's calls of its own exports.
+    pub fn has_slot(&mut self, function: u64) -> bool {
+        self.slots().values().any(|destination| matches!(*destination, Destination::Local(at) if at == function))
     }
 
     /// The `ret` instructions by which the function can return, and whether that is all of them. Functions that it
@@ -98,9 +110,13 @@ impl<'a, 'data> Explorer<'a, 'data> {
     fn destination(&mut self, goal: Goal) -> Option<Destination> {
         match goal {
             Goal::Direct(address) => Some(Destination::Local(address)),
-            Goal::Slot(slot) => self.slots.get_or_insert_with(|| read_slots(self.elf)).get(&slot).cloned(),
+            Goal::Slot(slot) => self.slots().get(&slot).cloned(),
             Goal::Computed => None,
         }
+    }
+
+    fn slots(&mut self) -> &FxHashMap<u64, Destination> {
+        self.slots.get_or_insert_with(|| read_slots(self.elf))
     }
 }
 
