@@ -107,6 +107,7 @@ pub fn note_left_out(part: Part, path: &str, cause: &str) {
     let part = match part {
         Part::Symbols => "symbols",
         Part::Dwarf => "debug information",
+        Part::SplitDwarf => "split debug information",
         Part::Rest => "rest",
     };
     log::log!(level, "left out the {part} of {path:?}: {cause}");

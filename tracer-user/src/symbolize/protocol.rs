@@ -40,6 +40,8 @@ pub struct Described {
 pub enum Part {
     Symbols,
     Dwarf,
+    /// What `.dwo` and `.dwp` files hold.
+    SplitDwarf,
     /// Of a perf map.
     Rest,
 }

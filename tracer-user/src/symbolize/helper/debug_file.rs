@@ -61,11 +61,6 @@ pub fn supplementary(debug: &Elf, open: Open) -> Option<File> {
     paths.flat_map(|path| open(&path)).find(|file| has_id(file, id))
 }
 
-/// The `.dwo` file that `-gsplit-dwarf` has left for one unit, which was compiled in `folder`.
-pub fn split_unit(folder: &[u8], name: &[u8], open: Open) -> Option<File> {
-    open(&path_of(folder)?.join(path_of(name)?)).into_iter().next()
-}
-
 /// MiniDebugInfo: a compressed ELF file with the symbols that were stripped.
 pub fn mini_debug_info(elf: &Elf) -> Result<Option<File>> {
     let packed = contents(elf, ".gnu_debugdata")?;

@@ -11,6 +11,8 @@ pub mod fuzzing;
 mod names;
 mod patience;
 mod perf_entries;
+mod sections;
+mod split;
 
 use std::fs::File;
 use std::os::unix::ffi::OsStrExt;
@@ -45,7 +47,9 @@ pub fn serve() -> Result<()> {
                     binaries.insert(key, names);
                 }
                 let names = binaries.entry(key).or_default();
-                addresses.into_iter().map(|address| names.describe(address, &open)).collect()
+                let found = addresses.into_iter().map(|address| names.describe(address, &open)).collect();
+                names.take_split_failure().map_or(Ok(()), |cause| leave_out(Part::SplitDwarf, cause))?;
+                found
             }
             Kind::PerfMap => {
                 let (read_bytes, entries) = perf_maps.entry(key).or_default();

@@ -38,7 +38,7 @@ impl Names {
         // Unpacking glibc's debug information takes longer than all else in a short trace, for lines that nobody reads.
         let is_wanted = with_dwarf && !(is_glibc && separate.is_some()) && has_dwarf(debug);
         let dwarf =
-            is_wanted.then(|| Dwarf::load(debug, open).map_err(|cause| failures.push((Part::Dwarf, cause))).ok());
+            is_wanted.then(|| Dwarf::load(debug, path, open).map_err(|cause| failures.push((Part::Dwarf, cause))).ok());
         (Self { functions, dwarf: dwarf.flatten(), go: with_elf(file, GoTable::read).ok().flatten() }, failures)
     }
 
@@ -54,5 +54,10 @@ impl Names {
         found.push(Described { name: self.functions.name(address).map(Into::into).or(name), source });
         found.reverse();
         found
+    }
+
+    /// Why [`Self::describe`] has lacked a split unit. It is given once.
+    pub fn take_split_failure(&self) -> Option<anyhow::Error> {
+        self.dwarf.as_ref()?.take_split_failure()
     }
 }
