@@ -7,5 +7,6 @@ pub mod gate;
 pub mod growth;
 pub mod own;
 mod pattern;
+pub mod rename;
 
 pub use self::pattern::Pattern;

@@ -77,7 +77,7 @@ pub fn execute(arguments: Arguments) -> Result<i32> {
     let mut observers: Vec<&mut dyn Observer> = vec![&mut outputs, &mut saver];
     observers.extend(live.as_mut().map(|live| live as &mut dyn Observer));
     observers.extend(server.as_mut().map(|server| server as &mut dyn Observer));
-    let profile = session::attach(&target, duration, inspection.as_ref(), &options, &mut observers)?;
+    let profile = session::attach(&target, duration, inspection.as_ref(), &options, &caller, &mut observers)?;
 
     // A terminal that has stalled must not cost the files.
     let written = outputs.write_files(&profile);

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
+use super::names::DebugDirFlag;
 use super::output_flags::parse_stack_metric;
 use super::own::OwnFlag;
 use super::{moment, read_stored};
@@ -26,6 +27,8 @@ pub struct Arguments {
     metric: Option<Metric>,
     #[command(flatten)]
     own: OwnFlag,
+    #[command(flatten)]
+    names: DebugDirFlag,
     /// Whose stack resident memory is compared under [default: as the later run was recorded]
     #[arg(long, value_enum, ignore_case = true)]
     blame: Option<Blame>,
@@ -45,13 +48,15 @@ pub struct Arguments {
 
 pub fn execute(arguments: Arguments) -> Result<i32> {
     let caller = Caller::detect(arguments.as_root)?;
-    let read = |word: &PathBuf| {
-        let (path, choice) = moment::split(word)?;
-        let mut stored = read_stored(&path, &caller)?;
-        moment::apply(choice.as_ref(), &mut stored, &path)?;
-        arguments.own.apply(&mut stored).map(|()| (path, stored))
-    };
-    let ((before_path, before), (after_path, after)) = (read(&arguments.before)?, read(&arguments.after)?);
+    let ((before_path, before_moment), (after_path, after_moment)) =
+        (moment::split(&arguments.before)?, moment::split(&arguments.after)?);
+    let (mut before, mut after) = (read_stored(&before_path, &caller)?, read_stored(&after_path, &caller)?);
+    arguments.names.apply([&mut before, &mut after], &caller)?;
+    for (stored, choice, path) in [(&mut before, before_moment, &before_path), (&mut after, after_moment, &after_path)]
+    {
+        moment::apply(choice.as_ref(), stored, path)?;
+        arguments.own.apply(stored)?;
+    }
     let [json, html] = Destination::open_pair([&arguments.json, &arguments.html], &[before_path, after_path], &caller)?;
     let blame = arguments.blame.unwrap_or(after.report().settings.blame);
     let changes = Diff::of((&before).into(), (&after).into(), arguments.metric, blame);

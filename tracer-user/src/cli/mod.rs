@@ -11,6 +11,7 @@ mod listen;
 mod manual;
 mod mark;
 mod moment;
+mod names;
 mod options;
 mod output_flags;
 mod overhead;

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 
 use super::moment::{self, MomentFlags};
+use super::names::DebugDirFlag;
 use super::output_flags::OutputFlags;
 use super::own::OwnFlag;
 use super::{bad_usage, read_stored};
@@ -22,6 +23,8 @@ pub struct Arguments {
     blame: Option<Blame>,
     #[command(flatten)]
     own: OwnFlag,
+    #[command(flatten)]
+    names: DebugDirFlag,
     /// Under sudo, stay root instead of acting as the caller
     #[arg(long)]
     as_root: bool,
@@ -29,10 +32,11 @@ pub struct Arguments {
     outputs: OutputFlags,
 }
 
-pub fn execute(Arguments { recording, moment, blame, own, as_root, outputs }: Arguments) -> Result<i32> {
+pub fn execute(Arguments { recording, moment, blame, own, names, as_root, outputs }: Arguments) -> Result<i32> {
     let caller = Caller::detect(as_root)?;
     let (recording, typed) = moment::split(&recording)?;
     let mut stored = read_stored(&recording, &caller)?;
+    names.apply([&mut stored], &caller)?;
     if let Some(blame) = blame {
         stored.set_blame(blame).map_err(bad_usage)?;
     }

@@ -85,8 +85,9 @@ impl Observer for Outputs {
 
     fn naming(&mut self) {
         if Terminal::of(std::io::stderr()).interactive {
-            // The command's last line may have no line end, and must not be erased with this one.
-            say("\ntracer: naming stacks…");
+            // The command's last line may have no line end, and must not be erased with this one. A message that
+            // comes meanwhile takes its place.
+            say("\ntracer: naming stacks…\r");
             self.progress = Some(Progress);
         }
     }

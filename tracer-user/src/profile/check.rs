@@ -2,7 +2,7 @@
 
 use anyhow::{Result, ensure};
 
-use super::{Blame, Composition, Profile, Report, View};
+use super::{Blame, CallTree, Composition, Profile, Report, View};
 use crate::metric::{Measurement, Metric, Metrics, Quality};
 
 /// A metric that the file lacks, as one from before that metric does, becomes `unavailable`.
@@ -78,18 +78,24 @@ fn course(Profile { report, sites, course, .. }: &mut Profile) -> Result<()> {
     snapshots.map(|snapshot| &snapshot.totals).try_for_each(composition)
 }
 
-pub fn profile(profile: &mut Profile) -> Result<()> {
-    report(&mut profile.report)?;
-    course(profile)?;
-    let Profile { report, timeline, calls, owners, sites, .. } = &*profile;
-    ensure!(timeline.is_sorted_by_key(|sample| sample.at_ns), "its timeline is out of order");
+fn tree(calls: &CallTree) -> Result<()> {
     for (index, node) in calls.nodes.iter().enumerate() {
         ensure!(node.0.is_none_or(|caller| (caller.0 as usize) < index), "stack {index} comes before its caller");
         ensure!((node.1 as usize) < calls.frames.len(), "stack {index} has no frame");
     }
+    Ok(())
+}
+
+pub fn profile(profile: &mut Profile) -> Result<()> {
+    report(&mut profile.report)?;
+    course(profile)?;
+    let Profile { report, timeline, calls, offsets, owners, sites, .. } = &*profile;
+    ensure!(timeline.is_sorted_by_key(|sample| sample.at_ns), "its timeline is out of order");
+    [calls, offsets].into_iter().try_for_each(tree)?;
     ensure!(owners.iter().all(|owner| (owner.process_id as usize) < report.processes.len()), "an owner has no process");
     for (index, site) in sites.iter().enumerate() {
         ensure!((site.stack.0 as usize) < calls.nodes.len(), "site {index} has no stack");
+        ensure!(site.offsets.is_none_or(|it| (it.0 as usize) < offsets.nodes.len()), "site {index} has no offsets");
         ensure!((site.owner as usize) < owners.len(), "site {index} has no owner");
     }
     for view in Metric::ALL.iter().flat_map(|&metric| Blame::ALL.map(|blame| View { metric, blame })) {

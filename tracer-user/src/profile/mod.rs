@@ -10,6 +10,7 @@ pub mod inspection;
 mod kill;
 mod label;
 mod leak;
+mod offset;
 pub mod phase;
 mod probes;
 mod process;
@@ -30,6 +31,7 @@ pub use index::Index;
 pub use kill::{OomKill, PostMortem, PostMortems};
 pub use label::label_processes;
 pub use leak::{Blocks, Evidence, Leak, Sustained, Trend};
+pub use offset::Offset;
 pub use phase::Phase;
 pub use probes::ProbeCost;
 pub use process::{Exit, Process, StartedBy, base_name, program_name};
@@ -54,6 +56,9 @@ pub struct Profile {
     pub report: Report,
     pub timeline: Vec<Sample>,
     pub calls: CallTree,
+    /// The addresses of the frames that have only a symbol, as unnamed frames. Each site says which are its own.
+    #[serde(default)]
+    pub offsets: CallTree,
     pub owners: Vec<Owner>,
     /// Empty when the trace took no stacks.
     pub sites: Vec<Site>,

@@ -58,6 +58,9 @@ pub struct Resident {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Site {
     pub stack: NodeId,
+    /// Its stack in the profile's `offsets`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub offsets: Option<NodeId>,
     /// An index into the profile's owners.
     pub owner: u32,
     /// Whether its resident pages are a file's, which the kernel can drop.

@@ -15,6 +15,7 @@ use self::reporter::report_for;
 use self::service::Service;
 use super::launch::{Command, LaunchError, Waiting};
 use crate::capture::Options;
+use crate::host::caller::Caller;
 use crate::host::cgroup::Cgroup;
 use crate::host::clock::now_ns;
 use crate::host::signals::Signals;
@@ -23,16 +24,18 @@ use crate::launch::waiter::Progress;
 use crate::launch::{Relay, Witness, inherited};
 use crate::profile::inspection::Inspection;
 use crate::profile::{Exit, Mode, Profile};
+use crate::symbolize::Renamer;
 
 /// Runs the command and traces it with its descendants, until its first process ends.
 pub fn run(command: &Command, options: &Options, observer: &mut dyn Observer) -> Result<Profile> {
+    let renamer = Renamer::new(&[], &command.caller)?;
     inherited::get().depart();
     let cgroup = options.memory_limit_bytes.map(Cgroup::create).transpose()?;
     let options = Options { memory_limit_bytes: cgroup.as_ref().map(|cgroup| cgroup.limit_bytes), ..options.clone() };
     let signals = Signals::relayed()?;
     let mut child = Waiting::fork(command, None, &crate::capture::ptrace::filter())?;
     let mut relay = Relay::new(child.pid(), Witness::start()?);
-    report_for(Mode::Run, None, observer, async |reporter| {
+    report_for(Mode::Run, None, renamer, observer, async |reporter| {
         let mut collector = Collector::new(Mode::Run, command.text(), &options, reporter)?;
         cgroup.iter().try_for_each(|cgroup| cgroup.add(child.pid()))?;
         let mut progress = collector.backend.follow(&mut child, &options)?;
@@ -69,10 +72,11 @@ pub fn attach<'a>(
     duration: Option<Duration>,
     inspection: Option<&Inspection>,
     options: &Options,
+    caller: &Caller,
     observer: &'a mut dyn Observer,
 ) -> Result<Profile> {
     let signals = Signals::ending()?;
-    report_for(Mode::Attach, inspection, observer, async |reporter| {
+    report_for(Mode::Attach, inspection, Renamer::new(&[], caller)?, observer, async |reporter| {
         let mut collector = Collector::new(Mode::Attach, target.command(), options, reporter)?;
         match target {
             Target::Process(pid, _) => collector.backend.attach(*pid, &mut collector.model)?,

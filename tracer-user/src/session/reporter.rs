@@ -10,12 +10,12 @@ use std::time::Instant;
 use anyhow::{Context, Result};
 
 use super::observer::Observer;
-use crate::analysis::{before, own};
+use crate::analysis::{before, own, rename};
 use crate::host::pace::Pace;
 use crate::model::Draft;
 use crate::profile::inspection::Inspection;
 use crate::profile::{Detail, Mode, OomKill, PostMortems, Profile, Trigger};
-use crate::symbolize::{Namer, Stacks};
+use crate::symbolize::{Downloads, Namer, Renamer, Stacks, keep_offsets};
 
 pub enum Purpose {
     /// With the time at which work on it began.
@@ -88,6 +88,7 @@ impl<'a> Reporter<'a> {
 pub fn report_for<'a>(
     mode: Mode,
     inspection: Option<&Inspection>,
+    renamer: Renamer,
     observer: &'a mut dyn Observer,
     collect: impl AsyncFnOnce(Reporter<'a>) -> Result<()> + Send,
 ) -> Result<Profile> {
@@ -102,15 +103,15 @@ pub fn report_for<'a>(
     std::thread::scope(move |scope| {
         let collector =
             std::thread::Builder::new().name("collector".into()).stack_size(16 << 20).spawn_scoped(scope, run)?;
-        let (mut namer, mut post_mortems, mut result) = (Namer::default(), PostMortems::default(), None);
+        let (mut namers, mut post_mortems, mut result) = ((Namer::default(), renamer), PostMortems::default(), None);
         for (mut audience, job) in queue {
-            result = finish(job, mode, inspection, &mut namer, &mut post_mortems, &mut audience);
+            result = finish(job, mode, inspection, &mut namers, &mut post_mortems, &mut audience);
             let _ = give_back.send(audience);
             if result.is_some() {
                 break;
             }
         }
-        drop(namer);
+        drop(namers);
         collector.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
         result.context("the trace has no result")
     })
@@ -121,13 +122,17 @@ fn finish(
     Job { purpose, draft, stacks }: Job,
     mode: Mode,
     inspection: Option<&Inspection>,
-    namer: &mut Namer,
+    (namer, renamer): &mut (Namer, Renamer),
     post_mortems: &mut PostMortems,
     audience: &mut Audience,
 ) -> Option<Profile> {
+    let downloads = if matches!(purpose, Purpose::Result) { Downloads::Awaited } else { Downloads::InBackground };
     let mut named = |draft: Draft| {
-        let name = namer.prepare(&stacks, &Vec::from_iter(draft.stacks()));
+        let of_sites = Vec::from_iter(draft.stacks());
+        let name = namer.prepare(&stacks, &Vec::from_iter(of_sites.iter().flatten().copied()));
         let mut profile = draft.finish(name);
+        keep_offsets(&mut profile, &stacks, &of_sites);
+        renamer.rename(&profile, downloads).into_iter().for_each(|renamed| rename::apply(&mut profile, renamed));
         inspection.into_iter().for_each(|inspection| before::divide(&mut profile, inspection));
         own::list(&mut profile);
         post_mortems.exchange(&mut profile.report.oom_kills);

@@ -35,8 +35,8 @@ pub struct Client {
 pub struct Subject<'a> {
     pub path: &'a str,
     pub file: Option<&'a File>,
-    /// For the other files that it names.
-    pub root: Option<&'a Root>,
+    /// Gives the files that a path in it can mean.
+    pub open: &'a dyn Fn(&Path) -> Vec<File>,
 }
 
 impl Client {
@@ -83,7 +83,7 @@ fn converse(helper: &Helper, question: &Question, subject: &Subject) -> Result<V
         }
         match line::receive(socket)?.0 {
             Reply::Open(path) => {
-                let files = candidates(subject.root, std::ffi::OsStr::from_bytes(&path).as_ref());
+                let files = (subject.open)(std::ffi::OsStr::from_bytes(&path).as_ref());
                 line::send(socket, &(), &Vec::from_iter(files.iter().map(File::as_fd)))?;
             }
             Reply::LeftOut(part, cause) => note_left_out(part, subject.path, &cause),
@@ -93,7 +93,7 @@ fn converse(helper: &Helper, question: &Question, subject: &Subject) -> Result<V
 }
 
 /// The files that a path can mean: the one in the target's root, and one that tracer's own system has installed.
-fn candidates(root: Option<&Root>, path: &Path) -> Vec<File> {
+pub fn candidates(root: Option<&Root>, path: &Path) -> Vec<File> {
     let is_installed = path.starts_with(DEBUG_FOLDER) && path.components().all(|part| part != Component::ParentDir);
     let installed = is_installed.then(|| open_regular(path));
     root.map(|root| root.find(path)).into_iter().chain(installed).flatten().collect()

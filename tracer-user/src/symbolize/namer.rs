@@ -1,10 +1,11 @@
 //! Turning stacks into named frames.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use super::client::{Client, Subject, note_left_out};
+use super::client::{Client, Subject, candidates, note_left_out};
 use super::perf_map::PerfMap;
 use super::plumbing;
 use super::protocol::{Described, Kind, Part, Question};
@@ -12,7 +13,7 @@ use super::stack_table::{Source, Stacks, Step};
 use crate::binary::elf::hex;
 use crate::binary::{Code, Location};
 use crate::event::StackId;
-use crate::profile::{CallTreeBuilder, Cut, Frame, FrameKind, NodeId, base_name};
+use crate::profile::{CallTreeBuilder, Cut, Frame, FrameKind, NodeId, Offset, base_name};
 
 #[derive(Default)]
 pub struct Namer {
@@ -77,7 +78,7 @@ impl Namer {
 
     fn in_perf_map(&mut self, key: u32, map: &PerfMap, addresses: Vec<u64>) -> Vec<Vec<Frame>> {
         let (path, file, count) = (map.path(), map.open(), addresses.len());
-        let subject = Subject { path: &path, file: file.as_ref(), root: None };
+        let subject = Subject { path: &path, file: file.as_ref(), open: &|_| Vec::new() };
         let found = self.ask(&Question { key, kind: Kind::PerfMap, addresses }, &subject, Part::Rest);
         let mut names = found.into_iter().flatten().map(|found| found.into_iter().next()?.name);
         let frame = |name| Frame::bare(FrameKind::Function, name);
@@ -88,10 +89,9 @@ impl Namer {
         let addresses = Vec::from_iter(offsets.iter().map(|&offset| code.module.as_ref()?.elf_address(offset)));
         let found = code.module.as_ref().and_then(|module| {
             let (root, file) = (module.root(code.path.as_ref().as_ref()), module.is_intact().then_some(&module.file));
-            let subject = Subject { path: &code.path, file, root: root.as_deref() };
-            let is_glibc = module.survey.is_glibc_loader || code.path.ends_with("/libc.so.6");
+            let subject = Subject { path: &code.path, file, open: &|path| candidates(root.as_deref(), path) };
             [(true, Part::Dwarf), (false, Part::Symbols)].into_iter().find_map(|(with_dwarf, at_stake)| {
-                let kind = Kind::Binary { path: code.path.clone(), is_glibc, with_dwarf };
+                let kind = Kind::Binary { path: code.path.clone(), is_glibc: is_glibc(code), with_dwarf };
                 self.ask(
                     &Question { key, kind, addresses: addresses.iter().flatten().copied().collect() },
                     &subject,
@@ -101,13 +101,19 @@ impl Namer {
         });
         let mut found = found.into_iter().flatten();
         let frames = |(address, &offset): (Option<u64>, _)| {
-            frames(code, address.unwrap_or(offset), address.and_then(|_| found.next()).unwrap_or_default())
+            let found = address.and_then(|_| found.next()).unwrap_or_default();
+            frames(&code.path, || unnamed(code, address.unwrap_or(offset)).into(), found)
         };
         addresses.into_iter().zip(offsets).map(frames).collect()
     }
 
     /// `None` if the part at stake cannot be had now, or has been given up.
-    fn ask(&mut self, question: &Question, subject: &Subject, at_stake: Part) -> Option<Vec<Vec<Described>>> {
+    pub(super) fn ask(
+        &mut self,
+        question: &Question,
+        subject: &Subject,
+        at_stake: Part,
+    ) -> Option<Vec<Vec<Described>>> {
         if self.given_up.get(&question.key).is_some_and(|&part| part != Part::Dwarf || at_stake == Part::Dwarf) {
             return None;
         }
@@ -119,23 +125,23 @@ impl Namer {
     }
 }
 
+pub(super) fn is_glibc(code: &Code) -> bool {
+    code.module.as_ref().is_some_and(|module| module.survey.is_glibc_loader) || code.path.ends_with("/libc.so.6")
+}
+
 /// Outermost first, and at least one.
-fn frames(code: &Code, address: u64, found: Vec<Described>) -> Vec<Frame> {
-    let frame = |kind, name, source| Frame { kind, name, scope: None, source, module: Some(code.path.clone()) };
+pub(super) fn frames(path: &Arc<str>, unnamed: impl FnOnce() -> Arc<str>, found: Vec<Described>) -> Vec<Frame> {
+    let frame = |kind, name, source| Frame { kind, name, scope: None, source, module: Some(path.clone()) };
     let mut found = found.into_iter();
     let outermost = match found.next().unwrap_or_default() {
         Described { name: Some(name), source } => frame(FrameKind::Function, name, source),
-        Described { name: None, source } => frame(FrameKind::Unnamed, unnamed(code, address).into(), source),
+        Described { name: None, source } => frame(FrameKind::Unnamed, unnamed(), source),
     };
     let inlined = found.filter_map(|Described { name, source }| Some(frame(FrameKind::Inlined, name?, source)));
     [outermost].into_iter().chain(inlined).collect()
 }
 
-/// `libfoo.so+0x1234 [build id]`, which is what `addr2line` and a symbol server need.
-fn unnamed(code: &Code, address: u64) -> String {
-    let name = base_name(&code.path);
-    match code.module.as_ref().map(|module| &module.survey.build_id).filter(|id| !id.is_empty()) {
-        Some(id) => format!("{name}+{address:#x} [{}]", hex(id)),
-        None => format!("{name}+{address:#x}"),
-    }
+pub(super) fn unnamed(code: &Code, address: u64) -> String {
+    let id = code.module.as_ref().map(|module| hex(&module.survey.build_id)).filter(|id| !id.is_empty());
+    Offset { module: base_name(&code.path), address, build_id: id.as_deref() }.to_string()
 }

@@ -1,13 +1,30 @@
 //! What tracer and its naming helper say to each other.
 
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
+
+use crate::binary::elf::hex;
 
 /// For all files together, as address space.
 pub const MAX_MEMORY_BYTES: u64 = 2 << 30;
 /// Where gdb looks for debug files.
 pub const DEBUG_FOLDER: &str = "/usr/lib/debug";
+/// How many files can answer one [`Reply::Open`].
+pub const MAX_CANDIDATES: usize = 2;
+
+/// The path by which the helper asks for the debug file of a build.
+pub fn by_build_id(id: &[u8]) -> Option<PathBuf> {
+    let (first, rest) = id.split_first()?;
+    Some(format!("{DEBUG_FOLDER}/.build-id/{first:02x}/{}.debug", hex(rest)).into())
+}
+
+/// The id in such a path, in hexadecimal.
+pub fn build_id_in(path: &Path) -> Option<String> {
+    let id = path.to_str()?.strip_prefix(DEBUG_FOLDER)?.strip_prefix("/.build-id/")?.strip_suffix(".debug")?;
+    Some(id.replace('/', "")).filter(|id| id.bytes().all(|digit| digit.is_ascii_hexdigit()))
+}
 
 /// It comes with its file. The helper reads that once for each `key`.
 #[derive(Serialize, Deserialize)]

@@ -124,6 +124,7 @@ impl Draft {
             report,
             timeline: whole.timeline.samples(totals.wall_ns),
             calls: CallTree::default(),
+            offsets: CallTree::default(),
             owners: processes.owners.list.clone(),
             sites: sites.sites,
             course,
@@ -141,8 +142,9 @@ impl Draft {
     }
 
     /// Those that [`Self::finish`] will ask for.
-    pub fn stacks(&self) -> impl Iterator<Item = StackId> {
-        self.keys.iter().filter_map(|key| if let Origin::Stack(stack) = key.origin { Some(stack) } else { None })
+    /// One for each site.
+    pub fn stacks(&self) -> impl Iterator<Item = Option<StackId>> {
+        self.keys.iter().map(|key| if let Origin::Stack(stack) = key.origin { Some(stack) } else { None })
     }
 
     /// `name` adds a stack's frames to the tree. It returns the innermost node, and why the stack is cut, if it is.

@@ -1,5 +1,6 @@
 //! The summary for a terminal: what the job needs first, then what holds it.
 
+mod names;
 mod phases;
 mod restarts;
 mod sites;
@@ -35,7 +36,7 @@ pub struct Wishes {
 pub fn render(found: Findings, columns: Option<usize>, Wishes { details, metric }: Wishes) -> String {
     let (Findings { report, profile }, holders) = (found, sites::Holders::of(found, metric));
     let chart = profile.map(|profile| chart::render(profile, columns)).unwrap_or_default();
-    let remarks: String = remarks(report).into_iter().map(|line| line + "\n").collect();
+    let remarks: String = remarks(report).into_iter().chain(names::advice(report)).map(|line| line + "\n").collect();
     let join = |rows: usize, extras: &[String]| {
         let first = [
             heading(report),

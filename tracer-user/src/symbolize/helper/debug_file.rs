@@ -2,26 +2,21 @@
 
 use std::fs::File;
 use std::io::{self, Read};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::{Result, ensure};
 use lzma_rust2::XzReader;
 use nix::sys::memfd::{MFdFlags, memfd_create};
 use object::Object;
 
-use crate::binary::elf::{Elf, MAX_BUILD_ID_BYTES, build_id, contents, hex, path_of, with_elf};
+use crate::binary::elf::{Elf, MAX_BUILD_ID_BYTES, build_id, contents, path_of, with_elf};
 use crate::metric::size;
-use crate::symbolize::protocol::DEBUG_FOLDER;
+use crate::symbolize::protocol::{DEBUG_FOLDER, by_build_id};
 
 const MAX_MINI_DEBUG_BYTES: u64 = 64 << 20;
 /// Enough for `xz -9`.
 const MAX_XZ_MEMORY_KIB: u32 = 80 << 10;
 const MAX_CHECKSUM_BYTES: u64 = 2 << 30;
-
-fn by_build_id(id: &[u8]) -> Option<PathBuf> {
-    let (first, rest) = id.split_first()?;
-    Some(format!("{DEBUG_FOLDER}/.build-id/{first:02x}/{}.debug", hex(rest)).into())
-}
 
 /// Gives the files that a path can mean.
 pub type Open<'a> = &'a dyn Fn(&Path) -> Vec<File>;

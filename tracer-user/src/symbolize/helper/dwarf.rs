@@ -53,7 +53,9 @@ impl Dwarf {
             loop {
                 lookup = match lookup {
                     LookupResult::Output(frames) => return frames.map(describe).unwrap_or_default(),
-                    LookupResult::Load { load, continuation } => continuation.resume(split.find(&load, open).map(Arc::new)),
+                    LookupResult::Load { load, continuation } => {
+                        continuation.resume(split.find(&load, open).map(Arc::new))
+                    }
                 }
             }
         })
