@@ -20,6 +20,7 @@ mod limits;
 mod live;
 mod loss;
 mod mappings;
+mod names;
 mod own_code;
 mod page;
 mod phases;
@@ -48,6 +49,7 @@ fn main() -> std::process::ExitCode {
         tree::tests(),
         limits::tests(),
         stacks::tests(),
+        names::tests(),
         own_code::tests(),
         reports::tests(),
         page::tests(),

@@ -54,11 +54,13 @@ impl Bench {
         self.write("data", vec![7; (mebibytes * MIB) as usize]);
     }
 
-    /// A command that runs in the folder, with nothing of a surrounding sudo.
+    /// A command that runs in the folder, with nothing of a surrounding sudo, and no debuginfod server to ask.
     pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
         let mut command = Command::new(program);
         command.current_dir(&self.folder);
-        for (name, _) in std::env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"SUDO_")) {
+        let is_foreign =
+            |name: &OsStr| ["SUDO_", "DEBUGINFOD_"].iter().any(|it| name.to_string_lossy().starts_with(it));
+        for (name, _) in std::env::vars_os().filter(|(name, _)| is_foreign(name)) {
             command.env_remove(name);
         }
         command

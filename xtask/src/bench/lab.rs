@@ -57,7 +57,7 @@ impl Lab {
         let mut command = Command::new("sh");
         // cargo sets LD_LIBRARY_PATH, which would slow the start of every process.
         command.args(["-c", line]).current_dir(&self.folder).env_remove("SUDO_UID").env_remove("LD_LIBRARY_PATH");
-        command.stdin(Stdio::null());
+        command.env_remove("DEBUGINFOD_URLS").stdin(Stdio::null());
         command
     }
 

@@ -32,8 +32,8 @@ const SHORT: [&str; 12] = [
 ];
 
 /// What these test is the same on every kernel, so they run only when a filter names them.
-const SAME_EVERYWHERE: [&str; 8] =
-    ["examples::", "gate::", "hostile::", "languages::", "live::", "page::", "reports::", "runners::"];
+const SAME_EVERYWHERE: [&str; 9] =
+    ["examples::", "gate::", "hostile::", "languages::", "live::", "names::", "page::", "reports::", "runners::"];
 
 /// They find overruns, and uses of freed memory. Checking the caches of large objects too would leave the guest time for
 /// little but the verifier, so those are only sampled. Warnings show as they come, between the rounds that caused them.
