@@ -26,7 +26,7 @@ pub fn is_of_build(file: &File, id: &str) -> bool {
 }
 
 impl Cache {
-    /// The first that exists, or else the last. There is at least one.
+    /// The first that exists, or else the last.
     pub fn among(folders: &[PathBuf]) -> Self {
         Self { folder: folders.iter().find(|folder| folder.exists()).or(folders.last()).cloned().unwrap_or_default() }
     }

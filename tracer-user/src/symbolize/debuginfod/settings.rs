@@ -16,7 +16,7 @@ const MOST_BYTES: u64 = 2 << 30;
 pub struct Settings {
     /// Each with a scheme, and without a slash at its end.
     pub urls: Vec<String>,
-    /// The first that exists, or else the last.
+    /// The folders that can be the cache.
     pub caches: Vec<PathBuf>,
     pub most_silence: Option<Duration>,
     pub most_wait: Option<Duration>,

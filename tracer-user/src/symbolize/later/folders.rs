@@ -24,7 +24,6 @@ pub struct Folders {
     caller: Caller,
     /// Those that have named nothing yet.
     idle: Vec<PathBuf>,
-    is_empty: bool,
     /// For each build id, the file that says most.
     by_id: FxHashMap<String, (Contents, PathBuf)>,
     /// `.dwp` and `.dwo` files have no build id.
@@ -46,8 +45,7 @@ fn identify(elf: &Elf) -> Option<(String, Contents)> {
 
 impl Folders {
     pub fn scan(folders: &[PathBuf], caller: &Caller) -> Result<Self> {
-        let (idle, is_empty) = (folders.to_vec(), folders.is_empty());
-        let mut found = Self { caller: caller.clone(), idle, is_empty, ..Self::default() };
+        let mut found = Self { caller: caller.clone(), idle: folders.to_vec(), ..Self::default() };
         for folder in folders {
             caller.with_file_rights(|| found.add(folder)).with_context(|| {
                 format!("cannot read {folder:?}; give --debug-dir a folder of debug files or unstripped binaries")
@@ -72,8 +70,9 @@ impl Folders {
         Ok(())
     }
 
+    /// Whether none was given.
     pub fn is_empty(&self) -> bool {
-        self.is_empty
+        self.idle.is_empty() && self.by_id.is_empty()
     }
 
     fn open(&self, path: &Path) -> Option<File> {

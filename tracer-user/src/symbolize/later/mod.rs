@@ -86,7 +86,7 @@ impl Renamer {
             }
         };
         let (key, subject) = (index.intern(build_ids, id.to_owned()), Subject { path, file: Some(&file), open: &open });
-        let is_glibc = matches!(base_name(path), "libc.so.6") || base_name(path).starts_with("ld-linux");
+        let is_glibc = base_name(path) == "libc.so.6" || base_name(path).starts_with("ld-linux");
         let mut attempts = [(true, Part::Dwarf), (false, Part::Symbols)].into_iter().skip(is_glibc.into());
         let described = attempts.find_map(|(with_dwarf, at_stake)| {
             let kind = Kind::Binary { path: path.clone(), is_glibc, with_dwarf };

@@ -23,6 +23,7 @@ pub fn rebuild(profile: &Profile, found: &Found, bare: &FxHashSet<&str>) -> Rena
         let (mut node, mut is_trimmed) = (None, false);
         for (index, offset) in with_offsets(profile, site, bare) {
             let old = &profile.calls.frames[index];
+            // What the memory is comes below the code, and stays.
             if old.kind == FrameKind::File && !std::mem::replace(&mut is_trimmed, true) {
                 node = node.map(|node| plumbing::trim(calls.tree(), node));
             }
