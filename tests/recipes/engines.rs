@@ -90,6 +90,10 @@ fn a_name_is_followed_through_kills_and_a_new_container(bench: &Bench) {
         tracer.signal(Signal::SIGINT);
         let run = bench.report(tracer, 0);
         println!("{}", run.stderr);
+        // Nothing of the runtime's own counts, though it sets each start up from inside the cgroup.
+        let starts = run.report["starts"].as_array().unwrap();
+        assert!(starts.iter().all(|start| start["program"] == "service") && !run.warns("Go has"), "{starts:?}");
+        run.mib("peak_footprint", 76.0..=80.5);
         let kills = run.report["oom_kills"].as_array().unwrap();
         assert!(kills.len() == 3 && kills.iter().all(|kill| kill["limit_bytes"] == 80 * MIB), "{kills:?}");
         service.finish();

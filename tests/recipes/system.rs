@@ -7,7 +7,7 @@ use crate::examples::pages::Page;
 use crate::support::*;
 
 pub fn tests() -> Vec<Test> {
-    tests![[GUEST] the_unit_follows_a_service_and_saves_on_reload, a_unit_is_awaited_in_its_slice, sudo_knows_a_user_from_ldap]
+    tests![[GUEST] the_unit_follows_a_service_and_saves_on_reload, the_doctor_names_only_what_the_unit_lacks, a_unit_is_awaited_in_its_slice, sudo_knows_a_user_from_ldap]
 }
 
 /// A unit that runs the program `service`. It grows at a line on the FIFO `input`, and ends at another.
@@ -45,10 +45,21 @@ fn the_unit_follows_a_service_and_saves_on_reload(bench: &Bench) {
     assert_eq!(kills.len(), 2);
     assert!(kills[1]["post_mortem"]["held"].to_string().contains("grow (service.c:5)"), "{}", kills[1]);
     run.mib("peak_footprint", 76.0..=80.5);
+}
 
-    // The doctor, with the unit's rights and its sandbox.
-    let rights = "AmbientCapabilities=CAP_BPF CAP_PERFMON CAP_SYS_PTRACE CAP_DAC_READ_SEARCH CAP_CHECKPOINT_RESTORE";
-    println!("{}", shell(bench, &format!("systemd-run --pipe -p DynamicUser=yes -p '{rights}' tracer doctor")));
+/// Debian's kernel starts with `perf_event_paranoid` at 3.
+fn the_doctor_names_only_what_the_unit_lacks(bench: &Bench) {
+    let rights = Page::read(PAGE).commands(&["ini"]).into_iter().find(|line| line.starts_with("Ambient")).unwrap();
+    let [relaxed, strict] = [2, 3].map(|level| {
+        shell(bench, &format!("sysctl kernel.perf_event_paranoid={level}"));
+        let doctor =
+            start(bench, &format!("systemd-run --pipe -p DynamicUser=yes -p '{rights}' tracer doctor -v")).finish();
+        println!("{}{}", doctor.stdout, doctor.stderr);
+        doctor
+    });
+    assert_eq!([relaxed.status, strict.status], [0, 0]);
+    let blames_the_setting = |doctor: Run| doctor.stdout.contains("perf_event_paranoid");
+    assert_eq!([relaxed, strict].map(blames_the_setting), [false, needs_twins()]);
 }
 
 fn a_unit_is_awaited_in_its_slice(bench: &Bench) {

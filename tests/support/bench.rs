@@ -69,7 +69,7 @@ impl Bench {
     /// Runs another program, which must succeed, and returns its stdout.
     pub fn tool(&self, program: &str, arguments: &[&str]) -> String {
         let done = Started::new(self.command(program).args(arguments)).finish();
-        assert_eq!(done.status, 0, "{program}: {}", done.stderr);
+        assert_eq!(done.status, 0, "{program}: {}{}", done.stdout, done.stderr);
         done.stdout
     }
 

@@ -117,11 +117,21 @@ pub fn to_multi_links() -> Vec<Obstacle> {
 }
 
 pub fn to_twins() -> Vec<Obstacle> {
-    those_that_apply([(
-        !rights::has(CapabilitySet::SYS_ADMIN) && !Path::new("/sys/kernel/tracing/events").exists(),
-        "this kernel skips programs on a busy CPU, and the way around that needs tracefs; figures can be incomplete",
-        "Run tracer with sudo, or mount the host's /sys/kernel/tracing, for which read-only is enough.",
-    )])
+    let is_admin = rights::has(CapabilitySet::SYS_ADMIN);
+    those_that_apply([
+        (
+            !is_admin && !Path::new("/sys/kernel/tracing/events").exists(),
+            "this kernel skips programs on a busy CPU, and the way around that needs tracefs; figures can be incomplete",
+            "Run tracer with sudo, or mount the host's /sys/kernel/tracing, for which read-only is enough.",
+        ),
+        (
+            !is_admin
+                && setting("/proc/sys/kernel/perf_event_paranoid").trim().parse().is_ok_and(|level: i32| level > 2),
+            "this kernel skips programs on a busy CPU, and perf_event_paranoid above 2 forbids the way around that; \
+             figures can be incomplete",
+            "Add CAP_SYS_ADMIN, or run: sudo sysctl kernel.perf_event_paranoid=2",
+        ),
+    ])
 }
 
 pub fn to_ptrace(role: Role) -> Vec<Obstacle> {

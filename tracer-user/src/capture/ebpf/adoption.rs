@@ -9,7 +9,7 @@ use anyhow::{Context, Result};
 use super::Ebpf;
 use super::probes::prober::Kernel;
 use crate::event::{Doubt, Event, Loss, SharingEvent, Sink};
-use crate::host::cgroup::members::{Members, POLL_PERIOD, Place};
+use crate::host::cgroup::members::{Members, POLL_PERIOD, Place, is_launcher};
 use crate::host::priority::Priority;
 use crate::host::snapshot;
 use crate::host::tmpfs::Inodes;
@@ -111,11 +111,12 @@ impl Ebpf {
         watched.polled = Instant::now();
         watched.aim(&self.kernel)?;
         let (members, known) = (watched.members.clone(), self.tracker.live_pids());
-        let mut pids = members.pids();
-        pids.retain(|pid| !known.contains(pid));
+        let newcomers =
+            || Vec::from_iter(members.pids().into_iter().filter(|&pid| !known.contains(&pid) && !is_launcher(pid)));
+        let pids = newcomers();
         if !pids.is_empty() && self.adopt(&pids, sink)? {
             sink.accept(0, Doubt::FoundLate.for_all());
-            self.adopt_all(|| Ok(members.pids()), sink)?;
+            self.adopt_all(|| Ok(newcomers()), sink)?;
         }
         Ok(())
     }

@@ -9,7 +9,7 @@ use anyhow::{Result, ensure};
 
 use super::hierarchy::all_pids;
 pub use super::place::Place;
-use crate::host::helper;
+use crate::host::{helper, snapshot};
 
 /// How soon a process that is moved into the cgroup is found, unless it calls `exec` first.
 pub const POLL_PERIOD: Duration = Duration::from_millis(200);
@@ -74,4 +74,13 @@ impl Members {
         pids.dedup();
         pids
     }
+}
+
+/// Whether it is a container runtime or systemd, on its way to the `exec` of what it starts. That is where a trace begins.
+pub fn is_launcher(pid: u32) -> bool {
+    let command = snapshot::command(pid);
+    let name = command.first().and_then(|program| program.rsplit('/').next()).unwrap_or_default();
+    // systemd's helper for PAM has such a name too, and stays.
+    let is_systemds = name.starts_with('(') && name.ends_with(')') && name != "(sd-pam)";
+    is_systemds || matches!(name, "runc" | "crun")
 }
