@@ -10,6 +10,7 @@ pub fn tests() -> Vec<Test> {
     tests![
         [Need::Root] a_containers_name_is_followed_to_its_successor, a_container_is_found_by_its_id_alone,
             a_unit_is_found_without_its_manager;
+        [Need::Root, Need::Installed("bash")] a_newcomer_is_found_whatever_it_calls_itself;
         [] what_is_not_found_gets_advice;
     ]
 }
@@ -83,11 +84,28 @@ fn a_unit_is_found_without_its_manager(bench: &Bench) {
     bench.report(attach(bench, &["--unit", name, "--duration=1ms"]), 0).mib("peak_footprint", 63.7..=66.0);
 }
 
+/// A runtime or systemd is not traced until its `exec`, and Squid's workers have titles like systemd's.
+fn a_newcomer_is_found_whatever_it_calls_itself(bench: &Bench) {
+    let (cgroup, program) = (Cgroup::with_memory(bench), bench.build("service"));
+    bench.tool("cp", &[&program, "runc"]);
+    let mut tracer = cgroup.attach(bench, &["--follow", "--no-heap"]);
+    let services = ["exec ./runc", "exec -a '(squid-1)' ./service"].map(|script| {
+        let mut service = Started::new(bench.command("bash").args(["-c", script]));
+        service.hear("ready");
+        std::fs::write(cgroup.folder.join("inner/cgroup.procs"), service.pid().to_string()).unwrap();
+        service
+    });
+    tracer.hear_on_stderr(&format!("start 1 has begun, with pid {}", services[1].pid()));
+    tracer.signal(Signal::SIGINT);
+    bench.report(tracer, 0).mib("peak_footprint", 63.7..=66.0);
+}
+
 fn what_is_not_found_gets_advice(bench: &Bench) {
     bench.write("answer", format!("{} exited\n", "f".repeat(64)));
     for (flags, advice) in [
-        (["--container", "web"], "docker lists it as exited); check the name, or add --follow"),
+        (["--container", "web"], "docker lists it as exited); check the name, or attach with --follow"),
         (["--container", " "], "`docker ps` lists them"),
+        (["--unit", "../web"], "a path goes to --cgroup"),
         (["--unit", "no-such-thing"], "there is no unit no-such-thing.service; `systemctl list-units`"),
     ] {
         let run = attach(bench, &flags).finish();

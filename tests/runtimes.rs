@@ -90,7 +90,8 @@ fn python_3_14(bench: &Bench) {
 /// From 3.14 on, each thread runs a copy of the instructions.
 fn free_threaded_frames(bench: &Bench, python: &str) {
     let flags: &[&str] = if bench.is_ebpf() { &["--blame", "touch"] } else { &[] };
-    let (anon, _) = bench.flame("peak_anon", flags, &[python, "-I", &source("mappers.py")]);
+    let (anon, run) = bench.flame("peak_anon", flags, &[python, "-I", &source("mappers.py")]);
+    assert_eq!(run.warns("Free-threaded Python maps"), !bench.is_ebpf());
     let hold = "hold (mappers.py:11)";
     anon.mib(&["<module> (mappers.py:22)", "größe (mappers.py:16)", hold], 19.5..=20.5);
     anon.mib(&["run", "größe (mappers.py:16)", hold], 5.5..=6.5);

@@ -14,7 +14,7 @@ use crate::support::*;
 pub fn tests() -> Vec<Test> {
     tests![
         [Need::Root] a_trace_downloads_once_and_as_the_caller, a_miss_is_remembered_for_a_while,
-            a_wrong_or_large_file_is_not_used, a_silent_server_holds_nothing_up;
+            a_wrong_or_large_file_is_not_used, a_silent_server_holds_nothing_up, a_gate_asks_a_dead_server_once_and_can_be_ended;
     ]
 }
 
@@ -108,4 +108,19 @@ fn a_silent_server_holds_nothing_up(bench: &Bench) {
     let run = report(bench, &[&silent, &serving(bench, "stages.debug")], &[("DEBUGINFOD_TIMEOUT", "1")]);
     assert!(run.stderr.contains("gave up on") && run.stdout.contains("(stages.c:"), "{}{}", run.stdout, run.stderr);
     assert_eq!(silent.requests().len(), 2);
+}
+
+fn a_gate_asks_a_dead_server_once_and_can_be_ended(bench: &Bench) {
+    build_stripped(bench, "sites", ID);
+    let silent = Server::start(None);
+    let words =
+        ["gate", "--max=peak_footprint=1G", "--runs=2", "--html=page.html", "--", "sh", "-c", "echo ran; exec ./sites"];
+    let run = Started::new(tracer(bench, &[&silent], &words).env("DEBUGINFOD_TIMEOUT", "1")).finish();
+    assert_eq!((run.status, run.stdout.matches("ran").count(), silent.requests().len()), (0, 2, 1), "{}", run.stderr);
+
+    let mut gate = Started::new(&mut tracer(bench, &[&silent], &words));
+    gate.hear_on_stderr("Ctrl-C goes on without it");
+    gate.signal(Signal::SIGTERM);
+    let run = gate.finish();
+    assert_eq!((run.status, run.stdout.matches("ran").count()), (143, 1), "{}", run.stderr);
 }

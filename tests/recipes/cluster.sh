@@ -2,9 +2,9 @@
 # Starts the least of Kubernetes that runs a pod, in the current folder: no scheduler, no controllers and no network.
 # It ends once the pod `app` is running, whose container `main` runs ./service.
 set -eu
-trap '[ $? = 0 ] || journalctl --lines 40 --unit etcd --unit "kube*" >&2' EXIT
+trap '[ $? = 0 ] || journalctl --lines 10 --unit etcd --unit kubelet >&2' EXIT
 busybox ip address add 10.0.0.1/32 dev lo
-docker import --change 'ENTRYPOINT ["sleep", "infinity"]' - pause:1 < /root/job.tar
+docker import --change 'ENTRYPOINT ["/bin/sleep", "infinity"]' - pause:1 < /root/job.tar
 docker save pause:1 job | ctr --namespace k8s.io images import -
 ctr --namespace k8s.io images import /root/dist/*-oci.tar
 cat > /etc/containerd/config.toml << END

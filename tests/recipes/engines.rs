@@ -58,12 +58,14 @@ fn the_working_set_is_what_the_engine_shows(bench: &Bench) {
         let summary = start(bench, &line).finish().stderr;
         let shown = shell(bench, &format!("{engine} stats --no-stream --format '{{{{.MemUsage}}}}' cached"));
         println!("{summary}{engine} stats: {shown}");
-        // Podman counts in millions.
         let (number, unit) = shown.split_once('M').unwrap();
         let mebibytes = number.parse::<f64>().unwrap() * if unit.starts_with('i') { 1.0 } else { 1e6 / MIB as f64 };
-        assert_mib("the working set", figure(&summary, "Working set"), mebibytes - 0.5..=mebibytes + 0.5);
+        // Podman counts in millions, and only the anonymous memory.
+        let title = if engine == "docker" { "Working set" } else { "Needs" };
+        assert_mib(title, figure(&summary, title), mebibytes - 0.5..=mebibytes + 0.5);
         assert_mib("the need", figure(&summary, "Needs"), 63.7..=66.0);
-        assert!(mebibytes > 74.0 && figure(&summary, "Cgroup's limit") == 256 * MIB);
+        assert_mib("the working set", figure(&summary, "Working set"), 76.0..=80.0);
+        assert_eq!(figure(&summary, "Cgroup's limit"), 256 * MIB);
         service.finish();
     }
 }

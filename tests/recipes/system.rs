@@ -53,7 +53,7 @@ fn the_doctor_names_only_what_the_unit_lacks(bench: &Bench) {
     let [relaxed, strict] = [2, 3].map(|level| {
         shell(bench, &format!("sysctl kernel.perf_event_paranoid={level}"));
         let doctor =
-            start(bench, &format!("systemd-run --pipe -p DynamicUser=yes -p '{rights}' tracer doctor -v")).finish();
+            start(bench, &format!("systemd-run --pipe -p DynamicUser=yes -p '{rights}' tracer doctor")).finish();
         println!("{}{}", doctor.stdout, doctor.stderr);
         doctor
     });
@@ -66,7 +66,7 @@ fn a_unit_is_awaited_in_its_slice(bench: &Bench) {
     install_service(bench, "web-app@.service");
     let _input = open_input(bench);
     let refusal = bench.call(&["attach", "--unit", "web-app@1"]).stderr;
-    assert!(refusal.contains("is not running; start it, or add --follow"), "{refusal}");
+    assert!(refusal.contains("is not running; start it, or attach with --follow"), "{refusal}");
     let mut tracer = start(bench, &(recipe("--unit UNIT", &[("UNIT", "web-app@1")]) + " --json report.json"));
     tracer.hear_on_stderr("attached to unit web-app@1.service");
     shell(bench, "systemctl start web-app@1; echo > input");

@@ -33,12 +33,15 @@ pub struct Running {
 }
 
 impl Running {
-    /// The interpreter in a module whose code from `offset` on has been mapped at `start`. One that cannot be read is reported.
+    /// The interpreter in a module whose code from `offset` on has been mapped at `start`. Its ways are reported.
     pub fn find(module: &Module, code: u32, start: Address, offset: u64, sink: &mut impl Sink) -> Option<Self> {
         let Python::Known { version, runtime } = module.survey.python? else {
             sink.accept(0, Event::Process(ProcessEvent::Uses(Runtime::UnknownPython)));
             return None;
         };
+        if version.is_free_threaded {
+            sink.accept(0, Event::Process(ProcessEvent::Uses(Runtime::FreeThreadedPython)));
+        }
         let runtime = runtime.wrapping_add(module.bias(start, offset)?);
         let (interpreter, (objects, locations)) =
             (Interpreter { runtime, layout: *version.layout }, Default::default());

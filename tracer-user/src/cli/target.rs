@@ -31,7 +31,7 @@ impl Processes {
     pub fn find(self, follows: bool, caller: &Caller) -> Result<Target> {
         match self {
             Self { container: Some(name), .. } => container::members(&name, follows, caller).map(Target::Cgroup),
-            Self { unit: Some(name), .. } => unit::members(&name, follows).map(Target::Cgroup),
+            Self { unit: Some(name), .. } => unit::members(&name, follows, caller).map(Target::Cgroup),
             Self { cgroup: Some(path), .. } => Members::open(&path, None, follows).map(Target::Cgroup),
             Self { pid, .. } => Target::process(pid.expect("one of them is required")),
         }

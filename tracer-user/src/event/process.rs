@@ -46,6 +46,7 @@ pub enum Runtime {
     GoWithLimit,
     /// A CPython whose frames tracer cannot read.
     UnknownPython,
+    FreeThreadedPython,
 }
 
 impl Runtime {

@@ -9,6 +9,7 @@ use rustix::process::{Gid, Uid, getegid, geteuid, getgroups};
 use rustix::thread::{set_thread_groups, set_thread_res_gid, set_thread_res_uid};
 
 use super::directory::User;
+use super::tool;
 
 #[derive(Clone, Debug, Default)]
 pub struct Caller(Option<Account>);
@@ -58,6 +59,11 @@ impl Caller {
             name.as_encoded_bytes().starts_with(b"SUDO_") || ["HOME", "USER", "LOGNAME"].iter().any(|set| name == set)
         };
         std::env::vars_os().filter(|(name, _)| !is_sudos(name)).chain(account.variables.iter().cloned()).collect()
+    }
+
+    /// A program that is to run with tracer's own rights.
+    pub fn as_tracer(&self, program: &str) -> Command {
+        if self.0.is_some() { tool::of_system(program) } else { Command::new(program) }
     }
 
     /// A program that is to run as in the caller's own session. `None` without sudo.

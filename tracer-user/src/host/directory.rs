@@ -3,14 +3,9 @@
 //! Those, such as LDAP's and SSSD's, are built for the machine's own C library, and can crash a program that has another
 //! linked in. So the machine's own programs are asked.
 
-use std::process::Command;
-
 use anyhow::{Context, Result};
 
-use super::tool::ask;
-
-/// They run as root, so not from the caller's `PATH`. NixOS has them in the last folder.
-const SYSTEM_PATH: &str = "/usr/bin:/bin:/usr/local/bin:/run/current-system/sw/bin";
+use super::tool::{ask, of_system};
 
 pub struct User {
     pub name: String,
@@ -34,8 +29,12 @@ impl User {
 }
 
 fn ask_system(program: &str, arguments: &[&str]) -> Result<String> {
-    let fix = || format!("cannot run {program} to look up the user behind sudo; install it, or pass --as-root");
-    Ok(ask(Command::new(program).args(arguments).env("PATH", SYSTEM_PATH)).with_context(fix)?.text)
+    let fix = || {
+        format!(
+            "cannot look up the user behind sudo with {program}; check that it is installed and answers, or pass --as-root"
+        )
+    };
+    Ok(ask(of_system(program).args(arguments)).with_context(fix)?.text)
 }
 
 /// Keeps the lookup of hosts to the two sources that glibc has built in. To be called before any thread is started.

@@ -1,6 +1,7 @@
 //! Taking tracer's own signals as events, instead of by handlers.
 
 use std::os::fd::OwnedFd;
+use std::sync::OnceLock;
 
 use anyhow::Result;
 use nix::sys::signal::{SigSet, Signal, raise};
@@ -13,6 +14,9 @@ use super::pollable::pollable;
 const ENDING: [Signal; 4] = [Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP, Signal::SIGQUIT];
 pub const STOPPING: [Signal; 3] = [Signal::SIGTSTP, Signal::SIGTTIN, Signal::SIGTTOU];
 const OTHERS: [Signal; 5] = [Signal::SIGCONT, Signal::SIGUSR1, Signal::SIGUSR2, Signal::SIGALRM, Signal::SIGWINCH];
+
+/// A request to end that came while a report was being finished. That report is still written, and no further command starts.
+pub static DEFERRED_END: OnceLock<Signal> = OnceLock::new();
 
 /// Blocks signals so that they can be read. It must come before any thread is started, since threads inherit that.
 pub struct Signals {

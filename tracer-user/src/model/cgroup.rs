@@ -89,15 +89,17 @@ impl Account {
         let estimate = parts.named().iter().map(|(_, bytes)| bytes).sum::<u64>().min(limit_bytes.unwrap_or(u64::MAX));
         let read = split.and_then(|split| split.usage_bytes);
         let usage_bytes = read.unwrap_or(estimate);
+        let fitted = parts.fitted(usage_bytes);
+        // The cache that has had to make room since the reading was the inactive one.
+        let inactive_bytes = split.map_or(reading.inactive_file_bytes, |split| split.inactive_bytes);
+        let inactive_bytes = inactive_bytes.saturating_sub(parts.page_cache - fitted.page_cache);
         Some(Cgroup {
             path: reading.path.to_string(),
             limit_bytes,
             usage_bytes,
             is_estimate: read.is_none(),
-            parts: parts.fitted(usage_bytes),
-            working_set_bytes: Some(
-                usage_bytes.saturating_sub(split.map_or(reading.inactive_file_bytes, |it| it.inactive_bytes)),
-            ),
+            parts: fitted,
+            working_set_bytes: Some(usage_bytes.saturating_sub(inactive_bytes)),
             peak_usage_bytes: self.highest_bytes,
             peak_needed_bytes: whole.highest_under_limit,
         })

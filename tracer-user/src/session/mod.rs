@@ -18,7 +18,7 @@ use crate::capture::Options;
 use crate::host::caller::Caller;
 use crate::host::cgroup::Cgroup;
 use crate::host::clock::now_ns;
-use crate::host::signals::Signals;
+use crate::host::signals::{DEFERRED_END, Signals};
 use crate::host::target::Target;
 use crate::launch::waiter::Progress;
 use crate::launch::{Relay, Witness, inherited};
@@ -28,6 +28,7 @@ use crate::symbolize::Renamer;
 
 /// Runs the command and traces it with its descendants, until its first process ends.
 pub fn run(command: &Command, options: &Options, observer: &mut dyn Observer) -> Result<Profile> {
+    DEFERRED_END.get().map_or(Ok(()), |&signal| Err(LaunchError::Interrupted(signal as i32)))?;
     let renamer = Renamer::new(&[], &command.caller)?;
     inherited::get().depart();
     let cgroup = options.memory_limit_bytes.map(Cgroup::create).transpose()?;

@@ -16,7 +16,10 @@ pub const MANUAL: &str = "share/doc/tracer";
 pub fn fill(prefix: &Path, binary: &Path) -> Result<()> {
     let [tracer, pages, manual] = [BINARY, "share/man/man1", MANUAL].map(|path| prefix.join(path));
     [&prefix.join("bin"), &pages, &manual].into_iter().try_for_each(fs::create_dir_all)?;
-    shell::run(Command::new("strip").args(["--remove-section=.comment", "-o"]).arg(&tracer).arg(binary))?;
+    // The symbols stay. tracer is traced itself, by `doctor` and as `tracer mark`, and its malloc must be found.
+    shell::run(
+        Command::new("strip").args(["--strip-debug", "--remove-section=.comment", "-o"]).arg(&tracer).arg(binary),
+    )?;
     shell::run(Command::new(&tracer).arg("man").arg(&pages))?;
     compress(&pages)?;
     let completions = [

@@ -105,6 +105,7 @@ const FREE_3_14: Layout = Layout {
 #[derive(Clone, Copy, Debug)]
 pub struct Version {
     pub minor: u8,
+    pub is_free_threaded: bool,
     pub layout: &'static Layout,
 }
 
@@ -120,6 +121,6 @@ impl Version {
             (14, true) => &FREE_3_14,
             _ => return None,
         };
-        Some(Self { minor, layout })
+        Some(Self { minor, is_free_threaded, layout })
     }
 }

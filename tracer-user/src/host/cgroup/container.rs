@@ -1,14 +1,14 @@
 //! Finding a container's cgroup. Its engine knows its id, and every engine has that id in the cgroup's name.
 
 use std::collections::BTreeMap;
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
-use std::process::Command;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail, ensure};
 
 use super::hierarchy::all_pids;
-use super::members::{Members, POLL_PERIOD};
+use super::members::{Members, POLL_PERIOD, is_name};
 use super::place;
 use crate::host::caller::Caller;
 use crate::host::pace::Pace;
@@ -29,7 +29,7 @@ type Cgroups = BTreeMap<String, PathBuf>;
 pub fn members(given: &str, follows: bool, caller: &Caller) -> Result<Members> {
     // Kubernetes writes the engine before an id, and Docker a slash before a name.
     let name = given.trim().rsplit('/').next().unwrap_or_default().to_owned();
-    ensure!(!name.is_empty(), "--container needs a name or an id; `docker ps` lists them");
+    ensure!(is_name(&name), "--container needs a name or an id; `docker ps` lists them");
     let (container, label) = (Container { name: name.clone(), caller: caller.clone() }, ("container", name));
     let members = match container.find(&cgroups()) {
         Ok(path) => Members::open(&path, Some(label), follows)?,
@@ -37,7 +37,7 @@ pub fn members(given: &str, follows: bool, caller: &Caller) -> Result<Members> {
             log::info!("{cause}");
             Members::awaited(label)
         }
-        Err(cause) => bail!("{cause}; check the name, or add --follow to wait for it"),
+        Err(cause) => bail!("{cause}; check the name, or attach with --follow to wait for it"),
     };
     if follows {
         let members = members.clone();
@@ -62,18 +62,28 @@ impl Container {
         // A rootless engine has only the containers of the user who asks.
         let callers = ENGINES.into_iter().filter_map(|engine| Some((engine, self.caller.in_session(engine)?)));
         let mut answers = Vec::new();
-        for (engine, mut command) in ENGINES.map(|engine| (engine, Command::new(engine))).into_iter().chain(callers) {
+        for (engine, mut command) in
+            ENGINES.map(|engine| (engine, self.caller.as_tracer(engine))).into_iter().chain(callers)
+        {
             command.args(["container", "inspect", "--format", "{{.ID}} {{.State.Status}}", "--", name]);
-            let Ok(answer) = ask(&mut command) else { continue };
-            let said = match answer.text.split_once(' ').map(|(id, state)| (cgroups.get(id), state)) {
-                Some((Some(path), _)) => return Ok(path.clone()),
-                Some((None, "running")) => format!("{engine} runs it, but not in a cgroup of its own that shows here"),
-                Some((None, state)) => format!("{engine} lists it as {state}"),
-                None => format!("{engine} says: {}", answer.complaint.lines().last().unwrap_or_default()),
+            let said = match ask(&mut command) {
+                Err(cause) if cause.kind() == ErrorKind::NotFound => continue,
+                Err(cause) => format!("{engine} cannot be asked, but an id works without it: {cause}"),
+                Ok(answer) => match answer.text.split_once(' ').map(|(id, state)| (cgroups.get(id), state)) {
+                    Some((Some(path), _)) => return Ok(path.clone()),
+                    Some((None, "running")) => {
+                        format!("{engine} runs it, but not in a cgroup of its own that shows here")
+                    }
+                    Some((None, state)) => format!("{engine} lists it as {state}"),
+                    None => format!("{engine} says: {}", answer.complaint.lines().last().unwrap_or_default()),
+                },
             };
+            let said = said.replace(char::is_control, " ");
             answers.extend((!answers.contains(&said)).then_some(said));
         }
-        ensure!(!answers.is_empty(), "no running container's id starts with {name}, and a name needs docker or podman");
+        if answers.is_empty() {
+            answers.push(format!("a name needs docker or podman, and an id at least {SHORT_ID_LETTERS} letters"));
+        }
         bail!("no container {name} was found running ({})", answers.join("; "))
     }
 
@@ -105,7 +115,7 @@ fn cgroups() -> Cgroups {
 }
 
 /// Podman and CRI-O give the same id to the cgroup of a container's monitor.
-fn id_of(cgroup: &Path) -> Option<&str> {
+pub(super) fn id_of(cgroup: &Path) -> Option<&str> {
     let name = cgroup.file_name()?.to_str().filter(|name| !name.contains("conmon"))?;
     name.split(['-', '.', ':']).find(|word| word.len() == ID_LETTERS && word.bytes().all(|it| it.is_ascii_hexdigit()))
 }

@@ -76,11 +76,20 @@ impl Members {
     }
 }
 
+/// Whether a container or a unit could be called so.
+pub(super) fn is_name(name: &str) -> bool {
+    !name.is_empty() && !name.contains(|letter: char| letter == '/' || letter.is_control())
+}
+
 /// Whether it is a container runtime or systemd, on its way to the `exec` of what it starts. That is where a trace begins.
 pub fn is_launcher(pid: u32) -> bool {
-    let command = snapshot::command(pid);
-    let name = command.first().and_then(|program| program.rsplit('/').next()).unwrap_or_default();
-    // systemd's helper for PAM has such a name too, and stays.
-    let is_systemds = name.starts_with('(') && name.ends_with(')') && name != "(sd-pam)";
-    is_systemds || matches!(name, "runc" | "crun")
+    let Ok(program) = std::fs::read_link(format!("/proc/{pid}/exe")) else { return false };
+    let (command, program) = (snapshot::command(pid), program.file_name().unwrap_or_default().to_string_lossy());
+    match command.first().and_then(|title| title.rsplit('/').next()).unwrap_or_default() {
+        // It runs from a sealed copy, or from a mount that has no path.
+        runtime @ ("runc" | "crun") => program.is_empty() || program.contains(runtime),
+        // This helper of systemd's calls no `exec`.
+        "(sd-pam)" => false,
+        title => title.starts_with('(') && program.starts_with("systemd"),
+    }
 }

@@ -1,12 +1,13 @@
 //! Finding the cgroup of a systemd unit.
 
-use std::path::PathBuf;
-use std::process::Command;
+use std::path::{Path, PathBuf};
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 
-use super::members::Members;
+use super::container;
+use super::members::{Members, is_name};
 use super::place;
+use crate::host::caller::Caller;
 use crate::host::tool::ask;
 
 /// The kinds of unit that have a cgroup. A name with none of them is a service's, as for systemctl.
@@ -14,11 +15,12 @@ const KINDS: [&str; 6] = [".service", ".scope", ".slice", ".socket", ".mount", "
 /// systemd puts `_` before a cgroup's name that could be that of a controller's file.
 const CONTROLLERS: [&str; 9] = ["cgroup", "cpu", "cpuacct", "cpuset", "io", "blkio", "memory", "devices", "pids"];
 
-pub fn members(given: &str, follows: bool) -> Result<Members> {
+pub fn members(given: &str, follows: bool, caller: &Caller) -> Result<Members> {
     let given = given.trim();
+    ensure!(is_name(given), "--unit needs a name that `systemctl list-units` shows; a path goes to --cgroup");
     let name =
         if KINDS.iter().any(|kind| given.ends_with(kind)) { given.to_owned() } else { format!("{given}.service") };
-    let mut command = Command::new("systemctl");
+    let mut command = caller.as_tracer("systemctl");
     let answer = ask(command.args(["show", "--property=Id,LoadState,Slice,ControlGroup", "--", &name]));
     let text = answer.map(|answer| answer.text).unwrap_or_default();
     let property = |key: &str| {
@@ -28,10 +30,12 @@ pub fn members(given: &str, follows: bool) -> Result<Members> {
     let path = match (property("ControlGroup"), property("LoadState")) {
         (Some(path), _) => path.into(),
         (None, Some("loaded")) if follows => future_path(slice, id),
-        (None, Some("loaded")) => bail!("unit {id} is not running; start it, or add --follow to wait for it"),
-        // A user's own manager has it, or the system's is out of reach.
-        _ => match &Vec::from_iter(place::all().into_iter().filter(|path| path.ends_with(escaped(id))))[..] {
-            [path] => path.clone(),
+        (None, Some("loaded")) => bail!("unit {id} is not running; start it, or attach with --follow to wait for it"),
+        (None, state) => match &found_running(id, state.is_some())[..] {
+            [path] => {
+                log::info!("unit {id} is taken to be {path:?}");
+                path.clone()
+            }
             [] if follows => {
                 log::info!("no unit {id} is known; it is expected in {slice}");
                 future_path(slice, id)
@@ -43,6 +47,18 @@ pub fn members(given: &str, follows: bool) -> Result<Members> {
         },
     };
     Members::open(&path, Some(("unit", id.to_owned())), follows)
+}
+
+/// A user's own manager can have a unit that the system's denies, and the system's can be out of reach. The units of a
+/// systemd inside a container are not meant.
+fn found_running(unit: &str, is_denied: bool) -> Vec<PathBuf> {
+    let is_users = |path: &Path| path.iter().any(|name| name.as_encoded_bytes().starts_with(b"user@"));
+    let is_meant = |path: &PathBuf| {
+        path.ends_with(escaped(unit))
+            && (!is_denied || is_users(path))
+            && path.ancestors().skip(1).all(|above| container::id_of(above).is_none())
+    };
+    place::all().into_iter().filter(is_meant).collect()
 }
 
 /// The slice `a-b.slice` is inside `a.slice`, and `-.slice` is the root.

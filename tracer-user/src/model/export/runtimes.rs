@@ -5,7 +5,7 @@ use std::fmt;
 
 use crate::event::Runtime;
 use crate::metric::{Metric, size};
-use crate::profile::{Frame, Profile, Site};
+use crate::profile::{Backend, Frame, Profile, Site};
 
 #[derive(Default)]
 struct Ways {
@@ -42,7 +42,7 @@ fn ways(runtime: Runtime) -> Ways {
             Some(("Go sizes its heap from GOMEMLIMIT, which usually follows the memory limit", "GOMEMLIMIT")),
             None,
         ),
-        Runtime::UnknownPython => Ways::default(),
+        Runtime::UnknownPython | Runtime::FreeThreadedPython => Ways::default(),
     }
 }
 
@@ -53,6 +53,7 @@ pub enum Advice {
     Sizing { fact: &'static str, setting: &'static str },
     PerfMap { flags: &'static str },
     UnknownPython,
+    RootlessPool,
 }
 
 pub fn advice(profile: &Profile, runtimes: &BTreeSet<Runtime>) -> Vec<Advice> {
@@ -69,6 +70,9 @@ pub fn advice(profile: &Profile, runtimes: &BTreeSet<Runtime>) -> Vec<Advice> {
     }
     if runtimes.contains(&Runtime::UnknownPython) && profile.report.settings.stacks {
         advice.push(Advice::UnknownPython);
+    }
+    if runtimes.contains(&Runtime::FreeThreadedPython) && profile.report.backend == Backend::Ptrace {
+        advice.extend(profile.report.settings.stacks.then_some(Advice::RootlessPool));
     }
     advice.dedup();
     advice
@@ -92,6 +96,10 @@ impl fmt::Display for Advice {
                  `tracer fit`."
             ),
             Self::PerfMap { flags } => write!(out, "For names in generated code, run it with {flags}."),
+            Self::RootlessPool => out.write_str(
+                "Free-threaded Python maps the memory for all its objects at the start. To see the lines that fill it, \
+                 use sudo and --blame touch.",
+            ),
             Self::UnknownPython => out.write_str(
                 "This Python's frames are shown as native ones. tracer reads those of CPython 3.10 to 3.14.",
             ),

@@ -12,6 +12,7 @@ use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender, channel};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use nix::sys::signal::Signal;
 use rustc_hash::FxHashSet;
 
 use self::cache::Cache;
@@ -19,7 +20,7 @@ use self::servers::Servers;
 use self::settings::Settings;
 use crate::host::caller::Caller;
 use crate::host::priority::spawn_background;
-use crate::host::signals::Signals;
+use crate::host::signals::{DEFERRED_END, Signals};
 use crate::metric::size;
 
 const FIRST_NOTICE: Duration = Duration::from_secs(1);
@@ -94,8 +95,10 @@ impl Debuginfod {
                     "stopped waiting for the names of {name:?} after {most:?}; raise DEBUGINFOD_MAXTIME"
                 );
             }
-            if signals.as_ref().and_then(Signals::take).is_some() {
-                return;
+            match signals.as_ref().and_then(Signals::take) {
+                Some(Signal::SIGINT) => return,
+                Some(signal) => return DEFERRED_END.set(signal).unwrap_or_default(),
+                None => {}
             }
             self.follow(TICK, "; Ctrl-C goes on without it");
         }
@@ -122,7 +125,7 @@ impl Debuginfod {
         let received_bytes = self.received_bytes.clone();
         let work = move || {
             let worked = caller.with_file_rights(|| {
-                let mut servers = Servers::new(settings, received_bytes);
+                let servers = Servers::new(settings, received_bytes);
                 for Request { id, name } in &queue {
                     let first = cache.lacking(&id);
                     first.iter().try_for_each(|id| servers.fetch(id, &name, &cache))?;

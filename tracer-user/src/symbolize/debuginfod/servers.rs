@@ -2,11 +2,10 @@
 
 use std::fs::File;
 use std::io::{self, Read, Write};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use ureq::http::Uri;
 use ureq::tls::{Certificate, RootCerts, TlsConfig};
 use ureq::{Agent, Error};
 
@@ -17,10 +16,12 @@ use crate::metric::size;
 /// A server can take long to unpack a file, but not to take a call.
 const MOST_TO_CONNECT: Duration = Duration::from_secs(5);
 
+/// They are not asked again, not even for the later runs of a gate.
+static FAILED: Mutex<Vec<String>> = Mutex::new(Vec::new());
+
 pub struct Servers {
     agent: Agent,
-    /// Each with whether it has failed. Such a server is not asked again.
-    urls: Vec<(String, bool)>,
+    urls: Vec<String>,
     most_bytes: u64,
     /// Of the present download.
     received_bytes: Arc<AtomicU64>,
@@ -49,18 +50,17 @@ impl Servers {
             .timeout_resolve(to_connect)
             .timeout_connect(to_connect)
             .timeout_per_read(settings.most_silence);
-        let urls = settings.urls.into_iter().map(|url| (url, false)).collect();
+        let urls = settings.urls;
         Self { agent: config.build().into(), urls, most_bytes: settings.most_bytes.unwrap_or(u64::MAX), received_bytes }
     }
 
     /// Asks each server in turn. The error is one of the cache.
-    pub fn fetch(&mut self, id: &str, name: &str, cache: &Cache) -> io::Result<()> {
+    pub fn fetch(&self, id: &str, name: &str, cache: &Cache) -> io::Result<()> {
         let mut misses = 0;
-        for index in 0..self.urls.len() {
-            let (url, false) = &self.urls[index] else { continue };
-            // The rest of a URL can hold a password.
-            let host = url.parse::<Uri>().ok().and_then(|uri| Some(uri.host()?.to_owned()));
-            let server = format!("the debuginfod server {:?}", host.as_ref().unwrap_or(url));
+        let failed = || FAILED.lock().expect("no thread panics with the lock");
+        for url in self.urls.iter().filter(|url| !failed().contains(url)) {
+            // What comes before an `@` can be a password.
+            let server = format!("the debuginfod server {:?}", url.rsplit('@').next().unwrap_or_default());
             let mut file = cache.scratch_file()?;
             match self.download(url, id, &mut file)? {
                 Answer::Found => return cache.store(id, Some(file)),
@@ -69,7 +69,7 @@ impl Servers {
                 Answer::Failed(cause) => {
                     let cause = cause.to_string();
                     log::warn!("gave up on {server} ({}); correct or unset DEBUGINFOD_URLS", cause.escape_debug());
-                    self.urls[index].1 = true;
+                    failed().push(url.clone());
                 }
             }
         }

@@ -34,8 +34,8 @@ impl Settings {
         let limit = |name: &str, unit: &str, default: u64| -> Result<Option<u64>> {
             let Some(text) = variable(name) else { return Ok(Some(default)) };
             let number = text.to_str().and_then(|text| text.trim().parse::<i64>().ok());
-            let number =
-                number.with_context(|| format!("{name} is {text:?}; set it to a number of {unit}, or unset it"))?;
+            let number = number
+                .with_context(|| format!("{name} is {text:?}; set it to a whole number of {unit}, or unset it"))?;
             Ok((number > 0).then(|| number.unsigned_abs()))
         };
         // A deadline must not overflow the clock.
@@ -76,7 +76,7 @@ mod tests {
         assert_eq!(settings.caches, ["/h/.debuginfod_client_cache", "/h/.cache/debuginfod_client"].map(PathBuf::from));
         assert_eq!(settings.most_silence, None);
         let bad = ("DEBUGINFOD_MAXSIZE", "1G");
-        assert!(read(&[urls, bad]).is_err_and(|error| error.to_string().contains("a number of bytes")));
+        assert!(read(&[urls, bad]).is_err_and(|error| error.to_string().contains("whole number of bytes")));
         assert!(read(&[("DEBUGINFOD_URLS", " "), bad]).unwrap().is_none());
     }
 }
