@@ -135,6 +135,7 @@ fn the_examples_run(bench: &Bench) {
     bench.write("Makefile", "all:\n\t./job\n");
     bench.write("memory.toml", "[limits]\npeak_footprint = \"512 MiB\"\n");
     std::fs::create_dir_all(bench.path("target/release")).unwrap();
+    std::fs::create_dir(bench.path("build")).unwrap();
     let python = bench.tool("python3", &["-c", "import sys; print(sys.executable, end='')"]);
     let docs = format!("{REPOSITORY}/docs");
     for (name, target) in
@@ -143,7 +144,7 @@ fn the_examples_run(bench: &Bench) {
         symlink(target, bench.path(name)).unwrap();
     }
     bench.run(&["--record", "before.tracer"], &["./job"]);
-    for name in ["after.tracer", "main.tracer"] {
+    for name in ["after.tracer", "main.tracer", "job.tracer"] {
         std::fs::copy(bench.path("before.tracer"), bench.path(name)).unwrap();
     }
     let pages = Page::all().into_iter().filter(|page| !page.path.ends_with("memory.md"));

@@ -226,7 +226,7 @@ fn bad_usage_is_explained(bench: &Bench) {
         (&["./job", "two words"], 2, "tracer run -- ./job 'two words'"),
         (&["1234"], 2, "tracer attach --pid 1234"),
         (&["attach", "1234"], 2, "tracer attach --pid 1234"),
-        (&["attach", "nginx"], 2, "name a process with --pid"),
+        (&["attach", "nginx"], 2, "name it with --pid"),
         (&["run", "--memory-limit", "512", "--", "true"], 125, "mind the unit"),
         (&["run", "--metric", "peak_swap", "--", "true"], 125, "peak_swap has no stacks"),
         (&["run", "--json", "same", "--folded", "./same", "--", "true"], 125, "give each its own file"),

@@ -122,5 +122,5 @@ fn a_gate_asks_a_dead_server_once_and_can_be_ended(bench: &Bench) {
     gate.hear_on_stderr("Ctrl-C goes on without it");
     gate.signal(Signal::SIGTERM);
     let run = gate.finish();
-    assert_eq!((run.status, run.stdout.matches("ran").count()), (143, 1), "{}", run.stderr);
+    assert_eq!((run.status, run.stdout.matches("ran").count()), (3, 1), "{}", run.stderr);
 }

@@ -35,6 +35,11 @@ impl IdleFork {
         }
     }
 
+    /// For work that ends by itself.
+    pub fn wait(self) {
+        let _ = waitpid(std::mem::ManuallyDrop::new(self).0, None);
+    }
+
     pub fn pid(&self) -> Pid {
         self.0
     }

@@ -68,7 +68,7 @@ fn try_return_call() -> Result<[bool; 2]> {
     let filter = [load(NUMBER), unless(BPF_JEQ, RETURN_CALL as u32, 1), refusal, answer(SECCOMP_RET_ALLOW)];
     let (mut reader, writer) = std::io::pipe()?;
     // SAFETY: the child makes only raw system calls, and its handler only sets a flag.
-    let _child = unsafe {
+    let child = unsafe {
         IdleFork::start(c"return-trial", writer, |mut writer| {
             // A filter that tracer has inherited may kill it.
             libc::prctl(libc::PR_SET_DUMPABLE, 0);
@@ -81,6 +81,7 @@ fn try_return_call() -> Result<[bool; 2]> {
             let _ = writer.write(&[call(), seccomp::install(&filter).is_ok() && call()].map(u8::from));
         })
     }?;
+    child.wait();
     let mut result = [0; 2];
     reader.read_exact(&mut result)?;
     Ok(result.map(|byte| byte == 1))
