@@ -1,6 +1,7 @@
 //! `--container` and `--unit`, on cgroups that are named as engines name them. `recipes.rs` has the real ones.
 
 use std::os::unix::fs::symlink;
+use std::os::unix::process::CommandExt;
 
 use nix::sys::signal::Signal;
 
@@ -9,8 +10,8 @@ use crate::support::*;
 pub fn tests() -> Vec<Test> {
     tests![
         [Need::Root] a_containers_name_is_followed_to_its_successor, a_container_is_found_by_its_id_alone,
-            a_unit_is_found_without_its_manager;
-        [Need::Root, Need::Installed("bash")] a_newcomer_is_found_whatever_it_calls_itself;
+            a_unit_is_found_without_its_manager, a_start_begins_after_the_runtimes_set_up,
+            a_newcomer_is_found_whatever_it_calls_itself;
         [] what_is_not_found_gets_advice;
     ]
 }
@@ -84,18 +85,27 @@ fn a_unit_is_found_without_its_manager(bench: &Bench) {
     bench.report(attach(bench, &["--unit", name, "--duration=1ms"]), 0).mib("peak_footprint", 63.7..=66.0);
 }
 
-/// A runtime or systemd is not traced until its `exec`, and Squid's workers have titles like systemd's.
-fn a_newcomer_is_found_whatever_it_calls_itself(bench: &Bench) {
+fn a_start_begins_after_the_runtimes_set_up(bench: &Bench) {
     let (cgroup, program) = (Cgroup::with_memory(bench), bench.build("service"));
-    bench.tool("cp", &[&program, "runc"]);
+    let tracer = cgroup.attach(bench, &["--follow", "--no-heap"]);
+    let mut runc = bench.command(bench.build("runc"));
+    let mut service =
+        Started::new(runc.arg("init").env("PROGRAM", program).env("PROCS", cgroup.folder.join("inner/cgroup.procs")));
+    service.hear("ready");
+    service.finish();
+    tracer.signal(Signal::SIGINT);
+    let run = bench.report(tracer, 0);
+    assert!(run.processes().len() == 1 && run.report["starts"][0]["program"] == "service", "{}", run.stderr);
+}
+
+/// systemd's children are not traced until their `exec`, and Squid's workers have titles like theirs.
+fn a_newcomer_is_found_whatever_it_calls_itself(bench: &Bench) {
+    let cgroup = Cgroup::with_memory(bench);
     let mut tracer = cgroup.attach(bench, &["--follow", "--no-heap"]);
-    let services = ["exec ./runc", "exec -a '(squid-1)' ./service"].map(|script| {
-        let mut service = Started::new(bench.command("bash").args(["-c", script]));
-        service.hear("ready");
-        std::fs::write(cgroup.folder.join("inner/cgroup.procs"), service.pid().to_string()).unwrap();
-        service
-    });
-    tracer.hear_on_stderr(&format!("start 1 has begun, with pid {}", services[1].pid()));
+    let mut service = Started::new(bench.command(bench.build("service")).arg0("(squid-1)"));
+    service.hear("ready");
+    std::fs::write(cgroup.folder.join("inner/cgroup.procs"), service.pid().to_string()).unwrap();
+    tracer.hear_on_stderr("start 1 has begun");
     tracer.signal(Signal::SIGINT);
     bench.report(tracer, 0).mib("peak_footprint", 63.7..=66.0);
 }

@@ -4,7 +4,7 @@ use aya_ebpf::macros::{btf_tracepoint, tracepoint};
 use aya_ebpf::programs::{BtfTracePointContext, TracePointContext};
 use tracer_ebpf::record::{MAX_COMMAND_BYTES, cause, change, class};
 
-use crate::base::kernel::{PASS_ON, current, field, record_word, setting, unpreempted};
+use crate::base::kernel::{PASS_ON, current, field, read_user_word, record_word, setting, unpreempted};
 use crate::base::shared::Word;
 use crate::base::{file, ring, scratch};
 use crate::stack::python;
@@ -101,11 +101,19 @@ fn newcomer(task: u64) -> Option<&'static Thread> {
     let is_wanted = if setting!(attaches) == 0 {
         EXPECTED.get() != 0 && is_tracers_child() && EXPECTED.change(task::visible_pid(task).into(), 0)
     } else {
-        cgroup::holds_current() && task::is_visible(task) && !is_tracers_child()
+        cgroup::holds_current() && task::is_visible(task) && !is_tracers_child() && !is_runc_init(task)
     };
     let thread = is_wanted.then(|| thread::enrol(task))??;
     thread.reported_cpu_ns.set(field!(task, task_runtime));
     Some(thread)
+}
+
+/// Whether its arguments end with `runc init`. runc 1.1 runs itself again inside the cgroup that it is setting up.
+#[inline(always)]
+fn is_runc_init(task: u64) -> bool {
+    let end = field!(field!(task, task_mm), mm_arg_end);
+    read_user_word(end - 10) == u64::from_le_bytes(*b"runc\0ini")
+        && read_user_word(end - 8) == u64::from_le_bytes(*b"nc\0init\0")
 }
 
 #[btf_tracepoint(function = "sched_process_exit")]

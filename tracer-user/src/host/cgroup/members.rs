@@ -84,12 +84,15 @@ pub(super) fn is_name(name: &str) -> bool {
 /// Whether it is a container runtime or systemd, on its way to the `exec` of what it starts. That is where a trace begins.
 pub fn is_launcher(pid: u32) -> bool {
     let Ok(program) = std::fs::read_link(format!("/proc/{pid}/exe")) else { return false };
-    let (command, program) = (snapshot::command(pid), program.file_name().unwrap_or_default().to_string_lossy());
-    match command.first().and_then(|title| title.rsplit('/').next()).unwrap_or_default() {
-        // It runs from a sealed copy, or from a mount that has no path.
-        runtime @ ("runc" | "crun") => program.is_empty() || program.contains(runtime),
+    let runs = |name| program.to_string_lossy().contains(name);
+    match &Vec::from_iter(snapshot::command(pid).iter().map(|word| word.rsplit('/').next().unwrap_or_default()))[..] {
+        ["runc", "init"] => true,
+        // It is halfway through the `exec` of its own copy.
+        [""] => runs("runc_cloned"),
+        // crun can run from a mount that has no path.
+        ["crun", ..] => runs("crun") || program == Path::new("/"),
         // This helper of systemd's calls no `exec`.
-        "(sd-pam)" => false,
-        title => title.starts_with('(') && program.starts_with("systemd"),
+        ["(sd-pam)", ..] => false,
+        words => words.first().is_some_and(|title| title.starts_with('(')) && runs("/systemd/systemd"),
     }
 }
