@@ -83,12 +83,15 @@ pub(super) fn is_name(name: &str) -> bool {
 
 /// Whether it is a container runtime or systemd, on its way to the `exec` of what it starts. That is where a trace begins.
 pub fn is_launcher(pid: u32) -> bool {
-    let Ok(program) = std::fs::read_link(format!("/proc/{pid}/exe")) else { return false };
+    let mut command = snapshot::command(pid);
+    if command[0].is_empty() {
+        snapshot::await_exec(pid);
+        command = snapshot::command(pid);
+    }
+    let program = std::fs::read_link(format!("/proc/{pid}/exe")).unwrap_or_default();
     let runs = |name| program.to_string_lossy().contains(name);
-    match &Vec::from_iter(snapshot::command(pid).iter().map(|word| word.rsplit('/').next().unwrap_or_default()))[..] {
+    match &Vec::from_iter(command.iter().map(|word| word.rsplit('/').next().unwrap_or_default()))[..] {
         ["runc", "init"] => true,
-        // It is halfway through the `exec` of its own copy.
-        [""] => runs("runc_cloned"),
         // crun can run from a mount that has no path.
         ["crun", ..] => runs("crun") || program == Path::new("/"),
         // This helper of systemd's calls no `exec`.
