@@ -25,6 +25,7 @@ mod stacks;
 #[cfg(test)]
 mod tests;
 mod tree;
+mod window;
 
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};

@@ -1,7 +1,10 @@
 //! Reading the Python frames of a stopped thread.
 
+use rustc_hash::FxHashMap;
 use tracer_ebpf::python::{Code, Interpreter, MAX_ENTRIES, MAX_THREADS};
+use tracer_ebpf::unwind::Memory;
 
+use super::window::Window;
 use crate::arch::PAGE;
 use crate::capture::python::{Entry, Running};
 use crate::event::Address;
@@ -20,21 +23,14 @@ pub fn entries(tracee: Tracee, thread_pointer: Address, running: &mut Running) -
     let mut c_frame = if layout.thread_c_frame == 0 { 0 } else { follow(state, layout.thread_c_frame) };
     let mut frame = follow(if layout.frame_is_in_c_frame == 0 { state } else { c_frame }, layout.innermost_frame);
 
-    let mut entries = Vec::new();
+    // Frames lie side by side, and an import runs the same few functions at every level.
+    let (mut entries, mut window, mut keys) = (Vec::new(), Window::new(tracee), FxHashMap::default());
     while frame != 0 && entries.len() < MAX_ENTRIES - 1 {
-        let Some(call) = fields(tracee, frame, layout.frame_bytes).map(|at| layout.call(at)) else { break };
+        let Some(call) = fields(&mut window, frame, layout.frame_bytes).map(|at| layout.call(at)) else { break };
         if call.is_entry && layout.entry_is_shim != 0 {
             entries.push(Entry::Anchor(frame));
         } else {
-            let Some(code) = fields(tracee, call.code, layout.code_bytes()).map(|at| layout.code(at)) else { break };
-            let key = code.key(0, call.code);
-            if !running.knows(key) {
-                let parts = [0, 1, 2, 3].map(|part| {
-                    let object = code.parts[part as usize];
-                    readable(tracee, object, Code::part_bytes(part, follow(object, layout.object_length)))
-                });
-                running.define(key, parts.each_ref().map(Vec::as_slice), code.first_line);
-            }
+            let Some(key) = *keys.entry(call.code).or_insert_with(|| key_of(tracee, call.code, running)) else { break };
             entries.push(Entry::Frame(key, layout.position(&call, word)));
             if call.is_entry {
                 entries.push(Entry::Anchor(c_frame));
@@ -46,11 +42,29 @@ pub fn entries(tracee: Tracee, thread_pointer: Address, running: &mut Running) -
     entries
 }
 
-/// Copies the start of an object. The result gives the word at an offset in it.
-fn fields(tracee: Tracee, address: Address, length: u16) -> Option<impl Fn(u16) -> u64> {
-    let mut bytes = [0; 256];
-    tracee.read(address, &mut bytes[..length.into()])?;
-    Some(move |offset: u16| bytes[offset.into()..].first_chunk().map_or(0, |&word| u64::from_le_bytes(word)))
+/// The key of a code object, whose names and lines `running` then has.
+fn key_of(tracee: Tracee, address: Address, running: &mut Running) -> Option<u64> {
+    let layout = running.interpreter.layout;
+    let code = layout.code(fields(&mut Window::new(tracee), address, layout.code_bytes())?);
+    let key = code.key(0, address);
+    if !running.knows(key) {
+        let parts = [0, 1, 2, 3].map(|part| {
+            let object = code.parts[part as usize];
+            let length = tracee.word(object.wrapping_add(layout.object_length.into())).unwrap_or(0);
+            readable(tracee, object, Code::part_bytes(part, length))
+        });
+        running.define(key, parts.each_ref().map(Vec::as_slice), code.first_line);
+    }
+    Some(key)
+}
+
+/// Copies the start of an object. The result gives what starts at an offset in it, up to the end of that word.
+fn fields(window: &mut Window, address: Address, length: u16) -> Option<impl Fn(u16) -> u64 + use<>> {
+    let mut words = [0; 32];
+    for (word, offset) in words.iter_mut().zip((0..length).step_by(8)) {
+        *word = window.word(address.wrapping_add(offset.into()))?;
+    }
+    Some(move |offset: u16| words[usize::from(offset / 8)] >> (offset % 8 * 8))
 }
 
 /// Up to `length` bytes. An object can be the last in its mapping.

@@ -2,34 +2,17 @@
 
 use rustc_hash::FxHashMap;
 use tracer_ebpf::arch::Rule;
-use tracer_ebpf::unwind::{End, MAX_FRAMES, Memory};
+use tracer_ebpf::unwind::{End, MAX_FRAMES};
 
 use super::python;
 use super::space::Space;
-use crate::arch::PAGE;
+use super::window::Window;
 use crate::binary::Location;
 use crate::capture::options::Options;
 use crate::capture::python::{Native, locations};
-use crate::event::{Address, StackId};
+use crate::event::StackId;
 use crate::launch::tracee::Tracee;
 use crate::symbolize::StackTable;
-
-/// The page of a tracee's memory that was read last.
-struct Window {
-    tracee: Tracee,
-    start: Option<Address>,
-    bytes: [u8; PAGE as usize],
-}
-
-impl Memory for Window {
-    fn word(&mut self, address: Address) -> Option<u64> {
-        let start = address - address % PAGE;
-        if self.start != Some(start) {
-            self.start = self.tracee.read(start, &mut self.bytes).map(|()| start);
-        }
-        Some(u64::from_le_bytes(*self.bytes[(address - self.start?) as usize..].first_chunk()?))
-    }
-}
 
 pub struct StackTaker {
     wanted: bool,
@@ -51,7 +34,7 @@ impl StackTaker {
     pub fn take(&mut self, tracee: Tracee, space: &mut Space) -> Option<StackId> {
         let user = self.wanted.then(|| tracee.registers().ok())??;
         let mut registers = user.for_unwinding();
-        let mut memory = Window { tracee, start: None, bytes: [0; _] };
+        let mut memory = Window::new(tracee);
         let mut frames = Vec::new();
         let end = loop {
             let location = space.code.locate(registers.ip);
