@@ -16,6 +16,11 @@ pub fn target_folder() -> PathBuf {
 pub fn cargo(arguments: &[&str]) -> Command {
     let mut command = Command::new(std::env::var_os("CARGO").unwrap_or("cargo".into()));
     command.args(arguments);
+    // `cargo run` has set these for xtask. ring's build script watches them, so all above it would be built again.
+    let is_ours = |name: &String| name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_");
+    for name in std::env::vars_os().filter_map(|(name, _)| name.into_string().ok()).filter(is_ours) {
+        command.env_remove(name);
+    }
     command
 }
 
