@@ -95,8 +95,8 @@ fn a_bad_cgroup_is_refused(bench: &Bench) {
 /// Its program and its C library are on a file system that only it sees, and others have taken their names.
 fn a_container_with_its_own_replaced_files_has_names(bench: &Bench) {
     bench.build("service");
-    let script = "mount -t tmpfs none root && cp service /lib/x86_64-linux-gnu/libc.so.6 root && \
-                  LD_LIBRARY_PATH=root exec root/service";
+    let script =
+        &format!("mount -t tmpfs none root && cp service {LIBC} root && LD_LIBRARY_PATH=root exec root/service");
     std::fs::create_dir(bench.path("root")).unwrap();
     let namespaces = ["--user", "--map-root-user", "--mount", "--pid", "--fork", "--kill-child", "sh", "-c", script];
     let mut container = ready(Started::new(bench.command("unshare").args(namespaces)));

@@ -110,6 +110,8 @@ fn few_descriptors_give_an_error_or_a_label(bench: &Bench) {
 type Stage = (libc::c_long, i64);
 
 const ANY: i64 = -1;
+/// glibc takes the older call where there is one.
+const MKDIR: libc::c_long = if IS_X86 { 83 } else { libc::SYS_mkdirat };
 const NEVER: Stage = (libc::SYS_reboot, ANY);
 
 /// Traces a script under a memory limit, with a tracer that dies at `stage`.
@@ -142,7 +144,7 @@ fn assert_nothing_is_left(doomed: Started, tracer: &str) -> String {
 fn dying_before_the_start_leaves_nothing(bench: &Bench) {
     bench.build("die_at");
     let load_program = (libc::SYS_bpf, 5);
-    for stage in [(libc::SYS_mkdir, ANY), load_program, (libc::SYS_ptrace, libc::PTRACE_SEIZE.into())] {
+    for stage in [(MKDIR, ANY), load_program, (libc::SYS_ptrace, libc::PTRACE_SEIZE.into())] {
         let mut doomed = doomed(bench, stage, "echo ran");
         let tracer = await_death(&mut doomed, Signal::SIGSYS);
         assert_eq!(assert_nothing_is_left(doomed, &tracer), "", "{stage:?}");

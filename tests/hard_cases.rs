@@ -75,8 +75,7 @@ fn invalid_utf_8_is_text_in_every_format(bench: &Bench) {
 /// Makes the folder `root`, in which `/heap_calls` runs with copies of its libraries at their usual paths.
 fn make_root(bench: &Bench) {
     let program = bench.build("heap_calls");
-    let libraries = "/lib64/ld-linux-x86-64.so.2 /lib/x86_64-linux-gnu/libc.so.6";
-    bench.tool("sh", &["-c", &format!("mkdir root && cp --parents {libraries} {program} root")]);
+    bench.tool("sh", &["-c", &format!("mkdir root && cp --parents {LOADER} {LIBC} {program} root")]);
 }
 
 #[track_caller]

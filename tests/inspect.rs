@@ -6,9 +6,6 @@ use serde_json::Value;
 
 use crate::support::*;
 
-const JEMALLOC: &str = "/usr/lib/x86_64-linux-gnu/libjemalloc.so.2";
-const MIMALLOC: &str = "/usr/lib/x86_64-linux-gnu/libmimalloc.so.2";
-const TCMALLOC: &str = "/usr/lib/x86_64-linux-gnu/libtcmalloc_minimal.so.4";
 const SWAP: Need =
     Need::Machine("swap", || std::fs::read_to_string("/proc/swaps").is_ok_and(|list| list.lines().count() > 1));
 const FEW_CPUS: Need = Need::Machine("at most 4 CPUs", || online_cpus() <= 4);
@@ -22,7 +19,7 @@ pub fn tests() -> Vec<Test> {
         [ATTACH_ALLOWED, FEW_CPUS] it_makes_way_unless_it_is_hurried;
         [ATTACH_ALLOWED, SWAP] a_swapped_page_stays_there;
         [ATTACH_ALLOWED, Need::Installed(JEMALLOC)] jemalloc_is_read_as_its_statistics_count;
-        [ATTACH_ALLOWED, Need::Installed(MIMALLOC), Need::Installed(TCMALLOC)] another_allocator_is_named;
+        [ATTACH_ALLOWED, Need::Installed(*MIMALLOC), Need::Installed(TCMALLOC)] another_allocator_is_named;
         [ATTACH_ALLOWED, Need::Installed("python3")] only_names_leave_and_they_stay_text;
         [ATTACH_ALLOWED, Need::Installed("python3.10"), Need::Installed("python3.11"), Need::Installed("python3.12"),
             Need::Installed("python3.13"), Need::Installed("python3.14")] each_python_is_read_as_it_counts_itself;
@@ -243,7 +240,7 @@ fn jemalloc_is_read_as_its_statistics_count(bench: &Bench) {
 
 fn another_allocator_is_named(bench: &Bench) {
     let program = bench.build("bloat");
-    for (library, name) in [(MIMALLOC, "mimalloc"), (TCMALLOC, "tcmalloc")] {
+    for (library, name) in [(*MIMALLOC, "mimalloc"), (TCMALLOC, "tcmalloc")] {
         let (target, _) = ready(bench.command(&program).arg("live").env("LD_PRELOAD", library));
         let found = inspect(bench, &target, &[]);
         found.part("heap_used", 0.0..=0.1).part("other", 31.0..=45.0).says(&format!("is memory of {name}"));

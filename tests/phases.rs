@@ -136,7 +136,7 @@ fn odd_marks_get_a_warning_and_spoil_nothing(bench: &Bench) {
 /// tracer finds the marks in the executable, and not in a library that it has loaded.
 fn attach_sees_marks(bench: &Bench) {
     let program = bench.build("stages");
-    for (command, flags) in [(&[&*program][..], &[][..]), (&["/lib64/ld-linux-x86-64.so.2", &program], &["--phases"])] {
+    for (command, flags) in [(&[&*program][..], &[][..]), (&[LOADER, &program], &["--phases"])] {
         let mut service = Started::new(bench.command(bench.path(command[0])).args(&command[1..]).arg("service"));
         service.hear("ready");
         let pid = service.pid().to_string();

@@ -6,15 +6,11 @@ mod python;
 
 use crate::support::*;
 
-pub const JEMALLOC: &str = "/usr/lib/x86_64-linux-gnu/libjemalloc.so.2";
-const MIMALLOC: &str = "/usr/lib/x86_64-linux-gnu/libmimalloc.so.2";
-const TCMALLOC: &str = "/usr/lib/x86_64-linux-gnu/libtcmalloc_minimal.so.4";
-
 pub fn tests() -> Vec<Test> {
     let own = tests![
         [Need::Root] an_allocator_from_dlopen_is_exact;
         [Need::Root, Need::Installed(JEMALLOC)] jemalloc;
-        [Need::Root, Need::Installed(MIMALLOC)] mimalloc;
+        [Need::Root, Need::Installed(*MIMALLOC)] mimalloc;
         [Need::Root, Need::Installed(TCMALLOC)] tcmalloc;
         [Need::Root, Need::Installed("musl-gcc")] musl;
         [Need::Root] flags_name_a_programs_own_functions, libraries_are_probed_with_the_pause_signal_blocked;
@@ -44,7 +40,8 @@ fn jemalloc(bench: &Bench) {
 
 /// Built as C, it aborts where `new` should throw, traced or not.
 fn mimalloc(bench: &Bench) {
-    let (preload, program) = (format!("LD_PRELOAD={MIMALLOC}"), bench.build_with("operators.cpp", &["-DNO_FAILURE"]));
+    let (preload, program) =
+        (format!("LD_PRELOAD={}", *MIMALLOC), bench.build_with("operators.cpp", &["-DNO_FAILURE"]));
     let (flame, run) = bench.flame("heap_unfreed", &[], &["env", &preload, &program]);
     let unfreed = ["released", "kept", "kept_wide"].map(|site| flame.under(&["main", site]));
     assert_eq!((unfreed, run.quality("heap_unfreed")), ([0, 6000, 2048], "exact"), "{}", run.stderr);

@@ -4,8 +4,8 @@ use crate::support::*;
 
 pub fn tests() -> Vec<Test> {
     tests![
-        [Need::Root] a_filtered_process_is_probed_where_that_is_safe, a_shadow_stack_gets_no_probe_on_a_call,
-            openat2_is_not_needed;
+        [Need::Root] a_filtered_process_is_probed_where_that_is_safe, openat2_is_not_needed;
+        [Need::Root, Need::Machine("x86-64", || IS_X86)] a_shadow_stack_gets_no_probe_on_a_call;
         [Need::Root, Need::Installed("unshare")] the_caller_may_come_from_a_directory;
         [] the_lag_of_counters_is_found_by_trying;
     ]

@@ -2,7 +2,6 @@
 
 use serde_json::Value;
 
-use crate::runtimes::JEMALLOC;
 use crate::support::*;
 
 pub fn tests() -> Vec<Test> {

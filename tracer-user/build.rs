@@ -3,8 +3,10 @@
 fn main() {
     println!("cargo::rerun-if-changed=build.rs");
     let variable = |name: &str| std::env::var(name).unwrap_or_default();
-    let target = ["OS", "ARCH", "POINTER_WIDTH"].map(|part| variable(&format!("CARGO_CFG_TARGET_{part}")));
-    if target != ["linux", "x86_64", "64"] {
-        println!("cargo::error=tracer runs only on Linux on x86-64, and this build is for {}", variable("TARGET"));
+    let [system, processor, bits, order] =
+        ["OS", "ARCH", "POINTER_WIDTH", "ENDIAN"].map(|part| variable(&format!("CARGO_CFG_TARGET_{part}")));
+    if !matches!([&*system, &processor, &bits, &order], ["linux", "x86_64" | "aarch64", "64", "little"]) {
+        let target = variable("TARGET");
+        println!("cargo::error=tracer runs only on Linux on x86-64 or arm64, and this build is for {target}");
     }
 }

@@ -15,7 +15,11 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#define PAGE ((size_t)4096)
+// The tests pass the size of this kernel's pages.
+#ifndef PAGE_SIZE_BYTES
+#define PAGE_SIZE_BYTES 4096
+#endif
+#define PAGE ((size_t)PAGE_SIZE_BYTES)
 #define MIB ((size_t)1 << 20)
 #define READ_WRITE (PROT_READ | PROT_WRITE)
 #define ANONYMOUS (MAP_PRIVATE | MAP_ANONYMOUS)

@@ -4,11 +4,11 @@ use super::source;
 use crate::support::*;
 
 pub fn tests() -> Vec<Test> {
-    tests![[Need::Root, Need::Installed("go")] stripped_cgo_has_names, a_stripped_cgo_pie_has_names]
+    tests![[Need::Root, Need::Compiler("go")] stripped_cgo_has_names, a_stripped_cgo_pie_has_names]
 }
 
 fn has_names(bench: &Bench, mode: &str) {
-    bench.tool("go", &["build", mode, "-ldflags=-s -w", "-o", "grow", &source("grow.go")]);
+    compile(bench, "go", &["build", mode, "-ldflags=-s -w", "-o", "grow", &source("grow.go")]);
     let (flame, run) = bench.flame("peak_anon", &["--blame", "touch"], &["./grow"]);
     flame.mib(&["runtime.main", "main.main (grow.go:34)", "main.load"], 46.0..=50.0);
     assert!(run.value("heap_allocations") >= 4 * 501 && run.warns("Go has a garbage-collected heap"));

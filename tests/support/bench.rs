@@ -9,7 +9,7 @@ use std::process::Command;
 use tempfile::TempDir;
 
 use super::compiler::compile;
-use super::{Flame, MIB, Run, Started};
+use super::{Flame, MIB, Run, Started, page_size};
 
 pub const NOBODY: u32 = 65534;
 
@@ -81,6 +81,7 @@ impl Bench {
             "-O2",
             "-g",
             "-fomit-frame-pointer",
+            &format!("-DPAGE_SIZE_BYTES={}", page_size()),
             "-pthread",
             "-Wall",
             "-Wextra",

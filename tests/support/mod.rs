@@ -5,6 +5,7 @@ mod cgroup;
 mod compiler;
 mod kernel;
 mod process;
+mod processor;
 mod random;
 mod registry;
 mod results;
@@ -17,6 +18,7 @@ pub use kernel::{
     sums_counters, yama_scope,
 };
 pub use process::{HANG, SOAK_PLAN, Started, has_breakpoints};
+pub use processor::{IS_X86, JEMALLOC, LIBC, LOADER, MIMALLOC, TCMALLOC, page_size};
 pub use random::Random;
 pub(crate) use registry::tests;
 pub use registry::{ATTACH_ALLOWED, CHARGES, Need, Test, run_all};

@@ -18,6 +18,8 @@ pub enum Need {
     AnyBackend,
     /// A program on PATH, or a file by its absolute path.
     Installed(&'static str),
+    /// Likewise, but a guest has it from its host.
+    Compiler(&'static str),
     /// Something that only the machine's administrator can provide, and how to tell that it is there.
     Machine(&'static str, fn() -> bool),
 }
@@ -36,6 +38,7 @@ impl Need {
         match self {
             Self::Root | Self::AnyBackend => (!nix::unistd::geteuid().is_root()).then_some("root"),
             Self::Installed(name) => (!on_path(name)).then_some(name),
+            Self::Compiler(name) => (!on_path(name) && !super::in_guest()).then_some(name),
             Self::Machine(name, present) => (!present()).then_some(name),
         }
     }

@@ -21,6 +21,10 @@ pub struct PathArguments {
     pub name: u8,
 }
 
+pub const fn path(folder: Option<u8>, name: u8) -> PathArguments {
+    PathArguments { folder, name }
+}
+
 /// Each number in here is the index of an argument.
 #[derive(Clone, Copy, PartialEq, Eq)]
 #[cfg_attr(not(target_arch = "bpf"), derive(Debug))]

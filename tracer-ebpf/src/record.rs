@@ -326,7 +326,7 @@ plain! {
 }
 
 impl Stack {
-    /// A code address, and how far above the first frame's `sp` its own lies, up to 1 MiB.
+    /// A code address, and how far above the first frame's `sp` its own lies, up to half a MiB at least.
     #[inline(always)]
     pub fn pack(address: u64, height: u64) -> u64 {
         (address & ((1 << ADDRESS_BITS) - 1)) | (height / 8).min(u64::MAX >> ADDRESS_BITS) << ADDRESS_BITS

@@ -96,7 +96,7 @@ plain! {
         pub upid_size: u32,
         pub upid_namespace: u32,
         pub mm_users: u32,
-        /// A number that no other address space ever has.
+        /// A number that an address space keeps, and that the next one at its address is unlikely to have.
         pub mm_serial: u32,
         pub mm_probe_area: u32,
         pub probe_area_address: u32,
@@ -188,6 +188,10 @@ plain! {
         /// 1 more than the highest that is online at the start.
         pub online_cpus: u32,
         pub ring_bytes: u32,
+        /// The size of a page, as a power of two.
+        pub page_bits: u32,
+        /// Of an address in user space, unless a program asks for more.
+        pub address_bits: u32,
         pub stacks: u32,
         pub heap: u32,
         /// The tree can have processes that tracer has not launched.
@@ -224,7 +228,7 @@ plain! {
 
     /// A return address that the kernel has replaced by its trampoline's.
     pub struct Return {
-        /// Where it is on the stack, or 0 for no entry.
+        /// `sp` at the function's start, or 0 for no entry. A call that pushes its return address has left that there.
         pub slot: u64,
         pub address: u64,
     }
@@ -277,4 +281,16 @@ pub enum Signature {
     New,
     /// `free(block)`
     Free,
+}
+
+impl Signature {
+    /// How many of the arguments a probe reads.
+    pub const fn arguments(self) -> usize {
+        match self {
+            Self::Size | Self::New | Self::Free => 1,
+            Self::CountSize | Self::AlignSize | Self::BlockSize => 2,
+            Self::OutAlignSize | Self::BlockCountSize => 3,
+            Self::RustRealloc => 4,
+        }
+    }
 }

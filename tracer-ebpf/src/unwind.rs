@@ -23,3 +23,30 @@ pub enum End {
 pub trait Memory {
     fn word(&mut self, address: u64) -> Option<u64>;
 }
+
+plain! {
+    /// A register that a function keeps for its caller. Few frames need its value, so it is read only on demand.
+    pub struct Saved {
+        pub value: u64,
+        /// Where the value is, or 0 when `value` holds it.
+        pub at: u64,
+    }
+}
+
+impl Saved {
+    #[inline(always)]
+    pub const fn known(value: u64) -> Self {
+        Self { value, at: 0 }
+    }
+
+    #[inline(always)]
+    pub fn get(self, memory: &mut impl Memory) -> u64 {
+        if self.at == 0 { self.value } else { memory.word(self.at).unwrap_or(0) }
+    }
+}
+
+/// A return address can belong to the next line or the next function; the byte before it belongs to the call.
+#[inline(always)]
+pub fn inside_call(return_address: u64) -> u64 {
+    return_address.wrapping_sub(1)
+}

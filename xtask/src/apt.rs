@@ -6,6 +6,7 @@ use std::process::{Command, Stdio};
 
 use anyhow::Result;
 
+use crate::architecture::Architecture;
 use crate::shell;
 
 const KEYRING: &str = "/usr/share/keyrings/debian-archive-keyring.gpg";
@@ -63,17 +64,20 @@ fn apt_as_root() -> Result<Command> {
 
 impl Apt {
     /// Debian's `suites`, with every list kept in `folder`. The machine's configuration stays as it is.
-    pub fn private(folder: &Path, suites: &[&str]) -> Result<Self> {
+    pub fn private(folder: &Path, architecture: Architecture, suites: &[&str]) -> Result<Self> {
         fs::create_dir_all(folder.join("lists/partial"))?;
+        let name = architecture.debian();
         let source = |suite: &&str| {
             let archive = if suite.ends_with("-security") { "debian-security" } else { "debian" };
-            format!("deb [arch=amd64 signed-by={KEYRING}] http://deb.debian.org/{archive} {suite} main\n")
+            format!("deb [arch={name} signed-by={KEYRING}] http://deb.debian.org/{archive} {suite} main\n")
         };
         fs::write(folder.join("sources.list"), suites.iter().map(source).collect::<String>())?;
         let (configuration, folder) = (folder.join("apt.conf"), folder.display());
         let settings = format!(
             r#"Dir::Etc::sourcelist "{folder}/sources.list"; Dir::Etc::sourceparts "-";
             Dir::State::lists "{folder}/lists"; Dir::Cache "{folder}";
+            #clear APT::Architectures;
+            APT::Architecture "{name}"; APT::Architectures {{ "{name}"; }};
             #clear APT::Update::Post-Invoke;
             #clear APT::Update::Post-Invoke-Success;
             "#
@@ -99,6 +103,13 @@ impl Apt {
         let found =
             shell::output(self.configured(&mut Command::new("apt-cache")).args(["search", "--names-only", pattern]))?;
         Ok(found.lines().filter_map(|line| line.split(' ').next()).map(String::from).collect())
+    }
+
+    /// These packages and all that they depend on, as if nothing were installed.
+    pub fn with_dependencies(&self, packages: &[&str]) -> Result<Vec<String>> {
+        let flags = ["install", "--simulate", "--no-install-recommends", "-o", "Dir::State::status=/dev/null"];
+        let steps = shell::output(self.configured(&mut Command::new("apt-get")).args(flags).args(packages))?;
+        Ok(steps.lines().filter_map(|line| line.strip_prefix("Inst ")?.split(' ').next()).map(String::from).collect())
     }
 
     pub fn download(&self, packages: &[String], folder: &Path) -> Result<()> {

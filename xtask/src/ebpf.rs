@@ -1,4 +1,4 @@
-//! Building the BPF object, which is committed so that installing tracer takes only stable Rust.
+//! Building the BPF objects, which are committed so that installing tracer takes only stable Rust.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -8,11 +8,12 @@ use std::process::Command;
 use anyhow::{Context, Result, ensure};
 use object::{Object, ObjectSection, SectionKind};
 
+use crate::architecture::Architecture;
 use crate::shell::{self, cargo};
 
-const COMMITTED: &str = "tracer-user/tracer.bpf.o";
 const TARGET: &str = "bpfel-unknown-none";
 const FLAGS: [&str; 4] = [
+    // It only chooses aya's own types for registers, which the programs do not use.
     r#"--cfg=bpf_target_arch="x86_64""#,
     "-Clink-arg=--btf",
     "-Ctarget-cpu=v3",
@@ -22,28 +23,33 @@ const FLAGS: [&str; 4] = [
 const SET_UP: &str = "docs/development.md says how to set up the BPF toolchain";
 
 pub fn build(check: bool) -> Result<()> {
-    shell::run(&mut for_bpf("build")?)?;
+    Architecture::ALL.into_iter().try_for_each(|architecture| build_for(architecture, check))
+}
+
+fn build_for(architecture: Architecture, check: bool) -> Result<()> {
+    let committed = format!("tracer-user/src/arch/{}/tracer.bpf.o", architecture.kernel());
+    shell::run(&mut for_bpf("build", architecture)?)?;
     let built = shell::target_folder().join("ebpf").join(TARGET).join("bpf/tracer-bpf");
     let stripped = built.with_extension("o");
     let objcopy = ["llvm-objcopy-22", "llvm-objcopy"].into_iter().find(|name| shell::is_installed(name));
     let objcopy = objcopy.with_context(|| format!("llvm-objcopy is missing; {SET_UP}"))?;
     shell::run(Command::new(objcopy).arg("--strip-debug").args([&built, &stripped]))?;
     if check {
-        let same = contents(&stripped)? == contents(Path::new(COMMITTED))?;
-        ensure!(same, "{COMMITTED} does not match its source; run `cargo xtask build-ebpf` and commit it");
-        println!("{COMMITTED} matches its source");
+        let same = contents(&stripped)? == contents(Path::new(&committed))?;
+        ensure!(same, "{committed} does not match its source; run `cargo xtask build-ebpf` and commit it");
+        println!("{committed} matches its source");
         return Ok(());
     }
-    Ok(fs::write(COMMITTED, fs::read(stripped)?)?)
+    Ok(fs::write(committed, fs::read(stripped)?)?)
 }
 
 pub fn lint() -> Result<()> {
-    shell::run(for_bpf("clippy")?.args(["--", "-D", "warnings"]))
+    let lint = |architecture| shell::run(for_bpf("clippy", architecture)?.args(["--", "-D", "warnings"]));
+    Architecture::ALL.into_iter().try_for_each(lint)
 }
 
-fn for_bpf(action: &str) -> Result<Command> {
-    let sysroot = PathBuf::from(shell::output(Command::new("rustc").args(["--print", "sysroot"]))?.trim());
-    let library = sysroot.join("lib/rustlib/src");
+fn for_bpf(action: &str, architecture: Architecture) -> Result<Command> {
+    let library = shell::sysroot()?.join("lib/rustlib/src");
     ensure!(library.exists(), "Rust's source is missing; {SET_UP}");
     ensure!(shell::is_installed("bpf-linker"), "bpf-linker is missing; {SET_UP}");
     let mut flags = FLAGS.map(String::from).to_vec();
@@ -59,7 +65,7 @@ fn for_bpf(action: &str) -> Result<Command> {
         action,
         "--locked",
         "--package=tracer-ebpf",
-        "--features=programs",
+        &format!("--features=programs,{}", architecture.kernel()),
         "--profile=bpf",
         "-Zbuild-std=core",
     ]);

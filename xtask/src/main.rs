@@ -1,6 +1,7 @@
 //! The project's own commands: `cargo xtask --help`.
 
 mod apt;
+mod architecture;
 mod bench;
 mod dist;
 mod ebpf;
@@ -10,6 +11,8 @@ mod vm;
 
 use anyhow::Result;
 use clap::Parser;
+
+use self::architecture::Architecture;
 
 #[derive(Parser)]
 enum Task {
@@ -35,11 +38,11 @@ enum Task {
     Soak(vm::Soak),
     /// Measure tracer's speed and accuracy
     Bench(bench::Plan),
-    /// Build a static binary, and its tarball, Debian package, wheel and OCI image in target/dist
+    /// Build a static binary for each architecture, and its tarball, Debian package, wheel and OCI image in target/dist
     Dist(dist::Arguments),
-    /// Rebuild the committed BPF object
+    /// Rebuild the committed BPF objects
     BuildEbpf {
-        /// Change nothing; fail if the object does not match its source
+        /// Change nothing; fail if an object does not match its source
         #[arg(long)]
         check: bool,
     },
@@ -51,10 +54,12 @@ fn main() -> Result<()> {
     std::env::set_current_dir(shell::root())?;
     match Task::parse() {
         Task::Test { no_sudo, filter } => test::run(no_sudo, filter),
-        Task::Prepare { kernels } => test::install().and_then(|()| vm::prepare(&kernels).map(drop)),
+        Task::Prepare { kernels } => {
+            test::install().and_then(|()| vm::prepare(Architecture::default(), &kernels).map(drop))
+        }
         Task::VmTest(arguments) => vm::run(&arguments),
         Task::Recipes(recipes) => {
-            dist::run(dist::Arguments::default()).and_then(|()| vm::recipes(&recipes, &dist::folder()))
+            dist::run(dist::Arguments::native()).and_then(|()| vm::recipes(&recipes, &dist::folder()))
         }
         Task::Soak(soak) => vm::soak(&soak),
         Task::Bench(plan) => bench::run(&plan),

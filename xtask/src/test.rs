@@ -5,6 +5,7 @@ use std::process::Command;
 use anyhow::Result;
 
 use crate::apt;
+use crate::architecture::Architecture;
 use crate::shell::{self, cargo};
 
 /// Debian and Ubuntu packages that the tests use. Without one, its tests show as skipped.
@@ -26,7 +27,7 @@ pub fn run(no_sudo: bool, filter: Option<String>) -> Result<()> {
     if sudo {
         // Only the test programs run as root; the build stays the user's.
         let runner = "sudo --preserve-env=PATH,TRACER_TESTS_STRICT";
-        tests.env("CARGO_TARGET_X86_64_UNKNOWN_LINUX_GNU_RUNNER", runner);
+        tests.env(Architecture::default().cargo_variable("RUNNER"), runner);
     }
     shell::run(tests.args(filter))
 }

@@ -151,7 +151,8 @@ impl<'a> Finder<'a> {
             });
             if signature == New {
                 let (exits, complete) = explorer.returns(address, &returning);
-                probes.exits.extend(exits.into_iter().map(|offset| ProbePoint { offset, signature, stepped: true }));
+                let stepped = arch::RETURN_IS_STEPPED;
+                probes.exits.extend(exits.into_iter().map(|offset| ProbePoint { offset, signature, stepped }));
                 probes.gap = probes.gap.or((!complete).then_some(ProbeGap::HiddenExit));
             }
         }

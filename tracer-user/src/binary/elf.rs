@@ -34,11 +34,10 @@ pub const MAX_BUILD_ID_BYTES: usize = 64;
 
 pub type Elf<'a> = ElfFile64<'a, LittleEndian, &'a Source<'a>>;
 
-/// Runs `read` on a parsed ELF file. Its result is dropped if a limit kept anything from it.
+/// Runs `read` on a parsed ELF file, which can be for another processor. Its result is dropped if a limit kept anything from it.
 pub fn with_elf<T>(file: &File, read: impl FnOnce(&Elf) -> T) -> Result<T> {
     let source = Source { file, cache: ReadCache::new(Cursor { file, position: 0 }), spent: Cell::new(0) };
-    let header = FileHeader64::<LittleEndian>::parse(&source).ok();
-    ensure!(header.is_some_and(|header| header.e_machine(LittleEndian) == arch::ELF_MACHINE), NotCode);
+    ensure!(FileHeader64::<LittleEndian>::parse(&source).is_ok_and(FileHeader::is_little_endian), NotCode);
     let result = Elf::parse(&source).context("a binary is malformed").and_then(|elf| {
         let count = elf.elf_program_headers().len();
         ensure!(count <= MAX_PROGRAM_HEADERS, "a binary has more than {MAX_PROGRAM_HEADERS} program headers");
@@ -46,6 +45,11 @@ pub fn with_elf<T>(file: &File, read: impl FnOnce(&Elf) -> T) -> Result<T> {
     });
     ensure!(source.pay(0).is_ok(), "a binary has more than {} of headers and symbols", size(MAX_LOOK_BYTES));
     result
+}
+
+/// Whether its code is for this processor.
+pub fn is_native(elf: &Elf) -> bool {
+    elf.elf_header().e_machine(LittleEndian) == arch::ELF_MACHINE
 }
 
 pub struct Source<'a> {

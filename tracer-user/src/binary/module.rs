@@ -11,15 +11,15 @@ use tracer_ebpf::arch::Rule;
 
 use super::allocator::Probes;
 use super::catalogue::{Catalogue, OwnFunction};
-use super::elf::{Segment, segments, with_elf};
+use super::elf::{Elf, Segment, is_native, segments, with_elf};
 use super::embedded::Allocator;
 use super::flow::Explorer;
 use super::large_path;
 use super::survey::Survey;
 use super::unwind::UnwindTable;
-use crate::arch::PAGE;
+use crate::arch::page_size;
 use crate::event::ProbeGap;
-use crate::host::file::Identity;
+use crate::host::file::{Identity, NotCode};
 use crate::host::root::Root;
 
 /// One version of one file.
@@ -66,7 +66,8 @@ impl Module {
     /// What the loader has added to its ELF addresses, if it has mapped `offset` at `address`.
     pub fn bias(&self, address: u64, offset: u64) -> Option<u64> {
         // A mapping starts at a page, and its segment may start later in that page.
-        let holds = |segment: &&Segment| (segment.offsets.start & !(PAGE - 1)..segment.offsets.end).contains(&offset);
+        let holds =
+            |segment: &&Segment| (segment.offsets.start & !(page_size() - 1)..segment.offsets.end).contains(&offset);
         let segment = self.segments.iter().rfind(holds)?;
         Some(address.wrapping_sub(offset).wrapping_sub(segment.elf_address.wrapping_sub(segment.offsets.start)))
     }
@@ -140,7 +141,8 @@ impl Library {
             return Ok(known.clone());
         }
         ensure!(lock().len() < self.most_open, "more than {} binaries are open; raise `ulimit -n`", self.most_open);
-        let (segments, survey) = with_elf(&file, |elf| (segments(elf), Survey::of(elf, &self.catalogue)))?;
+        let read = |elf: &Elf| is_native(elf).then(|| (segments(elf), Survey::of(elf, &self.catalogue)));
+        let (segments, survey) = with_elf(&file, read)?.ok_or(NotCode)?;
         let (root, unwind, large_path, stripped_allocator) = Default::default();
         let module = Module { file, version, segments, survey, root, unwind, large_path, stripped_allocator };
         Ok(lock().entry(version).or_insert(Arc::new(module)).clone())

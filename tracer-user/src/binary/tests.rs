@@ -63,8 +63,8 @@ fn a_go_table_is_read_only_up_to_the_limit_for_a_section() {
 
 /// One function's unwind entry and its common part, each padded with instructions that do nothing.
 fn unwindable(common_padding: usize, own_padding: usize) -> Code {
-    // No augmentation; the caller's stack starts at rsp + 8, with the return address below it.
-    let common = with_length(&[&[0, 0, 0, 0, 1, 0, 1, 0x78, 16, 0x0c, 7, 8, 0x90, 1], &vec![0; common_padding]]);
+    // No augmentation; the return address is undefined, in x86-64's register for that and in arm64's.
+    let common = with_length(&[&[0, 0, 0, 0, 1, 0, 1, 0x78, 16, 0x07, 16, 0x07, 30, 0], &vec![0; common_padding]]);
     let mut own = (common.len() as u32 + 4).to_le_bytes().to_vec();
     [FUNCTION.into(), 16].into_iter().for_each(|word| own.put_u64_le(word));
     code(&library(&[(".eh_frame", &[common, with_length(&[&own, &vec![0; own_padding]])].concat())])).unwrap()
@@ -75,6 +75,6 @@ fn overlong_unwind_entries_are_not_run() {
     let kind = |common, own| unwindable(common, own).module.unwrap().rule(FUNCTION.into()).kind;
     assert_eq!(
         [kind(2, 4), kind(1024, 4), kind(2, 2 << 20)],
-        [rule_kind::SP, Rule::FRAME_POINTER.kind, rule_kind::UNSUPPORTED]
+        [rule_kind::OUTERMOST, Rule::FRAME_POINTER.kind, rule_kind::UNSUPPORTED]
     );
 }

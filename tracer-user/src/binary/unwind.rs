@@ -54,7 +54,8 @@ impl UnwindTable {
         if let Some(rule) = self.go.as_ref().and_then(|go| go.rule(address)) {
             return rule;
         }
-        let frames = EhFrame::new(&self.frames, LittleEndian);
+        let mut frames = EhFrame::new(&self.frames, LittleEndian);
+        frames.set_vendor(arch::DWARF_VENDOR);
         match self.function(&frames, address) {
             Some(function) if function.is_signal_trampoline() => Rule::of_kind(rule_kind::SIGNAL),
             Some(function) if function.entry_len() > MAX_FUNCTION_BYTES => Rule::of_kind(rule_kind::UNSUPPORTED),

@@ -1,5 +1,6 @@
 //! What a trace is asked to do.
 
+use crate::arch::page_size;
 use crate::binary::OwnFunction;
 use crate::event::Doubt;
 use crate::profile::Blame;
@@ -56,10 +57,10 @@ impl Options {
         max_overhead: None,
     };
 
-    /// The kernel wants a power of two.
+    /// The kernel wants a power of two, and whole pages.
     pub fn ring_bytes(&self) -> u32 {
         // Each CPU can fill it, and the kernel takes half a millisecond to make each MiB.
         let cpus = std::thread::available_parallelism().map_or(2, |cpus| cpus.get().clamp(2, 8)) as u64;
-        self.buffer_bytes.unwrap_or(cpus << if self.heap { 23 } else { 22 }).next_power_of_two() as u32
+        self.buffer_bytes.unwrap_or(cpus << if self.heap { 23 } else { 22 }).max(page_size()).next_power_of_two() as u32
     }
 }

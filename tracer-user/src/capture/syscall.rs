@@ -2,7 +2,7 @@
 
 use tracer_ebpf::call::Call;
 
-use crate::arch::{ADDRESS_SPACE_BYTES, HUGE_PAGE, PAGE};
+use crate::arch::{ADDRESS_SPACE_BYTES, huge_page_size, page_size};
 use crate::event::{Address, Backing, Contents, Inode, MapEvent, NewMapping, Purpose, Span, StackId};
 
 const MADV_DONTNEED_LOCKED: i32 = 24;
@@ -29,7 +29,7 @@ pub struct Syscall {
 }
 
 fn pages(start: Address, length: u64, page: u64) -> Span {
-    start - start % PAGE..start.saturating_add(length).checked_next_multiple_of(page).unwrap_or(start)
+    start - start % page_size()..start.saturating_add(length).checked_next_multiple_of(page).unwrap_or(start)
 }
 
 fn has(flags: u64, flag: i32) -> bool {
@@ -54,7 +54,7 @@ impl Syscall {
             Call::Munmap => MapEvent::Unmap(span),
             Call::Mprotect => MapEvent::Protect { span, accessible: is_accessible(third) },
             Call::Mremap => MapEvent::Remap {
-                from: pages(first, second, PAGE),
+                from: pages(first, second, page_size()),
                 to: span,
                 fixed: has(fourth, libc::MREMAP_FIXED),
                 keep_source: has(fourth, libc::MREMAP_DONTUNMAP),
@@ -120,13 +120,13 @@ impl Syscall {
     pub fn span(&self) -> Span {
         let [first, second, third, ..] = self.arguments;
         match self.call {
-            Call::Mmap => pages(self.result, second, self.huge_page().unwrap_or(PAGE)),
-            Call::Mremap => pages(self.result, third, PAGE),
-            Call::Shmat => pages(self.result, self.segment_bytes, PAGE),
-            Call::Read => pages(second, self.result, PAGE),
-            Call::Brk => pages(0, self.result, PAGE),
-            Call::Mlockall | Call::Munlockall => pages(0, ADDRESS_SPACE_BYTES, PAGE),
-            _ => pages(first, second, PAGE),
+            Call::Mmap => pages(self.result, second, self.huge_page().unwrap_or(page_size())),
+            Call::Mremap => pages(self.result, third, page_size()),
+            Call::Shmat => pages(self.result, self.segment_bytes, page_size()),
+            Call::Read => pages(second, self.result, page_size()),
+            Call::Brk => pages(0, self.result, page_size()),
+            Call::Mlockall | Call::Munlockall => pages(0, ADDRESS_SPACE_BYTES, page_size()),
+            _ => pages(first, second, page_size()),
         }
     }
 
@@ -134,7 +134,7 @@ impl Syscall {
     pub fn most_written(&self) -> Option<u64> {
         let bytes = if self.call == Call::Fallocate { self.arguments[3] } else { self.result };
         // It can start and end in the middle of a page.
-        self.call.written_descriptor().map(|_| (bytes / PAGE).saturating_add(2).saturating_mul(PAGE))
+        self.call.written_descriptor().map(|_| (bytes / page_size()).saturating_add(2).saturating_mul(page_size()))
     }
 
     /// The span and file offset of the code that the call has mapped.
@@ -150,7 +150,7 @@ impl Syscall {
     fn huge_page(&self) -> Option<u64> {
         let flags = self.arguments[3];
         let asked = || match flags >> libc::MAP_HUGE_SHIFT & libc::MAP_HUGE_MASK as u64 {
-            0 => HUGE_PAGE,
+            0 => huge_page_size(),
             bits => 1 << bits,
         };
         self.source.map_or(has(flags, libc::MAP_HUGETLB).then(asked), |source| source.huge_page)

@@ -3,18 +3,20 @@
 use std::path::Path;
 
 use nix::errno::Errno;
-use procfs::KernelVersion;
 use procfs::process::Process;
 use rustix::thread::CapabilitySet;
 
 use super::Role;
 use super::checkup::Obstacle;
+use crate::arch::{FAULT_STARTS, FaultEvent};
+use crate::host::kernel::is_before;
 use crate::host::rights::{self, own_status};
 
 const PRIVILEGED: &str = "Run tracer with sudo. In Docker, start the container with --privileged; in Kubernetes, set \
     securityContext.privileged to true.";
 const UNCONFINED: &str = "In Docker, add --security-opt seccomp=unconfined; in Kubernetes, set seccompProfile.type to \
     Unconfined; in a systemd unit, allow the call in SystemCallFilter.";
+const ALLOW_PERF: &str = "Add CAP_SYS_ADMIN, or run: sudo sysctl kernel.perf_event_paranoid=2";
 
 fn those_that_apply<const N: usize>(candidates: [(bool, &str, &'static str); N]) -> Vec<Obstacle> {
     let applying = candidates.into_iter().filter(|&(applies, ..)| applies);
@@ -25,10 +27,6 @@ fn setting(path: &str) -> String {
     std::fs::read_to_string(path).unwrap_or_default()
 }
 
-fn is_before(major: u8, minor: u8) -> bool {
-    KernelVersion::current().is_ok_and(|kernel| kernel < KernelVersion::new(major, minor, 0))
-}
-
 /// The kernel answers a call whose arguments are all -1 with `usual`, so any other answer is a filter's.
 fn is_filtered(call: libc::c_long, usual: Errno) -> bool {
     // SAFETY: -1 is no command and no process, so the kernel acts on nothing.
@@ -36,10 +34,17 @@ fn is_filtered(call: libc::c_long, usual: Errno) -> bool {
     own_status().is_some_and(|status| status.seccomp == Some(2)) && answer() != Err(usual)
 }
 
+/// Only Debian's kernels and their relatives have levels above 2.
+fn is_perf_forbidden() -> bool {
+    !rights::has(CapabilitySet::SYS_ADMIN)
+        && setting("/proc/sys/kernel/perf_event_paranoid").trim().parse().is_ok_and(|level: i32| level > 2)
+}
+
 pub fn to_ebpf() -> Vec<Obstacle> {
     let in_user_namespace = rights::is_in_user_namespace();
     let may_load = rights::may_load_ebpf();
     let has_sysfs = Path::new("/sys/kernel").exists();
+    let needs_perf = may_load && matches!(FAULT_STARTS, [FaultEvent::Counter(_), ..]);
     those_that_apply([
         (is_before(6, 1), "the kernel is older than 6.1", "Use Linux 6.1 or later."),
         (
@@ -51,6 +56,16 @@ pub fn to_ebpf() -> Vec<Obstacle> {
         (!in_user_namespace && !may_load, "tracer has neither CAP_SYS_ADMIN nor CAP_BPF with CAP_PERFMON", PRIVILEGED),
         // Without the capabilities, a container's filter refuses the call, and granting them lifts that.
         (may_load && is_filtered(libc::SYS_bpf, Errno::E2BIG), "a seccomp filter refuses the bpf call", UNCONFINED),
+        (
+            needs_perf && is_filtered(libc::SYS_perf_event_open, Errno::EINVAL),
+            "a seccomp filter refuses the perf_event_open call, and on this processor only perf reports page faults",
+            UNCONFINED,
+        ),
+        (
+            needs_perf && is_perf_forbidden(),
+            "perf_event_paranoid above 2 forbids perf, and on this processor only perf reports page faults",
+            ALLOW_PERF,
+        ),
         (
             setting("/sys/kernel/security/lockdown").contains("[confidentiality]"),
             "the kernel is in lockdown for confidentiality, so no program may read its memory",
@@ -125,11 +140,10 @@ pub fn to_twins() -> Vec<Obstacle> {
             "Run tracer with sudo, or mount the host's /sys/kernel/tracing, for which read-only is enough.",
         ),
         (
-            !is_admin
-                && setting("/proc/sys/kernel/perf_event_paranoid").trim().parse().is_ok_and(|level: i32| level > 2),
+            is_perf_forbidden(),
             "this kernel skips programs on a busy CPU, and perf_event_paranoid above 2 forbids the way around that; \
              figures can be incomplete",
-            "Add CAP_SYS_ADMIN, or run: sudo sysctl kernel.perf_event_paranoid=2",
+            ALLOW_PERF,
         ),
     ])
 }

@@ -10,6 +10,7 @@ pub mod directory;
 pub mod file;
 pub mod helper;
 pub mod idle_fork;
+pub mod kernel;
 pub mod line;
 mod marking;
 pub mod pace;

@@ -8,7 +8,7 @@ use std::sync::LazyLock;
 use zerocopy::IntoBytes;
 
 use super::switch::Switch;
-use crate::arch::PAGE;
+use crate::arch::page_size;
 use crate::event::{Address, Span};
 
 const IS_PRESENT: u64 = 1 << 63;
@@ -39,7 +39,7 @@ impl Pagemap {
         const IS_EXCLUSIVE: u64 = 1 << 56;
         const FRAME: u64 = (1 << 55) - 1;
         let batches =
-            run.clone().step_by((BATCH_PAGES * PAGE) as usize).map_while(|start| entries(&self.0, start, run));
+            run.clone().step_by((BATCH_PAGES * page_size()) as usize).map_while(|start| entries(&self.0, start, run));
         let present = batches.flatten().filter(|(_, entry)| entry & IS_PRESENT != 0);
         present.map(|(address, entry)| (address, (entry & IS_EXCLUSIVE == 0).then_some(entry & FRAME)))
     }
@@ -97,9 +97,9 @@ fn ask_for_runs(pagemap: &File, span: &Span, runs: &mut Vec<Run>) -> Option<()> 
 
 /// A batch of the entries in `span`, each with its address.
 fn entries(pagemap: &File, start: Address, span: &Span) -> Option<impl Iterator<Item = (Address, u64)> + use<>> {
-    let mut entries = vec![0u64; BATCH_PAGES.min((span.end - start) / PAGE) as usize];
-    pagemap.read_exact_at(entries.as_mut_bytes(), start / PAGE * 8).ok()?;
-    Some((start..).step_by(PAGE as usize).zip(entries))
+    let mut entries = vec![0u64; BATCH_PAGES.min((span.end - start) / page_size()) as usize];
+    pagemap.read_exact_at(entries.as_mut_bytes(), start / page_size() * 8).ok()?;
+    Some((start..).step_by(page_size() as usize).zip(entries))
 }
 
 /// Reads one entry for each page. Holes cost as much as pages do, so it gives up on a span after a very long one.
@@ -107,13 +107,13 @@ fn read_runs(pagemap: &File, span: &Span, runs: &mut Vec<Run>) -> Option<()> {
     const IS_FILE: u64 = 1 << 61;
     const LONGEST_HOLE: u64 = 8 << 30;
     let mut hole_start = span.start;
-    for start in span.clone().step_by((BATCH_PAGES * PAGE) as usize) {
+    for start in span.clone().step_by((BATCH_PAGES * page_size()) as usize) {
         for (address, entry) in entries(pagemap, start, span)?.filter(|(_, entry)| entry & IS_PRESENT != 0) {
             let anon = entry & IS_FILE == 0;
-            hole_start = address + PAGE;
+            hole_start = address + page_size();
             match runs.last_mut() {
-                Some((run, same)) if run.end == address && *same == anon => run.end += PAGE,
-                _ => runs.push((address..address + PAGE, anon)),
+                Some((run, same)) if run.end == address && *same == anon => run.end += page_size(),
+                _ => runs.push((address..address + page_size(), anon)),
             }
         }
         if start > hole_start + LONGEST_HOLE {

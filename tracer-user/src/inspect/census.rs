@@ -1,9 +1,8 @@
 //! What the walkers have found so far. Each resident page is claimed once, so the parts add up.
 
 use super::memory::Memory;
-use super::pages::PageSet;
+use super::pages::{PAGE, PageSet};
 use super::types::Types;
-use crate::arch::PAGE;
 use crate::event::{Address, Span};
 use crate::profile::inspection::{Heap, SizeRow, Tally};
 

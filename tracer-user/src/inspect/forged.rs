@@ -6,9 +6,8 @@ use zerocopy::IntoBytes;
 
 use super::census::Census;
 use super::memory::{Memory, Source};
-use super::pages::PageSet;
+use super::pages::{PAGE, PageSet};
 use super::survey::{Layout, survey};
-use crate::arch::PAGE;
 use crate::event::Address;
 use crate::profile::inspection::{Parts, TypeRow};
 

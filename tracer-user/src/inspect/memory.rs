@@ -4,8 +4,8 @@ use std::ops::Range;
 
 use zerocopy::IntoBytes;
 
-use super::pages::PageSet;
-use crate::arch::{ADDRESS_SPACE_BYTES, PAGE};
+use super::pages::{PAGE, PageSet};
+use crate::arch::ADDRESS_SPACE_BYTES;
 use crate::event::{Address, Span};
 use crate::host::clock::work_ns;
 

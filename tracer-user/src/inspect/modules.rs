@@ -8,8 +8,9 @@ use object::read::elf::{FileHeader, ProgramHeader, Sym};
 use zerocopy::IntoBytes;
 
 use super::memory::Source;
+use super::pages::PAGE;
 use super::target::Target;
-use crate::arch::{ADDRESS_SPACE_BYTES, PAGE};
+use crate::arch::{ADDRESS_SPACE_BYTES, page_size};
 use crate::binary::elf::{self, with_elf};
 use crate::event::{Address, Span};
 use crate::host::file::open_regular;
@@ -67,10 +68,10 @@ fn module_at(target: &Target, start: Address) -> Option<Module> {
         .program_headers(LittleEndian, page.as_bytes())
         .ok()?;
     let loads = || headers.iter().filter(|header| header.p_type(LittleEndian) == PT_LOAD);
-    let low = loads().map(|header| header.p_vaddr(LittleEndian)).min()? / PAGE * PAGE;
+    let low = loads().map(|header| header.p_vaddr(LittleEndian)).min()? / page_size() * page_size();
     let high = loads().map(|header| header.p_vaddr(LittleEndian).saturating_add(header.p_memsz(LittleEndian))).max()?;
     let bytes = Some(high - low).filter(|&bytes| bytes < ADDRESS_SPACE_BYTES)?;
-    Some(Module { span: start..start + bytes.next_multiple_of(PAGE), bias: start.wrapping_sub(low) })
+    Some(Module { span: start..start + bytes.next_multiple_of(page_size()), bias: start.wrapping_sub(low) })
 }
 
 pub struct Runtimes {

@@ -3,8 +3,11 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use crate::arch::PAGE;
+use crate::arch::SMALLEST_PAGE;
 use crate::event::{Address, Span};
+
+/// The walkers go by the smallest page that there is, as some allocators do. A larger one counts as several.
+pub const PAGE: u64 = SMALLEST_PAGE;
 
 /// By groups of 64 pages.
 #[derive(Clone, Default)]

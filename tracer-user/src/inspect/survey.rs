@@ -1,8 +1,9 @@
 //! Dividing one process's anonymous pages among the walkers.
 
 use super::census::Census;
+use super::pages::PAGE;
 use super::{glibc, jemalloc, pymalloc, threads};
-use crate::arch::{ADDRESS_SPACE_BYTES, PAGE};
+use crate::arch::ADDRESS_SPACE_BYTES;
 use crate::event::Span;
 use crate::profile::inspection::{Allocator, Heap, Parts};
 

@@ -10,9 +10,9 @@ use std::path::Path;
 use anyhow::{Context, Result};
 
 use super::memory::Source;
-use super::pages::PageSet;
+use super::pages::{PAGE, PageSet};
 use super::survey::Layout;
-use crate::arch::PAGE;
+use crate::arch::page_size;
 use crate::event::{Address, Backing, Purpose};
 use crate::host::courtesy::Courtesy;
 use crate::host::file::open_regular;
@@ -104,8 +104,9 @@ impl Source for Target<'_> {
     /// It asks again what is resident: reading a page that has been swapped out since would bring it back.
     fn read_resident(&self, start: Address, into: &mut [u8]) -> usize {
         self.courtesy.inspect(|courtesy| courtesy.make_way());
-        let pages = self.pagemap.leading_pages(&(start..start + into.len() as u64));
-        let wanted = &mut into[..pages * PAGE as usize];
+        let (first, end) = (start - start % page_size(), start + into.len() as u64);
+        let pages = self.pagemap.leading_pages(&(first..end.next_multiple_of(page_size()))) as u64;
+        let wanted = &mut into[..end.min(first + pages * page_size()).saturating_sub(start) as usize];
         if pages == 0 { 0 } else { self.memory.read_at(wanted, start).unwrap_or(0) / PAGE as usize }
     }
 

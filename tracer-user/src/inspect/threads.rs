@@ -1,7 +1,7 @@
 //! The stacks of threads, running or kept for the next one. The kernel can merge them with other mappings.
 
 use super::memory::{Memory, is_pointer};
-use crate::arch::PAGE;
+use super::pages::PAGE;
 use crate::event::{Address, Span};
 
 const SMALLEST_STACK: u64 = 16 << 10;

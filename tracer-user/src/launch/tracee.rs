@@ -9,9 +9,10 @@ use nix::errno::Errno;
 use nix::sys::ptrace;
 use nix::sys::uio::{RemoteIoVec, process_vm_readv};
 use nix::unistd::Pid;
+use tracer_ebpf::arch::untagged;
 use tracer_ebpf::call::Call;
 
-use crate::arch::{AUDIT_ARCH, PAGE, UserRegisters};
+use crate::arch::{AUDIT_ARCH, SMALLEST_PAGE, UserRegisters};
 use crate::event::Address;
 
 #[derive(Clone, Copy, Debug)]
@@ -118,23 +119,26 @@ impl Tracee {
         // SAFETY: the kernel writes no more than the size that it is given.
         Errno::result(unsafe { libc::ptrace(GET_SYSCALL_INFO as _, self.0, size_of_val(&words), words.as_mut_ptr()) })
             .ok()?;
-        let [head, _, _, value, arguments @ ..] = words;
+        let [head, _, _, value, mut arguments @ ..] = words;
         match (head as u8, (head >> 32) as u32) {
-            (1 | 3, AUDIT_ARCH) => Some(CallStop::Entry { call: tracer_ebpf::arch::call(value as u32), arguments }),
+            (1 | 3, AUDIT_ARCH) => {
+                // Only the first two can be addresses with a tag.
+                arguments[..2].iter_mut().for_each(|argument| *argument = untagged(*argument));
+                Some(CallStop::Entry { call: tracer_ebpf::arch::call(value as u32), arguments })
+            }
             (2, AUDIT_ARCH) => Some(CallStop::Exit { result: (arguments[0] as u8 == 0).then_some(value) }),
             _ => None,
         }
     }
 
-    /// Whether the call that it is in, or was made by, leaves both processes in one address space.
-    pub fn clone_shares_memory(self) -> bool {
-        let flags = self.registers().ok().and_then(|user| match user.call() {
-            (Call::Vfork, _) => Some(libc::CLONE_VM as u64),
-            (Call::Clone, [flags, ..]) => Some(flags),
-            (Call::Clone3, [arguments, ..]) => self.word(arguments),
+    /// If this call of the tracee's makes a task.
+    pub fn clone_flags(self, call: Call, [first, ..]: [u64; 6]) -> Option<i32> {
+        match call {
+            Call::Vfork => Some(libc::CLONE_VM),
+            Call::Clone => Some(first as i32),
+            Call::Clone3 => self.word(first).map(|flags| flags as i32),
             _ => None,
-        });
-        flags.is_some_and(|flags| flags & libc::CLONE_VM as u64 != 0)
+        }
     }
 
     /// Fills all of `bytes` from its memory, or fails.
@@ -157,16 +161,24 @@ impl Tracee {
         format!("/proc/{}/fd/{}", self.0, number as i32).into()
     }
 
+    /// Up to `length` bytes, for as far as there is memory.
+    pub fn readable(self, address: Address, length: u64) -> Vec<u8> {
+        // The kernel copies up to the first page that it cannot read.
+        let (mut bytes, remote) =
+            (vec![0; length as usize], RemoteIoVec { base: address as usize, len: length as usize });
+        let copied = process_vm_readv(self.pid(), &mut [IoSliceMut::new(&mut bytes)], &[remote]);
+        bytes.truncate(copied.unwrap_or(0));
+        bytes
+    }
+
     /// The text at `address`, up to its zero or to the length of a path.
     pub fn text(self, address: Address) -> Option<Vec<u8>> {
-        let mut bytes = [0; libc::PATH_MAX as usize];
-        // The next page need not exist, unless the text runs into it.
-        let (near, far) = bytes.split_at_mut((PAGE - address % PAGE) as usize);
-        self.read(address, near)?;
-        if !near.contains(&0) {
-            self.read(address + near.len() as u64, far)?;
+        // Reading the next page would make it resident, so that waits until the text runs into it.
+        let mut bytes = self.readable(address, SMALLEST_PAGE - address % SMALLEST_PAGE);
+        if !bytes.is_empty() && !bytes.contains(&0) {
+            bytes = self.readable(address, libc::PATH_MAX as u64);
         }
-        bytes.split(|&letter| letter == 0).next().map(Vec::from)
+        bytes.split(|&letter| letter == 0).next().filter(|_| !bytes.is_empty()).map(Vec::from)
     }
 
     /// A path by which tracer reaches what the tracee means by the name at `address`, from the descriptor `folder`.

@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 use super::books::Books;
 use super::buffers::Buffers;
 use super::window::{Gauge, Usage, scale_to};
-use crate::arch::PAGE;
+use crate::arch::page_size;
 use crate::event::{Counter, Doubt, Sharing, SpaceId};
 use crate::profile::Composition;
 
@@ -16,10 +16,10 @@ use crate::profile::Composition;
 const LEAST_KERNEL_BYTES: u64 = 1 << 20;
 
 /// A file that is being emptied has lost up to this much more than was reported. Each thread can be emptying one.
-const UNREPORTED_BYTES: u64 = 32 * PAGE;
+const UNREPORTED_PAGES: u64 = 32;
 
 /// While a space lives, its charges can be this far ahead of its level, as in an `exec`.
-const UNDER_WAY_BYTES: u64 = 64 * PAGE;
+const UNDER_WAY_PAGES: u64 = 64;
 
 /// A running sum from the kernel, and what it does not know of.
 #[derive(Default)]
@@ -199,7 +199,7 @@ impl Footprint {
     pub fn anchor(&mut self, anon_bytes: u64) {
         let offset = anon_bytes as i64 - self.anon.total;
         let drift = offset.abs_diff(std::mem::replace(&mut self.anon.offset, offset));
-        if anon_bytes == 0 || drift > UNDER_WAY_BYTES {
+        if anon_bytes == 0 || drift > UNDER_WAY_PAGES * page_size() {
             self.most_drift = self.most_drift.max(drift);
         }
         self.unplaced_duplicates = 0;
@@ -260,7 +260,7 @@ impl Footprint {
             Sharing::Charged => {
                 // Deleting an older file takes charges away that the tree never had.
                 let in_files = books.objects.reported_bytes.min(self.shmem_added);
-                let is_short = in_files > self.shmem.bytes() + (spaces as u64 + 4) * UNREPORTED_BYTES;
+                let is_short = in_files > self.shmem.bytes() + (spaces as u64 + 4) * UNREPORTED_PAGES * page_size();
                 self.guessed_shmem |= is_short;
                 if is_short { in_files } else { self.shmem.bytes() }.max(mapped)
             }

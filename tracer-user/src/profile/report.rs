@@ -219,10 +219,20 @@ pub struct Settings {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct System {
+    /// `x86-64` or `arm64`.
+    #[serde(default = "System::first_architecture")]
+    pub architecture: String,
     pub kernel: String,
     pub memory_total_bytes: u64,
     pub page_size_bytes: u64,
     pub cpus: u32,
+}
+
+impl System {
+    /// That of a file which names none.
+    pub fn first_architecture() -> String {
+        "x86-64".into()
+    }
 }
 
 /// The kinds of memory at one moment.

@@ -10,7 +10,7 @@ use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 use super::reporter::{Job, Purpose, Reporter};
 use super::service::Service;
 use super::{Options, inherited, now_ns};
-use crate::arch::PAGE;
+use crate::arch::{self, page_size};
 use crate::binary::Library;
 use crate::capture::{self, Backend, Notes};
 use crate::event::{Event, Sink};
@@ -212,9 +212,10 @@ impl<'a> Collector<'a> {
 
 fn system() -> Result<System> {
     Ok(System {
+        architecture: arch::NAME.into(),
         kernel: nix::sys::utsname::uname()?.release().to_string_lossy().into_owned(),
         memory_total_bytes: procfs::Meminfo::current().context("cannot read /proc/meminfo")?.mem_total,
-        page_size_bytes: PAGE,
+        page_size_bytes: page_size(),
         cpus: std::thread::available_parallelism().map_or(1, |cpus| cpus.get() as u32),
     })
 }

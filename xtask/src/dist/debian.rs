@@ -8,8 +8,9 @@ use anyhow::Result;
 
 use super::files::{compress, copy, normalise_modes, write};
 use super::licences::glibc_version;
-use super::names::{ARCHITECTURE, SUMMARY, VERSION};
+use super::names::{SUMMARY, VERSION};
 use super::prefix::MANUAL;
+use crate::architecture::Architecture;
 use crate::shell;
 
 /// Debian wants a year in the notice, which the licence file does not give.
@@ -19,7 +20,7 @@ const DESCRIPTION: &str = "
  each page once across the process tree, names the call stacks behind the peak,
  and can fail a CI job that passes a memory limit.";
 
-pub fn pack(prefix: &Path, root: &Path, folder: &Path) -> Result<String> {
+pub fn pack(architecture: Architecture, prefix: &Path, root: &Path, folder: &Path) -> Result<String> {
     copy(prefix, &root.join("usr"))?;
     fs::rename(root.join("usr/share/zsh/site-functions"), root.join("usr/share/zsh/vendor-completions"))?;
     let name = std::env::var("DEBFULLNAME").unwrap_or("The tracer authors".into());
@@ -31,17 +32,17 @@ pub fn pack(prefix: &Path, root: &Path, folder: &Path) -> Result<String> {
     let fields = [
         ("Package", "tracer"),
         ("Version", VERSION),
-        ("Architecture", ARCHITECTURE.debian),
+        ("Architecture", architecture.debian()),
         ("Maintainer", &maintainer),
         ("Installed-Size", size.split('\t').next().unwrap_or_default()),
-        ("Built-Using", &format!("glibc (= {})", glibc_version()?)),
+        ("Built-Using", &format!("glibc (= {})", glibc_version(architecture)?)),
         ("Section", "devel"),
         ("Priority", "optional"),
         ("Description", &format!("{SUMMARY}{DESCRIPTION}")),
     ];
     write(root.join("DEBIAN/control"), fields.map(|(field, value)| format!("{field}: {value}\n")).concat())?;
     normalise_modes(root)?;
-    let package = format!("tracer_{VERSION}_{}.deb", ARCHITECTURE.debian);
+    let package = format!("tracer_{VERSION}_{}.deb", architecture.debian());
     let flags = ["--root-owner-group", "-Zxz", "--build"];
     shell::output(Command::new("dpkg-deb").args(flags).arg(root).arg(folder.join(&package)))?;
     Ok(package)

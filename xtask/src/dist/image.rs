@@ -9,14 +9,15 @@ use anyhow::Result;
 use serde_json::{Value, json};
 
 use super::files::{TAR, copy, normalise_modes, sha256, write};
-use super::names::{ARCHITECTURE, SUMMARY, VERSION};
+use super::names::{SUMMARY, VERSION};
+use crate::architecture::Architecture;
 use crate::shell;
 
-pub fn pack(prefix: &Path, scratch: &Path, folder: &Path) -> Result<String> {
+pub fn pack(architecture: Architecture, prefix: &Path, scratch: &Path, folder: &Path) -> Result<String> {
     let layout = scratch.join("layout");
     let layer = add_blob(&layout, "layer.v1.tar", &layer(prefix, scratch)?)?;
     let config = json!({
-        "architecture": ARCHITECTURE.oci,
+        "architecture": architecture.debian(),
         "os": "linux",
         "config": {
             "Entrypoint": ["tracer"],
@@ -44,7 +45,7 @@ pub fn pack(prefix: &Path, scratch: &Path, folder: &Path) -> Result<String> {
     files.iter().try_for_each(|(name, value)| write(layout.join(name), value.to_string()))?;
     normalise_modes(&layout)?;
 
-    let (name, mut tar) = (format!("tracer-{VERSION}-{}-oci.tar", ARCHITECTURE.kernel), Command::new("tar"));
+    let (name, mut tar) = (format!("tracer-{VERSION}-{}-oci.tar", architecture.kernel()), Command::new("tar"));
     shell::run(tar.args(TAR).arg(folder.join(&name)).arg("blobs").args(files.map(|it| it.0)).current_dir(layout))?;
     Ok(name)
 }

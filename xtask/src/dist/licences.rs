@@ -8,20 +8,20 @@ use std::process::Command;
 use anyhow::{Context, Result};
 use serde_json::Value;
 
-use super::names::ARCHITECTURE;
+use crate::architecture::Architecture;
 use crate::shell::{self, cargo};
 
 /// Each licence text that comes with a crate in the binary, once, under the names of those crates.
-pub fn of_crates() -> Result<String> {
+pub fn of_crates(architecture: Architecture) -> Result<String> {
     let tree = ["tree", "--locked", "--package=tracer", "--edges=normal,no-proc-macro", "--prefix=none"];
-    let tree = shell::output(&mut cargo(&tree))?;
+    let tree = shell::output(cargo(&tree).args(["--target", &architecture.rust()]))?;
     let linked: BTreeSet<_> = tree.lines().map(|line| line.trim_end_matches(" (*)")).collect();
     let metadata = shell::output(&mut cargo(&[
         "metadata",
         "--locked",
         "--format-version=1",
         "--filter-platform",
-        ARCHITECTURE.rust,
+        &architecture.rust(),
     ]))?;
     let metadata: Value = serde_json::from_str(&metadata)?;
     let mut users: BTreeMap<String, BTreeSet<String>> = BTreeMap::new();
@@ -47,18 +47,20 @@ pub fn of_crates() -> Result<String> {
     Ok(users.into_iter().map(section).collect())
 }
 
-/// The version of the source package behind this machine's `libc.a`.
-pub fn glibc_version() -> Result<String> {
-    let package = format!("libc6-dev:{}", ARCHITECTURE.debian);
-    shell::output(Command::new("dpkg-query").args(["--show", "--showformat=${source:Version}", &package]))
-        .context("the packages are made on Debian or Ubuntu, with libc6-dev installed")
+/// The version of the source package behind the `libc.a` that is linked.
+pub fn glibc_version(architecture: Architecture) -> Result<String> {
+    let package = architecture.libc_package();
+    let version = shell::output(Command::new("dpkg-query").args(["--show", "--showformat=${Version}", &package]))
+        .with_context(|| format!("the packages are made on Debian or Ubuntu, with {package} installed"))?;
+    // A package for cross-compiling, and a rebuild, add a number of their own.
+    Ok(["cross", "+b"].into_iter().fold(&*version, |rest, mark| rest.split(mark).next().unwrap_or(rest)).into())
 }
 
 /// The LGPL asks for a notice, its own text, and a way to link the program with a changed library.
-pub fn of_glibc() -> Result<String> {
+pub fn of_glibc(architecture: Architecture) -> Result<String> {
     let read =
         |path| fs::read_to_string(path).with_context(|| format!("cannot read {path}, which glibc's notice needs"));
-    let version = glibc_version()?;
+    let version = glibc_version(architecture)?;
     let (authors, licence) = (read("/usr/share/doc/libc6/copyright")?, read("/usr/share/common-licenses/LGPL-2.1")?);
     Ok(format!(
         "==== glibc {version}\n\n\

@@ -10,8 +10,9 @@ use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use sha2::{Digest, Sha256};
 
 use super::files::{copy, normalise_modes, write};
-use super::names::{ARCHITECTURE, SUMMARY, VERSION};
+use super::names::{SUMMARY, VERSION};
 use super::prefix::{BINARY, MANUAL};
+use crate::architecture::Architecture;
 use crate::shell;
 
 /// On PyPI, `tracer` is another project.
@@ -19,10 +20,10 @@ const PROJECT: &str = "tracer-bin";
 /// A static binary suits any libc, so these are the oldest tags that every supported processor has.
 const PLATFORMS: [&str; 3] = ["manylinux2014", "manylinux_2_17", "musllinux_1_1"];
 
-pub fn pack(prefix: &Path, root: &Path, folder: &Path) -> Result<String> {
+pub fn pack(architecture: Architecture, prefix: &Path, root: &Path, folder: &Path) -> Result<String> {
     let stem = format!("{}-{VERSION}", PROJECT.replace('-', "_"));
     let (info, manual) = (format!("{stem}.dist-info"), prefix.join(MANUAL));
-    let platforms = PLATFORMS.map(|platform| format!("{platform}_{}", ARCHITECTURE.kernel));
+    let platforms = PLATFORMS.map(|platform| format!("{platform}_{}", architecture.kernel()));
 
     let mut paths = vec![format!("{stem}.data/scripts/tracer")];
     copy(&prefix.join(BINARY), &root.join(&paths[0]))?;

@@ -1,4 +1,4 @@
-//! The guest's disk: the tests, and the host's own copies of the light tools that they use.
+//! The guest's disk: the tests, and the light tools that they use. Those are the host's own, if the guest can run them.
 
 use std::collections::BTreeSet;
 use std::fs::{self, Permissions};
@@ -8,6 +8,7 @@ use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result};
 
+use super::foreign;
 use super::kernel::Kernel;
 use crate::shell;
 
@@ -33,20 +34,25 @@ pub const PACKAGES: [&str; 15] = [
 const LIBRARIES: [&str; 3] = ["libstdc++.so.6", "libgcc_s.so.1", "libasan.so"];
 const FOLDERS: [&str; 11] =
     ["dev", "etc/pam.d", "home", "proc", "root", "run", "sys", "tmp", "usr/bin", "usr/sbin", "var/tmp"];
+const EARLY: &str = include_str!("early.sh");
 const INIT: &str = include_str!("init.sh");
 
 /// Makes an ext4 image in `scratch`. Every file is at the path that it has on the host, which the tests have built in.
 /// `plan` tells `init.sh` what to run.
 pub fn make(scratch: &Path, programs: Vec<PathBuf>, kernels: &[Kernel], plan: &str) -> Result<PathBuf> {
     let root = scratch.join("root");
+    let mut files = BTreeSet::from_iter(programs);
+    if let Some(kernel) = kernels.iter().find(|kernel| kernel.architecture.is_foreign()) {
+        foreign::make_root(kernel.architecture, &PACKAGES, &root)?;
+    } else {
+        files.extend(tools()?);
+        files.extend(libraries_of(&files)?);
+    }
     FOLDERS.iter().try_for_each(|folder| fs::create_dir_all(root.join(folder)))?;
     for merged in ["bin", "sbin", "lib", "lib64"] {
         fs::create_dir_all(root.join("usr").join(merged))?;
         symlink(Path::new("usr").join(merged), root.join(merged))?;
     }
-    let mut files = tools()?;
-    files.extend(programs);
-    files.extend(libraries_of(&files)?);
     fs::write(root.join("etc/tests"), plan)?;
     fs::write(root.join("init"), INIT)?;
     fs::set_permissions(root.join("init"), Permissions::from_mode(0o755))?;
@@ -61,11 +67,29 @@ pub fn format(root: &Path, mut files: BTreeSet<PathBuf>, kernels: &[Kernel]) -> 
     fs::create_dir_all(root.join("modules"))?;
     for kernel in kernels {
         shell::run(Command::new("cp").arg("-r").arg(kernel.modules()).arg(root.join("modules").join(&kernel.release)))?;
+        make_initrd(root, kernel)?;
     }
     let image = root.with_file_name("disk.ext4");
     let mut format = Command::new("/sbin/mkfs.ext4");
     shell::output(format.args(["-q", "-O", "^has_journal", "-d"]).args([root, &image]).arg("4G"))?;
     Ok(image)
+}
+
+/// Where a kernel's initrd is, if it needs one to reach the disk, which is in that folder too.
+pub fn initrd(beside: &Path, kernel: &Kernel) -> PathBuf {
+    beside.with_file_name(format!("{}.cpio", kernel.release))
+}
+
+fn make_initrd(root: &Path, kernel: &Kernel) -> Result<()> {
+    const PACK: &str =
+        r#"cp "$1"/* "$2/usr/bin/busybox" . && chmod +x init && find . | busybox cpio -o -H newc > "$3""#;
+    if fs::read_dir(kernel.early_modules())?.next().is_none() {
+        return Ok(());
+    }
+    let folder = tempfile::tempdir()?;
+    fs::write(folder.path().join("init"), EARLY)?;
+    let paths = [kernel.early_modules(), root.into(), initrd(root, kernel)];
+    shell::run(Command::new("sh").args(["-ec", PACK, "sh"]).args(paths).current_dir(&folder))
 }
 
 /// The files of the host's node and JVM.

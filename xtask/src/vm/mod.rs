@@ -2,6 +2,7 @@
 
 mod compiler;
 mod disk;
+mod foreign;
 mod guest;
 mod kernel;
 mod system;
@@ -14,7 +15,8 @@ use serde_json::Value;
 
 use self::kernel::Kernel;
 use crate::apt::{self, Apt};
-use crate::shell::{self, cargo};
+use crate::architecture::Architecture;
+use crate::shell;
 
 /// Between them, they load every program and take each fallback that an older kernel needs.
 const SHORT: [&str; 12] = [
@@ -43,6 +45,9 @@ const KERNEL_CHECKS: &str = "slub_debug=FZP;-,kmalloc-1k,kmalloc-2k,kmalloc-4k,k
 
 #[derive(clap::Args)]
 struct Machine {
+    /// The guest's processor [default: this machine's]
+    #[arg(long = "arch", value_name = "NAME", value_enum, default_value_t, hide_default_value = true)]
+    architecture: Architecture,
     /// The guest's CPUs
     #[arg(long, default_value_t = 2, value_parser = clap::value_parser!(u8).range(1..))]
     cpus: u8,
@@ -64,8 +69,9 @@ impl Machine {
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// A series of Debian's cloud kernels, of which the newest is taken; repeatable
-    #[arg(long = "kernel", value_name = "SERIES", default_values = ["6.1", "6.12", "6.17", "7"])]
+    /// A series of Debian's cloud kernels, of which the newest is taken. On arm64, `-16k` after it asks for larger
+    /// pages; repeatable [default: 6.1, 6.12, 6.17 and 7; on arm64, 6.1 and 7-16k]
+    #[arg(long = "kernel", value_name = "SERIES")]
     kernels: Vec<String>,
     #[command(flatten)]
     machine: Machine,
@@ -114,7 +120,13 @@ struct Plan {
 pub fn run(arguments: &Arguments) -> Result<()> {
     let only = if arguments.short { SHORT.join(",") } else { arguments.filters.join(",") };
     let skipped = SAME_EVERYWHERE.iter().filter(|_| only.is_empty()).map(|module| format!("--skip={module} "));
-    boot_each(&arguments.kernels, &arguments.machine, &Plan { flags: skipped.collect(), only, soak: None })
+    let usual: &[&str] = match arguments.machine.architecture {
+        Architecture::X86_64 => &["6.1", "6.12", "6.17", "7"],
+        Architecture::Arm64 => &["6.1", "7-16k"],
+    };
+    let usual = Vec::from_iter(usual.iter().map(|&series| series.to_owned()));
+    let series = if arguments.kernels.is_empty() { &usual } else { &arguments.kernels };
+    boot_each(series, &arguments.machine, &Plan { flags: skipped.collect(), only, soak: None })
 }
 
 pub fn soak(soak: &Soak) -> Result<()> {
@@ -125,20 +137,27 @@ pub fn soak(soak: &Soak) -> Result<()> {
 
 /// `releases` is the folder that `dist` has filled.
 pub fn recipes(recipes: &Recipes, releases: &Path) -> Result<()> {
-    let (folder, kernels) = prepare(&recipes.kernels)?;
+    let architecture = Architecture::default();
+    let (folder, kernels) = prepare(architecture, &recipes.kernels)?;
     let scratch = tempfile::tempdir_in(&folder)?;
-    let disk = system::make(scratch.path(), build()?, releases, &kernels, &recipes.filters.join(","))?;
-    boot_all(&kernels, &disk, &Machine { cpus: 2, possible_cpus: None, preempt: None }, system::KERNEL_ARGUMENTS)
+    let disk = system::make(scratch.path(), build(architecture)?, releases, &kernels, &recipes.filters.join(","))?;
+    boot_all(
+        &kernels,
+        &disk,
+        &Machine { architecture, cpus: 2, possible_cpus: None, preempt: None },
+        system::KERNEL_ARGUMENTS,
+    )
 }
 
 /// Runs the first of these files on the newest kernel of a series, in place of the tests.
 pub fn run_program(files: &[PathBuf], series: &str, possible_cpus: u8) -> Result<()> {
-    let machine = Machine { cpus: 2, possible_cpus: Some(possible_cpus), preempt: Some("lazy".into()) };
+    let architecture = Architecture::default();
+    let machine = Machine { architecture, cpus: 2, possible_cpus: Some(possible_cpus), preempt: Some("lazy".into()) };
     boot_with(files.to_vec(), &[series.into()], &machine, &Plan::default())
 }
 
 fn boot_each(series: &[String], machine: &Machine, plan: &Plan) -> Result<()> {
-    boot_with(build()?.into(), series, machine, plan)
+    boot_with(build(machine.architecture)?.into(), series, machine, plan)
 }
 
 /// The first of the programs is the one to run.
@@ -148,9 +167,9 @@ fn boot_with(
     machine: &Machine,
     Plan { only, flags, soak }: &Plan,
 ) -> Result<()> {
-    let (folder, kernels) = prepare(series)?;
+    let (folder, kernels) = prepare(machine.architecture, series)?;
     let plan = format!("{}\n{only}\n{flags}\n{}\n", programs[0].display(), soak.as_deref().unwrap_or_default());
-    if soak.is_some() {
+    if soak.is_some() && !machine.architecture.is_foreign() {
         programs.extend(disk::runtimes()?);
     }
     let scratch = tempfile::tempdir_in(&folder)?;
@@ -176,30 +195,36 @@ fn boot_all(kernels: &[Kernel], disk: &Path, machine: &Machine, more: &str) -> R
 }
 
 /// Installs the emulator, and fetches the kernels into the folder that it returns.
-pub fn prepare(series: &[String]) -> Result<(PathBuf, Vec<Kernel>)> {
+pub fn prepare(architecture: Architecture, series: &[String]) -> Result<(PathBuf, Vec<Kernel>)> {
     let folder = shell::target_folder().join("vm");
-    install(&folder)?;
-    Kernel::fetch_all(series, &folder).map(|kernels| (folder, kernels))
+    install(architecture, &folder)?;
+    Kernel::fetch_all(architecture, series, &folder).map(|kernels| (folder, kernels))
 }
 
-fn install(folder: &Path) -> Result<()> {
-    apt::install(["debian-archive-keyring", "e2fsprogs", "g++", "gcc"].into_iter().chain(disk::PACKAGES))?;
-    if shell::is_installed(guest::QEMU) {
+fn install(architecture: Architecture, folder: &Path) -> Result<()> {
+    apt::install(["debian-archive-keyring", "e2fsprogs", "golang-go"].into_iter().chain(disk::PACKAGES))?;
+    architecture.install("g++")?;
+    if shell::is_installed(&guest::emulator(architecture)) {
         return Ok(());
     }
+    let own: &[&str] = match architecture {
+        Architecture::X86_64 => &["qemu-system-x86", "seabios"],
+        Architecture::Arm64 => &["qemu-system-arm"],
+    };
     if !std::fs::read_to_string("/etc/os-release")?.contains("VERSION_CODENAME=bookworm") {
-        return apt::install(["qemu-system-x86"]);
+        return apt::install(own.iter().copied());
     }
     // Debian 12's own QEMU is slower, and cannot be installed beside the qemu-utils of its backports.
     let suites = ["bookworm", "bookworm-security", "bookworm-backports"];
-    let packages = ["qemu-system-x86", "qemu-system-common", "qemu-system-data", "seabios"];
-    let wanted = packages.map(|package| format!("{package}/bookworm-backports"));
-    Apt::private(&folder.join("apt-qemu"), &suites)?.install(&wanted.each_ref().map(String::as_str))
+    let packages = own.iter().chain(&["qemu-system-common", "qemu-system-data"]);
+    let wanted = Vec::from_iter(packages.map(|package| format!("{package}/bookworm-backports")));
+    let apt = Apt::private(&folder.join("apt-qemu"), Architecture::default(), &suites)?;
+    apt.install(&Vec::from_iter(wanted.iter().map(String::as_str)))
 }
 
 /// The test program, and the tracer that it runs.
-fn build() -> Result<[PathBuf; 2]> {
-    let mut build = cargo(&["test", "--locked", "--release", "--package", "tracer", "--test", "end-to-end"]);
+fn build(architecture: Architecture) -> Result<[PathBuf; 2]> {
+    let mut build = architecture.cargo(&["test", "--locked", "--release", "--package=tracer", "--test=end-to-end"])?;
     let messages = shell::output(build.args(["--no-run", "--message-format=json-render-diagnostics"]))?;
     let executable = |name: &str| {
         let mut built = messages.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());

@@ -1,6 +1,6 @@
 //! The numbers of system calls.
 
-use crate::call::{Call, OpenFlags, PathArguments};
+use crate::call::{Call, OpenFlags, path};
 
 /// Every call that is not [`Call::Other`] has a lower number.
 pub const CALL_NUMBERS: u32 = 440;
@@ -8,9 +8,6 @@ pub const CLOSE: i64 = 3;
 
 #[inline(always)]
 pub const fn call(number: u32) -> Call {
-    const fn path(folder: Option<u8>, name: u8) -> PathArguments {
-        PathArguments { folder, name }
-    }
     match number {
         9 => Call::Mmap,
         11 => Call::Munmap,

@@ -1,6 +1,6 @@
 //! One step of x86-64 stack unwinding. BPF takes it on live memory, and the collector on a copy.
 
-use crate::unwind::{End, Memory};
+use crate::unwind::{End, Memory, Saved, inside_call};
 
 /// Values of [`Rule::kind`]. CFA is the caller's `sp`, and the return address is at CFA − 8.
 pub mod rule_kind {
@@ -32,13 +32,6 @@ plain! {
         /// Likewise for bx.
         pub bx_slot: u8,
         pub kind: u8,
-    }
-
-    /// A callee-saved register. Few frames need its value, so it is read only on demand.
-    pub struct Saved {
-        pub value: u64,
-        /// Where the value is, or 0 when `value` holds it.
-        pub at: u64,
     }
 
     pub struct Registers {
@@ -73,18 +66,11 @@ impl Rule {
     }
 }
 
-impl Saved {
-    #[inline(always)]
-    pub fn get(self, memory: &mut impl Memory) -> u64 {
-        if self.at == 0 { self.value } else { memory.word(self.at).unwrap_or(0) }
-    }
-}
-
 impl Registers {
     /// A frame that was interrupted at `ip`.
     #[inline(always)]
     pub fn interrupted(ip: u64, sp: u64, bp: u64, bx: u64) -> Self {
-        Self { ip, sp, bp: Saved { value: bp, at: 0 }, bx: Saved { value: bx, at: 0 } }
+        Self { ip, sp, bp: Saved::known(bp), bx: Saved::known(bx) }
     }
 
     /// A frame that a call returns to.
@@ -93,11 +79,17 @@ impl Registers {
         Self::interrupted(inside_call(return_address), sp, bp, bx)
     }
 
+    /// The address that a return address stands for.
+    #[inline(always)]
+    pub fn code_address(&self, word: u64) -> u64 {
+        word
+    }
+
     /// Moves to the caller's frame. Each place that reads memory costs the verifier time, so all rules share three.
     #[inline(always)]
     pub fn step(&mut self, rule: Rule, memory: &mut impl Memory) -> Result<(), End> {
         let base = match rule.kind {
-            rule_kind::SP | rule_kind::SIGNAL => Saved { value: self.sp, at: 0 },
+            rule_kind::SP | rule_kind::SIGNAL => Saved::known(self.sp),
             rule_kind::BP | rule_kind::REALIGNED | rule_kind::FRAME_POINTER | rule_kind::SWITCHED => self.bp,
             rule_kind::BX => self.bx,
             rule_kind::OUTERMOST => return Err(End::Complete),
@@ -141,10 +133,4 @@ impl Registers {
 #[inline(always)]
 fn in_context(sp: u64, word: u64) -> u64 {
     sp.wrapping_add(40 + 8 * word)
-}
-
-/// A return address can belong to the next line or the next function; the byte before it belongs to the call.
-#[inline(always)]
-pub fn inside_call(return_address: u64) -> u64 {
-    return_address.wrapping_sub(1)
 }

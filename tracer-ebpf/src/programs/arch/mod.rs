@@ -1,5 +1,7 @@
-//! All that the programs know of the processor. Another architecture would offer the same items.
+//! All that the programs know of the processor. Each architecture has a file with the same items.
 
-mod x86_64;
+#[cfg_attr(feature = "x86_64", path = "x86_64.rs")]
+#[cfg_attr(feature = "aarch64", path = "aarch64.rs")]
+mod native;
 
-pub use x86_64::*;
+pub use native::*;

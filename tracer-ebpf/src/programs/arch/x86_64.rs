@@ -1,20 +1,13 @@
 //! x86-64: registers, calling conventions, page faults and the commonest frames.
 
-use aya_ebpf::helpers::generated::{bpf_get_current_task_btf, bpf_task_pt_regs};
-use tracer_ebpf::arch::{Registers, Rule, Saved, inside_call, rule_kind};
-use tracer_ebpf::unwind::Memory;
+use aya_ebpf::programs::RawTracePointContext;
+use tracer_ebpf::arch::{RETURN_ADDRESS_BYTES, Registers, Rule, rule_kind};
+use tracer_ebpf::unwind::{Memory, Saved, inside_call};
+
+use crate::base::kernel::{current, field, keep_apart, load, read_user_word, saved_registers};
 
 /// A function may use this much below the stack pointer.
 pub const RED_ZONE_BYTES: u64 = 128;
-/// What a call pushes.
-pub const RETURN_ADDRESS_BYTES: u64 = 8;
-
-/// Other CPUs see the stores before this ahead of those after it. This processor keeps their order by itself.
-#[inline(always)]
-pub fn finish_stores() {
-    // SAFETY: it is no instruction.
-    unsafe { core::arch::asm!("", options(nostack)) };
-}
 
 /// `pt_regs`, whose layout is ABI.
 #[repr(C)]
@@ -38,19 +31,13 @@ pub struct UserRegisters {
     sp: u64,
 }
 
-/// The verifier wants each register read at a fixed offset, and the compiler would merge reads into one chosen later.
-#[inline(always)]
-fn load<T: Copy>(register: &T) -> T {
-    // SAFETY: a reference is valid to read.
-    unsafe { core::ptr::read_volatile(register) }
-}
-
+/// The verifier wants each register read at a fixed offset, so [`load`] keeps the compiler from merging reads.
 impl UserRegisters {
     /// Lends the registers with which the current task entered the kernel.
     #[inline(always)]
     pub fn with_current<R>(work: impl FnOnce(&Self) -> R) -> R {
         // SAFETY: every task has them on its kernel stack, and nothing changes them while a program runs on that task.
-        work(unsafe { &*(bpf_task_pt_regs(bpf_get_current_task_btf()) as *const Self) })
+        work(unsafe { &*(saved_registers() as *const Self) })
     }
 
     #[inline(always)]
@@ -85,6 +72,19 @@ impl UserRegisters {
         [&self.di, &self.si, &self.dx, &self.cx].map(load)
     }
 
+    /// Likewise.
+    #[inline(always)]
+    pub fn return_address(&self) -> u64 {
+        read_user_word(self.sp())
+    }
+
+    /// Likewise: whether the call that began at `sp`, above this one, is still under way. After an exception, the
+    /// handler's own calls overwrite its return address.
+    #[inline(always)]
+    pub fn is_inside_call(&self, sp: u64, return_address: u64) -> bool {
+        read_user_word(sp) == return_address
+    }
+
     #[inline(always)]
     pub fn function_result(&self) -> u64 {
         load(&self.ax)
@@ -105,9 +105,7 @@ impl UserRegisters {
     #[inline(always)]
     pub fn frame(&self) -> Registers {
         let frame = Registers::interrupted(self.ip(), self.sp(), load(&self.bp), load(&self.bx));
-        // The verifier refuses a load that the compiler has merged with one from a map, in a caller's other branch.
-        // SAFETY: it is no instruction.
-        unsafe { core::arch::asm!("", options(nostack)) };
+        keep_apart();
         frame
     }
 }
@@ -121,14 +119,15 @@ pub fn caller_frame(return_address: u64, sp: u64, [bp, bx]: [u64; 2]) -> Registe
 /// Reads the registers that a walk has only noted the places of.
 #[inline(always)]
 pub fn fetch_kept(registers: &mut Registers, memory: &mut impl Memory) {
-    registers.bp = Saved { value: registers.bp.get(memory), at: 0 };
-    registers.bx = Saved { value: registers.bx.get(memory), at: 0 };
+    registers.bp = Saved::known(registers.bp.get(memory));
+    registers.bx = Saved::known(registers.bx.get(memory));
 }
 
-/// Where the return address is, if the rule says so by `sp` alone.
+/// The current function's return address, or 0 unless the rule leads to it from `sp` alone.
 #[inline(always)]
-pub fn return_slot(rule: Rule, sp: u64) -> Option<u64> {
-    (rule.kind == rule_kind::SP).then(|| sp.wrapping_add_signed(rule.offset.into()) - RETURN_ADDRESS_BYTES)
+pub fn caller(rule: Rule, sp: u64) -> u64 {
+    let slot = sp.wrapping_add_signed(rule.offset.into()) - RETURN_ADDRESS_BYTES;
+    if rule.kind == rule_kind::SP { read_user_word(slot) } else { 0 }
 }
 
 /// Whether the rule still holds after [`pass_plain_frames`], which loses `bx`.
@@ -165,7 +164,7 @@ pub fn pass_plain_frames(
         passed(ip);
         (ip, sp) = (inside_call(return_address), cfa);
     }
-    (registers.ip, registers.sp, registers.bp) = (ip, sp, Saved { value: bp, at: 0 });
+    (registers.ip, registers.sp, registers.bp) = (ip, sp, Saved::known(bp));
 }
 
 /// What the tracepoints for page faults pass.
@@ -173,19 +172,29 @@ pub fn pass_plain_frames(
 pub struct Fault {
     pub address: u64,
     pub in_kernel: bool,
-    pub was_present: bool,
-    pub is_write: bool,
+    error: u64,
 }
 
 impl Fault {
     #[inline(always)]
-    pub fn of(context: &aya_ebpf::programs::RawTracePointContext) -> Self {
+    pub fn of(context: &RawTracePointContext) -> Self {
         let error: u64 = context.arg(2);
-        Self {
-            address: context.arg(0),
-            in_kernel: error & 4 == 0,
-            was_present: error & 1 != 0,
-            is_write: error & 2 != 0,
-        }
+        Self { address: context.arg(0), in_kernel: error & 4 == 0, error }
+    }
+
+    /// The kernel only tries some accesses, as it does those of these programs.
+    #[inline(always)]
+    pub fn is_served(self) -> bool {
+        !self.in_kernel || field!(current(), task_faults_disabled, u32) == 0
+    }
+
+    #[inline(always)]
+    pub fn was_present(self) -> Option<bool> {
+        Some(self.error & 1 != 0)
+    }
+
+    #[inline(always)]
+    pub fn is_write(self) -> bool {
+        self.error & 2 != 0
     }
 }

@@ -6,6 +6,7 @@ use core::mem::{MaybeUninit, zeroed};
 use aya_ebpf::EbpfContext;
 use aya_ebpf::helpers::generated as helper;
 use aya_ebpf::programs::TracePointContext;
+use tracer_ebpf::arch::PAGE_SIZES;
 use tracer_ebpf::state::{Settings, placeholder};
 
 use super::shared::Integers;
@@ -45,6 +46,25 @@ pub(crate) use {at, field, setting};
 pub fn load<T: Copy>(place: &T) -> T {
     // SAFETY: a reference is valid to read.
     unsafe { core::ptr::read_volatile(place) }
+}
+
+/// No access to memory moves past this as the program is compiled. The verifier refuses a load from registers that the
+/// compiler has merged with one from a map.
+#[inline(always)]
+pub fn keep_apart() {
+    // SAFETY: it is no instruction.
+    unsafe { core::arch::asm!("", options(nostack)) };
+}
+
+/// The size of a page, as a power of two.
+#[inline(always)]
+pub fn page_bits() -> u32 {
+    if let [only] = PAGE_SIZES { only.ilog2() } else { setting!(page_bits) % u32::BITS }
+}
+
+#[inline(always)]
+pub fn page_size() -> u64 {
+    1 << page_bits()
 }
 
 /// What is at a kernel address, or zeros when it cannot be read.
@@ -118,6 +138,13 @@ pub fn cpu() -> u32 {
 pub fn current() -> u64 {
     // SAFETY: the helper has no preconditions.
     unsafe { helper::bpf_get_current_task_btf() as u64 }
+}
+
+/// The address of the registers with which the current task entered the kernel.
+#[inline(always)]
+pub fn saved_registers() -> u64 {
+    // SAFETY: the helper takes any task.
+    unsafe { helper::bpf_task_pt_regs(helper::bpf_get_current_task_btf()) as u64 }
 }
 
 /// [`current`] as a plain number, which can be stored.

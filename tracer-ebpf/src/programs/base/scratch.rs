@@ -6,6 +6,7 @@ use core::cell::UnsafeCell;
 
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::Array;
+use tracer_ebpf::arch::KEEPS_ORDER;
 use tracer_ebpf::mark::MAX_TEXT_BYTES;
 use tracer_ebpf::python::{Interpreter, MAX_ENTRIES};
 use tracer_ebpf::record::{File, Mark, PythonCode, PythonFrames, Stack};
@@ -13,7 +14,7 @@ use tracer_ebpf::state::SCRATCH_PER_CPU;
 use tracer_ebpf::unwind::MAX_FRAMES;
 
 use super::failure::{self, Failure};
-use super::kernel::{cpu, setting};
+use super::kernel::{cpu, keep_apart, setting};
 use super::ring::Long;
 use super::shared::Word;
 use super::window::Window;
@@ -46,7 +47,7 @@ pub struct NativeWalk {
 #[repr(C)]
 pub struct PythonWalk {
     pub interpreter: Interpreter,
-    /// `pthread_self()`, by which CPython knows the thread.
+    /// It leads to `pthread_self()`, by which CPython knows the thread.
     pub thread_pointer: u64,
     pub state: u64,
     pub frame: u64,
@@ -86,8 +87,12 @@ pub fn with<R>(work: impl FnOnce(&mut Scratch) -> R) -> Option<R> {
     // SAFETY: this run has set `busy`, and the borrow ends before that is cleared.
     let result = work(unsafe { &mut *slot.scratch.get() });
     // Pairs with the `swap` in `claim`.
-    crate::arch::finish_stores();
-    slot.busy.set(0);
+    keep_apart();
+    if KEEPS_ORDER {
+        slot.busy.set(0)
+    } else {
+        _ = slot.busy.swap(0)
+    }
     Some(result)
 }
 

@@ -1,6 +1,6 @@
 //! A piece of the target's memory: to walk its stack through, or to send.
 
-use tracer_ebpf::arch::PAGE;
+use tracer_ebpf::arch::PAGE_SIZES;
 use tracer_ebpf::record::{Bytes, kind};
 use tracer_ebpf::unwind::Memory;
 
@@ -10,6 +10,8 @@ use super::ring::{self, Long};
 
 /// Starting a read costs as much as copying a kilobyte, so a walk reads what it is likely to need, within these.
 const WALK_BYTES: (u64, u64) = (512, 1536);
+/// A read of up to this much, from such a boundary, stays in one page.
+const PAGE: u64 = PAGE_SIZES[0];
 const MAX_SENT_PAGES: u32 = 128;
 
 #[repr(C)]

@@ -3,10 +3,9 @@
 //! The kernel fills and empties them from other tasks and from interrupts, so no event tells whose they are. A process's
 //! descriptors are gone through whenever one of its threads has moved enough data, and when the collector asks.
 
-use tracer_ebpf::arch::PAGE;
 use tracer_ebpf::record::{Buffer, FEW_DESCRIPTORS, class, kind};
 
-use crate::base::kernel::{Visit, current, field, now, read, repeat, setting, unpreempted};
+use crate::base::kernel::{Visit, current, field, now, page_size, read, repeat, setting, unpreempted};
 use crate::base::ring;
 use crate::base::shared::unknown_zero;
 use crate::tree::space;
@@ -101,7 +100,7 @@ extern "C" fn count_descriptor(index: u64, count: &mut Count) -> u64 {
 
 #[inline(always)]
 fn in_pipe(pipe: u64) -> u64 {
-    u64::from(field!(pipe, pipe_head, u32).wrapping_sub(field!(pipe, pipe_tail, u32))) * PAGE
+    u64::from(field!(pipe, pipe_head, u32).wrapping_sub(field!(pipe, pipe_tail, u32))) * page_size()
 }
 
 #[inline(always)]

@@ -6,16 +6,16 @@ use tracer_ebpf::record::{WriteFault, class, kind};
 
 use super::lag;
 use crate::arch::Fault;
-use crate::base::kernel::{current, field, now};
+use crate::base::kernel::now;
 use crate::base::ring;
 use crate::stack::touch;
 use crate::tree::thread::{self, Thread};
-use crate::tree::{level, space};
+use crate::tree::{charge, level, space};
 
 /// For faults in user mode and in the kernel.
 #[raw_tracepoint]
 pub fn page_fault(context: RawTracePointContext) {
-    if let Some(thread) = thread::member().filter(|_| is_served(&context)) {
+    if let Some(thread) = thread::member().filter(|_| Fault::of(&context).is_served()) {
         thread.fault_stack.set(touch::stack(thread, Fault::of(&context).address));
         note(thread, Fault::of(&context));
     }
@@ -24,28 +24,43 @@ pub fn page_fault(context: RawTracePointContext) {
 /// In its place, before Linux 6.2.
 #[raw_tracepoint]
 pub fn lagging_page_fault(context: RawTracePointContext) {
-    if let Some(thread) = thread::member().filter(|thread| is_served(&context) && lag::before_fault(thread)) {
+    if let Some(thread) = thread::member().filter(|thread| Fault::of(&context).is_served() && lag::before_fault(thread))
+    {
         thread.fault_stack.set(touch::stack(thread, Fault::of(&context).address));
         note(thread, Fault::of(&context));
         lag::await_count(thread);
     }
 }
 
-/// The kernel only tries some accesses, as it does those of these programs.
-#[inline(always)]
-fn is_served(context: &RawTracePointContext) -> bool {
-    !Fault::of(context).in_kernel || field!(current(), task_faults_disabled, u32) == 0
+/// Where a fault does not say whether its page was present, its end does: no counter has risen for it.
+#[raw_tracepoint]
+pub fn fault_served(context: RawTracePointContext) {
+    let fault = Fault::of(&context);
+    let Some(thread) = thread::member().filter(|_| fault.was_present().is_none()) else { return };
+    level::send_hugetlb(thread.mm.get(), thread.space.get(), 0);
+    if thread.awaits_page.replace(0) != 0 && thread.fault.get() == fault.address {
+        note_access(thread, fault);
+    }
+    thread.fault.set(0);
+    charge::send_held(thread);
 }
 
 #[inline(always)]
 fn note(thread: &Thread, fault: Fault) {
     thread.fault.set(fault.address);
     thread.fault_in_kernel.set(fault.in_kernel.into());
-    thread.awaits_page.set((!fault.was_present).into());
-    if !fault.was_present {
-        level::send_hugetlb(thread.mm.get(), thread.space.get(), fault.address);
-    } else if fault.is_write && may_share_pages(thread) {
-        // No counter changes when the kernel copies an anonymous page. The collector knows whether the page is shared.
+    thread.awaits_page.set((fault.was_present() != Some(true)).into());
+    match fault.was_present() {
+        Some(false) => level::send_hugetlb(thread.mm.get(), thread.space.get(), fault.address),
+        Some(true) => note_access(thread, fault),
+        None => {}
+    }
+}
+
+/// No counter changes when the kernel copies an anonymous page. The collector knows whether the page is shared.
+#[inline(always)]
+fn note_access(thread: &Thread, fault: Fault) {
+    if fault.is_write() && may_share_pages(thread) {
         let time = now();
         ring::send(class::LEVELS, kind::WRITE_FAULT, 0, thread.space.get(), |header| WriteFault {
             header,

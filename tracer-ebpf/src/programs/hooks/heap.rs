@@ -6,11 +6,12 @@ use aya_ebpf::helpers::generated::{bpf_get_attach_cookie, bpf_tail_call};
 use aya_ebpf::macros::{map, uprobe, uretprobe};
 use aya_ebpf::maps::ProgramArray;
 use aya_ebpf::programs::{ProbeContext, RetProbeContext};
+use tracer_ebpf::arch::{RETURN_ADDRESS_BYTES, untagged};
 use tracer_ebpf::record::{Alloc, Free, change, class, kind, release};
 use tracer_ebpf::state::{Signature, cookie};
 
 use super::{lag, meter};
-use crate::arch::{RETURN_ADDRESS_BYTES, UserRegisters};
+use crate::arch::UserRegisters;
 use crate::base::kernel::{current, field, now, read_user_word, unpreempted};
 use crate::base::ring;
 use crate::base::totals::HEAP_OFF;
@@ -90,7 +91,7 @@ fn start_call(thread: &Thread, user: &UserRegisters, signature: u64) {
         thread.trampoline.set(returns::trampoline(thread.mm.get()));
         task::send(change::CALL_INTERRUPTED, current(), thread, 0, 0);
     }
-    if is_nested(call, sp) {
+    if is_nested(call, user) {
         return;
     }
     let [first, second, third, fourth] = user.function_arguments();
@@ -123,7 +124,7 @@ fn start_call(thread: &Thread, user: &UserRegisters, signature: u64) {
     call.may_throw.set(is(Signature::New).into());
     call.kept_registers.iter().zip(user.kept()).for_each(|(kept, value)| kept.set(value));
     // Reading the target's memory is slow, and a return probe learns this address for free.
-    call.return_address.set(if is(Signature::New) { read_user_word(sp) } else { 0 });
+    call.return_address.set(if is(Signature::New) || RETURN_ADDRESS_BYTES == 0 { user.return_address() } else { 0 });
     if replaces != 0 {
         send_release(thread, release::REALLOC_BEGIN, replaces);
     }
@@ -131,12 +132,11 @@ fn start_call(thread: &Thread, user: &UserRegisters, signature: u64) {
 
 /// Allocators call and tail-call their own entry points. A call from higher up means that the last one was left.
 #[inline(always)]
-fn is_nested(outer: &HeapCall, sp: u64) -> bool {
+fn is_nested(outer: &HeapCall, user: &UserRegisters) -> bool {
     if outer.may_throw.get() == 0 {
-        return sp <= outer.sp.get();
+        return user.sp() <= outer.sp.get();
     }
-    // After an exception, the handler's own calls overwrite the return address.
-    sp < outer.sp.get() && read_user_word(outer.sp.get()) == outer.return_address.get()
+    user.sp() < outer.sp.get() && user.is_inside_call(outer.sp.get(), outer.return_address.get())
 }
 
 #[inline(always)]
@@ -148,7 +148,7 @@ fn is_on_signal_stack(sp: u64) -> bool {
 #[inline(always)]
 fn finish_call(thread: &Thread, user: &UserRegisters, signature: u64) {
     let call = &thread.call;
-    // At a `ret` the return address is still on the stack.
+    // At a `ret`, what the call has pushed is still on the stack.
     if user.sp() != call.sp.get() + if signature == Signature::New as u64 { 0 } else { RETURN_ADDRESS_BYTES } {
         return;
     }
@@ -167,7 +167,7 @@ fn finish_call(thread: &Thread, user: &UserRegisters, signature: u64) {
             header,
             thread: thread.id.get(),
             time,
-            address,
+            address: untagged(address),
             size,
             stack,
         });
@@ -189,6 +189,6 @@ fn send_release(thread: &Thread, detail: u8, address: u64) {
         header,
         thread: thread.id.get(),
         time: now(),
-        address,
+        address: untagged(address),
     });
 }

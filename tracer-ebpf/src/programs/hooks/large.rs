@@ -6,6 +6,7 @@
 use aya_ebpf::helpers::generated::bpf_get_attach_cookie;
 use aya_ebpf::macros::uprobe;
 use aya_ebpf::programs::ProbeContext;
+use tracer_ebpf::arch::untagged;
 use tracer_ebpf::record::{Alloc, kind};
 
 use super::heap::keep_kernel_stack;
@@ -90,7 +91,7 @@ fn foresee(thread: &Thread, size: u64, arena: u64) {
     // Otherwise the block gets new pages, and their faults tell whose they are.
     if search.found != 0 || size_of_chunk(chunk) >= size + SMALLEST_CHUNK {
         let (stack, header) = (capture::<SELDOM>(thread), ring::header(kind::LARGE_BLOCK, 0, thread.space.get()));
-        let head = Alloc { header, thread: thread.id.get(), time: 0, address: chunk, size, stack };
+        let head = Alloc { header, thread: thread.id.get(), time: 0, address: untagged(chunk), size, stack };
         // No figure rests on it, so it gives way to those that do.
         if !ring::filled(4) {
             Long { head, tail: () }.send(0, false);

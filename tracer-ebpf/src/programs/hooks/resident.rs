@@ -52,7 +52,7 @@ fn changed(space: &Space, member: u8) {
         }
         _ if !space.is_present() => return,
         Some(thread) => {
-            send_held_charge(thread);
+            charge::send_held(thread);
             cause::OTHER
         }
         None => meet_outsider(space),
@@ -103,14 +103,14 @@ fn changed_by_owner(thread: &Thread, space: &Space, member: u8) {
 fn send(thread: &Thread, space: &Space, member: u8, origin: Origin) {
     let is_anon_fault = member == counter::ANON && origin.address != 0 && setting!(layout.task_own_counts) == 0;
     if !is_anon_fault || thread.held_charge.get() != 1 {
-        send_held_charge(thread);
+        charge::send_held(thread);
     }
     let (rise, is_sent) = level::send(member, space, origin, |record| {
         let record = Level { is_charged: thread.held_charge.replace(0) as u8, ..record };
         if is_anon_fault { run::open(&thread.run, origin, record) } else { record }
     });
     if !is_sent {
-        send_held_charge(thread);
+        charge::send_held(thread);
     }
     if origin.address != 0 && rise != 0 {
         end_fault(thread, rise as u32);
@@ -123,13 +123,6 @@ fn send(thread: &Thread, space: &Space, member: u8, origin: Origin) {
 fn end_fault(thread: &Thread, pages: u32) {
     thread.fault.set(0);
     thread.count_touched(pages);
-}
-
-#[inline(always)]
-fn send_held_charge(thread: &Thread) {
-    if thread.held_charge.get() != 0 {
-        charge::add(counter::ANON, thread.space.get(), thread.held_charge.replace(0).into());
-    }
 }
 
 /// A task outside the tree changes a counter. Returns the cause.

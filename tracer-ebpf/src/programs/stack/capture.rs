@@ -1,6 +1,5 @@
 //! Giving the user stack an id, and sending each distinct stack once.
 
-use tracer_ebpf::arch::PAGE;
 use tracer_ebpf::hash::mix;
 use tracer_ebpf::unwind::{End, MAX_FRAMES};
 
@@ -8,7 +7,7 @@ use super::walk::{QUICK, walk};
 use super::{python, rules, sent};
 use crate::arch::{self, RED_ZONE_BYTES};
 use crate::base::failure::{self, Failure};
-use crate::base::kernel::{current, field, load, repeat, setting};
+use crate::base::kernel::{current, field, load, page_size, repeat, setting};
 use crate::base::ring;
 use crate::base::scratch::{self, Scratch};
 use crate::tree::returns;
@@ -103,5 +102,5 @@ fn send_rest(thread: &Thread, scratch: &mut Scratch) {
     let to_main_top = field!(thread.mm.get(), mm_start_stack).wrapping_sub(sp);
     let to_top = to_main_top.min(field!(current(), task_thread_pointer).wrapping_sub(sp));
     let length = if to_top < 8 << 20 { (to_top + 8).min(MAX_COPY_BYTES) } else { BLIND_COPY_BYTES };
-    scratch.window.send(thread.id.get(), sp - RED_ZONE_BYTES.min(sp % PAGE), sp + length);
+    scratch.window.send(thread.id.get(), sp - RED_ZONE_BYTES.min(sp % page_size()), sp + length);
 }

@@ -6,6 +6,7 @@
 use aya_ebpf::bindings::BPF_F_NO_PREALLOC;
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::HashMap;
+use tracer_ebpf::arch::is_same_thread;
 use tracer_ebpf::hash::mix;
 use tracer_ebpf::python::{Code, Interpreter, MAX_ENTRIES, MAX_THREADS};
 use tracer_ebpf::record::{PythonCode, PythonFrames, kind};
@@ -62,7 +63,7 @@ pub fn read_frames(thread: &Thread, scratch: &mut Scratch) {
     walk.frames.head = PythonFrames { header: ring::header(kind::PYTHON_FRAMES, 0, space), thread: thread.id.get() };
     // A thread that C code started gets a new state each time that it calls into Python.
     walk.state = thread.python_state.get();
-    let is_own = walk.state != 0 && follow(walk.state, walk.interpreter.layout.thread_id) == walk.thread_pointer;
+    let is_own = walk.state != 0 && walk.is_own();
     if !is_own || walk.innermost() == 0 {
         let Interpreter { runtime, layout } = &walk.interpreter;
         walk.state = follow(follow(*runtime, layout.runtime_main), layout.interpreter_threads);
@@ -86,15 +87,19 @@ fn follow(pointer: u64, offset: u16) -> u64 {
 }
 
 extern "C" fn find_thread(_: u64, walk: &mut &mut PythonWalk) -> u64 {
-    let layout = &walk.interpreter.layout;
-    if walk.state == 0 || follow(walk.state, layout.thread_id) == walk.thread_pointer {
+    if walk.state == 0 || walk.is_own() {
         return 1;
     }
-    walk.state = follow(walk.state, layout.thread_next);
+    walk.state = follow(walk.state, walk.interpreter.layout.thread_next);
     0
 }
 
 impl PythonWalk {
+    #[inline(always)]
+    fn is_own(&self) -> bool {
+        is_same_thread(self.thread_pointer, follow(self.state, self.interpreter.layout.thread_id))
+    }
+
     #[inline(always)]
     fn innermost(&mut self) -> u64 {
         let layout = &self.interpreter.layout;

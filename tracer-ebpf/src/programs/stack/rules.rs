@@ -6,11 +6,11 @@
 use aya_ebpf::bindings::BPF_F_NO_PREALLOC;
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::{Array, HashMap};
-use tracer_ebpf::arch::{PAGE, Rule};
+use tracer_ebpf::arch::Rule;
 use tracer_ebpf::hash::mix;
 
 use crate::base::failure::{self, Failure};
-use crate::base::kernel::{Found, current, field, find_vma, setting};
+use crate::base::kernel::{Found, current, field, find_vma, page_size, setting};
 use crate::base::scratch::RECENT_RULES;
 use crate::base::shared::{self, Word};
 use crate::base::{file, vma};
@@ -133,7 +133,7 @@ extern "C" fn locate(_task: u64, vma: u64, key: &mut RuleKey) -> u64 {
     let file = field!(vma, vma_file);
     if file != 0 {
         key.file_key = file::version(field!(file, file_inode));
-        key.offset = key.offset - field!(vma, vma_start) + field!(vma, vma_pgoff) * PAGE;
+        key.offset = key.offset - field!(vma, vma_start) + field!(vma, vma_pgoff) * page_size();
     }
     0
 }

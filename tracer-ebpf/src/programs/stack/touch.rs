@@ -6,13 +6,12 @@
 
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::Array;
-use tracer_ebpf::arch::PAGE;
 use tracer_ebpf::hash::mix;
 
 use super::capture::{SELDOM, capture};
 use super::{rules, sent};
 use crate::arch::{self, UserRegisters};
-use crate::base::kernel::{read_user_word, setting};
+use crate::base::kernel::{page_size, setting};
 use crate::base::shared::Word;
 use crate::tree::returns;
 use crate::tree::thread::Thread;
@@ -43,7 +42,7 @@ pub fn stack(thread: &Thread, address: u64) -> u64 {
         return 0;
     }
     let (streak, latest) = (&thread.streak, thread.fault_stack.get());
-    let next = UserRegisters::with_current(|user| mix(user.ip(), user.sp())).wrapping_add(address / PAGE);
+    let next = UserRegisters::with_current(|user| mix(user.ip(), user.sp())).wrapping_add(address / page_size());
     let pages = if streak.next.replace(next.wrapping_add(1)) == next { streak.pages.get() + 1 } else { 0 };
     streak.pages.set(pages);
     if pages != 0 && pages < streak.check_at.get() && sent::contains(latest) {
@@ -82,6 +81,6 @@ fn place(thread: &Thread, address: u64) -> u64 {
         return mix(mix(region, returns::return_address(thread)), thread.call.sp.get());
     }
     let (ip, sp) = UserRegisters::with_current(|user| (user.ip(), user.sp()));
-    let caller = rules::cached(salt, ip).and_then(|rule| arch::return_slot(rule, sp)).map_or(0, read_user_word);
+    let caller = rules::cached(salt, ip).map_or(0, |rule| arch::caller(rule, sp));
     mix(mix(mix(region, ip), sp), caller)
 }

@@ -31,7 +31,7 @@ pub fn walk<const HAS_ROUNDS: bool>(thread: &Thread, scratch: &mut Scratch) {
     } else {
         UserRegisters::with_current(UserRegisters::frame)
     };
-    stack.trampoline = if HAS_ROUNDS { 0 } else { returns::trampoline(thread.mm.get()) };
+    stack.trampoline = if HAS_ROUNDS { 0 } else { stack.registers.code_address(returns::trampoline(thread.mm.get())) };
     stack.first_sp = stack.registers.sp;
     stack.header = ring::header(kind::STACK, End::TooDeep as u8, thread.space.get());
     stack.id = scratch.python.hash ^ if HAS_ROUNDS { scratch.native.salt } else { 0 };

@@ -44,6 +44,14 @@ pub fn add(counter: u8, space: u32, delta_pages: i64) {
     }
 }
 
+/// What the thread has kept back for a change of the counter that has not come.
+#[inline(always)]
+pub fn send_held(thread: &Thread) {
+    if thread.held_charge.get() != 0 {
+        add(counter::ANON, thread.space.get(), thread.held_charge.replace(0).into());
+    }
+}
+
 /// For the moments at which the number of address spaces changes. `delta_pages` are no one space's.
 #[inline(always)]
 pub fn send_anon(delta_pages: i64) {

@@ -2,6 +2,7 @@
 
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::{Array, PerCpuArray};
+use tracer_ebpf::arch::KEEPS_ORDER;
 use tracer_ebpf::state::MAX_CPUS;
 
 use super::space::{CounterCache, Space};
@@ -58,18 +59,35 @@ struct Sum {
     total: i64,
     /// Not 0 if a slot may have moved into the count meanwhile.
     unrest: u64,
+    barrier: Word,
+}
+
+impl Sum {
+    /// `percpu_counter_add_batch` moves a slot into the count under the lock, which is the first field.
+    #[inline(always)]
+    fn read_lock(&self) -> u64 {
+        // Pairs with `raw_spin_unlock_irqrestore` there.
+        let keep_order = || KEEPS_ORDER || self.barrier.swap(0) == 0;
+        keep_order();
+        let lock = read::<u32>(self.counter);
+        keep_order();
+        lock.into()
+    }
 }
 
 /// One loop for the slots and the tries, since the verifier's work multiplies with each loop inside another.
 extern "C" fn add_slot(round: u64, sum: &mut Sum) -> u64 {
     let cpu = round.checked_rem(sum.cpus).unwrap_or(0);
     if cpu == 0 {
-        // `percpu_counter_add_batch` moves a slot into the count under the lock, which is the first field.
-        (sum.unrest, sum.total) = (read::<u32>(sum.counter).into(), 0);
+        (sum.unrest, sum.total) = (sum.read_lock(), 0);
     }
     sum.total += slot(sum.slots, cpu as u32);
     if cpu + 1 < sum.cpus {
         return 0;
+    }
+    // The slot's change can show ahead of the count's, but not once the lock is free.
+    if !KEEPS_ORDER {
+        sum.unrest |= sum.read_lock();
     }
     let before = core::mem::replace(&mut sum.count, field!(sum.counter, counter_count, i64));
     sum.unrest |= (before ^ sum.count) as u64;
@@ -104,7 +122,7 @@ fn sum(counter: u64, cache: &CounterCache) -> u64 {
         CPUS_IN_USE.set(u64::from(cpu) + 1);
     }
     let (slots, cpus, zero) = (cache.slots.get(), CPUS_IN_USE.get(), unknown_zero());
-    let mut sum = Sum { counter, slots, cpus, count, total: zero as i64, unrest: zero };
+    let mut sum = Sum { counter, slots, cpus, count, total: zero as i64, unrest: zero, barrier: Word::new(zero) };
     repeat(TRIES * cpus as u32, add_slot, &mut sum);
     if sum.unrest == 0 {
         cache.tagged_rest.set(tag(sum.count, cpu) | u64::from((sum.total - slot(slots, cpu)) as u32));

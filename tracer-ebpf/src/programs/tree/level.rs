@@ -1,11 +1,10 @@
 //! Sending the resident levels of an address space.
 
-use tracer_ebpf::arch::PAGE;
 use tracer_ebpf::record::{Header, Level, cause, class, counter, kind};
 
 use super::space::Space;
 use super::thread::Thread;
-use crate::base::kernel::{field, now, repeat, setting};
+use crate::base::kernel::{field, now, page_size, repeat, setting};
 use crate::base::ring;
 use crate::base::shared::unknown_zero;
 use crate::base::totals::{HIGHEST_PAGES, HUGETLB_SEEN};
@@ -43,7 +42,7 @@ impl Origin {
 
 #[inline(always)]
 fn record(header: Header, mm: u64, Origin { cause, address, stack }: Origin, pages: u64) -> Level {
-    let (cause, page_table_pages) = (cause as u16, (field!(mm, mm_page_tables) / PAGE) as u32);
+    let (cause, page_table_pages) = (cause as u16, (field!(mm, mm_page_tables) / page_size()) as u32);
     Level { header, cause, is_charged: 0, opens: 0, page_table_pages, time: now(), pages, address, stack }
 }
 

@@ -3,12 +3,11 @@
 //! Older kernels can only find the mapping at an address, so this starts from addresses that the kernel records and
 //! follows their neighbours. The collector drops repeats, and checks the total when the address space ends.
 
-use tracer_ebpf::arch::PAGE;
 use tracer_ebpf::record::{Region, class, kind};
 
 use crate::arch::UserRegisters;
 use crate::base::failure::{self, Failure};
-use crate::base::kernel::{Found, field, find_vma, repeat};
+use crate::base::kernel::{Found, field, find_vma, page_size, repeat};
 use crate::base::shared::unknown_zero;
 use crate::base::{file, ring};
 
@@ -58,7 +57,7 @@ extern "C" fn send_next(_: u64, search: &mut Search) -> u64 {
         page_offset,
         file,
     });
-    search.next = if search.upwards != 0 { end } else { start.wrapping_sub(PAGE) };
+    search.next = if search.upwards != 0 { end } else { start.wrapping_sub(page_size()) };
     0
 }
 

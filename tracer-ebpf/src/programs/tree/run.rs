@@ -2,7 +2,6 @@
 //!
 //! Peaks stay exact, since the record of whatever lowers a level shows how far every run had come by then.
 
-use tracer_ebpf::arch::PAGE;
 use tracer_ebpf::hash::mix;
 use tracer_ebpf::record::run::{COUNTS, MOST_PAGES, count, with_count};
 use tracer_ebpf::record::{Level, counter};
@@ -10,7 +9,7 @@ use tracer_ebpf::record::{Level, counter};
 use super::level::{self, Origin};
 use super::space::Space;
 use super::thread::Run;
-use crate::base::kernel::cpu;
+use crate::base::kernel::{cpu, page_size};
 use crate::base::ring::RUNS;
 
 /// What the faults of one run have in common.
@@ -31,7 +30,7 @@ fn advance(run: &Run, index: u32, expected: u16) -> bool {
 /// Returns whether the fault, which has changed the anonymous counter, has become the next page of the thread's run.
 #[inline(always)]
 pub fn extend(run: &Run, space: &Space, origin: Origin, is_charged: bool) -> bool {
-    let (page, place, level) = (origin.address / PAGE, run.place.get(), run.level.get() + 1);
+    let (page, place, level) = (origin.address / page_size(), run.place.get(), run.level.get() + 1);
     let is_next = page == run.next_page.get() && !page.is_multiple_of(MOST_PAGES) && place != 0;
     let is_joined = is_next
         && likeness(origin, is_charged) == run.likeness.get()
@@ -50,7 +49,7 @@ pub fn extend(run: &Run, space: &Space, origin: Origin, is_charged: bool) -> boo
 /// The record has its place in the ring already, so any other that shows the new count comes after it.
 #[inline(always)]
 pub fn open(run: &Run, origin: Origin, record: Level) -> Level {
-    let (page, index) = (origin.address / PAGE, cpu() % COUNTS);
+    let (page, index) = (origin.address / page_size(), cpu() % COUNTS);
     run.place.set(0);
     run.level.set(record.pages);
     run.likeness.set(likeness(origin, record.is_charged != 0));

@@ -1,13 +1,12 @@
 //! Tasks as tracer sees them, and the records about their lives.
 
-use tracer_ebpf::arch::PAGE;
 use tracer_ebpf::call::Call;
 use tracer_ebpf::record::{Task, change, class, kind, task_flag};
 
 use super::thread::Thread;
 use crate::arch::UserRegisters;
 use crate::base::calls::call;
-use crate::base::kernel::{at, current, field, now, read, setting};
+use crate::base::kernel::{at, current, field, now, page_size, read, setting};
 use crate::base::ring;
 use crate::base::shared::{Shared, Word};
 
@@ -62,7 +61,8 @@ pub fn send(change: u8, task: u64, thread: &Thread, parent: u32, program: u64) {
             | (u32::from(field!(signal, signal_oom_mm) != 0) * task_flag::OOM_VICTIM)
             | (u32::from(user.is_compat()) * task_flag::COMPAT)
             | (u32::from(matches!(call(user.syscall() as u32), Call::ExitThread)) * task_flag::EXITS_ALONE)
-            | (u32::from(trampoline != 0 && user.ip() / PAGE * PAGE == trampoline) * task_flag::AT_TRAMPOLINE)
+            | (u32::from(trampoline != 0 && user.ip() / page_size() * page_size() == trampoline)
+                * task_flag::AT_TRAMPOLINE)
     });
     let runtime = field!(task, task_runtime);
     let cpu_ns = runtime.wrapping_sub(thread.reported_cpu_ns.replace(runtime));

@@ -113,11 +113,12 @@ pub fn is_far_below(limit: &Limit, value: u64, before: u64) -> bool {
 }
 
 fn described(
-    Conditions { backend, kernel, page_size_bytes, cpus, settings }: &Conditions,
-) -> [(&'static str, String); 8] {
+    Conditions { backend, architecture, kernel, page_size_bytes, cpus, settings }: &Conditions,
+) -> [(&'static str, String); 9] {
     let either = |is_first: bool, first: &str, second: &str| if is_first { first } else { second }.to_owned();
     [
         ("backend", either(*backend == Backend::Ebpf, "ebpf", "ptrace")),
+        ("processor", architecture.clone()),
         ("kernel", kernel.clone()),
         ("page size", size(*page_size_bytes)),
         ("number of CPUs", cpus.to_string()),

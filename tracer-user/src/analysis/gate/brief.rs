@@ -25,6 +25,7 @@ pub struct Brief {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Conditions {
     pub backend: Backend,
+    pub architecture: String,
     /// Runners get a new patch level every few weeks, and that does not change how memory is counted, so it is left out.
     pub kernel: String,
     pub page_size_bytes: u64,
@@ -43,6 +44,7 @@ impl Brief {
             digest: format!("{:04x}", crc32fast::hash(Vec::from_iter(words).join("\0").as_bytes()) as u16),
             conditions: Conditions {
                 backend: report.backend,
+                architecture: system.architecture.clone(),
                 kernel: Vec::from_iter(system.kernel.split(['.', '-']).take(2)).join("."),
                 page_size_bytes: system.page_size_bytes,
                 cpus: system.cpus,

@@ -12,7 +12,7 @@ use super::Comparison;
 use super::brief::{Brief, Conditions};
 use super::entry::{Entry, Source, Table};
 use crate::metric::{Metric, Unit, parse_size};
-use crate::profile::Settings;
+use crate::profile::{Settings, System};
 
 pub const FORMAT: &str = "tracer-baseline";
 const VERSION: u32 = 1;
@@ -46,7 +46,7 @@ impl Brief {
     }
 
     pub fn to_toml(&self) -> String {
-        let Conditions { backend, kernel, page_size_bytes, cpus, settings } = &self.conditions;
+        let Conditions { backend, architecture, kernel, page_size_bytes, cpus, settings } = &self.conditions;
         let Settings { mode, heap, hold, stacks, blame, memory_limit_bytes } = settings;
         let mut text = format!(
             "# A memory baseline. `tracer gate --update-baseline` writes it.\nformat = \"{FORMAT}\"\nversion = {VERSION}\n\
@@ -59,6 +59,10 @@ impl Brief {
             word(mode),
             word(blame),
         );
+        // An update leaves a baseline that names none as it is.
+        if *architecture != System::first_architecture() {
+            text += &format!("architecture = {}\n", quoted(architecture));
+        }
         text.extend(memory_limit_bytes.map(|bytes| format!("memory_limit = {bytes}\n")));
         let mut section = |title: &str, rows: Vec<(String, String)>| {
             let _ = write!(text, "{}", if rows.is_empty() { String::new() } else { format!("\n[{title}]\n") });
@@ -111,9 +115,11 @@ impl Brief {
 
 fn conditions(mut table: Table) -> Result<Conditions> {
     let memory_limit_bytes = table.take("memory_limit")?.map(|entry| entry.read(parse_size)).transpose()?;
+    let architecture = table.take("architecture")?.map(|entry| entry.read(choice)).transpose()?;
     let mut get = |key| required(&mut table, key);
     Ok(Conditions {
         backend: get("backend")?.read(choice)?,
+        architecture: architecture.unwrap_or_else(System::first_architecture),
         kernel: get("kernel")?.read(choice)?,
         page_size_bytes: get("page_size")?.read(parse_size)?,
         cpus: get("cpus")?.read(|text| Ok(text.trim().parse()?))?,

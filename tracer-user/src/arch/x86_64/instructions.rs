@@ -2,28 +2,9 @@
 
 use iced_x86::{Decoder, DecoderOptions, FlowControl, Instruction};
 
+use crate::arch::{Flow, Goal};
+
 pub const LONGEST_INSTRUCTION: usize = 15;
-
-#[derive(Clone, Copy)]
-pub enum Goal {
-    Direct(u64),
-    /// The address that is stored at this one.
-    Slot(u64),
-    /// Only the running program knows.
-    Computed,
-}
-
-#[derive(Clone, Copy)]
-pub enum Flow {
-    Next,
-    Return,
-    Jump(Goal),
-    /// It goes there or to the next instruction.
-    Branch(Goal),
-    Call(Goal),
-    /// It raises a signal.
-    Trap,
-}
 
 /// Each instruction's address and flow, for code that starts at `start`.
 pub fn flows(code: &[u8], start: u64) -> impl Iterator<Item = (u64, Flow)> {

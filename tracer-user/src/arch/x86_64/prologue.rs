@@ -10,14 +10,7 @@ const NEEDED: [Register; 7] =
     [Register::RSP, Register::RBP, Register::RBX, Register::RDI, Register::RSI, Register::RDX, Register::RCX];
 
 fn needed(signature: Signature) -> &'static [Register] {
-    let arguments = match signature {
-        Signature::Free => return &[Register::RDI],
-        Signature::Size | Signature::New => 1,
-        Signature::CountSize | Signature::AlignSize | Signature::BlockSize => 2,
-        Signature::OutAlignSize | Signature::BlockCountSize => 3,
-        Signature::RustRealloc => 4,
-    };
-    &NEEDED[..3 + arguments]
+    if signature == Signature::Free { &[Register::RDI] } else { &NEEDED[..3 + signature.arguments()] }
 }
 
 /// The offset of the first emulated instruction that every call reaches with the needed registers intact.

@@ -29,7 +29,6 @@ impl UserRegisters {
         self.0.rsp
     }
 
-    /// What `pthread_self` returns.
     pub fn thread_pointer(&self) -> u64 {
         self.0.fs_base
     }
@@ -38,7 +37,7 @@ impl UserRegisters {
         self.0.cs == CODE_SEGMENT_32
     }
 
-    /// The system call that the thread is in, or has just left, with its arguments.
+    /// The system call that the thread is in, with its arguments. If it has just left that, the first may be gone.
     pub fn call(&self) -> (Call, [u64; 6]) {
         let Self(user) = self;
         (tracer_ebpf::arch::call(user.orig_rax as u32), [user.rdi, user.rsi, user.rdx, user.r10, user.r8, user.r9])
@@ -52,6 +51,10 @@ impl UserRegisters {
     /// Where unwinding starts, for a thread in a system call.
     pub fn for_unwinding(&self) -> Registers {
         Registers::calling(self.0.rip, self.0.rsp, self.0.rbp, self.0.rbx)
+    }
+
+    pub fn with_ip(self, rip: u64) -> Self {
+        Self(libc::user_regs_struct { rip, ..self.0 })
     }
 
     /// The registers after the trampoline's last instructions, if the thread is at one of them.

@@ -5,6 +5,8 @@ use gimli::{
 };
 use tracer_ebpf::arch::{Rule, rule_kind};
 
+pub const DWARF_VENDOR: gimli::Vendor = gimli::Vendor::Default;
+
 /// The rule at `address`, unless the row says more than a rule can. `read` looks up an expression of the row's.
 pub fn rule_of_row<R: Reader<Offset = usize>>(
     row: &UnwindTableRow<usize>,
@@ -51,6 +53,6 @@ pub fn go_rule(frame_bytes: i32) -> Option<Rule> {
 }
 
 /// For one that has switched to another stack.
-pub fn go_switch_rule() -> Rule {
-    Rule { kind: rule_kind::SWITCHED, ..Rule::FRAME_POINTER }
+pub fn go_switch_rule(_frame_bytes: i32) -> Option<Rule> {
+    Some(Rule { kind: rule_kind::SWITCHED, ..Rule::FRAME_POINTER })
 }

@@ -102,7 +102,7 @@ impl GoTable {
         let (name, size) = (function.name()?, function.value(field::FRAME_SIZES)?);
         Some(match name.as_str() {
             name if OUTERMOST.contains(&name) => Rule::of_kind(rule_kind::OUTERMOST),
-            name if SWITCHING.contains(&name) => arch::go_switch_rule(),
+            name if SWITCHING.contains(&name) => arch::go_switch_rule(size)?,
             _ => arch::go_rule(size)?,
         })
     }
@@ -122,11 +122,13 @@ impl Function<'_> {
         let table = self.table.bytes(header::VALUES, self.field(table).filter(|&offset| offset != 0)?)?;
         let mut reader = gimli::EndianSlice::new(table.chunks(MAX_VALUE_BYTES).next()?, gimli::LittleEndian);
         let mut next = || gimli::leb128::read::unsigned(&mut reader).ok();
+        // Lengths count the shortest instruction, whose size is in the header.
+        let quantum = u64::from((self.table.header[0] >> 48) as u8).max(1);
         let (mut value, mut end) = (-1i32, 0u64);
         while end <= self.offset {
             let change = next().filter(|&change| change != 0 || end == 0)?;
             value = value.wrapping_add((change >> 1) as i32 ^ -((change & 1) as i32));
-            end = end.checked_add(next()?)?;
+            end = end.checked_add(next()?.checked_mul(quantum)?)?;
         }
         Some(value)
     }

@@ -35,7 +35,7 @@ use self::records::{Tracker, decode};
 use super::backend::{Backend, Tally};
 use super::files::Files;
 use super::{Notes, Options};
-use crate::arch::PAGE;
+use crate::arch::page_size;
 use crate::binary::Library;
 use crate::event::{Doubt, Sharing, Sink};
 use crate::host::cgroup::members::Members;
@@ -267,7 +267,7 @@ impl<S: Sink> Backend<S> for Ebpf {
             probe_cost_ns: self.probe_cost_ns,
             highest_levels: (0..)
                 .zip(totals.highest_pages)
-                .map(|(member, pages)| (decode::counter(member), pages * PAGE))
+                .map(|(member, pages)| (decode::counter(member), pages * page_size()))
                 .collect(),
         })
     }

@@ -105,6 +105,7 @@ impl Visitor {
 /// Where a perf event counts.
 pub enum Extent {
     Process(std::num::NonZeroU32),
+    Cpu(u32),
     /// It counts nothing. A program that is linked to a tracepoint's event runs for all tasks even so.
     Nowhere,
 }
@@ -124,6 +125,7 @@ pub fn link_to_event(
     fill(&mut event);
     let (pid, cpu) = match extent {
         Extent::Process(pid) => (pid.get() as i32, -1),
+        Extent::Cpu(cpu) => (-1, cpu as i32),
         // The first event for a task would wait for a grace period, which one for a CPU does not.
         Extent::Nowhere => (-1, rustix::thread::sched_getcpu() as i32),
     };

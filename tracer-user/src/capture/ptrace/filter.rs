@@ -22,9 +22,10 @@ pub fn filter() -> Vec<sock_filter> {
                 ]
             }
             Call::Fcntl => vec![load(ARGUMENTS + 8), unless(BPF_JEQ, libc::F_SETPIPE_SZ as u32, 1), stop, allow],
-            // What these add is found at the next reading, and new tasks stop by themselves.
+            Call::Clone => vec![load(ARGUMENTS), unless(BPF_JSET, libc::CLONE_THREAD as u32, 1), allow, stop],
+            // What these add is found at the next reading.
             Call::Read | Call::Send | Call::Write { .. } => continue,
-            Call::Vfork | Call::Clone | Call::Clone3 | Call::ExitThread | Call::Other => continue,
+            Call::ExitThread | Call::Other => continue,
             _ => vec![stop],
         };
         steps.push(unless(BPF_JEQ, number, verdict.len()));

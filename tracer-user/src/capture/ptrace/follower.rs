@@ -9,7 +9,7 @@ use super::counters::Status;
 use super::sharing::Occasion;
 use super::tree::Tree;
 use super::{SharedTree, privilege};
-use crate::event::{Event, SharingEvent};
+use crate::event::{Address, Event, SharingEvent};
 use crate::host::snapshot;
 use crate::launch::tracee::{CallStop, Stop, Tracee};
 use crate::launch::waiter::Supervisor;
@@ -26,6 +26,8 @@ pub struct Follower {
     threads: FxHashMap<u32, Thread>,
     /// New tasks whose own stop came before their creator's.
     early: FxHashSet<u32>,
+    /// The threads that are making a process: where their call returns to, and whether it shares their address space.
+    creators: FxHashMap<u32, (Address, bool)>,
 }
 
 impl Supervisor for Follower {
@@ -49,6 +51,7 @@ impl Supervisor for Follower {
             self.meet(tree, id, tracee);
         }
         let pid = self.threads[&id].pid;
+        self.creators.remove(&id);
         match stop {
             Stop::Created(child) if !self.early.remove(&child) => self.meet(tree, child, tracee),
             _ if tree.processes.is_polled(pid) => {}
@@ -73,6 +76,7 @@ impl Supervisor for Follower {
 
     /// A thread that is still known here was killed so that it made no last stop.
     fn ended(&mut self, thread: u32) {
+        self.creators.remove(&thread);
         if let Some(Thread { pid, .. }) = self.threads.remove(&thread) {
             self.tree.lock().processes.end_thread(pid, thread, libc::SIGKILL);
         }
@@ -81,7 +85,8 @@ impl Supervisor for Follower {
 
 impl Follower {
     pub fn of_launcher(tree: SharedTree) -> Self {
-        Self { tree, attaching: false, threads: FxHashMap::default(), early: FxHashSet::default() }
+        let (threads, early, creators) = Default::default();
+        Self { tree, attaching: false, threads, early, creators }
     }
 
     pub fn of_running(tree: SharedTree) -> Self {
@@ -142,7 +147,7 @@ impl Follower {
         }
     }
 
-    /// `stopped` is the new task or its creator. Both have the registers of the call that made it.
+    /// `stopped` is the new task or its creator.
     fn meet(&mut self, tree: &mut Tree, new: u32, stopped: Tracee) {
         let status = Status::read(new);
         let id = |name| status.as_ref().and_then(|status| status.number(name)).map(|id| id as u32);
@@ -155,7 +160,7 @@ impl Follower {
             pid = parent;
         } else if !tree.processes.by_pid.contains_key(&parent) {
             tree.adopt(new, parent, &[new]);
-        } else if stopped.clone_shares_memory() {
+        } else if self.shares_memory(new, stopped) {
             tree.processes.vfork(parent, new);
         } else {
             tree.fork_stop(parent, new);
@@ -163,10 +168,25 @@ impl Follower {
         self.threads.insert(new, Thread { pid, call: None });
     }
 
+    /// A new task can have its call's result in place of the flags, so one that stops first goes by its creator's entry.
+    fn shares_memory(&self, new: u32, stopped: Tracee) -> bool {
+        let Ok(user) = stopped.registers() else { return false };
+        if stopped.0 == new {
+            return self.creators.values().any(|&entry| entry == (user.ip(), true));
+        }
+        let (call, arguments) = user.call();
+        stopped.clone_flags(call, arguments).is_some_and(|flags| flags & libc::CLONE_VM != 0)
+    }
+
     fn call_stop(&mut self, tree: &mut Tree, tracee: Tracee) {
         let Some(thread) = self.threads.get_mut(&tracee.0) else { return };
         match (tracee.call(), thread.call.take()) {
             (Some(CallStop::Entry { call, arguments }), _) => {
+                if let Some(flags) = tracee.clone_flags(call, arguments).filter(|flags| flags & libc::CLONE_THREAD == 0)
+                    && let Ok(user) = tracee.registers()
+                {
+                    self.creators.insert(tracee.0, (user.ip(), flags & libc::CLONE_VM != 0));
+                }
                 thread.call = calls::enter(tree, thread.pid, tracee, call, arguments);
             }
             (Some(CallStop::Exit { result }), Some(call)) => calls::leave(tree, thread.pid, tracee, call, result),

@@ -5,10 +5,10 @@
 
 use std::ptr;
 
-use procfs::KernelVersion;
 use rustix::mm::{MapFlags, ProtFlags, mmap_anonymous, munmap};
 
-use crate::arch::PAGE;
+use crate::arch::page_size;
+use crate::host::kernel;
 
 const THREAD_BATCH_PAGES: u64 = 64;
 const LEAST_CPU_BATCH_PAGES: u64 = 32;
@@ -25,9 +25,9 @@ pub enum Lag {
 impl Lag {
     /// `own_anon` reads tracer's own counter.
     pub fn find(own_anon: impl Fn() -> Option<u64>) -> Self {
-        if (0..TRIALS).any(|_| rise_for_one_page(&own_anon) == Some(PAGE)) {
+        if (0..TRIALS).any(|_| rise_for_one_page(&own_anon) == Some(page_size())) {
             Self::None
-        } else if KernelVersion::current().is_ok_and(|kernel| kernel < KernelVersion::new(6, 2, 0)) {
+        } else if kernel::is_before(6, 2) {
             Self::ByThread
         } else {
             // SAFETY: it only reads a setting.
@@ -37,11 +37,12 @@ impl Lag {
 
     /// For one counter of a process with this many threads. A thread leaves a count on each CPU that it has run on.
     pub fn most_bytes(self, threads: u64) -> u64 {
-        PAGE * match self {
-            Self::None => 0,
-            Self::ByThread => threads * THREAD_BATCH_PAGES,
-            Self::ByCpu { cpus } => cpus * LEAST_CPU_BATCH_PAGES.max(2 * cpus),
-        }
+        page_size()
+            * match self {
+                Self::None => 0,
+                Self::ByThread => threads * THREAD_BATCH_PAGES,
+                Self::ByCpu { cpus } => cpus * LEAST_CPU_BATCH_PAGES.max(2 * cpus),
+            }
     }
 }
 
@@ -49,9 +50,10 @@ fn rise_for_one_page(own_anon: impl Fn() -> Option<u64>) -> Option<u64> {
     let (before, flags) = (own_anon()?, MapFlags::PRIVATE | MapFlags::POPULATE);
     // SAFETY: the page is a new one, which nothing else uses.
     unsafe {
-        let page = mmap_anonymous(ptr::null_mut(), PAGE as usize, ProtFlags::READ | ProtFlags::WRITE, flags).ok()?;
+        let page =
+            mmap_anonymous(ptr::null_mut(), page_size() as usize, ProtFlags::READ | ProtFlags::WRITE, flags).ok()?;
         let after = own_anon();
-        munmap(page, PAGE as usize).ok()?;
+        munmap(page, page_size() as usize).ok()?;
         after?.checked_sub(before)
     }
 }
@@ -66,9 +68,9 @@ mod tests {
     fn only_a_counter_that_shows_a_single_page_is_exact() {
         let with_steps_of = |pages: u64| {
             let counter = Cell::new(0);
-            Lag::find(|| Some(counter.replace(counter.get() + pages * PAGE)))
+            Lag::find(|| Some(counter.replace(counter.get() + pages * page_size())))
         };
         assert_eq!([0, 1, 32].map(|pages| with_steps_of(pages) == Lag::None), [false, true, false]);
-        assert_eq!([2, 64].map(|cpus| Lag::ByCpu { cpus }.most_bytes(1) / PAGE), [64, 8192]);
+        assert_eq!([2, 64].map(|cpus| Lag::ByCpu { cpus }.most_bytes(1) / page_size()), [64, 8192]);
     }
 }

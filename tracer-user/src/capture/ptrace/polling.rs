@@ -9,7 +9,7 @@ use super::counters::Counters;
 use super::mappings::Mappings;
 use super::processes::{Processes, Sight};
 use super::reading::Readings;
-use crate::arch::PAGE;
+use crate::arch::page_size;
 use crate::event::{Doubt, MapEvent, Program, Scope, Untraced};
 use crate::host::snapshot;
 
@@ -119,7 +119,7 @@ impl Polling {
             polled.image.is_some() && std::mem::replace(&mut polled.described_bytes, stat.vsize) != stat.vsize;
         self.mark(all, pid, polled);
         if is_stale && stat.vsize > 0 {
-            all.change_mappings(all.by_pid[&pid].space, MapEvent::Unmap(0..u64::MAX - (PAGE - 1)));
+            all.change_mappings(all.by_pid[&pid].space, MapEvent::Unmap(0..u64::MAX - (page_size() - 1)));
             all.space_of(pid).into_iter().for_each(|space| space.shared_anonymous_bytes = 0);
             mappings.describe(all, pid, false);
             mappings.note_descriptors(all, pid);

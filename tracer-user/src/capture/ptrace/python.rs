@@ -1,16 +1,16 @@
 //! Reading the Python frames of a stopped thread.
 
 use rustc_hash::FxHashMap;
+use tracer_ebpf::arch::is_same_thread;
 use tracer_ebpf::python::{Code, Interpreter, MAX_ENTRIES, MAX_THREADS};
 use tracer_ebpf::unwind::Memory;
 
 use super::window::Window;
-use crate::arch::PAGE;
 use crate::capture::python::{Entry, Running};
 use crate::event::Address;
 use crate::launch::tracee::Tracee;
 
-/// Innermost first. `thread_pointer` is `pthread_self()`, by which CPython knows the thread.
+/// Innermost first. `thread_pointer` leads to `pthread_self()`, by which CPython knows the thread.
 pub fn entries(tracee: Tracee, thread_pointer: Address, running: &mut Running) -> Vec<Entry> {
     let Interpreter { runtime, layout } = running.interpreter;
     let word = |address| tracee.word(address).unwrap_or(0);
@@ -19,7 +19,7 @@ pub fn entries(tracee: Tracee, thread_pointer: Address, running: &mut Running) -
     let first = follow(follow(runtime, layout.runtime_main), layout.interpreter_threads);
     let states = std::iter::successors(Some(first), |&state| Some(follow(state, layout.thread_next)));
     let mut states = states.take_while(|&state| state != 0).take(MAX_THREADS as usize);
-    let state = states.find(|&state| follow(state, layout.thread_id) == thread_pointer).unwrap_or(0);
+    let state = states.find(|&state| is_same_thread(thread_pointer, follow(state, layout.thread_id))).unwrap_or(0);
     let mut c_frame = if layout.thread_c_frame == 0 { 0 } else { follow(state, layout.thread_c_frame) };
     let mut frame = follow(if layout.frame_is_in_c_frame == 0 { state } else { c_frame }, layout.innermost_frame);
 
@@ -51,7 +51,7 @@ fn key_of(tracee: Tracee, address: Address, running: &mut Running) -> Option<u64
         let parts = [0, 1, 2, 3].map(|part| {
             let object = code.parts[part as usize];
             let length = tracee.word(object.wrapping_add(layout.object_length.into())).unwrap_or(0);
-            readable(tracee, object, Code::part_bytes(part, length))
+            tracee.readable(object, Code::part_bytes(part, length))
         });
         running.define(key, parts.each_ref().map(Vec::as_slice), code.first_line);
     }
@@ -65,19 +65,4 @@ fn fields(window: &mut Window, address: Address, length: u16) -> Option<impl Fn(
         *word = window.word(address.wrapping_add(offset.into()))?;
     }
     Some(move |offset: u16| words[usize::from(offset / 8)] >> (offset % 8 * 8))
-}
-
-/// Up to `length` bytes. An object can be the last in its mapping.
-fn readable(tracee: Tracee, address: Address, length: u64) -> Vec<u8> {
-    let (mut bytes, mut done) = (vec![0; length as usize], 0);
-    while done < length {
-        let start = address.wrapping_add(done);
-        let end = length.min(done + PAGE - start % PAGE);
-        if tracee.read(start, &mut bytes[done as usize..end as usize]).is_none() {
-            break;
-        }
-        done = end;
-    }
-    bytes.truncate(done as usize);
-    bytes
 }

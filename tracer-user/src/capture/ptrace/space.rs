@@ -6,7 +6,7 @@ use super::buffers::Count;
 use super::counters::Counters;
 use super::queue::Queue;
 use super::residency::Residency;
-use crate::arch::PAGE;
+use crate::arch::page_size;
 use crate::binary::CodeMap;
 use crate::capture::python::Running;
 use crate::event::{
@@ -141,7 +141,7 @@ impl Space {
             MapEvent::Lock { is_locked: true, .. } => self.has_locked = true,
             MapEvent::Break { address, .. } => {
                 let ends = [std::mem::replace(&mut self.program_break, *address), *address];
-                let [old, new] = ends.map(|end| end.next_multiple_of(PAGE));
+                let [old, new] = ends.map(|end| end.next_multiple_of(page_size()));
                 self.residency.close(&(new..old));
                 self.residency.empty(&(old..new));
             }

@@ -2,7 +2,7 @@
 
 use tracer_ebpf::unwind::Memory;
 
-use crate::arch::PAGE;
+use crate::arch::SMALLEST_PAGE;
 use crate::event::Address;
 use crate::launch::tracee::Tracee;
 
@@ -10,7 +10,7 @@ use crate::launch::tracee::Tracee;
 pub struct Window {
     tracee: Tracee,
     start: Option<Address>,
-    bytes: [u8; PAGE as usize],
+    bytes: [u8; SMALLEST_PAGE as usize],
 }
 
 impl Window {
@@ -21,7 +21,7 @@ impl Window {
 
 impl Memory for Window {
     fn word(&mut self, address: Address) -> Option<u64> {
-        let start = address - address % PAGE;
+        let start = address - address % SMALLEST_PAGE;
         if self.start != Some(start) {
             self.start = self.tracee.read(start, &mut self.bytes).map(|()| start);
         }

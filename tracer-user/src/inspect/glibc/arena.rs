@@ -4,9 +4,10 @@
 //! so that always points at itself. Then come two words of a bitmap, `next`, two more words, `system_mem` and its maximum.
 
 use super::{HEADER, HEAP_ALIGNMENT};
-use crate::arch::{ADDRESS_SPACE_BYTES, PAGE};
+use crate::arch::ADDRESS_SPACE_BYTES;
 use crate::event::{Address, Span};
 use crate::inspect::memory::Memory;
+use crate::inspect::pages::PAGE;
 
 const TOP_TO_LAST_BIN: u64 = 16 + 126 * 16;
 const LAST_BIN_TO_END: u64 = 72;

@@ -3,10 +3,11 @@
 use super::arena::{Arena, HEAP_INFO_BYTES};
 use super::caches::Caches;
 use super::{FLAGS, HEADER, HEAP_ALIGNMENT, HEAP_BYTES, IN_THREAD_ARENA, IS_MAPPED, PREVIOUS_IN_USE};
-use crate::arch::PAGE;
+use crate::arch::page_size;
 use crate::event::{Address, Span};
 use crate::inspect::census::Census;
 use crate::inspect::memory::{Memory, is_pointer};
+use crate::inspect::pages::PAGE;
 use crate::profile::inspection::Heap;
 
 /// So many chunks in a row must fit together before the walk goes on from the first.
@@ -41,7 +42,7 @@ impl Stretch {
         let top_end = top.and_then(|top| top.checked_add(memory.word(top + 8)? & !FLAGS));
         let end =
             top_end.filter(|&end| end > brk.start && end < brk.end && end.is_multiple_of(PAGE)).unwrap_or(brk.end);
-        let (pages, chunks) = (brk.start / PAGE * PAGE..end, brk.start.next_multiple_of(16)..end);
+        let (pages, chunks) = (brk.start / page_size() * page_size()..end, brk.start.next_multiple_of(16)..end);
         (arena.system_bytes > 0).then_some(Self { arena, pages, chunks, flag: 0 })
     }
 
@@ -174,6 +175,6 @@ fn may_start(memory: &mut Memory, at: Address) -> bool {
 /// The resident bytes that `malloc_trim` would return of one free stretch.
 #[inline]
 fn trimmed(census: &Census, free: Span) -> u64 {
-    let pages = (free.start + FREE_HEADER).next_multiple_of(PAGE)..free.end / PAGE * PAGE;
+    let pages = (free.start + FREE_HEADER).next_multiple_of(page_size())..free.end / page_size() * page_size();
     if pages.is_empty() { 0 } else { census.memory.resident.bytes_in(&pages) }
 }

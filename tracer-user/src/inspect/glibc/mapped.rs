@@ -1,13 +1,14 @@
 //! Large blocks, which have mappings of their own. Nothing lists them, but malloc knows their sum.
 
 use super::{FLAGS, HEADER, IS_MAPPED};
-use crate::arch::{HUGE_PAGE, PAGE};
 use crate::event::{Address, Span};
 use crate::inspect::census::Census;
 use crate::inspect::memory::Memory;
+use crate::inspect::pages::PAGE;
 use crate::profile::inspection::Heap;
 
 const DEFAULT_MOST_MAPPINGS: u32 = 65536;
+const MOST_ALIGNMENT: u64 = 2 << 20;
 /// How much of the C library's data is searched.
 const DATA_BYTES: u64 = 1 << 20;
 
@@ -39,8 +40,8 @@ impl Mapped {
     pub fn count(&mut self, census: &mut Census, heap: &mut Heap, start: Address, end: Address) -> Option<()> {
         let first = bytes_by_header(&mut census.memory, start, 0).filter(|_| self.expected_bytes != Some(0))?;
         // An aligned block has another header further in, and `realloc` keeps only that one up to date.
-        let offsets =
-            (5..=HUGE_PAGE.ilog2()).map(|power| (start + 2 * HEADER).next_multiple_of(1 << power) - HEADER - start);
+        let offsets = (5..=MOST_ALIGNMENT.ilog2())
+            .map(|power| (start + 2 * HEADER).next_multiple_of(1 << power) - HEADER - start);
         let mut inner =
             offsets.filter_map(|offset| Some((offset, bytes_by_header(&mut census.memory, start, offset)?)));
         let (offset, bytes) = Some(inner.next().unwrap_or((0, first))).filter(|&(_, bytes)| bytes <= end - start)?;

@@ -17,8 +17,8 @@ use crate::profile::inspection::{Allocator, Heap};
 
 /// A thread's arena grows by heaps of up to this size, each aligned to it.
 const HEAP_BYTES: u64 = 64 << 20;
-/// With the tunable `hugetlb`, they are four huge pages.
-const HEAP_ALIGNMENT: u64 = 4 * crate::arch::HUGE_PAGE;
+/// With the tunable `hugetlb`, they are four huge pages, of 2 MiB or more.
+const HEAP_ALIGNMENT: u64 = 8 << 20;
 /// Two words come before a chunk's contents: the size of the one before it if that is free, and its own with flags.
 const HEADER: u64 = 16;
 const FLAGS: u64 = 7;

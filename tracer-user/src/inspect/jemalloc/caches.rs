@@ -5,10 +5,9 @@
 
 use rustc_hash::FxHashSet;
 
-use crate::arch::PAGE;
 use crate::event::Address;
 use crate::inspect::memory::Memory;
-use crate::inspect::pages::PageSet;
+use crate::inspect::pages::{PAGE, PageSet};
 
 const BIN_BYTES: u64 = 24;
 const FEWEST_BINS: usize = 16;

@@ -7,11 +7,12 @@ mod extents;
 
 use rustc_hash::FxHashSet;
 
-use self::extents::{BITMAP, BUILDS, Use};
+use self::extents::{BITMAP, Build, Use};
 use super::census::Census;
 use super::memory::Memory;
-use crate::arch::{ADDRESS_SPACE_BYTES, PAGE};
+use crate::arch::ADDRESS_SPACE_BYTES;
 use crate::event::{Address, Span};
+use crate::inspect::pages::PAGE;
 use crate::profile::inspection::{Allocator, Heap};
 
 const BASE_ALIGNMENT: u64 = 2 << 20;
@@ -37,10 +38,10 @@ fn each_record(census: &mut Census, base: &Span, mut visit: impl FnMut(&mut Cens
 }
 
 /// For each build, how many of a base block's first records are live extents by its rules.
-fn votes(census: &mut Census, base: &Span) -> [usize; BUILDS.len()] {
-    let mut votes = [0; BUILDS.len()];
+fn votes(census: &mut Census, base: &Span, builds: &[Build]) -> Vec<usize> {
+    let mut votes = vec![0; builds.len()];
     each_record(census, &(base.start..base.end.min(base.start + 4 * BASE_ALIGNMENT)), |census, record| {
-        for (build, votes) in BUILDS.iter().zip(&mut votes) {
+        for (build, votes) in builds.iter().zip(&mut votes) {
             *votes += usize::from(matches!(
                 build.extent(&mut census.memory, record),
                 Some((_, Use::Slab { .. } | Use::Large { .. }))
@@ -57,12 +58,11 @@ pub fn walk(census: &mut Census) -> Option<Heap> {
     let found = |start| base_block(&mut census.memory, start).filter(|base| census.claim(&mut heap, base).is_some());
     let bases = Vec::from_iter(aligned.into_iter().filter_map(found));
     // A process can have several copies, each built in its own way. A block with few records goes by all of them.
-    let votes = Vec::from_iter(bases.iter().map(|base| votes(census, base)));
-    let in_all = |build: usize| votes.iter().map(|votes| votes[build]).sum::<usize>();
-    let in_all: [usize; BUILDS.len()] = std::array::from_fn(in_all);
-    let best =
-        |votes: &[usize; BUILDS.len()]| (0..BUILDS.len()).rev().max_by_key(|&build| (votes[build], in_all[build]));
-    let builds = Vec::from_iter(votes.iter().filter_map(best).map(|build| BUILDS[build]));
+    let known = extents::builds();
+    let votes = Vec::from_iter(bases.iter().map(|base| votes(census, base, &known)));
+    let in_all = Vec::from_iter((0..known.len()).map(|build| votes.iter().map(|votes| votes[build]).sum::<usize>()));
+    let best = |votes: &Vec<usize>| (0..known.len()).rev().max_by_key(|&build| (votes[build], in_all[build]));
+    let builds = Vec::from_iter(votes.iter().filter_map(best).map(|build| known[build]));
     let mut outside = census.unclaimed.clone();
     for (base, build) in bases.iter().zip(&builds) {
         each_record(census, base, |census, record| {

@@ -7,7 +7,7 @@ use std::num::NonZeroU32;
 
 use rustc_hash::FxHashMap;
 
-use crate::arch::PAGE;
+use crate::arch::page_size;
 use crate::model::sites::{SiteId, Sites};
 
 /// A physical page.
@@ -24,13 +24,13 @@ pub struct Blame {
 
 impl Blame {
     pub fn book(&self, sites: &mut Sites, sign: i64) {
-        let mut rest = PAGE as i64;
+        let mut rest = page_size() as i64;
         for &(site, bytes) in &self.others {
             sites.add_footprint(site, sign * i64::from(bytes), 0);
             rest -= i64::from(bytes);
         }
         sites.add_footprint(self.holder, sign * rest, 0);
-        sites.add_footprint(self.toucher, 0, sign * PAGE as i64);
+        sites.add_footprint(self.toucher, 0, sign * page_size() as i64);
     }
 }
 
@@ -54,7 +54,7 @@ pub struct Ledger {
 impl Ledger {
     /// Of the pages that have a blame.
     pub fn bytes(&self) -> u64 {
-        self.blames.len() as u64 * PAGE
+        self.blames.len() as u64 * page_size()
     }
 
     fn holders(&mut self, page: PageId) -> &mut u32 {

@@ -7,13 +7,11 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use super::forked::{Ledger, PageId};
-use crate::arch::PAGE;
+use crate::arch::page_size;
 use crate::event::{Address, Span};
 use crate::model::sites::Sites;
 
 const WIDTH: usize = 64;
-const CHUNK_BYTES: u64 = WIDTH as u64 * PAGE;
-const REGION_BYTES: u64 = WIDTH as u64 * CHUNK_BYTES;
 
 type Chunk = [Option<PageId>; WIDTH];
 type Region = [Option<Rc<Chunk>>; WIDTH];
@@ -24,8 +22,16 @@ pub struct Holdings {
     regions: BTreeMap<u64, Rc<Region>>,
 }
 
+fn chunk_bytes() -> u64 {
+    WIDTH as u64 * page_size()
+}
+
+fn region_bytes() -> u64 {
+    WIDTH as u64 * chunk_bytes()
+}
+
 fn place(address: Address) -> (u64, usize, usize) {
-    (address / REGION_BYTES, (address / CHUNK_BYTES) as usize % WIDTH, (address / PAGE) as usize % WIDTH)
+    (address / region_bytes(), (address / chunk_bytes()) as usize % WIDTH, (address / page_size()) as usize % WIDTH)
 }
 
 fn covers(span: &Span, start: Address, bytes: u64) -> bool {
@@ -85,9 +91,10 @@ impl Holdings {
     }
 
     pub fn list(&self, span: &Span) -> Vec<(Address, PageId)> {
-        let regions = self.indices(span).into_iter().map(|index| (index * REGION_BYTES, &self.regions[&index]));
-        let chunks = regions.flat_map(|(base, region)| reached(region.iter(), base, CHUNK_BYTES, span));
-        let slots = chunks.flat_map(|(base, chunk)| reached(chunk.iter().flat_map(|it| it.iter()), base, PAGE, span));
+        let regions = self.indices(span).into_iter().map(|index| (index * region_bytes(), &self.regions[&index]));
+        let chunks = regions.flat_map(|(base, region)| reached(region.iter(), base, chunk_bytes(), span));
+        let slots =
+            chunks.flat_map(|(base, chunk)| reached(chunk.iter().flat_map(|it| it.iter()), base, page_size(), span));
         slots.filter_map(|(address, &page)| Some((address, page?))).collect()
     }
 
@@ -95,7 +102,7 @@ impl Holdings {
     #[inline]
     pub fn is_near(&self, span: &Span) -> bool {
         !span.is_empty()
-            && self.regions.range(span.start / REGION_BYTES..=(span.end - 1) / REGION_BYTES).next().is_some()
+            && self.regions.range(span.start / region_bytes()..=(span.end - 1) / region_bytes()).next().is_some()
     }
 
     /// Empties `span`, and gives the caller a hold on each of its pages.
@@ -109,17 +116,17 @@ impl Holdings {
     pub fn remove(&mut self, ledger: &mut Ledger, sites: &mut Sites, span: &Span) {
         for index in self.indices(span) {
             let mut region = self.regions.remove(&index).expect("it was just listed");
-            if covers(span, index * REGION_BYTES, REGION_BYTES) {
+            if covers(span, index * region_bytes(), region_bytes()) {
                 Rc::into_inner(region).into_iter().flatten().flatten().for_each(|chunk| release(chunk, ledger, sites));
                 continue;
             }
-            for (base, slot) in reached(Rc::make_mut(&mut region), index * REGION_BYTES, CHUNK_BYTES, span) {
+            for (base, slot) in reached(Rc::make_mut(&mut region), index * region_bytes(), chunk_bytes(), span) {
                 let Some(mut chunk) = slot.take() else { continue };
-                if covers(span, base, CHUNK_BYTES) {
+                if covers(span, base, chunk_bytes()) {
                     release(chunk, ledger, sites);
                     continue;
                 }
-                let pages = reached(unshared(&mut chunk, ledger), base, PAGE, span);
+                let pages = reached(unshared(&mut chunk, ledger), base, page_size(), span);
                 pages.filter_map(|(_, page)| page.take()).for_each(|page| ledger.release(sites, page));
                 *slot = chunk.iter().any(Option::is_some).then_some(chunk);
             }
@@ -133,6 +140,9 @@ impl Holdings {
         if span.is_empty() {
             return Vec::new();
         }
-        self.regions.range(span.start / REGION_BYTES..=(span.end - 1) / REGION_BYTES).map(|(&index, _)| index).collect()
+        self.regions
+            .range(span.start / region_bytes()..=(span.end - 1) / region_bytes())
+            .map(|(&index, _)| index)
+            .collect()
     }
 }

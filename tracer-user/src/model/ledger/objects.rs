@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 
 use rustc_hash::FxHashMap;
 
-use crate::arch::PAGE;
+use crate::arch::page_size;
 use crate::event::{FileId, Inode, KeptMemory, Resize};
 use crate::metric::Metric;
 use crate::model::sites::{SiteId, Sites};
@@ -58,7 +58,8 @@ impl Object {
 
     /// Returns whether the page is new to it.
     fn mark(&mut self, offset: u64) -> bool {
-        let (seen, bit) = (self.touched.entry(offset / PAGE / 64).or_default(), 1 << (offset / PAGE % 64));
+        let (seen, bit) =
+            (self.touched.entry(offset / page_size() / 64).or_default(), 1 << (offset / page_size() % 64));
         std::mem::replace(seen, *seen | bit) & bit == 0
     }
 
@@ -125,8 +126,8 @@ impl Objects {
 
     pub fn touch(&mut self, sites: &mut Sites, key: Key, offset: u64, holder: SiteId, toucher: SiteId) {
         self.change(sites, key, |object, sites| match object.mark(offset) {
-            true if object.unplaced >= PAGE => object.unplaced -= PAGE,
-            true => object.add(sites, (holder, toucher), PAGE),
+            true if object.unplaced >= page_size() => object.unplaced -= page_size(),
+            true => object.add(sites, (holder, toucher), page_size()),
             false => {}
         });
     }
@@ -134,8 +135,11 @@ impl Objects {
     /// All that it holds is the tree's from now on. What is not booked yet goes to the call that mapped it, or to `site`.
     pub fn adopt(&mut self, sites: &mut Sites, kept: &KeptMemory, site: SiteId) {
         self.change(sites, Key::File(kept.inode), |object, sites| {
-            kept.filled.iter().flat_map(|run| run.clone().step_by(PAGE as usize)).for_each(|at| _ = object.mark(at));
-            let placed = object.touched.values().map(|bits| u64::from(bits.count_ones())).sum::<u64>() * PAGE;
+            kept.filled
+                .iter()
+                .flat_map(|run| run.clone().step_by(page_size() as usize))
+                .for_each(|at| _ = object.mark(at));
+            let placed = object.touched.values().map(|bits| u64::from(bits.count_ones())).sum::<u64>() * page_size();
             let (site, more) = (object.mapper.unwrap_or(site), kept.bytes.saturating_sub(object.bytes));
             object.add(sites, (site, site), more);
             (object.size, object.older, object.unplaced) = (Some(kept.bytes), 0, object.bytes.saturating_sub(placed));
@@ -146,12 +150,12 @@ impl Objects {
     pub fn punch(&mut self, sites: &mut Sites, key: Key, offset: u64, bytes: u64) {
         self.change(sites, key, |object, sites| {
             let (mut touched, mut gone) = (std::mem::take(&mut object.touched), 0);
-            let pages = offset / PAGE..offset.saturating_add(bytes) / PAGE;
+            let pages = offset / page_size()..offset.saturating_add(bytes) / page_size();
             for word in pages.start / 64..pages.end.div_ceil(64) {
                 let Some(seen) = touched.get_mut(&word) else { continue };
                 let hole =
                     (0..64).filter(|bit| pages.contains(&(word * 64 + bit))).fold(0, |hole, bit| hole | 1 << bit);
-                gone += u64::from((*seen & hole).count_ones()) * PAGE;
+                gone += u64::from((*seen & hole).count_ones()) * page_size();
                 *seen &= !hole;
             }
             object.shrink_to(sites, object.bytes.saturating_sub(gone));

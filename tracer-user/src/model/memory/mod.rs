@@ -15,7 +15,7 @@ use super::sites::{Label, OwnerId};
 use super::space::Space;
 use super::whole::Whole;
 use super::window::{Gauge, PerPeak, RESIDENT_PEAKS, Usage, VIRTUAL_PEAKS};
-use crate::arch::PAGE;
+use crate::arch::page_size;
 use crate::event::{
     Backing, Birth, Cause, Counter, Doubt, FileKind, HeapEvent, Loss, MapEvent, NewMapping, Sharing, SpaceId, ThreadKey,
 };
@@ -24,8 +24,6 @@ use crate::profile::StartedBy;
 
 /// The peaks that stacks of resident memory belong to.
 const STACKED_PEAKS: [Metric; 3] = [Metric::PeakAnon, Metric::PeakRss, Metric::PeakFootprint];
-/// The kernel maps a page for probes without a system call, and it is not the target's own.
-const PROBE_MAPPINGS_BYTES: u64 = PAGE;
 
 /// An address space and its place in the tree.
 struct Member {
@@ -138,7 +136,8 @@ impl Memory {
         self.observe_footprint();
         let window = &mut rows[member.row as usize].window;
         window.heap_counts = member.space.heap_counts;
-        if let Some(bytes) = mapped_bytes.filter(|bytes| !(traced..=traced + PROBE_MAPPINGS_BYTES).contains(bytes)) {
+        // The kernel maps a page for probes without a system call, and it is not the target's own.
+        if let Some(bytes) = mapped_bytes.filter(|bytes| !(traced..=traced + page_size()).contains(bytes)) {
             window.doubt(Doubt::UntracedMappings { bytes: bytes.abs_diff(traced) });
         }
     }

@@ -1,7 +1,7 @@
 //! The events that change the footprint and no address space's counters.
 
 use super::Memory;
-use crate::arch::PAGE;
+use crate::arch::page_size;
 use crate::event::{Address, Counter, Inode, KernelEvent, Resize, Sharing, SharingEvent, SpaceId, StackId};
 use crate::metric::Metric;
 use crate::model::books::Books;
@@ -13,7 +13,7 @@ impl Memory {
         let mut is_copy = false;
         self.change(rows, id, |space, books| is_copy = space.write_fault(books, address, stack.into()));
         if is_copy && self.footprint.sharing() == Sharing::Inferred {
-            self.members.entry(id).and_modify(|member| member.charged_bytes += PAGE as i64);
+            self.members.entry(id).and_modify(|member| member.charged_bytes += page_size() as i64);
             self.update_share(rows, id);
         }
     }

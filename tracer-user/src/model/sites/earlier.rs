@@ -1,6 +1,6 @@
 //! Names for the mappings that were there before attach, which have no call stack.
 
-use crate::arch::PAGE;
+use crate::arch::page_size;
 use crate::event::{Backing, FileId, NewMapping, Purpose};
 use crate::metric::size;
 
@@ -26,7 +26,7 @@ impl Earlier {
             (_, Purpose::Allocator) => Self::Heap,
             (_, Purpose::MainStack) => Self::MainStack,
             _ => Self::Anonymous {
-                pages: ((mapping.span.end - mapping.span.start) / PAGE).try_into().unwrap_or(u32::MAX),
+                pages: ((mapping.span.end - mapping.span.start) / page_size()).try_into().unwrap_or(u32::MAX),
             },
         }
     }
@@ -37,7 +37,7 @@ impl Earlier {
             Self::MainStack => "[main stack]".to_owned(),
             Self::Inherited => "[inherited]".to_owned(),
             Self::Data(file) => format!("[data of {}]", paths[file.0 as usize]),
-            Self::Anonymous { pages } => format!("[anonymous mapping of {}]", size(u64::from(pages) * PAGE)),
+            Self::Anonymous { pages } => format!("[anonymous mapping of {}]", size(u64::from(pages) * page_size())),
         }
     }
 }

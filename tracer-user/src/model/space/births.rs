@@ -3,7 +3,7 @@
 use rustc_hash::FxHashMap;
 
 use super::blocks::Block;
-use crate::arch::PAGE;
+use crate::arch::page_size;
 use crate::event::{Address, ThreadKey};
 use crate::model::sites::SiteId;
 
@@ -23,7 +23,7 @@ pub struct Births(FxHashMap<Address, Birth>);
 /// `None` for a block that is not in the sample. The address decides, so a free needs no search.
 #[inline]
 fn weight(address: Address, block: Block) -> Option<u8> {
-    if block.size >= PAGE {
+    if block.size >= page_size() {
         return Some(1);
     }
     (address.wrapping_mul(0x9e37_79b9_7f4a_7c15) < u64::MAX / u64::from(ONE_IN)).then_some(ONE_IN)

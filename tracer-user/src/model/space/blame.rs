@@ -2,7 +2,7 @@
 
 use super::pages::Page;
 use super::{EVERYWHERE, Space, length, overlap};
-use crate::arch::PAGE;
+use crate::arch::page_size;
 use crate::event::{Address, Span, StackId};
 use crate::model::books::Books;
 use crate::model::sites::{Content, Label, Origin, SiteId};
@@ -13,7 +13,7 @@ impl Space {
     pub fn keep_blame(&mut self, books: &mut Books) {
         let mut parts = Vec::new();
         for address in self.pages.anon_in(&EVERYWHERE) {
-            let (span, mut covered) = (address..address + PAGE, 0);
+            let (span, mut covered) = (address..address + page_size(), 0);
             parts.clear();
             self.blocks.in_page_at(address, |start, block| {
                 covered += length(&overlap(&block.span(start), &span)) as u64;
@@ -31,7 +31,7 @@ impl Space {
 
     /// A block takes over the pages that are mostly in it.
     pub fn claim(&mut self, books: &mut Books, span: &Span, stack: StackId) {
-        let nearest_page = |address: Address| address.saturating_add(PAGE / 2) / PAGE * PAGE;
+        let nearest_page = |address: Address| address.saturating_add(page_size() / 2) / page_size() * page_size();
         let span = nearest_page(span.start)..nearest_page(span.end);
         // What a relative has too stays with its maker. The block's first write will copy it.
         self.lend_shared(books, &span);
@@ -43,10 +43,10 @@ impl Space {
 
     fn pass_on(&mut self, books: &mut Books, address: Address, site: SiteId) {
         if let Some(page) = self.pages.get(address).filter(|_| !self.loans.contains_key(&address)) {
-            books.sites.bytes(page.toucher).touched -= PAGE as i64;
-            books.sites.bytes(site).touched += PAGE as i64;
-            self.climb(books, page.toucher, Blame::Touch, -(PAGE as i64));
-            self.climb(books, site, Blame::Touch, PAGE as i64);
+            books.sites.bytes(page.toucher).touched -= page_size() as i64;
+            books.sites.bytes(site).touched += page_size() as i64;
+            self.climb(books, page.toucher, Blame::Touch, -(page_size() as i64));
+            self.climb(books, site, Blame::Touch, page_size() as i64);
             self.pages.insert(address, Page { toucher: site, ..page });
         }
     }

@@ -7,8 +7,8 @@ use std::collections::BTreeMap;
 
 use rustc_hash::FxHashMap;
 
-use super::pages::{CHUNK_BYTES, CHUNK_PAGES, chunks_in};
-use crate::arch::PAGE;
+use super::pages::{CHUNK_PAGES, chunk_bytes, chunks_in};
+use crate::arch::page_size;
 use crate::event::{Address, Span};
 use crate::model::sites::SiteId;
 
@@ -66,7 +66,7 @@ pub struct Blocks {
 
 /// The chunk, the page in it, and the offset in that.
 fn place(address: Address) -> (u64, usize, u16) {
-    (address / CHUNK_BYTES, (address / PAGE % CHUNK_PAGES) as usize, (address % PAGE) as u16)
+    (address / chunk_bytes(), (address / page_size() % CHUNK_PAGES) as usize, (address % page_size()) as u16)
 }
 
 impl Blocks {
@@ -83,7 +83,7 @@ impl Blocks {
     #[inline]
     pub fn insert(&mut self, address: Address, block: Block) -> Result<(), Address> {
         let span = address..block.span(address).end.max(address.saturating_add(1));
-        if block.size > PAGE {
+        if block.size > page_size().min(u16::MAX.into()) {
             self.overlapping(&span).next().map_or(Ok(()), |(start, _)| Err(start))?;
             self.clear_of_large = 0..0;
             self.large.insert(address, block);
@@ -95,11 +95,13 @@ impl Blocks {
         let at = list.partition_point(|small| small.offset < offset);
         let base = address - u64::from(offset);
         let before = match at {
-            0 => base.checked_sub(PAGE).and_then(|base| Some(self.in_page(base).last()?.at(base))),
+            0 => base.checked_sub(page_size()).and_then(|base| Some(self.in_page(base).last()?.at(base))),
             _ => Some(list[at - 1].at(base)),
         };
         let after = match list.get(at) {
-            None if span.end - base > PAGE => self.in_page(base + PAGE).first().map(|small| small.at(base + PAGE)),
+            None if span.end - base > page_size() => {
+                self.in_page(base + page_size()).first().map(|small| small.at(base + page_size()))
+            }
             next => next.map(|small| small.at(base)),
         };
         let is_in_way = |&(start, other): &(Address, Block)| start < span.end && other.reaches(start, address);
@@ -150,7 +152,7 @@ impl Blocks {
     /// Shows `each` the blocks that reach into the page at `base`.
     #[inline]
     pub fn in_page_at(&mut self, base: Address, mut each: impl FnMut(Address, Block)) {
-        let span = base..base + PAGE;
+        let span = base..base + page_size();
         if self.check_clear_of_large(&span).is_err() {
             let large = self.large.range(..span.end).rev().map(|(&address, &block)| (address, block));
             large.take_while(|&(address, block)| block.reaches(address, base)).for_each(|(at, block)| each(at, block));
@@ -158,7 +160,7 @@ impl Blocks {
         if self.small.is_empty() {
             return;
         }
-        let before = base.checked_sub(PAGE).and_then(|base| Some(self.in_page(base).last()?.at(base)));
+        let before = base.checked_sub(page_size()).and_then(|base| Some(self.in_page(base).last()?.at(base)));
         let inside = self.in_page(base).iter().map(|small| small.at(base));
         let before = before.filter(|&(address, block)| block.reaches(address, base));
         before.into_iter().chain(inside).for_each(|(address, block)| each(address, block));
@@ -169,7 +171,7 @@ impl Blocks {
         let large = self.large.range(span.clone()).next().map(|(&address, &block)| (address, block));
         let below = span.start..large.map_or(span.end, |(address, _)| address);
         let in_chunk = |index: u64| self.small.get(&index)?.blocks(index, u64::MAX).find(|(at, _)| below.contains(at));
-        let small = (below.start / CHUNK_BYTES..below.end.div_ceil(CHUNK_BYTES)).find_map(in_chunk);
+        let small = (below.start / chunk_bytes()..below.end.div_ceil(chunk_bytes())).find_map(in_chunk);
         small.or(large).map(|(_, block)| block)
     }
 
@@ -177,7 +179,7 @@ impl Blocks {
     pub fn overlapping(&self, span: &Span) -> impl Iterator<Item = (Address, Block)> {
         let Span { start, end } = *span;
         let large = self.large.range(..end).rev().map(|(&address, &block)| (address, block));
-        let near = start.saturating_sub(PAGE)..end;
+        let near = start.saturating_sub(page_size())..end;
         let chunks =
             chunks_in(&self.small, &near).filter_map(|(index, pages)| Some((index, self.small.get(&index)?, pages)));
         let small = chunks.flat_map(|(index, chunk, pages)| chunk.blocks(index, pages));
@@ -198,7 +200,7 @@ impl Chunk {
         let bits = std::iter::successors(Some(pages & self.used), |bits| Some(bits & bits.wrapping_sub(1)));
         bits.take_while(|&bits| bits != 0).flat_map(move |bits| {
             let page = bits.trailing_zeros() as usize;
-            let base = index * CHUNK_BYTES + page as u64 * PAGE;
+            let base = index * chunk_bytes() + page as u64 * page_size();
             self.pages[page].iter().map(move |small| small.at(base))
         })
     }
@@ -219,14 +221,14 @@ mod tests {
         fn it_agrees_with_a_plain_list(steps in prop::collection::vec((0..40u64, 0..12u64, any::<bool>()), 1..80)) {
             let (mut blocks, mut plain) = (Blocks::default(), BTreeMap::<Address, Block>::new());
             for (slot, units, adds) in steps {
-                let (address, block) = (CHUNK_BYTES - 3 * PAGE + slot * 512, Block { size: units * 512, site: SiteId(0) });
+                let (address, block) = (chunk_bytes() - 3 * page_size() + slot * 512, Block { size: units * 512, site: SiteId(0) });
                 let span = address..address + block.size.max(1);
                 let meets = |&(start, other): &(Address, Block)| start < span.end && start + other.size.max(1) > address;
                 let expected: BTreeMap<_, _> = plain.clone().into_iter().filter(meets).collect();
                 prop_assert_eq!(&blocks.overlapping(&span).collect::<BTreeMap<_, _>>(), &expected);
-                let (base, mut in_page) = (address - address % PAGE, BTreeMap::new());
+                let (base, mut in_page) = (address - address % page_size(), BTreeMap::new());
                 blocks.in_page_at(base, |address, block| assert!(in_page.insert(address, block).is_none()));
-                prop_assert_eq!(in_page, blocks.overlapping(&(base..base + PAGE)).collect());
+                prop_assert_eq!(in_page, blocks.overlapping(&(base..base + page_size())).collect());
                 prop_assert_eq!(blocks.get(address), plain.get(&address).copied());
                 if !adds {
                     prop_assert_eq!(blocks.remove(address), plain.remove(&address));

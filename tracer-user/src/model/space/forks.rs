@@ -7,7 +7,7 @@ use std::rc::Rc;
 
 use super::blocks::Block;
 use super::{EVERYWHERE, Space, length, overlap};
-use crate::arch::PAGE;
+use crate::arch::page_size;
 use crate::event::{Address, Span};
 use crate::model::books::Books;
 use crate::model::ledger::{Blame, Original, PageId};
@@ -52,7 +52,7 @@ impl Space {
 
     /// Returns whether the write has made a copy.
     pub fn write_fault(&mut self, books: &mut Books, address: Address, writer: Origin) -> bool {
-        let address = address - address % PAGE;
+        let address = address - address % page_size();
         let Some((shared, true)) = self.holdings.get(&books.ledger, address) else { return false };
         self.lend(books, address);
         let site = books.sites.id(self.owner, writer, Content::Copy);
@@ -100,7 +100,7 @@ impl Space {
     /// As this space books it. `None` unless it is one of the space's own anonymous pages.
     pub(super) fn blame_of(&mut self, address: Address) -> Option<Blame> {
         let (page, mapping) = self.pages.get(address).filter(|page| page.anon).zip(self.mappings.get(&address))?;
-        let (span, mut parts) = (address..address + PAGE, Vec::<(_, u32)>::new());
+        let (span, mut parts) = (address..address + page_size(), Vec::<(_, u32)>::new());
         self.blocks.in_page_at(address, |start, block| {
             let (site, bytes) = (block.site, length(&overlap(&block.span(start), &span)) as u32);
             match parts.iter_mut().find(|(other, _)| *other == site) {
@@ -108,7 +108,7 @@ impl Space {
                 None => parts.push((site, bytes)),
             }
         });
-        let is_full = parts.iter().map(|&(_, bytes)| u64::from(bytes)).sum::<u64>() == PAGE;
+        let is_full = parts.iter().map(|&(_, bytes)| u64::from(bytes)).sum::<u64>() == page_size();
         let holder = parts.pop_if(|_| is_full).map_or(mapping.holder(page), |(site, _)| site);
         Some(Blame { toucher: page.toucher, holder, others: parts.into() })
     }
@@ -147,9 +147,9 @@ impl Space {
     #[cold]
     pub(super) fn book_lent_part(&mut self, books: &mut Books, address: Address, block: Block, sign: i64) {
         let span = block.span(address);
-        for (&base, _) in self.loans.range(address - address % PAGE..span.end) {
+        for (&base, _) in self.loans.range(address - address % page_size()..span.end) {
             let Some((mapping, page)) = self.mappings.get(&base).zip(self.pages.get(base)) else { continue };
-            let bytes = sign * length(&overlap(&span, &(base..base + PAGE)));
+            let bytes = sign * length(&overlap(&span, &(base..base + page_size())));
             books.sites.add_footprint(mapping.holder(page), bytes, 0);
             books.sites.add_footprint(block.site, -bytes, 0);
         }

@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use super::{Mapping, Space};
-use crate::arch::PAGE;
+use crate::arch::page_size;
 use crate::event::{Address, Backing, Span};
 use crate::model::books::Books;
 use crate::model::sites::earlier::Earlier;
@@ -26,14 +26,14 @@ impl Space {
         }
         let Books { ledger, sites, .. } = books;
         let is_own = |space: &Self, address| space.pages.get(address).is_some_and(|page| page.anon);
-        for (address, from) in span.step_by(PAGE as usize).zip((from..).step_by(PAGE as usize)) {
+        for (address, from) in span.step_by(page_size() as usize).zip((from..).step_by(page_size() as usize)) {
             if is_own(lender, from) && lender.holdings.get(ledger, from).is_none() {
                 let page = ledger.add();
                 lender.holdings.set(ledger, sites, from, page);
             }
             if let Some((page, _)) = lender.holdings.get(ledger, from).filter(|_| !is_own(self, address)) {
                 self.holdings.share(ledger, sites, address, page);
-                self.remainders[1].carried_limit += PAGE as i64;
+                self.remainders[1].carried_limit += page_size() as i64;
             }
         }
         self.settle(books);

@@ -3,7 +3,7 @@
 use super::pages::Page;
 use super::pieces::Piece;
 use super::{EVERYWHERE, Mapping, Space, length, overlap};
-use crate::arch::PAGE;
+use crate::arch::page_size;
 use crate::event::{Address, Backing, FileKind, MapEvent, NewMapping, Purpose, Span};
 use crate::model::books::{Books, Group};
 use crate::model::ledger::Key;
@@ -49,8 +49,8 @@ impl Space {
             }
             MapEvent::Remap { from, to, fixed, keep_source } => self.remap(books, from, to, fixed, keep_source),
             MapEvent::Break { address, by_allocator, stack } => {
-                let old = std::mem::replace(&mut self.program_break, address).next_multiple_of(PAGE);
-                let new = address.next_multiple_of(PAGE);
+                let old = std::mem::replace(&mut self.program_break, address).next_multiple_of(page_size());
+                let new = address.next_multiple_of(page_size());
                 if new > old {
                     let purpose = if by_allocator { Purpose::Allocator } else { Purpose::General };
                     self.map(books, NewMapping { stack, ..NewMapping::private(old..new, purpose) }, true);
@@ -84,7 +84,7 @@ impl Space {
                 for (part, mapping) in self.parts(&span) {
                     let page =
                         Page { anon, toucher: if anon { mapping.found_site } else { mapping.site }, is_found: true };
-                    for address in part.step_by(PAGE as usize) {
+                    for address in part.step_by(page_size() as usize) {
                         self.insert_page(books, &mapping, address, page);
                     }
                 }

@@ -31,7 +31,7 @@ use super::ledger::{Holdings, Key};
 use super::sites::climbs::Climbs;
 use super::sites::{Content, Label, Origin, OwnerId, SiteId};
 use super::window::{Gauge, HeapCounts, Usage};
-use crate::arch::PAGE;
+use crate::arch::page_size;
 use crate::event::{Address, Backing, FileKind, Purpose, Span, ThreadKey};
 use crate::profile::Blame;
 
@@ -122,7 +122,7 @@ pub struct Space {
     locks_new_mappings: bool,
 }
 
-const EVERYWHERE: Span = 0..Address::MAX - (PAGE - 1);
+const EVERYWHERE: Span = 0..Address::MAX << 16;
 
 fn overlap(first: &Span, second: &Span) -> Span {
     first.start.max(second.start)..first.end.min(second.end)
@@ -210,7 +210,7 @@ impl Space {
     /// Books one page (`sign` 1), or takes it off the books (`sign` -1).
     #[inline]
     fn book_page(&mut self, books: &mut Books, mapping: &Mapping, address: Address, page: Page, sign: i64) {
-        let bytes = sign * PAGE as i64;
+        let bytes = sign * page_size() as i64;
         self.remainders[usize::from(page.anon)].known_bytes += bytes;
         books.sites.bytes(page.toucher).touched += bytes;
         books.group(mapping.group).resident.add(bytes);
@@ -222,7 +222,7 @@ impl Space {
         if mapping.lazily_freed {
             self.usage.add(Gauge::LazilyFreed, bytes);
         }
-        let span = address..address + PAGE;
+        let span = address..address + page_size();
         let mut rest = bytes;
         self.blocks.in_page_at(address, |start, block| {
             let part = sign * length(&overlap(&block.span(start), &span));
@@ -242,7 +242,7 @@ impl Space {
     /// The footprint's part of a page that is not anonymous. Shared memory keeps it when it leaves the mapping.
     fn book_backed_page(&mut self, books: &mut Books, mapping: &Mapping, address: Address, page: Page, sign: i64) {
         if let Some((site, (file, base))) = mapping.lock.zip(mapping.object) {
-            self.usage.add(Gauge::Locked, sign * PAGE as i64);
+            self.usage.add(Gauge::Locked, sign * page_size() as i64);
             books.locks.change(&mut books.sites, file, address.wrapping_sub(base), site, sign);
         } else if let Some((key @ (Key::File(_) | Key::Unnamed(_)), base)) =
             mapping.memory_object().filter(|_| sign > 0)
@@ -279,7 +279,7 @@ impl Space {
     /// Brings that gauge up to date, and returns it.
     pub fn count_borrowed(&mut self) -> u64 {
         let inherited = if self.is_fork { self.remainders[1].carried.1 as u64 } else { 0 };
-        self.usage[Gauge::Borrowed] = self.usage[Gauge::Anon].min(inherited + self.loans.len() as u64 * PAGE);
+        self.usage[Gauge::Borrowed] = self.usage[Gauge::Anon].min(inherited + self.loans.len() as u64 * page_size());
         self.usage[Gauge::Borrowed]
     }
 }

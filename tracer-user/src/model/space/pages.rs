@@ -2,12 +2,11 @@
 
 use rustc_hash::FxHashMap;
 
-use crate::arch::PAGE;
+use crate::arch::page_size;
 use crate::event::{Address, Span};
 use crate::model::sites::SiteId;
 
 pub const CHUNK_PAGES: u64 = 64;
-pub const CHUNK_BYTES: u64 = CHUNK_PAGES * PAGE;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Page {
@@ -32,21 +31,25 @@ pub struct Pages {
     chunks: FxHashMap<u64, Box<Chunk>>,
 }
 
+pub fn chunk_bytes() -> u64 {
+    CHUNK_PAGES * page_size()
+}
+
 fn place(address: Address) -> (u64, u64) {
-    (address / CHUNK_BYTES, address / PAGE % CHUNK_PAGES)
+    (address / chunk_bytes(), address / page_size() % CHUNK_PAGES)
 }
 
 /// The pages of chunk `index` that `span` reaches into.
 fn mask(index: u64, span: &Span) -> u64 {
-    let base = index * CHUNK_BYTES;
-    let first = span.start.saturating_sub(base) / PAGE;
-    let last = (span.end - 1 - base).min(CHUNK_BYTES - 1) / PAGE;
+    let base = index * chunk_bytes();
+    let first = span.start.saturating_sub(base) / page_size();
+    let last = (span.end - 1 - base).min(chunk_bytes() - 1) / page_size();
     (u64::MAX << first) & (u64::MAX >> (63 - last))
 }
 
 /// The chunks that may be in `span`, each with its pages there. A reservation can span far more chunks than exist.
 pub fn chunks_in<T>(chunks: &FxHashMap<u64, T>, span: &Span) -> impl Iterator<Item = (u64, u64)> + use<T> {
-    let mut all = if span.is_empty() { 0..0 } else { span.start / CHUNK_BYTES..(span.end - 1) / CHUNK_BYTES + 1 };
+    let mut all = if span.is_empty() { 0..0 } else { span.start / chunk_bytes()..(span.end - 1) / chunk_bytes() + 1 };
     let mut present = Vec::new();
     if all.end - all.start > chunks.len() as u64 + 8 {
         present.extend(chunks.keys().copied().filter(|index| all.contains(index)));
@@ -62,7 +65,7 @@ fn addresses(chunks: Vec<(u64, u64)>) -> impl Iterator<Item = Address> {
         let rests = std::iter::successors(Some(pages), |bits| Some(bits & bits.wrapping_sub(1)));
         rests
             .take_while(|&bits| bits != 0)
-            .map(move |bits| index * CHUNK_BYTES + u64::from(bits.trailing_zeros()) * PAGE)
+            .map(move |bits| index * chunk_bytes() + u64::from(bits.trailing_zeros()) * page_size())
     })
 }
 
@@ -100,7 +103,7 @@ impl Pages {
             let kept = !bits;
             while bits != 0 {
                 let bit = bits.trailing_zeros().into();
-                each(index * CHUNK_BYTES + bit * PAGE, chunk.page(bit));
+                each(index * chunk_bytes() + bit * page_size(), chunk.page(bit));
                 bits &= bits - 1;
             }
             chunk.resident &= kept;
@@ -128,9 +131,11 @@ impl Pages {
 
     /// For the pages that lie wholly in `span`.
     pub fn cover(&mut self, span: &Span) {
-        for (index, pages) in
-            chunks_in(&self.chunks, &(span.start.saturating_add(PAGE - 1) / PAGE * PAGE..span.end / PAGE * PAGE))
-        {
+        for (index, pages) in chunks_in(
+            &self.chunks,
+            &(span.start.saturating_add(page_size() - 1) / page_size() * page_size()
+                ..span.end / page_size() * page_size()),
+        ) {
             self.chunks.entry(index).and_modify(|chunk| chunk.found &= !pages);
         }
     }
@@ -162,13 +167,13 @@ impl Pages {
             let (index, bit) = place(address);
             chosen(index) >> bit & 1 != 0
         };
-        if span.start / PAGE == (span.end - 1) / PAGE {
+        if span.start / page_size() == (span.end - 1) / page_size() {
             return if counts(span.start) { span.end - span.start } else { 0 };
         }
         let pages: u64 =
             chunks_in(&self.chunks, span).map(|(index, pages)| u64::from((chosen(index) & pages).count_ones())).sum();
-        let head = if counts(span.start) { span.start % PAGE } else { 0 };
-        let tail = if counts(span.end - 1) { span.end.wrapping_neg() % PAGE } else { 0 };
-        pages * PAGE - head - tail
+        let head = if counts(span.start) { span.start % page_size() } else { 0 };
+        let tail = if counts(span.end - 1) { span.end.wrapping_neg() % page_size() } else { 0 };
+        pages * page_size() - head - tail
     }
 }

@@ -2,20 +2,19 @@
 
 use super::pages::Page;
 use super::{Mapping, Space, overlap};
-use crate::arch::{HUGE_PAGE, PAGE};
+use crate::arch::{huge_page_size, page_size};
 use crate::event::{Address, Backing, Cause, Counter, Purpose, Span};
 use crate::model::books::Books;
 use crate::model::sites::{Content, Origin};
 use crate::model::window::Gauge;
 
-const HUGE_PAGES: i64 = (HUGE_PAGE / PAGE) as i64;
-/// A fault on a file maps its cached neighbours in an aligned window of this many pages.
-const FAULT_AROUND_PAGES: u64 = 16;
+/// A fault on a file maps its cached neighbours in an aligned window of this size.
+const FAULT_AROUND_BYTES: u64 = 64 << 10;
 const MAX_STACK_STEP: u64 = 1 << 30;
 
 fn aligned_block(address: Address, pages: u64) -> Span {
-    let start = address - address % (pages * PAGE);
-    start..start + pages * PAGE
+    let start = address - address % (pages * page_size());
+    start..start + pages * page_size()
 }
 
 impl Space {
@@ -30,13 +29,13 @@ impl Space {
             (Counter::Hugetlb, _) => {}
             (_, Cause::Start) => self.remainders[usize::from(counter == Counter::Anon)].carried_limit += bytes as i64,
             (Counter::Anon, Cause::Fault { address, stack, .. }) => {
-                self.touch_anon(books, address - address % PAGE, rise / PAGE as i64, stack.into());
+                self.touch_anon(books, address - address % page_size(), rise / page_size() as i64, stack.into());
             }
             (_, Cause::Faults { address, pages, stack, .. }) => {
-                self.touch_each(books, address..address + u64::from(pages) * PAGE, stack.into());
+                self.touch_each(books, address..address + u64::from(pages) * page_size(), stack.into());
             }
             (_, Cause::Fault { address, stack, .. }) => {
-                self.touch_backed(books, address - address % PAGE, rise / PAGE as i64, stack.into());
+                self.touch_backed(books, address - address % page_size(), rise / page_size() as i64, stack.into());
             }
             (_, Cause::Outside | Cause::Other) => {}
         }
@@ -55,16 +54,17 @@ impl Space {
         let Some((span, mapping)) = self.mapping_for_fault(books, address) else { return };
         let page = self.touched_page(books, &mapping, true, toucher);
         let waiting = std::mem::take(&mut self.remainders[1].unplaced_pages);
-        let pages = (waiting + rise).min(HUGE_PAGES);
+        let huge_pages = (huge_page_size() / page_size()) as i64;
+        let pages = (waiting + rise).min(huge_pages);
         if pages >= 4 {
             let block = aligned_block(address, 1 << (pages + pages / 16).ilog2());
             if overlap(&block, &span) == block && self.pages.anon_bytes(&block) == 0 {
-                for address in block.step_by(PAGE as usize) {
+                for address in block.step_by(page_size() as usize) {
                     self.insert_page(books, &mapping, address, page);
                 }
                 return;
             }
-            if pages > HUGE_PAGES / 2 {
+            if pages > huge_pages / 2 {
                 self.remainders[1].unplaced_pages = pages;
             }
         }
@@ -75,7 +75,7 @@ impl Space {
         while !span.is_empty() {
             let Some((whole, mapping)) = self.mapping_for_fault(books, span.start) else { return };
             let page = self.touched_page(books, &mapping, true, toucher);
-            for address in (span.start..span.end.min(whole.end)).step_by(PAGE as usize) {
+            for address in (span.start..span.end.min(whole.end)).step_by(page_size() as usize) {
                 self.insert_page(books, &mapping, address, page);
             }
             span.start = whole.end;
@@ -87,17 +87,17 @@ impl Space {
             return;
         }
         let due = (self.remainders[0].unplaced_pages + rise) as u64;
-        let mut left = due;
+        let (mut left, around) = (due, FAULT_AROUND_BYTES / page_size());
         // The fault's own page, then its window, then the wider one that a large folio or a mapping's edge gives.
-        let window = due.next_power_of_two().max(FAULT_AROUND_PAGES);
-        let wide = address.saturating_sub(window * PAGE)..address + window * PAGE;
+        let window = due.next_power_of_two().max(around);
+        let wide = address.saturating_sub(window * page_size())..address + window * page_size();
         if let Some((span, _)) = self.mappings.get_key_value(&address) {
-            let spans = [address..address + PAGE, aligned_block(address, window), address..wide.end, wide];
+            let spans = [address..address + page_size(), aligned_block(address, window), address..wide.end, wide];
             for part in spans.map(|part| overlap(&part, span)) {
                 left -= self.fill(books, &part, false, left, toucher);
             }
         }
-        self.remainders[0].unplaced_pages = left.min(FAULT_AROUND_PAGES) as i64;
+        self.remainders[0].unplaced_pages = left.min(around) as i64;
     }
 
     /// The mapping at `address`, after extending the main stack to it if that is what the kernel has done.
@@ -128,7 +128,7 @@ impl Space {
                 continue;
             }
             let page = self.touched_page(books, &mapping, anon, toucher);
-            for address in part.step_by(PAGE as usize) {
+            for address in part.step_by(page_size() as usize) {
                 if placed == most {
                     return placed;
                 }
@@ -153,12 +153,12 @@ impl Space {
             _ if !page.anon && mapping.backing == Backing::Private => return,
             Some(old) if old.anon == page.anon => return,
             Some(old) => {
-                self.give_up(books, &(address..address + PAGE));
+                self.give_up(books, &(address..address + page_size()));
                 self.book_page(books, mapping, address, old, -1);
             }
             // An inherited page has gone unseen.
             None if self.holdings.get(&books.ledger, address).is_some() => {
-                self.give_up(books, &(address..address + PAGE))
+                self.give_up(books, &(address..address + page_size()))
             }
             None => {}
         }

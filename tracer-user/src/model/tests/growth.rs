@@ -1,7 +1,7 @@
 //! Which courses of a site's memory count as leaks, and what is held at a marked moment.
 
 use super::*;
-use crate::arch::PAGE;
+use crate::arch::page_size;
 use crate::profile::{Detail, Exit, Leak, Trigger};
 
 const MIB: f64 = (1 << 20) as f64;
@@ -146,7 +146,7 @@ fn touch_stacks_take_over_when_the_heap_is_forgotten() {
     for page in 0..12 * 260 {
         service.step = page / 13;
         match page {
-            ..1000 => service.send(Event::Heap(SPACE, ThreadKey(1), alloc(page * PAGE, PAGE, 2, false))),
+            ..1000 => service.send(Event::Heap(SPACE, ThreadKey(1), alloc(page * page_size(), page_size(), 2, false))),
             1000 => service.send(Event::Lost(Loss::Heap)),
             _ => {}
         }
@@ -186,19 +186,19 @@ fn a_glance_leaves_out_processes_that_have_ended() {
 #[test]
 fn a_threshold_keeps_the_moment_at_which_it_was_first_passed() {
     let mut service = Service::new();
-    service.model.mark_above(vec![2 * PAGE]);
+    service.model.mark_above(vec![2 * page_size()]);
     for _ in 0..2 {
         service.send(private(0..9, 1));
         (0..9).for_each(|page| service.send(level(SPACE, Counter::Anon, page + 1, fault(page, 2, false))));
         service.send(level(SPACE, Counter::Anon, 0, Cause::Other));
-        service.send(Event::Map(SPACE, MapEvent::Unmap(0..9 * PAGE)));
+        service.send(Event::Map(SPACE, MapEvent::Unmap(0..9 * page_size())));
     }
     let moment = service.model.take_mark().unwrap();
     assert!(moment.trigger == Some(Trigger::Threshold) && service.model.take_mark().is_none());
     assert_holders(
         &named(&service.model, &moment, Detail::Whole, &service.around),
         Metric::EndAnon,
-        &[("1", 3 * PAGE)],
+        &[("1", 3 * page_size())],
     );
 }
 
@@ -210,7 +210,7 @@ fn a_long_attach_keeps_few_rows_and_whole_totals() {
         service.step += 1;
         let (process, space) = (ProcessKey(child), SpaceId(child));
         service.send(start(child, Birth::Fork { parent: ProcessKey(1) }));
-        service.send(Event::Heap(space, ThreadKey(child), alloc(PAGE, 10, 1, false)));
+        service.send(Event::Heap(space, ThreadKey(child), alloc(page_size(), 10, 1, false)));
         let pages = [(2000, 500), (3000, 400)].into_iter().find(|&(pid, _)| pid == child).map_or(1, |(_, pages)| pages);
         service.send(level(space, Counter::Anon, pages, Cause::Other));
         if child == 4000 {
@@ -229,7 +229,7 @@ fn a_long_attach_keeps_few_rows_and_whole_totals() {
     let moment = service.model.take_mark().unwrap();
     let report = named(&service.model, &moment, Detail::Whole, &service.around).report;
     let victim = &report.processes[report.oom_kills[0].process_id as usize];
-    assert_eq!((victim.pid, victim.value(Metric::EndAnon)), (5000, Some(PAGE)));
+    assert_eq!((victim.pid, victim.value(Metric::EndAnon)), (5000, Some(page_size())));
 }
 
 #[test]

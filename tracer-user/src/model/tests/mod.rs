@@ -11,7 +11,7 @@ mod removal;
 mod sampled;
 
 use super::{Circumstances, Model, Moment};
-use crate::arch::PAGE;
+use crate::arch::page_size;
 use crate::event::*;
 use crate::metric::{Metric, Quality};
 use crate::profile::{Backend, Blame, Detail, Frame, FrameKind, Mode, Profile, Settings, System, View};
@@ -37,11 +37,11 @@ fn map(span: Span, backing: Backing, purpose: Purpose, stack: u32, fixed: bool) 
 }
 
 fn level(space: SpaceId, counter: Counter, pages: u64, cause: Cause) -> Event {
-    Event::Level { space, counter, bytes: pages * PAGE, page_table_bytes: 0, cause }
+    Event::Level { space, counter, bytes: pages * page_size(), page_table_bytes: 0, cause }
 }
 
 fn fault(page: u64, stack: u32, in_allocator: bool) -> Cause {
-    Cause::Fault { address: page * PAGE, stack: Some(StackId(stack)), in_allocator }
+    Cause::Fault { address: page * page_size(), stack: Some(StackId(stack)), in_allocator }
 }
 
 fn alloc(address: Address, size: u64, stack: u32, resized: bool) -> HeapEvent {
@@ -85,7 +85,13 @@ fn circumstances() -> Circumstances {
             blame: Blame::Allocation,
             memory_limit_bytes: None,
         },
-        system: System { kernel: String::new(), memory_total_bytes: 1, page_size_bytes: PAGE, cpus: 1 },
+        system: System {
+            architecture: String::new(),
+            kernel: String::new(),
+            memory_total_bytes: 1,
+            page_size_bytes: page_size(),
+            cpus: 1,
+        },
         exit: None,
         end_ns: 0,
         lost_events: 0,
@@ -113,22 +119,30 @@ fn assert_holders(profile: &Profile, metric: Metric, expected: &[(&str, u64)]) {
 }
 
 fn private(pages: Span, stack: u32) -> Event {
-    Event::Map(SPACE, map(pages.start * PAGE..pages.end * PAGE, Backing::Private, Purpose::General, stack, false))
+    Event::Map(
+        SPACE,
+        map(pages.start * page_size()..pages.end * page_size(), Backing::Private, Purpose::General, stack, false),
+    )
 }
 
 #[test]
 fn an_unmap_that_arrives_after_its_address_is_reused_removes_the_old_mapping() {
-    let late = Event::Map(SPACE, MapEvent::Unmap(PAGE..5 * PAGE));
+    let late = Event::Map(SPACE, MapEvent::Unmap(page_size()..5 * page_size()));
     let profile = profile([private(1..5, 1), private(3..5, 2), late, private(10..20, 3)]);
-    assert_holders(&profile, Metric::PeakVirtualAnon, &[("2", 2 * PAGE), ("3", 10 * PAGE)]);
+    assert_holders(&profile, Metric::PeakVirtualAnon, &[("2", 2 * page_size()), ("3", 10 * page_size())]);
 }
 
 #[test]
 fn a_move_that_arrives_after_its_source_is_reused_takes_its_own_pages() {
-    let late = MapEvent::Remap { from: PAGE..2 * PAGE, to: 8 * PAGE..9 * PAGE, fixed: false, keep_source: false };
+    let late = MapEvent::Remap {
+        from: page_size()..2 * page_size(),
+        to: 8 * page_size()..9 * page_size(),
+        fixed: false,
+        keep_source: false,
+    };
     let touch = |pages| level(SPACE, Counter::Anon, pages, fault(1, 9, false));
     let profile = profile([private(1..2, 1), touch(1), private(1..2, 2), Event::Map(SPACE, late), touch(2)]);
-    assert_holders(&profile, Metric::PeakAnon, &[("1", PAGE), ("2", PAGE)]);
+    assert_holders(&profile, Metric::PeakAnon, &[("1", page_size()), ("2", page_size())]);
 }
 
 #[test]
@@ -146,10 +160,10 @@ fn realloc_replaces_its_block_in_one_step_even_when_the_address_is_reused_meanwh
 
 #[test]
 fn a_peak_inside_calloc_belongs_to_the_block_that_it_returns() {
-    let arena = Event::Map(SPACE, map(0..4 * PAGE, Backing::Private, Purpose::Allocator, 1, false));
-    let block = Event::Heap(SPACE, ThreadKey(1), alloc(16, PAGE, 2, false));
+    let arena = Event::Map(SPACE, map(0..4 * page_size(), Backing::Private, Purpose::Allocator, 1, false));
+    let block = Event::Heap(SPACE, ThreadKey(1), alloc(16, page_size(), 2, false));
     let profile = profile([arena, level(SPACE, Counter::Anon, 1, fault(0, 2, true)), block]);
-    assert_holders(&profile, Metric::PeakAnon, &[("2", PAGE - 16), ("[allocator slack]", 16)]);
+    assert_holders(&profile, Metric::PeakAnon, &[("2", page_size() - 16), ("[allocator slack]", 16)]);
 }
 
 #[test]
@@ -158,8 +172,8 @@ fn pages_that_the_kernel_took_unseen_scale_the_stacks_down() {
     let reclaim = level(SPACE, Counter::Anon, 0, Cause::Outside);
     let profile =
         profile([private(0..1, 1), private(1..4, 2), touch(0, 1), reclaim, touch(1, 1), touch(2, 2), touch(3, 3)]);
-    assert_holders(&profile, Metric::PeakAnon, &[("1", 3 * PAGE / 4), ("2", 9 * PAGE / 4)]);
-    assert_eq!(profile.report.scaled_down_bytes[&Metric::PeakAnon], PAGE);
+    assert_holders(&profile, Metric::PeakAnon, &[("1", 3 * page_size() / 4), ("2", 9 * page_size() / 4)]);
+    assert_eq!(profile.report.scaled_down_bytes[&Metric::PeakAnon], page_size());
 }
 
 #[test]
@@ -175,7 +189,7 @@ fn the_footprint_counts_a_forks_pages_only_once_it_copies_them() {
     let charged = |pages: i64| {
         Event::Sharing(SharingEvent::Charged {
             counter: Counter::Anon,
-            total_bytes: pages * PAGE as i64,
+            total_bytes: pages * page_size() as i64,
             space: SpaceId(2),
             delta_bytes: 0,
         })
@@ -185,6 +199,6 @@ fn the_footprint_counts_a_forks_pages_only_once_it_copies_them() {
         profile(fork.into_iter().chain([level(SpaceId(2), Counter::Anon, 10, Cause::Start), charged(3)])).report;
     assert_eq!(
         [report.value(Metric::PeakAnon), report.value(Metric::PeakFootprint)],
-        [Some(20 * PAGE), Some(13 * PAGE)]
+        [Some(20 * page_size()), Some(13 * page_size())]
     );
 }

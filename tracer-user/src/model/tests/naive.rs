@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::*;
-use crate::arch::PAGE;
+use crate::arch::page_size;
 
 pub const PAGES: u64 = 160;
 
@@ -58,7 +58,7 @@ pub struct Naive {
 }
 
 fn bytes(pages: &Span) -> Span {
-    pages.start * PAGE..pages.end * PAGE
+    pages.start * page_size()..pages.end * page_size()
 }
 
 impl Naive {
@@ -157,7 +157,7 @@ impl Naive {
     fn report_levels(&mut self, index: usize, cause: Cause) {
         let pages = &self.spaces[index].pages;
         let touched_anon =
-            matches!(cause, Cause::Fault { address, .. } if pages[&(address / PAGE)].resident.unwrap().0);
+            matches!(cause, Cause::Fault { address, .. } if pages[&(address / page_size())].resident.unwrap().0);
         for (counter, anon) in [(Counter::File, false), (Counter::Anon, true)] {
             let count = pages.values().filter(|page| page.resident.is_some_and(|resident| resident.0 == anon)).count();
             self.events.push(level(
@@ -178,18 +178,19 @@ impl Naive {
             }
             for (&number, page) in &space.pages {
                 let wanted = if page.file { Metric::PeakVirtualFile } else { Metric::PeakVirtualAnon };
-                add(page.stack.to_string(), if page.accessible && metric == wanted { PAGE } else { 0 });
+                add(page.stack.to_string(), if page.accessible && metric == wanted { page_size() } else { 0 });
                 let counts =
                     |&(anon, _): &(bool, u32)| metric == Metric::PeakRss || (anon && metric == Metric::PeakAnon);
                 match (page.resident.filter(counts), blame) {
                     (None, _) => {}
-                    (Some((_, toucher)), Blame::Touch) => add(toucher.to_string(), PAGE),
-                    (Some((false, _)), _) => add(page.stack.to_string(), PAGE),
+                    (Some((_, toucher)), Blame::Touch) => add(toucher.to_string(), page_size()),
+                    (Some((false, _)), _) => add(page.stack.to_string(), page_size()),
                     (Some(_), _) => {
-                        let mut rest = PAGE;
+                        let mut rest = page_size();
                         for &(start, size, stack) in &space.blocks {
-                            let inside =
-                                (start + size).min((number + 1) * PAGE).saturating_sub(start.max(number * PAGE));
+                            let inside = (start + size)
+                                .min((number + 1) * page_size())
+                                .saturating_sub(start.max(number * page_size()));
                             add(stack.to_string(), inside);
                             rest -= inside;
                         }

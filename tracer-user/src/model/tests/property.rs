@@ -7,14 +7,14 @@ use proptest::test_runner::RngSeed;
 
 use super::naive::{Action, Naive, PAGES, VIEWS};
 use super::*;
-use crate::arch::PAGE;
+use crate::arch::page_size;
 
 fn pages() -> impl Strategy<Value = Span> {
     (0..PAGES, prop_oneof![1..8u64, 1..PAGES]).prop_map(|(start, length)| start..start + length)
 }
 
 fn block() -> impl Strategy<Value = (Address, u64, u32)> {
-    (0..PAGES * PAGE, prop_oneof![0..100u64, 0..3 * PAGE, 0..90 * PAGE], 0..5u32)
+    (0..PAGES * page_size(), prop_oneof![0..100u64, 0..3 * page_size(), 0..90 * page_size()], 0..5u32)
 }
 
 fn action() -> impl Strategy<Value = Action> {
@@ -36,7 +36,7 @@ fn inode(number: u64) -> Inode {
 }
 
 fn any_map_event() -> impl Strategy<Value = MapEvent> {
-    let span = || pages().prop_map(|pages| pages.start * PAGE..pages.end * PAGE);
+    let span = || pages().prop_map(|pages| pages.start * page_size()..pages.end * page_size());
     let backing = select(&[
         Backing::Private,
         Backing::SharedAnonymous,
@@ -62,7 +62,7 @@ fn any_map_event() -> impl Strategy<Value = MapEvent> {
         1 => (span(), any::<bool>()).prop_map(|(span, anon)| MapEvent::Resident { span, anon }),
         1 => (span(), any::<bool>()).prop_map(|(span, accessible)| MapEvent::Protect { span, accessible }),
         2 => (span(), span(), any::<[bool; 2]>()).prop_map(|(from, to, [fixed, keep_source])| MapEvent::Remap { from, to, fixed, keep_source }),
-        1 => (0..PAGES * PAGE, any::<bool>()).prop_map(|(address, by_allocator)| MapEvent::Break { address, by_allocator, stack: None }),
+        1 => (0..PAGES * page_size(), any::<bool>()).prop_map(|(address, by_allocator)| MapEvent::Break { address, by_allocator, stack: None }),
         2 => (span(), 0..50u64, 0..50u64).prop_map(|(span, anon_pages, backed_pages)| MapEvent::Populate { span, anon_pages, backed_pages, stack: None }),
     ]
 }
@@ -83,21 +83,24 @@ fn any_event() -> impl Strategy<Value = Event> {
     ];
     let counter =
         select(&[Counter::Anon, Counter::Anon, Counter::File, Counter::Shmem, Counter::Swap, Counter::Hugetlb]);
-    let written =
-        (space(), 0..PAGES).prop_map(|(space, pages)| Resize::Written { space, most_bytes: pages * PAGE, stack: None });
+    let written = (space(), 0..PAGES).prop_map(|(space, pages)| Resize::Written {
+        space,
+        most_bytes: pages * page_size(),
+        stack: None,
+    });
     let resize = prop_oneof![written, Just(Resize::Found), Just(Resize::Shrunk), Just(Resize::ShrunkOutside)];
     let death = Death { status: 9, oom_victim: true };
     prop_oneof![
         20 => (space(), counter, 0..PAGES, cause).prop_map(|(space, counter, pages, cause)| level(space, counter, pages, cause)),
         20 => (space(), any_map_event()).prop_map(|(space, event)| Event::Map(space, event)),
         20 => (space(), 0..2u32, call).prop_map(|(space, thread, call)| Event::Heap(space, ThreadKey(thread), call)),
-        8 => (space(), 0..PAGES).prop_map(|(space, page)| Event::WriteFault { space, address: page * PAGE, stack: None }),
-        3 => (1..3u64, 0..3u64, resize).prop_map(|(number, size, cause)| Event::Sharing(SharingEvent::MemoryFile { inode: inode(number), bytes: size * 20 * PAGE, cause })),
+        8 => (space(), 0..PAGES).prop_map(|(space, page)| Event::WriteFault { space, address: page * page_size(), stack: None }),
+        3 => (1..3u64, 0..3u64, resize).prop_map(|(number, size, cause)| Event::Sharing(SharingEvent::MemoryFile { inode: inode(number), bytes: size * 20 * page_size(), cause })),
         2 => (space(), vec((0..3u64, 1..2u64 << 20), 0..3)).prop_map(|(space, list)| Event::Kernel(KernelEvent::Buffers(space, list))),
         4 => (1..4u32, 1..4u32).prop_map(|(space, parent)| start(space, Birth::Fork { parent: ProcessKey(parent) })),
         2 => (1..4u32).prop_map(|space| start(space, found())),
-        4 => (space(), space(), pages()).prop_filter_map("none lends to itself", |(space, lender, pages)| (space != lender).then_some(Event::Sharing(SharingEvent::Borrowed { space, span: pages.start * PAGE..pages.end * PAGE, lender, from: pages.start / 2 * 2 * PAGE }))),
-        1 => (space(), 1..3u64, 0..40u64, pages()).prop_map(|(space, number, size, pages)| Event::Sharing(SharingEvent::Kept(KeptMemory { space, inode: inode(number), bytes: size * PAGE, filled: vec![pages.start * PAGE..pages.end * PAGE, 0..PAGE] }))),
+        4 => (space(), space(), pages()).prop_filter_map("none lends to itself", |(space, lender, pages)| (space != lender).then_some(Event::Sharing(SharingEvent::Borrowed { space, span: pages.start * page_size()..pages.end * page_size(), lender, from: pages.start / 2 * 2 * page_size() }))),
+        1 => (space(), 1..3u64, 0..40u64, pages()).prop_map(|(space, number, size, pages)| Event::Sharing(SharingEvent::Kept(KeptMemory { space, inode: inode(number), bytes: size * page_size(), filled: vec![pages.start * page_size()..pages.end * page_size(), 0..page_size()] }))),
         1 => Just(Event::Sharing(SharingEvent::Settled { unplaced_bytes: 0 })),
         1 => (1..4u32).prop_map(move |process| Event::Process(ProcessEvent::End { process: ProcessKey(process), death })),
         1 => space().prop_map(|space| Event::Process(ProcessEvent::SpaceGone { space, mapped_bytes: None })),

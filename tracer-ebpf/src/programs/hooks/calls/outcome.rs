@@ -1,12 +1,11 @@
 //! What a call is going to return, from the mappings as it leaves them. It still holds their lock.
 
-use tracer_ebpf::arch::PAGE;
 use tracer_ebpf::call::Call;
 
 use super::record::MAP_ANONYMOUS;
 use crate::arch::UserRegisters;
 use crate::base::calls::call;
-use crate::base::kernel::field;
+use crate::base::kernel::{field, page_size};
 use crate::base::vma::{self, Stretch};
 use crate::tree::space::Changes;
 use crate::tree::thread::Thread;
@@ -42,16 +41,18 @@ pub fn of(thread: &Thread, user: &UserRegisters, is_writer: bool, changes: Chang
         Call::Mremap if shrinks_in_place(user) => (!is_mapped && is_whole).then_some(first),
         _ if !is_writer => None,
         Call::Mmap | Call::Shmat | Call::Mremap if area_start != 0 => in_area,
-        Call::Mmap if fourth & MAP_FIXED == 0 => (changes.is_resized && is_changed).then_some(first & !(PAGE - 1)),
+        Call::Mmap if fourth & MAP_FIXED == 0 => {
+            (changes.is_resized && is_changed).then_some(first & !(page_size() - 1))
+        }
         // One that has failed leaves the old mapping.
         Call::Mmap => {
             let has_file = fourth & MAP_ANONYMOUS == 0 || fourth & MAP_SHARED != 0;
             let is_alike = has_access_asked_for && (!has_file || field!(found.vma, vma_file) != 0);
             (is_changed && is_whole && is_alike).then_some(first)
         }
-        Call::Shmat => (changes.is_resized || third & SHM_REMAP != 0).then_some(second & !(PAGE - 1)),
+        Call::Shmat => (changes.is_resized || third & SHM_REMAP != 0).then_some(second & !(page_size() - 1)),
         Call::Mremap if fourth & (MREMAP_FIXED | MREMAP_DONTUNMAP) == 0 => changes.is_resized.then_some(first),
-        Call::Mremap => is_changed.then_some(fifth & !(PAGE - 1)),
+        Call::Mremap => is_changed.then_some(fifth & !(page_size() - 1)),
         Call::Mprotect => has_access_asked_for.then_some(0),
         Call::Mlock | Call::Mlock2 => (flags & VM_LOCKED != 0 && (changes.has_other_locks || is_whole)).then_some(0),
         Call::Mlockall => changes.has_other_locks.then_some(0),
@@ -65,7 +66,7 @@ pub fn of(thread: &Thread, user: &UserRegisters, is_writer: bool, changes: Chang
 fn telling_address(thread: &Thread, user: &UserRegisters) -> u64 {
     let ([first, _, third, fourth, fifth, _], area_start) = (user.syscall_arguments(), thread.quiet.area[0].get());
     match call(user.syscall() as u32) {
-        Call::Mremap if shrinks_in_place(user) => first + third.next_multiple_of(PAGE),
+        Call::Mremap if shrinks_in_place(user) => first + (third.wrapping_add(page_size() - 1) & !(page_size() - 1)),
         Call::Mmap | Call::Shmat | Call::Mremap if area_start != 0 => area_start,
         Call::Mremap if fourth & (MREMAP_FIXED | MREMAP_DONTUNMAP) != 0 => fifth,
         _ => first,

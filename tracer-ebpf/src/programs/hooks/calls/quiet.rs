@@ -9,7 +9,6 @@
 
 use aya_ebpf::macros::{btf_tracepoint, tracepoint};
 use aya_ebpf::programs::{BtfTracePointContext, TracePointContext};
-use tracer_ebpf::arch::PAGE;
 use tracer_ebpf::call::Call;
 use tracer_ebpf::hash::mix;
 use tracer_ebpf::record::{self, call_flag, class, counter, kind};
@@ -18,7 +17,7 @@ use super::outcome;
 use super::record::{bare, is_first_twin, send, written_descriptor};
 use crate::arch::UserRegisters;
 use crate::base::calls::call;
-use crate::base::kernel::{PASS_ON, field, record_word, setting, unpreempted};
+use crate::base::kernel::{PASS_ON, field, page_size, record_word, setting, unpreempted};
 use crate::base::ring;
 use crate::base::totals::INODES_MADE;
 use crate::stack::capture::{SELDOM, capture};
@@ -168,7 +167,7 @@ pub fn note_shared_pages(thread: &Thread, pages: u64) {
         if written_descriptor(user).is_some() && !user.is_compat() {
             thread.count_touched(pages as u32);
             thread.fault_stack.set(touch::stack(thread, 0));
-            send(thread, user, pages * PAGE, thread.fault_stack.get(), pages);
+            send(thread, user, pages * page_size(), thread.fault_stack.get(), pages);
         }
     });
 }

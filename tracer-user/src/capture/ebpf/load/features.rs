@@ -51,9 +51,10 @@ impl Features {
             Place::Typed(name) => types.tracepoint(name).map(Use::Typed),
             Place::Untyped(name) => types.tracepoint(name).map(|_| Use::Untyped),
             Place::Perf(_) => Some(Use::Perf),
+            Place::Counter(_) => Some(Use::Counter),
         };
         let layout = layout::read(&types)?;
-        let faults = if layout.task_own_counts == 0 { &hooks::FAULTS[..] } else { &hooks::LAGGING_FAULTS };
+        let faults = hooks::faults(layout.task_own_counts != 0);
         let charges = use_at(hooks::CHARGES.place).is_some() && !Switch::Charges.is_off();
         let can_be_quiet = || {
             // Before Linux 6.13 the lock's tracepoints spell out a cgroup's path each time.
@@ -74,13 +75,13 @@ impl Features {
         } else {
             Vec::from_iter(charges.then_some(hooks::CHARGES).into_iter().chain([hooks::CALLS]))
         };
-        let mut hooks = [faults, &calls, &hooks::ALWAYS].concat();
+        let mut hooks = [&faults[..], &calls, &hooks::ALWAYS].concat();
         if Switch::Twins.is_off() || !preempts_programs() {
             hooks.iter_mut().for_each(|hook| hook.twin = None);
         }
         let lacks = |what: &str| format!("this kernel lacks {what}; use a distribution's kernel, Linux 6.1 or later");
         let uses = hooks.iter().flat_map(Hook::programs).map(|(program, place)| {
-            let (Place::Typed(name) | Place::Untyped(name) | Place::Perf(name)) = place;
+            let name = if let Place::Typed(name) | Place::Untyped(name) = place { name } else { "" };
             Ok((program, use_at(place).with_context(|| lacks(&format!("the tracepoint {name}")))?))
         });
         let [disable, enable] = ["bpf_preempt_disable", "bpf_preempt_enable"].map(|name| types.function(name));

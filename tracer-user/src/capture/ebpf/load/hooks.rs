@@ -4,7 +4,7 @@
 //! preempted, and is then skipped for every task that runs in its stead. So each that matters gets a twin, which is
 //! skipped for other reasons or for none. Whichever of the two sees an event first handles it.
 
-use crate::arch::FAULT_TRACEPOINTS;
+use crate::arch::{FAULT_ENDS, FAULT_STARTS, FaultEvent};
 use crate::event::Loss;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -15,6 +15,8 @@ pub enum Place {
     /// `GROUP/TRACEPOINT`, through perf, which allows no preemption. It skips a program only while a task on that CPU is
     /// preempted inside a system call on a BPF map.
     Perf(&'static str),
+    /// One of perf's software events, on each CPU. It skips a program for the same reason, and does not count that.
+    Counter(u64),
 }
 
 #[derive(Clone, Copy)]
@@ -41,17 +43,19 @@ impl Hook {
     }
 }
 
-/// These fire with interrupts off.
-pub const FAULTS: [Hook; 2] = [
-    Hook::alone("page_fault", Place::Untyped(FAULT_TRACEPOINTS[0])),
-    Hook::alone("page_fault", Place::Untyped(FAULT_TRACEPOINTS[1])),
-];
-/// In their place, before Linux 6.2.
-pub const LAGGING_FAULTS: [Hook; 3] = [
-    Hook::alone("lagging_page_fault", Place::Untyped(FAULT_TRACEPOINTS[0])),
-    Hook::alone("lagging_page_fault", Place::Untyped(FAULT_TRACEPOINTS[1])),
-    Hook::alone("lagging_switch", Place::Untyped("sched_switch")),
-];
+/// None of them can be preempted. Threads count their own faults before Linux 6.2, so that the counters lag.
+pub fn faults(is_lagging: bool) -> Vec<Hook> {
+    let on = |events: &'static [FaultEvent], program| {
+        events.iter().map(move |event| match *event {
+            FaultEvent::Tracepoint(name) => Hook::alone(program, Place::Untyped(name)),
+            FaultEvent::Counter(number) => Hook::alone(program, Place::Counter(number)),
+        })
+    };
+    let starts = on(FAULT_STARTS, if is_lagging { "lagging_page_fault" } else { "page_fault" });
+    let switches = is_lagging.then_some(Hook::alone("lagging_switch", Place::Untyped("sched_switch")));
+    on(FAULT_ENDS, "fault_served").chain(starts).chain(switches).collect()
+}
+
 /// It fires with preemption off. Interrupts cause skips, but only over pages that tracer does not count.
 pub const CHARGES: Hook = Hook::alone("memcg_state", Place::Typed("mod_memcg_lruvec_state"));
 /// An allocator gets its probes when it is seen being mapped.

@@ -10,7 +10,8 @@ use tracer_ebpf::state::{MAX_CPUS, SCRATCH_PER_CPU, Settings};
 use zerocopy::IntoBytes;
 
 use super::features::Features;
-use super::{loader, object};
+use super::loader;
+use crate::arch::{BPF_OBJECT, address_bits, page_size};
 use crate::capture::Options;
 use crate::host::switch::Switch;
 use crate::profile::Mode;
@@ -28,6 +29,8 @@ pub fn create(features: &Features, mode: Mode, options: &Options) -> Result<Ebpf
         cpus,
         online_cpus,
         ring_bytes: options.ring_bytes(),
+        page_bits: page_size().ilog2(),
+        address_bits: address_bits(),
         stacks: options.stacks.into(),
         heap: options.heap.into(),
         attaches: (mode == Mode::Attach).into(),
@@ -48,7 +51,7 @@ pub fn create(features: &Features, mode: Mode, options: &Options) -> Result<Ebpf
         .override_global(aya_log::LEVEL, &log_level, true)
         .map_max_entries("RING", settings.ring_bytes)
         .map_max_entries("SCRATCH", online_cpus * SCRATCH_PER_CPU)
-        .load(object::BUILT)
+        .load(BPF_OBJECT)
         .context("the kernel refused tracer's BPF maps")
 }
 

@@ -1,6 +1,7 @@
 //! Getting the BPF programs into the running kernel, and onto their tracepoints.
 
 pub mod btf;
+mod counters;
 mod features;
 mod hooks;
 mod layout;

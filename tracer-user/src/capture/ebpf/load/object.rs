@@ -13,9 +13,8 @@ use aya_obj::generated::bpf_prog_type::*;
 use aya_obj::generated::{BPF_PSEUDO_KFUNC_CALL, bpf_cmd, bpf_insn};
 use tracer_ebpf::state::placeholder;
 
+use crate::arch::BPF_OBJECT;
 use crate::capture::ebpf::sys;
-
-pub static BUILT: &[u8] = aya::include_bytes_aligned!("../../../../tracer.bpf.o");
 
 /// aya loads this one, for its logger.
 pub const LOGGING_PROGRAM: &str = "log_failures";
@@ -30,6 +29,7 @@ pub enum Use {
     Typed(u32),
     Untyped,
     Perf,
+    Counter,
     Iterator(u32),
     Probe,
     MultiProbe,
@@ -42,7 +42,7 @@ pub struct Object {
 
 impl Object {
     pub fn parse() -> Result<Self> {
-        let mut parsed = aya_obj::Object::parse(BUILT)?;
+        let mut parsed = aya_obj::Object::parse(BPF_OBJECT)?;
         parsed.programs.remove(LOGGING_PROGRAM).and_then(|program| parsed.functions.remove(&program.function_key()));
         let features = aya::features().btf().context("this kernel cannot load BTF")?;
         let types = parsed.fixup_and_sanitize_btf(features)?.context("the object has no BTF")?.to_bytes();
@@ -77,6 +77,7 @@ impl Object {
             Use::Typed(id) => (BPF_PROG_TYPE_TRACING, BPF_TRACE_RAW_TP as u32, id),
             Use::Untyped => (BPF_PROG_TYPE_RAW_TRACEPOINT, 0, 0),
             Use::Perf => (BPF_PROG_TYPE_TRACEPOINT, 0, 0),
+            Use::Counter => (BPF_PROG_TYPE_PERF_EVENT, 0, 0),
             Use::Iterator(id) => (BPF_PROG_TYPE_TRACING, BPF_TRACE_ITER as u32, id),
             Use::Probe => (BPF_PROG_TYPE_KPROBE, 0, 0),
             Use::MultiProbe => (BPF_PROG_TYPE_KPROBE, BPF_TRACE_UPROBE_MULTI as u32, 0),

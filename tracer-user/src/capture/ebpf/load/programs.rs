@@ -9,11 +9,11 @@ use aya::maps::Map;
 
 use super::features::Features;
 use super::hooks::{Hook, Place};
-use super::maps;
 use super::multi_link::{Handlers, MultiProgram};
 use super::object::{Object, Use};
 use super::skips::Skips;
 use super::tracefs::Events;
+use super::{counters, maps};
 use crate::capture::Options;
 use crate::capture::ebpf::errands::Errands;
 use crate::capture::ebpf::sys::{self, Visitor};
@@ -142,19 +142,24 @@ fn attach(loaded: &HashMap<&str, OwnedFd>, hooks: &[Hook]) -> Result<Hooked> {
         let twins_alone = hook.twin.is_some() && Switch::FirstTwins.is_off();
         for (name, place) in hook.programs().skip(twins_alone.into()) {
             let program = loaded[name.as_str()].as_fd();
-            if let Place::Perf(event) = place {
-                let events = events.take().map_or_else(Events::open, Ok).map(|opened| events.insert(opened));
-                match events.and_then(|events| events.attach(program, event)) {
-                    Ok(link) => hooked.perf_links.push(link),
-                    Err(error) => {
-                        hooked.twin_failure = Some(error.context(format!("cannot attach to {event} through perf")));
-                        continue;
+            let on_tracepoint = |untyped| {
+                let link = sys::link_to_tracepoint(program, untyped);
+                link.with_context(|| format!("cannot attach the program {name} to its tracepoint"))
+            };
+            match place {
+                Place::Typed(_) => hooked.links.push(on_tracepoint(None)?),
+                Place::Untyped(tracepoint) => hooked.links.push(on_tracepoint(Some(tracepoint))?),
+                Place::Counter(number) => hooked.perf_links.extend(counters::attach(program, number)?),
+                Place::Perf(event) => {
+                    let events = events.take().map_or_else(Events::open, Ok).map(|opened| events.insert(opened));
+                    match events.and_then(|events| events.attach(program, event)) {
+                        Ok(link) => hooked.perf_links.push(link),
+                        Err(error) => {
+                            hooked.twin_failure = Some(error.context(format!("cannot attach to {event} through perf")));
+                            continue;
+                        }
                     }
                 }
-            } else {
-                let link =
-                    sys::link_to_tracepoint(program, if let Place::Untyped(name) = place { Some(name) } else { None });
-                hooked.links.push(link.with_context(|| format!("cannot attach the program {name} to its tracepoint"))?);
             }
             attached.push(program.try_clone_to_owned()?);
         }

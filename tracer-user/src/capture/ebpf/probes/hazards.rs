@@ -1,17 +1,18 @@
 //! The processes that heap probes would kill, and which therefore get none.
 
 use std::io::{Read, Write};
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::{Result, bail, ensure};
 use libc::{BPF_JEQ, SECCOMP_RET_ALLOW, SECCOMP_RET_ERRNO};
 use nix::sys::signal::{SigSet, Signal};
-use procfs::KernelVersion;
 use procfs::process::Process;
 
-use crate::arch::{RETURN_CALL, SHADOW_STACK_LINE, SHADOW_STACK_WORD};
+use crate::arch::{RETURN_CALL, ReturnCall};
 use crate::binary::Probes;
 use crate::host::idle_fork::IdleFork;
+use crate::host::kernel;
 use crate::host::rights::own_status;
 use crate::host::seccomp::{self, NUMBER, answer, load, unless};
 use crate::host::switch::Switch;
@@ -26,12 +27,14 @@ pub struct Hazards {
 
 impl Hazards {
     pub fn find() -> Self {
-        let [arrives, passes_a_filter] = try_return_call().unwrap_or_default();
-        // A filter that tracer has inherited hides whether the kernel has the call, unless the call passes filters.
-        let may_be_hidden = || {
-            own_status().is_none_or(|status| status.seccomp != Some(0))
-                && !KernelVersion::current().is_ok_and(|kernel| kernel < KernelVersion::new(6, 11, 0))
+        static TRIAL: OnceLock<[bool; 2]> = OnceLock::new();
+        let Some(call) = RETURN_CALL else {
+            return Self { returns_break_seccomp: Switch::SafeReturns.is_off(), ..Self::default() };
         };
+        let is_new = !kernel::is_before(6, 11);
+        let [arrives, passes_a_filter] = *TRIAL.get_or_init(|| try_return_call(call.number).unwrap_or([is_new, false]));
+        // A filter that tracer has inherited hides whether the kernel has the call, unless the call passes filters.
+        let may_be_hidden = || is_new && own_status().is_none_or(|status| status.seccomp != Some(0));
         let is_filtered = !passes_a_filter && (arrives || may_be_hidden());
         Self {
             returns_break_seccomp: is_filtered || Switch::SafeReturns.is_off(),
@@ -59,13 +62,13 @@ impl Hazards {
 
 /// Makes the call in a child, before and after that installs a filter to refuse it, and returns whether it got through.
 /// The kernel then finds that it has not come from the trampoline, and raises SIGILL.
-fn try_return_call() -> Result<[bool; 2]> {
+fn try_return_call(number: libc::c_long) -> Result<[bool; 2]> {
     static WAS_SIGNALLED: AtomicBool = AtomicBool::new(false);
     extern "C" fn note(_: i32) {
         WAS_SIGNALLED.store(true, Ordering::Relaxed);
     }
     let refusal = answer(SECCOMP_RET_ERRNO | libc::EPERM as u32);
-    let filter = [load(NUMBER), unless(BPF_JEQ, RETURN_CALL as u32, 1), refusal, answer(SECCOMP_RET_ALLOW)];
+    let filter = [load(NUMBER), unless(BPF_JEQ, number as u32, 1), refusal, answer(SECCOMP_RET_ALLOW)];
     let (mut reader, writer) = std::io::pipe()?;
     // SAFETY: the child makes only raw system calls, and its handler only sets a flag.
     let child = unsafe {
@@ -75,7 +78,7 @@ fn try_return_call() -> Result<[bool; 2]> {
             libc::signal(libc::SIGILL, note as extern "C" fn(i32) as usize);
             let _ = SigSet::from(Signal::SIGILL).thread_unblock();
             let call = || {
-                libc::syscall(RETURN_CALL);
+                libc::syscall(number);
                 WAS_SIGNALLED.swap(false, Ordering::Relaxed)
             };
             let _ = writer.write(&[call(), seccomp::install(&filter).is_ok() && call()].map(u8::from));
@@ -95,11 +98,12 @@ fn has_seccomp(pid: u32) -> Result<bool> {
 
 /// glibc switches it on only when a tunable asks for it, and only after it has mapped the libraries.
 fn wants_shadow_stack(pid: u32) -> bool {
+    let Some(ReturnCall { shadow_stack_line, shadow_stack_word, .. }) = RETURN_CALL else { return false };
     let read =
         |file| String::from_utf8_lossy(&std::fs::read(format!("/proc/{pid}/{file}")).unwrap_or_default()).into_owned();
     let (status, environment) = (read("status"), read("environ"));
-    let features = status.lines().filter_map(|line| line.strip_prefix(SHADOW_STACK_LINE));
+    let features = status.lines().filter_map(|line| line.strip_prefix(shadow_stack_line));
     let tunables = environment.split('\0').filter_map(|variable| variable.strip_prefix("GLIBC_TUNABLES="));
     let mut words = features.chain(tunables).flat_map(|text| text.split([' ', '\t', ':', '=', ',']));
-    words.any(|word| word.eq_ignore_ascii_case(SHADOW_STACK_WORD))
+    words.any(|word| word.eq_ignore_ascii_case(shadow_stack_word))
 }

@@ -101,7 +101,9 @@ impl<P: Probing> Supervisor for Holder<P> {
 
     fn stopped(&mut self, tracee: Tracee, stop: Stop) {
         let Tracee(thread) = tracee;
-        if self.probes.stage() == Stage::Gone && !self.guard.watches(thread) {
+        let is_rescued = matches!(stop, Stop::Signal(signal) if self.guard.rescue(tracee, signal));
+        let stop = if is_rescued { Stop::Trap } else { stop };
+        if self.probes.stage() == Stage::Gone && !self.guard.needs_hold(thread) {
             return self.let_go(tracee, stop);
         }
         self.probes.spend(STOP_TIME);

@@ -37,10 +37,10 @@ impl Kernel {
         let has_multi_links = multi.is_some();
         let attacher = heap.then(|| Attacher::new(multi, &programs.object, Handlers::of_heap())).transpose()?;
         let hazards = heap.then(Hazards::find).unwrap_or_default();
-        let twins = std::mem::take(&mut programs.hooked.perf_links);
-        let keeper = Keeper::new(heap || !twins.is_empty())?;
+        let links = std::mem::take(&mut programs.hooked.perf_links);
+        let keeper = Keeper::new(heap || !links.is_empty())?;
         Ok(Self(Arc::new(Mutex::new(Prober {
-            _twins: twins.into_iter().map(|link| keeper.keep_until_the_end(link)).collect(),
+            _perf_links: links.into_iter().map(|link| keeper.keep_until_the_end(link)).collect(),
             own: None,
             programs,
             attacher,
@@ -90,7 +90,7 @@ pub struct Prober {
     leaderless: FxHashSet<u32>,
     deferred: Vec<Link>,
     /// They are dropped before the keeper, which then closes them.
-    _twins: Vec<std::os::fd::OwnedFd>,
+    _perf_links: Vec<std::os::fd::OwnedFd>,
     own: Option<Probed>,
     pub keeper: Keeper,
     /// Until the trace is known to have outlived its last process.

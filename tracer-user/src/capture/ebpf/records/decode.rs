@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use tracer_ebpf::record::{self, Header, call_flag, cause, class, counter, kind, release};
 use zerocopy::FromBytes;
 
-use crate::arch::PAGE;
+use crate::arch::page_size;
 use crate::capture::syscall::{Source, Syscall};
 use crate::event::{
     Backing, Cause, Contents, Counter, Event, HeapEvent, NewMapping, ProcessKey, Purpose, SpaceId, StackId, ThreadKey,
@@ -175,10 +175,10 @@ pub fn region(record: &record::Region, source: Option<Source>) -> (NewMapping, O
     let mapping = NewMapping {
         backing: source.map_or(anonymous, |source| source.backing),
         accessible: has(VM_ACCESS),
-        contents: source.map(|source| Contents { inode: source.inode, offset: record.page_offset * PAGE }),
+        contents: source.map(|source| Contents { inode: source.inode, offset: record.page_offset * page_size() }),
         ..NewMapping::private(record.start..record.end, purpose)
     };
-    (mapping, has(VM_EXEC).then_some(record.page_offset * PAGE))
+    (mapping, has(VM_EXEC).then_some(record.page_offset * page_size()))
 }
 
 #[cfg(test)]

@@ -6,7 +6,7 @@ use std::os::fd::AsRawFd;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::Tracker;
-use crate::arch::PAGE;
+use crate::arch::page_size;
 use crate::capture::syscall::Source;
 use crate::event::{Address, Contents, Doubt, Event, KeptMemory, MapEvent, SharingEvent, Sink, SpaceId, Span};
 use crate::host::pagemap::{Pagemap, Run};
@@ -29,9 +29,9 @@ impl Lenders {
                 Some((part, start))
                     if part.end == address && lender == start.map(|(id, at)| (id, at + address - part.start)) =>
                 {
-                    part.end += PAGE;
+                    part.end += page_size();
                 }
-                _ => parts.push((address..address + PAGE, lender)),
+                _ => parts.push((address..address + page_size(), lender)),
             }
         }
         parts
@@ -45,7 +45,9 @@ fn resident_runs(thread: u32, pagemap: &Pagemap, spans: &[(Span, bool)]) -> Vec<
     spans.iter().filter(|(_, is_accessible)| *is_accessible).for_each(|(span, _)| pagemap.find(span, &mut runs));
     let anon_bytes: u64 = runs.iter().filter(|(_, anon)| *anon).map(|(run, _)| run.end - run.start).sum();
     let counts = procfs::process::Process::new(thread as i32).and_then(|process| process.statm());
-    if counts.is_ok_and(|counts| counts.resident.saturating_sub(counts.shared) * PAGE > anon_bytes + NOTABLE_BYTES) {
+    if counts
+        .is_ok_and(|counts| counts.resident.saturating_sub(counts.shared) * page_size() > anon_bytes + NOTABLE_BYTES)
+    {
         spans.iter().filter(|(_, is_accessible)| !is_accessible).for_each(|(span, _)| pagemap.find(span, &mut runs));
     }
     runs

@@ -3,7 +3,7 @@
 use tracer_ebpf::record::{Level, cause, counter};
 
 use super::Tracker;
-use crate::arch::PAGE;
+use crate::arch::page_size;
 use crate::host::snapshot;
 
 /// A smaller process has little that it could reuse, and most of those end soon.
@@ -13,7 +13,7 @@ impl Tracker {
     #[inline]
     pub(super) fn note_size(&mut self, level: &Level) {
         let (id, is_large) =
-            (level.header.space, level.header.detail == counter::ANON && level.pages * PAGE >= LARGE_BYTES);
+            (level.header.space, level.header.detail == counter::ANON && level.pages * page_size() >= LARGE_BYTES);
         // A fork starts as large as its parent, and mostly becomes another program at once.
         let counts = || level.cause != cause::START || self.found.unread.iter().any(|&(space, _)| space == id);
         if is_large

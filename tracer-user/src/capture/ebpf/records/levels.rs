@@ -3,7 +3,7 @@
 use tracer_ebpf::record::{Charge, Level, counter, run};
 
 use super::decode;
-use crate::arch::PAGE;
+use crate::arch::page_size;
 use crate::event::{Cause, Counter, Event, SharingEvent, Sink, SpaceId};
 
 struct Run {
@@ -27,7 +27,7 @@ pub struct Levels {
 
 impl Levels {
     pub fn has_runs(&self) -> bool {
-        self.runs.iter().flatten().any(|run| !(run.record.address / PAGE + 1).is_multiple_of(run::MOST_PAGES))
+        self.runs.iter().flatten().any(|run| !(run.record.address / page_size() + 1).is_multiple_of(run::MOST_PAGES))
     }
 
     /// To be called with the counts of each record, before it is taken.
@@ -45,8 +45,8 @@ impl Levels {
         let Some(run) = self.runs[index as usize].as_mut().filter(|_| is_news) else { return };
         let Cause::Fault { stack, in_allocator, .. } = run.cause else { return };
         self.counts = run::with_count(self.counts, index, count);
-        let address = (run.record.address / PAGE + 1) * PAGE;
-        run.record.address += u64::from(pages) * PAGE;
+        let address = (run.record.address / page_size() + 1) * page_size();
+        run.record.address += u64::from(pages) * page_size();
         run.record.pages += u64::from(pages);
         let record = Level { time: 0, pages: run.overtaken_by.unwrap_or(run.record.pages), ..run.record };
         self.send(&record, Cause::Faults { address, pages, stack, in_allocator }, pages.into(), sink);
@@ -76,7 +76,7 @@ impl Levels {
                 sink.accept(record.time, charged(Counter::Anon, space, self.charged[0] + self.charged[1], faults));
             }
         }
-        let (bytes, page_table_bytes) = (record.pages * PAGE, u64::from(record.page_table_pages) * PAGE);
+        let (bytes, page_table_bytes) = (record.pages * page_size(), u64::from(record.page_table_pages) * page_size());
         let counter = decode::counter(record.header.detail);
         sink.accept(record.time, Event::Level { space, counter, bytes, page_table_bytes, cause });
     }
@@ -91,7 +91,7 @@ impl Levels {
 }
 
 fn charged(counter: Counter, space: SpaceId, total_pages: i64, delta_pages: i64) -> Event {
-    let [total_bytes, delta_bytes] = [total_pages, delta_pages].map(|pages| pages * PAGE as i64);
+    let [total_bytes, delta_bytes] = [total_pages, delta_pages].map(|pages| pages * page_size() as i64);
     Event::Sharing(SharingEvent::Charged { counter, total_bytes, space, delta_bytes })
 }
 
@@ -109,10 +109,12 @@ mod tests {
         fn accept(&mut self, _: u64, event: Event) {
             match event {
                 Event::Level { bytes, cause: Cause::Faults { address, pages, .. }, .. } => {
-                    self.0.push((bytes / PAGE, Some((address / PAGE, pages))));
+                    self.0.push((bytes / page_size(), Some((address / page_size(), pages))));
                 }
-                Event::Level { bytes, .. } => self.0.push((bytes / PAGE, None)),
-                Event::Sharing(SharingEvent::Charged { total_bytes, .. }) => self.1.push(total_bytes / PAGE as i64),
+                Event::Level { bytes, .. } => self.0.push((bytes / page_size(), None)),
+                Event::Sharing(SharingEvent::Charged { total_bytes, .. }) => {
+                    self.1.push(total_bytes / page_size() as i64)
+                }
                 _ => {}
             }
         }
@@ -129,7 +131,7 @@ mod tests {
     /// A run that has opened on page 129, at a level of 10, with a count that is about to wrap.
     fn opened() -> (Levels, Seen) {
         let (mut levels, mut seen) = (Levels { counts: counts(65_534), ..Levels::default() }, Seen::default());
-        let address = 129 * PAGE + 8;
+        let address = 129 * page_size() + 8;
         let record = Level { header: header(65_534), opens: 3, is_charged: 1, pages: 10, address, ..Level::default() };
         levels.take_level(record, Cause::Fault { address, stack: None, in_allocator: false }, &mut seen);
         (levels, seen)

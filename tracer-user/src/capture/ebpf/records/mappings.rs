@@ -5,7 +5,7 @@ use std::sync::Arc;
 use tracer_ebpf::record::{Call, Region, call_flag};
 
 use super::{Tracker, decode};
-use crate::arch::PAGE;
+use crate::arch::page_size;
 use crate::binary::Code;
 use crate::capture::python::Running;
 use crate::event::{Event, MapEvent, Resize, Runtime, SharingEvent, Sink, SpaceId, Span};
@@ -18,7 +18,7 @@ impl Tracker {
         let call = decode::syscall(&record, source, self.stacks.ids.get(record.stack));
         if let Some(source) = source.filter(|_| record.header.detail & call_flag::FOLLOWS_FILE != 0) {
             let written = |most_bytes| Resize::Written { space, most_bytes, stack: call.stack };
-            let (bytes, cause) = (record.file_pages * PAGE, call.most_written().map_or(Resize::Found, written));
+            let (bytes, cause) = (record.file_pages * page_size(), call.most_written().map_or(Resize::Found, written));
             sink.accept(record.time, Event::Sharing(SharingEvent::MemoryFile { inode: source.inode, bytes, cause }));
         }
         let is_new = record.header.detail & call_flag::GOES_ON == 0;
@@ -28,7 +28,7 @@ impl Tracker {
         let (anon_pages, backed_pages) = (record.populated_anon.into(), record.populated_backed.into());
         if anon_pages + backed_pages > 0 && call.most_written().is_none() {
             let Span { start, end } = call.span();
-            let span = end.min(start.saturating_add(record.populated_before * PAGE))..end;
+            let span = end.min(start.saturating_add(record.populated_before * page_size()))..end;
             let populate = MapEvent::Populate { span, anon_pages, backed_pages, stack: call.stack };
             sink.accept(record.time, Event::Map(space, populate));
         }

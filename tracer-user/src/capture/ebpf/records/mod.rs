@@ -25,7 +25,7 @@ use self::levels::Levels;
 use self::losses::Losses;
 use self::stack_reader::StackReader;
 use super::probes::prober::Kernel;
-use crate::arch::PAGE;
+use crate::arch::page_size;
 use crate::binary::CodeMap;
 use crate::capture::files::{Files, Known};
 use crate::event::{Event, ProcessEvent, Resize, SharingEvent, Sink, Span, ThreadKey};
@@ -125,7 +125,7 @@ impl Tracker {
             Notice::File(id, description) => drop(self.known_files.insert(id, self.files.introduce(description, sink))),
             Notice::SharedFile(record) => {
                 let Some(known) = self.known_files.get(&record.file) else { return };
-                let (inode, bytes) = (known.source.inode, record.pages * PAGE);
+                let (inode, bytes) = (known.source.inode, record.pages * page_size());
                 let cause = if record.header.detail == 0 { Resize::Shrunk } else { Resize::ShrunkOutside };
                 sink.accept(record.time, Event::Sharing(SharingEvent::MemoryFile { inode, bytes, cause }));
             }

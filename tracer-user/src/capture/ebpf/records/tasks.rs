@@ -7,7 +7,7 @@ use tracer_ebpf::record::{SpaceGone, Task, change, task_flag};
 use zerocopy::IntoBytes;
 
 use super::{Process, Space, Tracker};
-use crate::arch::PAGE;
+use crate::arch::page_size;
 use crate::binary::Module;
 use crate::capture::ebpf::probes::prober;
 use crate::event::{
@@ -153,7 +153,7 @@ impl Tracker {
         self.stacks.interpreters.remove(space.0);
         sink.accept(
             record.time,
-            Event::Process(ProcessEvent::SpaceGone { space, mapped_bytes: Some(record.mapped_pages * PAGE) }),
+            Event::Process(ProcessEvent::SpaceGone { space, mapped_bytes: Some(record.mapped_pages * page_size()) }),
         );
     }
 
