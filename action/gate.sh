@@ -17,7 +17,7 @@ add_lines() {
     done <<<"${2//$'\r'/}"
 }
 
-[[ $(uname -sm) == "Linux x86_64" ]] || refuse "tracer needs a Linux runner on x86-64."
+[[ $(uname -sm) =~ ^Linux\ (x86_64|aarch64)$ ]] || refuse "tracer needs a Linux runner on x86-64 or arm64."
 [[ ${GATE_RUN:-} == *[![:space:]]* ]] || refuse "The input 'run' is empty; set it to the command to measure."
 
 results=$(mktemp -d "$RUNNER_TEMP/tracer-gate.XXXXXX")

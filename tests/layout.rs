@@ -132,9 +132,12 @@ fn no_files_form_a_circle(_: &Bench) {
 }
 
 fn only_arch_knows_the_processor(_: &Bench) {
-    const MARKS: [&str; 10] = [
+    const MARKS: [&str; 13] = [
         "x86_64",
         "X86_64",
+        "aarch64",
+        "AArch64",
+        "tp_value",
         "iced_x86",
         "user_regs_struct",
         "naked_asm",

@@ -25,6 +25,7 @@ mod names;
 mod own_code;
 mod page;
 mod phases;
+mod processors;
 mod recipes;
 mod reports;
 mod resident;
@@ -66,6 +67,7 @@ fn main() -> std::process::ExitCode {
         engines::tests(),
         recipes::tests(),
         surroundings::tests(),
+        processors::tests(),
         restarts::tests(),
         services::tests(),
         doctor::tests(),

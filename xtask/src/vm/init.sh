@@ -26,7 +26,7 @@ fallocate --length 512M /swap
 chmod 600 /swap
 mkswap --quiet /swap
 swapon /swap
-echo 80 > /proc/sys/vm/nr_hugepages
+echo $((160 * 1024 / $(sed -n "s/^Hugepagesize: *\([0-9]*\).*/\1/p" /proc/meminfo))) > /proc/sys/vm/nr_hugepages
 echo 1 > /proc/sys/vm/overcommit_memory
 echo 0 > /proc/sys/kernel/yama/ptrace_scope
 
