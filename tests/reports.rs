@@ -58,7 +58,7 @@ fn the_summary_shows_the_chosen_metric(bench: &Bench) {
 }
 
 /// Later versions may add fields.
-fn holds(new: &Value, old: &Value) -> bool {
+pub fn holds(new: &Value, old: &Value) -> bool {
     match (new, old) {
         (_, Value::Object(old)) => old.iter().all(|(key, old)| holds(&new[key], old)),
         (Value::Array(new), Value::Array(old)) => {

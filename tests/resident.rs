@@ -8,10 +8,15 @@ pub fn tests() -> Vec<Test> {
             a_tmpfs_file_is_shared_and_dev_zero_is_anonymous, untouched_memory_is_only_virtual;
         [Need::Root] anonymous_memory_is_exact_to_the_page_or_labelled;
         [Need::AnyBackend] memory_that_is_given_back_is_told_apart;
-        [Need::AnyBackend, Need::Machine("free huge pages", || meminfo("HugePages_Free:") >= 32)] hugetlb_counts_though_rss_omits_it;
-        [Need::Root, Need::Machine("free huge pages", || meminfo("HugePages_Free:") >= 12)] hugetlb_from_before_an_attach_counts_whoever_touched_it;
+        [Need::AnyBackend, Need::Machine("free huge pages", || has_huge_pages_for(64 * MIB))] hugetlb_counts_though_rss_omits_it;
+        [Need::Root, Need::Machine("free huge pages", || has_huge_pages_for(64 * MIB))] hugetlb_from_before_an_attach_counts_whoever_touched_it;
         [Need::AnyBackend, Need::Machine("swap", || meminfo("SwapFree:") >= 128 * KIB)] swapping_does_not_lower_the_footprint;
     ]
+}
+
+fn has_huge_pages_for(bytes: u64) -> bool {
+    let page = meminfo("Hugepagesize:") << 10;
+    page <= bytes / 2 && meminfo("HugePages_Free:") * page >= bytes
 }
 
 fn meminfo(field: &str) -> u64 {
@@ -94,7 +99,7 @@ fn hugetlb_from_before_an_attach_counts_whoever_touched_it(bench: &Bench) {
     server.hear("ready");
     let attach = ["attach", "--pid", &server.pid().to_string(), "--duration=1ms", "--json=report.json"];
     let run = bench.report(Started::new(&mut bench.tracer(&attach)), 0);
-    assert_eq!(run.mib("peak_footprint", 16.0..=17.0).quality("peak_footprint"), "approximate");
+    assert_eq!(run.mib("peak_footprint", 32.0..=33.0).quality("peak_footprint"), "approximate");
 }
 
 fn swapping_does_not_lower_the_footprint(bench: &Bench) {

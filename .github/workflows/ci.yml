@@ -25,7 +25,8 @@ jobs:
       - name: Install the Rust version that built the BPF object
         run: |
           version=$(sed -n 's/^rust-version = "\(.*\)"/\1.0/p' Cargo.toml)
-          rustup toolchain install "$version" --profile minimal --component clippy,rustfmt,rust-src
+          rustup toolchain install "$version" --profile minimal --component clippy,rustfmt,rust-src \
+            --target aarch64-unknown-linux-gnu
           echo "RUSTUP_TOOLCHAIN=$version" >> "$GITHUB_ENV"
       - uses: mamba-org/setup-micromamba@v2
         with:

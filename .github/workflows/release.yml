@@ -9,7 +9,10 @@ permissions:
 
 jobs:
   build:
-    runs-on: ubuntu-24.04
+    strategy:
+      matrix:
+        runner: [ubuntu-24.04, ubuntu-24.04-arm]
+    runs-on: ${{ matrix.runner }}
     timeout-minutes: 45
     steps:
       - uses: actions/checkout@v4
@@ -31,10 +34,11 @@ jobs:
         run: |
           cp -r target/dist "$RUNNER_TEMP/dist"
           cd "$RUNNER_TEMP/dist"
-          apt-get source --download-only "glibc=$(dpkg-query --show --showformat="\${source:Version}" libc6-dev:amd64)"
+          mv SHA256SUMS "$(uname -m).sums"
+          apt-get source --download-only "glibc=$(dpkg-query --show --showformat="\${source:Version}" libc6-dev)"
       - uses: actions/upload-artifact@v4
         with:
-          name: dist
+          name: dist-${{ matrix.runner }}
           path: ${{ runner.temp }}/dist
 
   github:
@@ -49,13 +53,18 @@ jobs:
     steps:
       - uses: actions/download-artifact@v4
         with:
-          name: dist
-      - name: Push the image
+          pattern: dist-*
+          merge-multiple: true
+      - name: Push one image for both architectures
         run: |
-          skopeo login --username "$GITHUB_ACTOR" --password-stdin ghcr.io <<< "$GH_TOKEN"
-          skopeo copy "oci-archive:$(echo tracer-*-oci.tar)" "docker://ghcr.io/${GITHUB_REPOSITORY,,}:${GITHUB_REF_NAME#v}"
+          podman login --username "$GITHUB_ACTOR" --password-stdin ghcr.io <<< "$GH_TOKEN"
+          podman manifest create both
+          for image in tracer-*-oci.tar; do podman manifest add both "oci-archive:$image"; done
+          podman manifest push --all both "docker://ghcr.io/${GITHUB_REPOSITORY,,}:${GITHUB_REF_NAME#v}"
       - name: Publish the files
-        run: gh release create "$GITHUB_REF_NAME" --repo "$GITHUB_REPOSITORY" --verify-tag --generate-notes ./*
+        run: |
+          cat ./*.sums > SHA256SUMS && rm ./*.sums
+          gh release create "$GITHUB_REF_NAME" --repo "$GITHUB_REPOSITORY" --verify-tag --generate-notes ./*
 
   pypi:
     needs: build
@@ -67,6 +76,7 @@ jobs:
     steps:
       - uses: actions/download-artifact@v4
         with:
-          name: dist
+          pattern: dist-*
+          merge-multiple: true
       - run: mkdir dist && mv ./*.whl dist
       - uses: pypa/gh-action-pypi-publish@release/v1

@@ -73,6 +73,8 @@ fn for_bpf(action: &str, architecture: Architecture) -> Result<Command> {
     command.env("RUSTC_BOOTSTRAP", "1").env("CARGO_ENCODED_RUSTFLAGS", flags.join("\x1f"));
     // An incremental build inlines differently, so its object would match no other.
     command.env("CARGO_INCREMENTAL", "0");
+    // So does one through clippy, which turns some optimisations off.
+    command.env_remove("RUSTC_WORKSPACE_WRAPPER");
     Ok(command)
 }
 

@@ -33,6 +33,9 @@ pub const FAULT_STARTS: &[FaultEvent] = &[FaultEvent::Counter(PERF_COUNT_SW_PAGE
 /// That does not say whether the page was present. A fault that waits for a disk ends elsewhere, and always adds a page.
 pub const FAULT_ENDS: &[FaultEvent] = &[FaultEvent::Counter(PERF_COUNT_SW_PAGE_FAULTS_MIN as u64)];
 
+/// How much may lie between glibc's record of a thread and the end of its stack: that is its thread-local storage.
+pub const MOST_ABOVE_THREAD_RECORD: u64 = 4 << 20;
+
 /// Paths in the kernel's types.
 pub const THREAD_POINTER_FIELD: &str = "task_struct.thread.uw.tp_value";
 /// An address space has no serial number, and its id for the TLB can change. It does keep its top page table.

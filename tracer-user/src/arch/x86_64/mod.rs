@@ -37,6 +37,9 @@ pub const FAULT_STARTS: &[FaultEvent] =
 /// Those tell all that there is to know.
 pub const FAULT_ENDS: &[FaultEvent] = &[];
 
+/// How much may lie between glibc's record of a thread and the end of its stack. Thread-local storage lies below the record.
+pub const MOST_ABOVE_THREAD_RECORD: u64 = 0;
+
 /// Paths in the kernel's types.
 pub const THREAD_POINTER_FIELD: &str = "task_struct.thread.fsbase";
 pub const SPACE_SERIAL_FIELD: &str = "mm_struct.context.ctx_id";
