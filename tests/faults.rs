@@ -12,6 +12,7 @@ pub fn tests() -> Vec<Test> {
         [Need::AnyBackend] a_thousand_threads_are_followed, few_descriptors_give_an_error_or_a_label;
         [Need::Root] dying_before_the_start_leaves_nothing, dying_during_the_run_leaves_nothing,
             dying_at_the_end_leaves_nothing, a_killed_process_group_leaves_no_cgroup;
+        [Need::AnyBackend] a_panic_ends_tracer_alone;
     ]
 }
 
@@ -189,4 +190,12 @@ fn a_killed_process_group_leaves_no_cgroup(bench: &Bench) {
         Started::new(bench.command(reaper).args([NEVER.0, NEVER.1].map(|number| number.to_string())).args(tracer));
     let tracer = await_death(&mut doomed, Signal::SIGKILL);
     assert_nothing_is_left(doomed, &tracer);
+}
+
+fn a_panic_ends_tracer_alone(bench: &Bench) {
+    let mut runner = bench.runner(&[], &["sh", "-c", "read line; echo survived"]);
+    let mut tracer = Started::new(runner.env("TRACER_WITHOUT", "collector"));
+    tracer.hear_on_stderr("Please report it");
+    let run = tracer.finish();
+    assert_eq!((run.status, run.stdout.as_str()), (125, "survived\n"), "{}", run.stderr);
 }

@@ -50,7 +50,7 @@ fn a_burst_of_copies_is_seen_without_charges(bench: &Bench) {
 
 fn the_stacks_are_those_of_the_footprints_peak(bench: &Bench) {
     let (flame, run) = forks(bench, &[], "moments");
-    flame.mib(&["late"], 99.5..=100.1).mib(&["early"], 0.0..=0.01);
+    flame.mib(&["late"], 99.5..=100.1).mib(&["early"], 0.0..=2.0 * page_size() as f64 / MIB as f64);
     assert!(run.stderr.contains("late (forks.c") && !run.stderr.contains("early"), "{}", run.stderr);
     forks(bench, &[], "again").0.mib(&["again"], 63.5..=64.1);
     let judge = |limit| bench.call(&["gate", "--max-function", limit, "--", "./forks", "moments"]);

@@ -75,7 +75,9 @@ fn fit_proves_a_tight_limit(bench: &Bench) {
         run.stderr.starts_with("tracer: fit will run the command many times")
             && run.stderr.contains("killed by the kernel")
     );
-    assert!(run.stderr.contains("proof 2 of 2"), "{}", run.stderr);
+    assert!(run.stderr.contains("proof 2 of 2") && run.stderr.contains("cold, under"), "{}", run.stderr);
+    let roomy = result["headroom_limit_bytes"].as_u64().unwrap();
+    assert!(roomy >= limit + 8 * MIB && run.stdout.contains(&format!("--memory={}m", roomy / MIB)), "{}", run.stdout);
 }
 
 fn fit_tells_failures_apart(bench: &Bench) {

@@ -5,7 +5,7 @@ use nix::sys::signal::Signal;
 use crate::support::*;
 
 pub fn tests() -> Vec<Test> {
-    tests![[Need::Root] lost_events_leave_lower_bounds_that_say_so]
+    tests![[Need::Root] lost_events_leave_lower_bounds_that_say_so, what_comes_after_a_loss_is_whole]
 }
 
 fn lost_events_leave_lower_bounds_that_say_so(bench: &Bench) {
@@ -31,4 +31,29 @@ fn lost_events_leave_lower_bounds_that_say_so(bench: &Bench) {
     let qualities = ["peak_anon", "peak_footprint"].map(|metric| run.quality(metric));
     assert_eq!(qualities, ["incomplete"; 2]);
     flame.mib(&["[lost events]"], 20.0..=33.0);
+}
+
+fn what_comes_after_a_loss_is_whole(bench: &Bench) {
+    let mut target = Started::new(&mut bench.command(bench.path(&bench.build("relapse"))));
+    target.hear("ready");
+    let flags = ["attach", "--verbose", "--no-heap", "--phases", "--buffer-size=256KiB", "--json=report.json", "--pid"];
+    let mut tracer = Started::new(bench.tracer(&flags).arg(target.pid().to_string()));
+    tracer.hear_on_stderr("attached to");
+    tracer.suspend();
+    target.say("\n");
+    target.hear("flooded");
+    tracer.signal(Signal::SIGCONT);
+    tracer.hear_on_stderr("has been read again");
+    target.say("\n");
+    target.hear("done");
+    tracer.signal(Signal::SIGINT);
+    let run = bench.report(tracer, 0);
+    let whole = if has_exact_counters() { "exact" } else { "approximate" };
+    assert_eq!([run.quality("peak_anon"), run.mib("end_anon", 43.8..=44.6).quality("end_anon")], ["incomplete", whole]);
+    assert_eq!(run.mib("end_footprint", 43.8..=44.9).quality("end_footprint"), "approximate");
+    run.mib("peak_virtual_anon", 44.0..=92.0);
+    let [first, child] = [0, 1].map(|row| &run.processes()[row]["metrics"]["peak_anon"]["quality"]);
+    assert_eq!((first, child), (&"incomplete".into(), &whole.into()));
+    let growth = &run.report["phases"][0]["metrics"]["growth_footprint"];
+    assert_mib("the later phase's growth", growth["value"].as_u64().unwrap(), 3.9..=4.2);
 }

@@ -25,6 +25,7 @@ mod names;
 mod own_code;
 mod page;
 mod phases;
+mod pitfalls;
 mod processors;
 mod recipes;
 mod reports;
@@ -72,6 +73,7 @@ fn main() -> std::process::ExitCode {
         services::tests(),
         doctor::tests(),
         hard_cases::tests(),
+        pitfalls::tests(),
         faults::tests(),
         busy::tests(),
         harm::tests(),

@@ -2,6 +2,8 @@
 
 use crate::support::*;
 
+pub const SWAP: Need = Need::Machine("swap", || meminfo("SwapFree:") >= 128 * KIB);
+
 pub fn tests() -> Vec<Test> {
     tests![
         [Need::AnyBackend] a_spike_is_seen_and_peaks_at_different_times_do_not_add, file_pages_are_anonymous_only_once_written,
@@ -10,7 +12,7 @@ pub fn tests() -> Vec<Test> {
         [Need::AnyBackend] memory_that_is_given_back_is_told_apart;
         [Need::AnyBackend, Need::Machine("free huge pages", || has_huge_pages_for(64 * MIB))] hugetlb_counts_though_rss_omits_it;
         [Need::Root, Need::Machine("free huge pages", || has_huge_pages_for(64 * MIB))] hugetlb_from_before_an_attach_counts_whoever_touched_it;
-        [Need::AnyBackend, Need::Machine("swap", || meminfo("SwapFree:") >= 128 * KIB)] swapping_does_not_lower_the_footprint;
+        [Need::AnyBackend, SWAP] swapping_does_not_lower_the_footprint;
     ]
 }
 

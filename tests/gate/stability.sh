@@ -6,7 +6,7 @@ set -euo pipefail
 tracer=$(realpath "$1")
 runs=${2:-50}
 jobs=("${@:3}")
-((${#jobs[@]})) || jobs=(python_job small_python_job small_python_job_without_aslr build)
+((${#jobs[@]})) || jobs=(python_job small_python_job small_python_job_with_fixed_addresses build)
 python=$(python3 -c 'import sys; print(sys.executable)')
 work=$(mktemp -d -p /var/tmp)
 trap 'rm -rf "$work"' EXIT
@@ -44,7 +44,7 @@ END
 
 python_job() { "$tracer" gate --as-root "${@:2}" -- "$python" job.py "$1" 70; }
 small_python_job() { "$tracer" gate --as-root "${@:2}" -- "$python" job.py "$1" 0; }
-small_python_job_without_aslr() { "$tracer" gate --as-root "${@:2}" -- setarch -R "$python" job.py "$1" 0; }
+small_python_job_with_fixed_addresses() { "$tracer" gate --as-root --fixed-addresses "${@:2}" -- "$python" job.py "$1" 0; }
 build() { "$tracer" gate --as-root "${@:2}" -- make -s -B -j1 BYTES="$1"; }
 footprint() { "$python" -c 'import json; print(json.load(open("verdict.json"))["checks"][0]["measured"]["value"])'; }
 

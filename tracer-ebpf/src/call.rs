@@ -44,6 +44,8 @@ pub enum Call {
     Munlockall,
     /// It can make pages resident without a fault.
     Read,
+    /// Likewise, in each of a list of buffers.
+    ReadVector,
     /// It can fill a socket or a pipe, and no file.
     Send,
     /// It makes a folder, a link or another name that holds no data.
@@ -102,7 +104,7 @@ impl Call {
     /// Whether its result is a number of bytes that may have passed through a pipe or a socket.
     #[inline(always)]
     pub const fn moves_data(self) -> bool {
-        matches!(self, Self::Read | Self::Send | Self::Write { .. })
+        matches!(self, Self::Read | Self::ReadVector | Self::Send | Self::Write { .. })
     }
 
     /// Whether it may make an inode, given its second and third arguments.

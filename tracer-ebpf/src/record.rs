@@ -125,11 +125,20 @@ pub mod call_flag {
     pub const GOES_ON: u8 = 8;
 }
 
+/// For [`Header::losses`]. The top bit stays set when the count wraps. A branch would have the verifier check a record twice.
+#[inline(always)]
+pub const fn loss_mark(lost: u64) -> u16 {
+    lost as u16 | (lost.wrapping_neg() >> 48) as u16 & 0x8000
+}
+
 /// `suggested_limit` has room for this many descriptors of pipes and sockets anyway.
 pub const FEW_DESCRIPTORS: u64 = 256;
 
 pub const TMPFS_MAGIC: u32 = 0x0102_1994;
 pub const HUGETLBFS_MAGIC: u32 = 0x9584_58f6;
+
+/// Slots in the direct-mapped table of the files that have been sent.
+pub const SENT_FILE_SLOTS: u32 = 1 << 14;
 
 /// The most bytes of a command line that are kept.
 pub const MAX_COMMAND_BYTES: u64 = 32 << 10;
@@ -180,7 +189,8 @@ plain! {
         pub stack: u64,
     }
 
-    /// Tasks of the tree have added or released physical pages.
+    /// Tasks of the tree have added or released physical pages. With [`counter::SWAP`], shared memory that may be the
+    /// tree's has gone to swap.
     pub struct Charge {
         pub header: Header,
         pub time: u64,

@@ -23,6 +23,13 @@ pub fn open<S: Sink>(
     notes: Notes,
 ) -> Result<Box<dyn Backend<S>>> {
     if options.backend != BackendChoice::Ptrace {
+        // The totals of a command come from the kernel alone.
+        if let Err(error) = rights::need_own_proc()
+            && std::mem::take(&mut options.heap)
+        {
+            log::warn!("the heap is not traced: {error}");
+            (options.why_no_heap, options.blame) = (Doubt::ForeignProc, Blame::Touch);
+        }
         match Ebpf::load(mode, options, library.clone(), notes) {
             Ok(ebpf) => return Ok(Box::new(ebpf)),
             Err(error) if options.backend == BackendChoice::Ebpf => return Err(error),
@@ -36,6 +43,7 @@ pub fn open<S: Sink>(
             }
         }
     }
+    rights::need_own_proc()?;
     if options.heap {
         options.why_no_heap = Doubt::HeapNeedsRoot;
     }

@@ -20,6 +20,9 @@ use crate::host::root::Root;
 use crate::host::snapshot::Region;
 use crate::symbolize::StackTable;
 
+const MOST_PATHS: usize = 16_384;
+const MOST_FOLDERS: usize = 1024;
+
 pub struct Known {
     path: PathBuf,
     inode: u64,
@@ -40,20 +43,19 @@ pub struct Files {
     ids: FxHashMap<PathBuf, FileId>,
     /// The stack table's index of each module, by its address.
     codes: FxHashMap<usize, u32>,
+    /// Likewise for files that could not be read.
+    unread_codes: FxHashMap<FileId, u32>,
 }
 
 impl Files {
     pub fn new(library: Arc<Library>) -> Self {
-        Self { library, ids: FxHashMap::default(), codes: FxHashMap::default() }
+        let (ids, codes, unread_codes) = Default::default();
+        Self { library, ids, codes, unread_codes }
     }
 
     pub fn introduce(&mut self, file: Description, sink: &mut impl Sink) -> Known {
         const DEV_ZERO: (u32, u32) = (1, 5);
-        let next = FileId(self.ids.len() as u32);
-        let id = *self.ids.entry(file.path.clone()).or_insert_with(|| {
-            sink.accept(0, Event::File { path: file.path.to_string_lossy().into_owned() });
-            next
-        });
+        let id = self.id_of(&file.path, sink);
         let backing = match (file.device, file.file_system) {
             (Some(DEV_ZERO), _) => Backing::Private,
             _ if file.is_ring() => Backing::File(id, FileKind::Ring),
@@ -68,6 +70,26 @@ impl Files {
             code: None,
             failure: None,
         }
+    }
+
+    /// A service can make ever new files. Once there are too many, the later ones of a folder share a name, and then all do.
+    fn id_of(&mut self, path: &Path, sink: &mut impl Sink) -> FileId {
+        let is_memfd = path.as_os_str().as_encoded_bytes().starts_with(b"/memfd:");
+        let names = [
+            (path.to_owned(), MOST_PATHS),
+            if is_memfd {
+                ("/memfd:*".into(), usize::MAX)
+            } else {
+                (path.with_file_name("*"), MOST_PATHS + MOST_FOLDERS)
+            },
+            ("*".into(), usize::MAX),
+        ];
+        let has_room = |(name, most): &(PathBuf, usize)| self.ids.len() < *most || self.ids.contains_key(name);
+        let ((name, _), next) = (names.into_iter().find(has_room).unwrap_or_default(), FileId(self.ids.len() as u32));
+        *self.ids.entry(name).or_insert_with_key(|name| {
+            sink.accept(0, Event::File { path: name.to_string_lossy().into_owned() });
+            next
+        })
     }
 
     /// A mapping that `/proc` shows, with its backing filled in, and its file.
@@ -115,7 +137,10 @@ impl Files {
                 .codes
                 .entry(Arc::as_ptr(&module) as usize)
                 .or_insert_with(|| table.add_code(Code { path, module: Some(module) })),
-            None => known.code.unwrap_or_else(|| table.add_code(Code { path, module: None })),
+            None => *self
+                .unread_codes
+                .entry(known.source.inode.file)
+                .or_insert_with(|| table.add_code(Code { path, module: None })),
         };
         *known.code.insert(index)
     }

@@ -1,5 +1,6 @@
 //! Producing the events that describe a target: what both backends share, and then each backend.
 
+mod allowance;
 mod backend;
 mod choice;
 pub mod ebpf;

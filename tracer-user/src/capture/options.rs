@@ -36,6 +36,10 @@ pub struct Options {
     pub memory_limit_bytes: Option<u64>,
     /// The share of the target's time that heap probes may take.
     pub max_overhead: Option<f64>,
+    /// Likewise for the stops of the ptrace backend, which is left with only polling beyond it.
+    pub max_stop_overhead: Option<f64>,
+    /// The command gets the same addresses in every run.
+    pub fixed_addresses: bool,
 }
 
 impl Options {
@@ -55,6 +59,8 @@ impl Options {
         buffer_bytes: None,
         memory_limit_bytes: None,
         max_overhead: None,
+        max_stop_overhead: None,
+        fixed_addresses: false,
     };
 
     /// The kernel wants a power of two, and whole pages.

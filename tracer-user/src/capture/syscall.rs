@@ -123,7 +123,8 @@ impl Syscall {
             Call::Mmap => pages(self.result, second, self.huge_page().unwrap_or(page_size())),
             Call::Mremap => pages(self.result, third, page_size()),
             Call::Shmat => pages(self.result, self.segment_bytes, page_size()),
-            Call::Read => pages(second, self.result, page_size()),
+            // Its record has one buffer in place of the list.
+            Call::Read | Call::ReadVector => pages(second, self.result, page_size()),
             Call::Brk => pages(0, self.result, page_size()),
             Call::Mlockall | Call::Munlockall => pages(0, ADDRESS_SPACE_BYTES, page_size()),
             _ => pages(first, second, page_size()),

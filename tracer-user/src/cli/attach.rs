@@ -62,8 +62,7 @@ pub fn execute(arguments: Arguments) -> Result<i32> {
     ensure!(!live || has_terminal, BadUsage(advice.to_owned()));
     let caller = tracing.caller()?;
     let target = processes.find(follow, &caller)?;
-    let (max_overhead, marks) = (overhead.share(false), phases || target.seems_to_mark());
-    let options = Options { max_overhead, marks, ..tracing.options() };
+    let options = overhead.apply(false, Options { marks: phases || target.seems_to_mark(), ..tracing.options() });
     let listener = listen.map(listen::bind).transpose()?;
     let mut outputs = outputs.open(&caller, &options)?;
     let mut saver = saving.open(&caller, Mode::Attach)?;

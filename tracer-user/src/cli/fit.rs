@@ -53,7 +53,7 @@ pub fn execute(Arguments { runs, timeout, json, as_root, command }: Arguments) -
     say(&format!(
         "tracer: fit will run the command many times, about {}, and the kernel will kill some runs halfway.\n\
          tracer: the first run measures it. The others get no input, and their output is not shown.\n",
-        runs + 8
+        runs + 10
     ));
     let report = session::run(&command, &Options::TOTALS, &mut ())?.report;
     if report.exit.code != Some(0) {
@@ -75,11 +75,14 @@ pub fn execute(Arguments { runs, timeout, json, as_root, command }: Arguments) -
         ));
         return Ok(NO_LIMIT_PASSES);
     };
+    let least_bytes = suggested.max(limit_bytes + limit_bytes / 20).next_multiple_of(1 << 20);
+    let headroom_limit_bytes = fit::cold::find(&command, &report, [least_bytes, ceiling_bytes], patience)?;
     let result = Fit {
         format: "tracer-fit",
         version: 1,
         command: report.command,
         limit_bytes,
+        headroom_limit_bytes,
         runs,
         highest_failed_limit_bytes: search.highest_failure_bytes(),
         peak_footprint_bytes: footprint,

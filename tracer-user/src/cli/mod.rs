@@ -16,6 +16,7 @@ mod options;
 mod output_flags;
 mod overhead;
 mod own;
+mod panics;
 mod report;
 mod run;
 mod saving;
@@ -120,6 +121,10 @@ fn execute(arguments: Arguments) -> Result<i32> {
         _ => writeln!(out, "tracer: warning: {}", record.args()),
     });
     logger.init();
+    // A crash of the namer is one of its answers.
+    if !matches!(arguments.command, Action::Namer) {
+        panics::end_tracer();
+    }
     match arguments.command {
         Action::Run(arguments) => run::execute(arguments),
         Action::Attach(arguments) => attach::execute(arguments),

@@ -61,6 +61,9 @@ pub struct Launching {
     /// Run the command in a cgroup of its own with this limit and no swap
     #[arg(long, value_name = "SIZE", value_parser = parse_memory_limit)]
     memory_limit: Option<u64>,
+    /// Switch address randomisation off for the command, which makes the figures of a small job steadier
+    #[arg(long)]
+    fixed_addresses: bool,
     /// The command and its arguments
     #[arg(required = true, trailing_var_arg = true, value_name = "COMMAND", help_heading = None)]
     command: Vec<OsString>,
@@ -110,6 +113,7 @@ impl Launching {
             hold: !self.no_hold,
             seccomp: self.seccomp,
             memory_limit_bytes: self.memory_limit,
+            fixed_addresses: self.fixed_addresses,
             ..tracing.options()
         };
         Ok((command(self.command, tracing.caller()?), options))

@@ -25,10 +25,10 @@ pub struct Arguments {
 }
 
 pub fn execute(arguments: Arguments) -> Result<i32> {
-    let (command, mut options) = arguments.launching.prepare(&arguments.tracing)?;
+    let (command, options) = arguments.launching.prepare(&arguments.tracing)?;
     let needs_heap =
         arguments.outputs.needs_heap() || arguments.saving.is_given() || arguments.tracing.asks_for_holders();
-    options.max_overhead = arguments.overhead.share(needs_heap);
+    let options = arguments.overhead.apply(needs_heap, options);
     let mut outputs = arguments.outputs.open(&command.caller, &options)?;
     outputs.spare_command(&command)?;
     let mut saver = arguments.saving.open(&command.caller, Mode::Run)?;

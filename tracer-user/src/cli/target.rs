@@ -8,6 +8,7 @@ use clap::{ArgGroup, Args};
 use crate::host::caller::Caller;
 use crate::host::cgroup::members::Members;
 use crate::host::cgroup::{container, unit};
+use crate::host::rights;
 use crate::host::target::Target;
 
 #[derive(Args)]
@@ -29,6 +30,7 @@ pub struct Processes {
 
 impl Processes {
     pub fn find(self, follows: bool, caller: &Caller) -> Result<Target> {
+        rights::need_own_proc()?;
         match self {
             Self { container: Some(name), .. } => container::members(&name, follows, caller).map(Target::Cgroup),
             Self { unit: Some(name), .. } => unit::members(&name, follows, caller).map(Target::Cgroup),

@@ -3,7 +3,6 @@
 use std::path::Path;
 
 use nix::errno::Errno;
-use procfs::process::Process;
 use rustix::thread::CapabilitySet;
 
 use super::Role;
@@ -177,12 +176,11 @@ pub fn to_ptrace(role: Role) -> Vec<Obstacle> {
 }
 
 pub fn to_host_processes() -> Option<Obstacle> {
-    let shown_pid = Process::myself().ok().map(|myself| myself.pid as u32);
     let obstacles = those_that_apply([
         (
-            shown_pid != Some(std::process::id()),
+            !rights::has_own_proc(),
             "/proc is missing, or belongs to another pid namespace",
-            "Run: mount -t proc proc /proc",
+            "Give unshare --mount-proc, or run: mount -t proc proc /proc",
         ),
         (
             rights::is_in_pid_namespace(),

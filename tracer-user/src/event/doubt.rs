@@ -49,6 +49,7 @@ pub enum ProbeGap {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Untraced {
     NoHold,
+    TooDear,
     Refused { error: Arc<str>, ptrace_scope: u32 },
     WantsDebugger,
     IsDebugger,
@@ -62,6 +63,7 @@ pub enum Doubt {
     HeapDeclined,
     HeapNotNeeded,
     HeapNeedsRoot,
+    ForeignProc,
     NoAllocator,
     Sanitizer,
     ProbeGap(ProbeGap),
@@ -106,6 +108,7 @@ pub enum Doubt {
     SampledAtAttach,
     ForeignShared,
     SharedSwap,
+    SharedOnSwap,
     EarlierHugetlb,
     SharedHugetlb {
         bytes: u64,
@@ -130,6 +133,7 @@ pub enum Doubt {
         events: u64,
     },
     Skipped(Loss),
+    ReadAgain,
 }
 
 impl Doubt {
@@ -138,7 +142,9 @@ impl Doubt {
         use Doubt::*;
         use Quality::{Approximate, Incomplete, Unavailable};
         match *self {
-            HeapDeclined | HeapNotNeeded | HeapNeedsRoot | NoAllocator | Sanitizer => (Scope::Heap, Unavailable),
+            HeapDeclined | HeapNotNeeded | HeapNeedsRoot | ForeignProc | NoAllocator | Sanitizer => {
+                (Scope::Heap, Unavailable)
+            }
             ProbeGap(self::ProbeGap::Stripped(_)) => (Scope::Heap, Incomplete),
             ProbeGap(_) | HeapBypassed => (Scope::Heap, Approximate),
             NotProbed(_) | NotSearched(_) | NoSuchFunction(_) | NotHeld | LateAllocator => (Scope::Heap, Incomplete),
@@ -158,6 +164,7 @@ impl Doubt {
             ForksSampled | SharedSampled | SampledAtAttach | ForeignShared | SharedSwap | EarlierHugetlb => {
                 (Scope::Footprint, Approximate)
             }
+            SharedOnSwap | ReadAgain => (Scope::Footprint, Approximate),
             SharedHugetlb { .. } | OutsideReleases { .. } | UnmappedFiles { .. } => (Scope::Footprint, Approximate),
             Polled(_) | NotAdopted(_) | KillsUnseen => (Scope::Everything, Incomplete),
             FoundLate => (Scope::Everything, Approximate),
@@ -175,6 +182,18 @@ impl Doubt {
             | Self::LocksPlaced { bytes } => Some(bytes),
             _ => None,
         }
+    }
+
+    /// The kind of event that it is about the loss of.
+    pub fn loss(&self) -> Option<Loss> {
+        if let Self::Lost { loss, .. } | Self::Skipped(loss) = *self { Some(loss) } else { None }
+    }
+
+    pub fn with_loss(mut self, other: Loss) -> Self {
+        if let Self::Lost { loss, .. } | Self::Skipped(loss) = &mut self {
+            *loss = other;
+        }
+        self
     }
 
     pub fn not_probed(error: &anyhow::Error) -> Self {

@@ -85,6 +85,8 @@ pub enum Event {
     Lost(Loss),
     /// Likewise, because the kernel has not run tracer's programs. The events may have been other processes'.
     Skipped(Loss),
+    /// What those may have spoiled has been read again, apart from heap blocks.
+    Mended,
     /// Some figures are not exact: those of the image that had this pid at the event's time, or everyone's.
     Doubt {
         pid: Option<u32>,

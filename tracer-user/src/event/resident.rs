@@ -59,6 +59,8 @@ pub enum Sharing {
 pub enum SharingEvent {
     /// The running sum of the physical pages, `Anon` or `Shmem`, that the tree's tasks have added and released.
     Charged { counter: Counter, total_bytes: i64, space: SpaceId, delta_bytes: i64 },
+    /// Shared memory that may be the tree's has gone to swap. Its charges no longer add up.
+    Swapped,
     /// Running processes are being found one by one. Until they are settled or sampled, they may share all that they have.
     Pending,
     /// The space was found to have the anonymous pages there that `lender` has from `from` on, which have been reported.

@@ -11,6 +11,7 @@ impl Display for Doubt {
             Self::HeapDeclined => "--no-heap",
             Self::HeapNotNeeded => "no limit needs it; --heap measures it",
             Self::HeapNeedsRoot => "the heap needs eBPF, which needs root",
+            Self::ForeignProc => "the heap needs a /proc of tracer's own pid namespace, as unshare --mount-proc gives",
             Self::NoAllocator => "a program has no malloc that tracer can find, as in Go or a stripped static binary",
             Self::Sanitizer => "a sanitizer's allocator is not probed",
             Self::ProbeGap(ProbeGap::InlinedRust) => {
@@ -65,6 +66,8 @@ impl Display for Doubt {
             Self::SampledAtAttach => "what the processes shared before the attach was read while they ran",
             Self::ForeignShared => "the job released shared memory that it had not made",
             Self::SharedSwap => "swapped pages count once for each process that shares them",
+            Self::SharedOnSwap => "shared memory went to swap, and was counted by the pages that the job had touched or written",
+            Self::ReadAgain => "events were lost earlier, and what the processes share was then worked out anew",
             Self::EarlierHugetlb => "shared hugetlb pages were counted only at the attach, and by the process with the most",
             Self::SharedHugetlb { .. } => "several processes map hugetlb pages, which are taken to be the same ones",
             Self::OutsideReleases { .. } => "tasks outside the job released some of its pages",
@@ -93,6 +96,7 @@ impl Display for Untraced {
     fn fmt(&self, out: &mut Formatter) -> Result {
         out.write_str(match self {
             Self::NoHold => "--no-hold forbids ptrace",
+            Self::TooDear => "stopping the target took more than --max-overhead",
             Self::Refused { error, ptrace_scope } => {
                 let cause = match ptrace_scope {
                     0 => "it is traced already, belongs to another user, or is in a sandbox".to_owned(),

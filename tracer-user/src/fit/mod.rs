@@ -1,5 +1,6 @@
 //! Finding the smallest memory limit that a command survives, by running it under real ones.
 
+pub mod cold;
 pub mod result;
 mod search;
 mod trial;

@@ -13,7 +13,9 @@ pub struct Fit {
     pub version: u32,
     pub command: Vec<String>,
     pub limit_bytes: u64,
-    /// The runs in a row that passed under it.
+    /// A higher one, under which a run with a cold page cache was not slowed down.
+    pub headroom_limit_bytes: Option<u64>,
+    /// The runs in a row that passed under `limit_bytes`.
     pub runs: u32,
     pub highest_failed_limit_bytes: Option<u64>,
     pub peak_footprint_bytes: u64,
@@ -38,7 +40,27 @@ pub fn render(fit: &Fit) -> String {
     let (mebibytes, runs) = (fit.limit_bytes >> 20, fit.runs);
     let failure =
         fit.highest_failed_limit_bytes.map_or(String::new(), |bytes| format!(", and failed under {} MiB", bytes >> 20));
-    let settings = [
+    let roomy = match fit.headroom_limit_bytes {
+        Some(bytes) => format!(
+            "For a container, use {} MiB. The command kept its speed under that with a cold page cache.\n\n{}",
+            bytes >> 20,
+            settings(bytes >> 20)
+        ),
+        None => {
+            "No limit near it let the command keep its speed with a cold page cache; the runs above show why.\n".into()
+        }
+    };
+    format!(
+        "The command passed {runs} of {runs} runs under {mebibytes} MiB without swap{failure}.\n\n{}\n\
+         This limit has no headroom. Its peak_footprint was {}, and suggested_limit {}.\n{roomy}",
+        settings(mebibytes),
+        size(fit.peak_footprint_bytes),
+        size(fit.suggested_limit_bytes),
+    )
+}
+
+fn settings(mebibytes: u64) -> String {
+    let rows = [
         ["Docker".to_owned(), format!("--memory={mebibytes}m --memory-swap={mebibytes}m")],
         [
             "Kubernetes".to_owned(),
@@ -46,11 +68,5 @@ pub fn render(fit: &Fit) -> String {
         ],
         ["systemd".to_owned(), format!("MemoryMax={mebibytes}M MemorySwapMax=0")],
     ];
-    format!(
-        "The command passed {runs} of {runs} runs under {mebibytes} MiB without swap{failure}.\n\n{}\n\
-         This limit has no headroom. Its peak_footprint was {}, and suggested_limit {}.\n",
-        table("<<", &settings),
-        size(fit.peak_footprint_bytes),
-        size(fit.suggested_limit_bytes),
-    )
+    table("<<", &rows)
 }

@@ -36,6 +36,18 @@ pub fn is_in_pid_namespace() -> bool {
     is_in_namespace("pid", FIRST_PID_NAMESPACE)
 }
 
+/// Whether a pid means the same in `/proc` as it does to tracer.
+pub fn has_own_proc() -> bool {
+    Process::myself().is_ok_and(|myself| myself.pid as u32 == std::process::id())
+}
+
+/// Without it, tracer would read other processes in place of the target.
+pub fn need_own_proc() -> anyhow::Result<()> {
+    let fix = "give unshare --mount-proc, or in a mount namespace of your own, run: mount -t proc proc /proc";
+    anyhow::ensure!(has_own_proc(), "/proc is missing, or belongs to another pid namespace; {fix}");
+    Ok(())
+}
+
 fn is_in_namespace(kind: &str, first: u64) -> bool {
     std::fs::metadata(format!("/proc/self/ns/{kind}")).is_ok_and(|namespace| namespace.ino() != first)
 }

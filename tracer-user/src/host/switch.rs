@@ -15,6 +15,7 @@ pub enum Switch {
     PagemapScan,
     Room,
     HeapPrograms,
+    Collector,
 }
 
 impl Switch {

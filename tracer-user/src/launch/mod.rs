@@ -1,5 +1,6 @@
 //! Starting the command, passing signals on to it, and waiting for it.
 
+pub mod addresses;
 mod child;
 mod command;
 pub mod inherited;

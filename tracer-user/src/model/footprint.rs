@@ -85,6 +85,8 @@ pub struct Footprint {
     /// The most that the charges have been set right by.
     most_drift: u64,
     guessed_shmem: bool,
+    /// The charges for shared memory are of no use any more.
+    has_swapped_shmem: bool,
     guessed_hugetlb: bool,
     swapped_while_shared: bool,
     found_spaces: u32,
@@ -158,6 +160,15 @@ impl Footprint {
             self.guessed_shmem |= books.objects.reported_bytes > 0 || self.largest[1].bytes > 0;
             self.shmem.offset = -total;
         }
+    }
+
+    pub fn note_swapped_shmem(&mut self) {
+        self.has_swapped_shmem = true;
+    }
+
+    /// How shared memory is counted.
+    fn shmem_sharing(&self) -> Sharing {
+        if self.has_swapped_shmem { Sharing::Inferred } else { self.sharing }
     }
 
     pub fn await_sample(&mut self) {
@@ -256,7 +267,7 @@ impl Footprint {
         self.guessed_hugetlb |= self.found_hugetlb > parts.hugetlb_bytes;
         parts.hugetlb_bytes = parts.hugetlb_bytes.max(self.found_hugetlb);
         let mapped = if spaces > 1 { shmem } else { parts.shmem_bytes };
-        parts.shmem_bytes = match self.sharing {
+        parts.shmem_bytes = match self.shmem_sharing() {
             Sharing::Charged => {
                 // Deleting an older file takes charges away that the tree never had.
                 let in_files = books.objects.reported_bytes.min(self.shmem_added);
@@ -265,7 +276,7 @@ impl Footprint {
                 if is_short { in_files } else { self.shmem.bytes() }.max(mapped)
             }
             Sharing::Inferred => {
-                self.guessed_shmem |= books.objects.shared_bytes > mapped;
+                self.guessed_shmem |= books.objects.shared_bytes > if self.has_swapped_shmem { 0 } else { mapped };
                 books.objects.shared_bytes.max(mapped)
             }
             Sharing::Sampled => {
@@ -281,7 +292,7 @@ impl Footprint {
 
     /// The shared memory that the tree has made or was found with, and not just mapped.
     pub fn own_shmem(&self, books: &Books) -> u64 {
-        match self.sharing {
+        match self.shmem_sharing() {
             Sharing::Charged => self.shmem.bytes(),
             Sharing::Inferred => books.objects.made_bytes,
             Sharing::Sampled => books.objects.reported_bytes,
@@ -294,6 +305,7 @@ impl Footprint {
         let left = if all_gone { (self.anon.total + self.anon.offset).unsigned_abs() } else { 0 };
         let drift = if is_charged { left.max(self.most_drift).min(self.most_duplicates) } else { 0 };
         let [forks, shared] = match self.sharing {
+            Sharing::Charged if self.has_swapped_shmem => [Doubt::ForksSampled, Doubt::SharedOnSwap],
             Sharing::Charged => [Doubt::ForksSampled, Doubt::ForeignShared],
             Sharing::Inferred => [Doubt::SharingInferred, Doubt::SharingInferred],
             Sharing::Sampled => [Doubt::ForksSampled, Doubt::SharedSampled],

@@ -86,12 +86,15 @@ impl Model {
             Event::File { path } => memory.books.paths.push(path),
             Event::Lost(loss) => {
                 remarks.losses.insert(loss);
+                remarks.mended_at_ns = None;
                 memory.forget(rows, loss);
             }
             Event::Skipped(loss) => {
                 memory.whole.window.doubt(Doubt::Skipped(loss));
+                remarks.mended_at_ns = None;
                 memory.forget(rows, loss);
             }
+            Event::Mended => remarks.mended_at_ns = Some(memory.whole.now_ns),
             Event::Doubt { pid, doubt } => {
                 let at_ns = memory.whole.since_start(time_ns).filter(|_| time_ns != 0).unwrap_or(memory.whole.now_ns);
                 let own = pid.and_then(|pid| processes.window_of(pid, at_ns));
@@ -217,7 +220,13 @@ impl Model {
             ProcessEvent::SpaceGone { space, mapped_bytes } => memory.remove(&mut processes.rows, space, mapped_bytes),
             ProcessEvent::Uses(runtime) => drop(remarks.runtimes.insert(runtime)),
             ProcessEvent::KilledByProbe { pid } => remarks.killed_by_probes.push(pid),
-            ProcessEvent::Named { thread, name } => threads.rename(thread, name),
+            ProcessEvent::Named { thread, name } => {
+                // A process has the key of its first thread.
+                if let Some(live) = processes.live(ProcessKey(thread.0)) {
+                    processes.rows[live.row as usize].comm = Some(name.clone());
+                }
+                threads.rename(thread, name);
+            }
             ProcessEvent::Has { thread, stack } => threads.note_stack(thread, stack),
             ProcessEvent::ProbesRemoved { keeps_blame } => memory.remove_probes(&mut processes.rows, keeps_blame),
         }
@@ -257,6 +266,7 @@ impl Model {
             pid,
             command,
             executable: executable.clone(),
+            comm: None,
             started_by,
             exit: None,
             window: Window { start_ns: memory.whole.now_ns, ..Window::default() },

@@ -11,6 +11,8 @@ pub struct Remarks {
     pub killed_by_probes: Vec<u32>,
     /// The kinds of event that were dropped for lack of room.
     pub losses: BTreeSet<Loss>,
+    /// When all that the latest loss had spoiled was read again, if it has been.
+    pub mended_at_ns: Option<u64>,
     /// How many of each kind there were, and the start of the first one's text.
     pub odd_marks: BTreeMap<Oddity, (u64, String)>,
 }

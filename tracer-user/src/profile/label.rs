@@ -39,6 +39,7 @@ pub fn label_processes(processes: &mut [Process]) {
             if let Some((cut, _)) = label.char_indices().nth(MAX_LETTERS) {
                 label.replace_range(cut.., "…");
             }
+            label.extend(process.renamed_to.iter().map(|name| format!(" [{name}]")));
             if is_fork { label + " (fork)" } else { label }
         })
         .collect();
@@ -82,6 +83,7 @@ mod tests {
                 command: command.split(' ').map(|word| word.replace('_', " ")).collect(),
                 executable: "/bin/program".into(),
                 label: String::new(),
+                renamed_to: None,
                 started_by: StartedBy::Exec,
                 start_ns: 0,
                 end_ns: None,

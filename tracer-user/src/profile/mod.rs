@@ -34,7 +34,7 @@ pub use leak::{Blocks, Evidence, Leak, Sustained, Trend};
 pub use offset::Offset;
 pub use phase::Phase;
 pub use probes::ProbeCost;
-pub use process::{Exit, Process, StartedBy, base_name, program_name};
+pub use process::{Exit, Process, StartedBy, base_name, is_own_choice, program_name};
 pub use report::{
     Backend, Composition, FORMAT, Focus, MappingUse, Mode, Report, Settings, SharedFile, SizeClass, System, Trigger,
     Unwinding, VERSION,

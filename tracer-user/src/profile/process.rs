@@ -22,6 +22,9 @@ pub struct Process {
     pub executable: Arc<str>,
     /// The program's name and the arguments that tell it from its other runs, such as a compiler's source file.
     pub label: String,
+    /// The name that it has given itself, as with `PR_SET_NAME`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub renamed_to: Option<Arc<str>>,
     pub started_by: StartedBy,
     pub start_ns: u64,
     /// Null if it was still running when the trace ended.
@@ -50,6 +53,7 @@ impl Process {
         let whole =
             Vec::from_iter([self.name()].into_iter().chain(self.command.iter().skip(1).map(String::as_str))).join(" ");
         let is_plain = self.command.len() > 1
+            && self.renamed_to.is_none()
             && whole.len() <= 60
             && !matches!(self.started_by, StartedBy::Fork | StartedBy::Vfork);
         format!("{} (pid {})", if is_plain { &whole } else { &self.label }, self.pid)
@@ -59,6 +63,15 @@ impl Process {
     pub fn own_peak_bytes(&self) -> u64 {
         self.value(Metric::PeakFootprint).unwrap_or(0).saturating_sub(self.inherited_bytes)
     }
+}
+
+/// Whether the kernel's name for a process is more than the start of its program's, its script's or its title's.
+pub fn is_own_choice(comm: &str, command: &[String], executable: &str) -> bool {
+    const KEPT_BYTES: usize = 15;
+    let comm = comm.trim_end_matches(char::REPLACEMENT_CHARACTER);
+    let mut given = command.iter().map(String::as_str).chain([executable]).flat_map(|word| [word, base_name(word)]);
+    // A login shell has a dash before its name.
+    !given.any(|name| name.trim_start_matches('-') == comm || (comm.len() >= KEPT_BYTES - 3 && name.starts_with(comm)))
 }
 
 /// What a server has written over its arguments, such as `nginx: worker process`.
@@ -100,6 +113,16 @@ pub struct Exit {
 }
 
 impl Exit {
+    /// Why a limit from a job that ended so may be too low.
+    pub fn doubt(self) -> Option<String> {
+        let ending = match (self.code, self.signal) {
+            (Some(code @ 1..), _) => format!("failed with status {code}"),
+            (_, Some(signal)) => format!("was ended by signal {signal}"),
+            _ => return None,
+        };
+        Some(format!("the job {ending}, and may not have reached its peak"))
+    }
+
     pub fn from_wait_status(status: i32) -> Self {
         let status = ExitStatus::from_raw(status);
         Self { code: status.code(), signal: status.signal(), oom_killed: false }

@@ -215,6 +215,9 @@ pub struct Settings {
     /// Whose stacks `top_sites` shows for resident memory.
     pub blame: Blame,
     pub memory_limit_bytes: Option<u64>,
+    /// Whether address randomisation was switched off.
+    #[serde(default)]
+    pub fixed_addresses: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

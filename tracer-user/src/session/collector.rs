@@ -16,6 +16,7 @@ use crate::capture::{self, Backend, Notes};
 use crate::event::{Event, Sink};
 use crate::host::pollable;
 use crate::host::priority::Priority;
+use crate::host::switch::Switch;
 use crate::model::{Circumstances, Model, Moment};
 use crate::profile::{self, Detail, Exit, Mode, Settings, System, Trigger};
 
@@ -71,6 +72,7 @@ impl<'a> Collector<'a> {
             None => std::future::pending().await,
         };
         let mut end = std::pin::pin!(end);
+        assert!(!Switch::Collector.is_off(), "the collector was asked to fail");
         self.model.mark_above(self.reporter.wait()?.observer.thresholds());
         loop {
             let more = self.drain();
@@ -185,7 +187,7 @@ impl<'a> Collector<'a> {
 
     fn circumstances(&self, exit: Option<Exit>, end_ns: u64) -> Result<Circumstances> {
         let mode = self.mode;
-        let Options { heap, hold, stacks, blame, memory_limit_bytes, .. } = self.options;
+        let Options { heap, hold, stacks, blame, memory_limit_bytes, fixed_addresses, .. } = self.options;
         let tally = self.backend.tally()?;
         Ok(Circumstances {
             command: self.command.clone(),
@@ -198,6 +200,7 @@ impl<'a> Collector<'a> {
                 stacks,
                 blame,
                 memory_limit_bytes,
+                fixed_addresses,
             },
             system: system()?,
             exit,

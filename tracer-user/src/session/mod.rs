@@ -21,7 +21,7 @@ use crate::host::clock::now_ns;
 use crate::host::signals::{DEFERRED_END, Signals};
 use crate::host::target::Target;
 use crate::launch::waiter::Progress;
-use crate::launch::{Relay, Witness, inherited};
+use crate::launch::{Relay, Witness, addresses, inherited};
 use crate::profile::inspection::Inspection;
 use crate::profile::{Exit, Mode, Profile};
 use crate::symbolize::Renamer;
@@ -34,7 +34,8 @@ pub fn run(command: &Command, options: &Options, observer: &mut dyn Observer) ->
     let cgroup = options.memory_limit_bytes.map(Cgroup::create).transpose()?;
     let options = Options { memory_limit_bytes: cgroup.as_ref().map(|cgroup| cgroup.limit_bytes), ..options.clone() };
     let signals = Signals::relayed()?;
-    let mut child = Waiting::fork(command, None, &crate::capture::ptrace::filter())?;
+    let fork = || Waiting::fork(command, None, &crate::capture::ptrace::filter());
+    let mut child = if options.fixed_addresses { addresses::fixed_for(fork) } else { fork() }?;
     let mut relay = Relay::new(child.pid(), Witness::start()?);
     report_for(Mode::Run, None, renamer, observer, async |reporter| {
         let mut collector = Collector::new(Mode::Run, command.text(), &options, reporter)?;

@@ -20,6 +20,8 @@ pub const fn call(number: u32) -> Call {
         197 => Call::Shmdt,
         // read, pread
         63 | 67 => Call::Read,
+        // readv, preadv, preadv2
+        65 | 69 | 286 => Call::ReadVector,
         228 => Call::Mlock,
         284 => Call::Mlock2,
         230 => Call::Mlockall,

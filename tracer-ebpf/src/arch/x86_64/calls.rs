@@ -20,6 +20,8 @@ pub const fn call(number: u32) -> Call {
         67 => Call::Shmdt,
         // read, pread
         0 | 17 => Call::Read,
+        // readv, preadv, preadv2
+        19 | 295 | 327 => Call::ReadVector,
         149 => Call::Mlock,
         325 => Call::Mlock2,
         151 => Call::Mlockall,

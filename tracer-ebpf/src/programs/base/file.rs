@@ -3,7 +3,7 @@
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::Array;
 use tracer_ebpf::hash::mix;
-use tracer_ebpf::record::{File, HUGETLBFS_MAGIC, class, kind};
+use tracer_ebpf::record::{File, HUGETLBFS_MAGIC, SENT_FILE_SLOTS, class, kind};
 
 use super::failure::{self, Failure};
 use super::kernel::{at, current, field, load, read, read_string, repeat, setting};
@@ -12,13 +12,12 @@ use super::scratch::{self, NAME_BYTES, PATH_BYTES, PathWalk};
 use super::shared::Word;
 use super::totals::{HUGETLB_SEEN, NEW_FILES, lose};
 
-const SENT_SLOTS: u32 = 1 << 14;
 const MAX_COMPONENTS: u32 = 256;
 const OVERLAYFS_MAGIC: u32 = 0x794c_7630;
 
 /// Ids that the collector knows. It is direct-mapped: a collision only sends a path again.
 #[map]
-static SENT_FILES: Array<Word> = Array::with_max_entries(SENT_SLOTS, 0);
+static SENT_FILES: Array<Word> = Array::with_max_entries(SENT_FILE_SLOTS, 0);
 
 /// The current task's open file, or 0.
 #[inline(always)]
@@ -57,7 +56,7 @@ pub fn announce(file: u64, code: bool) -> u64 {
     }
     let inode = field!(dentry, dentry_inode);
     let id = if code { version(inode) } else { identity(inode) };
-    let Some(sent) = SENT_FILES.get(id as u32 % SENT_SLOTS) else { return 0 };
+    let Some(sent) = SENT_FILES.get(id as u32 % SENT_FILE_SLOTS) else { return 0 };
     if sent.get() == id {
         return id;
     }

@@ -4,7 +4,7 @@ use aya_ebpf::bindings::{BPF_RB_AVAIL_DATA, BPF_RB_FORCE_WAKEUP, BPF_RB_NO_WAKEU
 use aya_ebpf::helpers::generated::bpf_ringbuf_output;
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::RingBuf;
-use tracer_ebpf::record::{Header, class, kind};
+use tracer_ebpf::record::{Header, class, kind, loss_mark};
 
 use super::failure::Failure;
 use super::kernel::setting;
@@ -44,9 +44,7 @@ pub fn send<T: 'static>(class: usize, kind: u8, detail: u8, space: u32, build: i
         lose(class, Failure::RingFull);
         return false;
     };
-    // The top bit stays set when the count wraps. A branch here would have the verifier check `build` twice.
-    let lost = LOST[class].get();
-    place.write(build(Header { losses: lost as u16 | (lost.wrapping_neg() >> 48) as u16 & 0x8000, ..header }));
+    place.write(build(Header { losses: loss_mark(LOST[class].get()), ..header }));
     // A wake-up costs microseconds, so only the record that crosses a 32nd of the ring causes one.
     let crosses = (unread ^ (unread + size_of::<T>() as u64 + 8)) >= size / 32;
     place.submit(if crosses { BPF_RB_FORCE_WAKEUP } else { BPF_RB_NO_WAKEUP }.into());

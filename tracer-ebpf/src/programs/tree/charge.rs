@@ -59,13 +59,19 @@ pub fn send_anon(delta_pages: i64) {
     send(counter::ANON, 0, 0);
 }
 
+/// Returns whether the collector will learn that shared memory has gone to swap.
 #[inline(always)]
-fn send(counter: u8, space: u32, delta_pages: i64) {
+pub fn send_swapped() -> bool {
+    send(counter::SWAP, 0, 0)
+}
+
+#[inline(always)]
+fn send(counter: u8, space: u32, delta_pages: i64) -> bool {
     let time = now();
     ring::send(class::LEVELS, kind::CHARGE, counter, space, |header| Charge {
         header,
         time,
         delta_pages,
         total_pages: total(counter).get() as i64,
-    });
+    })
 }

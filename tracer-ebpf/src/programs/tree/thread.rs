@@ -8,6 +8,7 @@ use aya_ebpf::bindings::{BPF_F_NO_PREALLOC, BPF_LOCAL_STORAGE_GET_F_CREATE};
 use aya_ebpf::helpers::generated::{bpf_task_storage_delete, bpf_task_storage_get};
 use tracer_ebpf::record::{class, counter};
 
+use crate::arch::UserRegisters;
 use crate::base::failure::Failure;
 use crate::base::kernel::{current, field, setting};
 use crate::base::shared::{Shared, Word};
@@ -101,6 +102,8 @@ pub struct Thread {
     pub stack_top: Word,
     pub populated_anon: Shared<u32>,
     pub populated_backed: Shared<u32>,
+    /// The system call that those came in.
+    pub populating_call: Shared<i64>,
     pub python_state: Word,
     /// A hash of the system call that one twin has handled, which the other is to leave alone.
     pub handled_call: Word,
@@ -148,10 +151,20 @@ impl Thread {
     /// Pages have come with no fault. They belong to the system call that it is in.
     #[inline(always)]
     pub fn count_populated(&self, member: u8, pages: u32) {
+        self.forget_other_calls_pages();
         if member == counter::ANON {
             self.populated_anon.set(self.populated_anon.get() + pages);
         } else if member != counter::SWAP {
             self.populated_backed.set(self.populated_backed.get() + pages);
+        }
+    }
+
+    /// The end of most calls goes unseen, and what one of those has populated is not the next one's.
+    #[inline(always)]
+    pub fn forget_other_calls_pages(&self) {
+        let syscall = UserRegisters::with_current(UserRegisters::syscall);
+        if self.populating_call.replace(syscall) != syscall {
+            [&self.populated_anon, &self.populated_backed].into_iter().for_each(|pages| pages.set(0));
         }
     }
 

@@ -114,7 +114,7 @@ pub fn is_far_below(limit: &Limit, value: u64, before: u64) -> bool {
 
 fn described(
     Conditions { backend, architecture, kernel, page_size_bytes, cpus, settings }: &Conditions,
-) -> [(&'static str, String); 9] {
+) -> [(&'static str, String); 10] {
     let either = |is_first: bool, first: &str, second: &str| if is_first { first } else { second }.to_owned();
     [
         ("backend", either(*backend == Backend::Ebpf, "ebpf", "ptrace")),
@@ -125,6 +125,7 @@ fn described(
         ("mode", either(settings.mode == Mode::Run, "run", "attach")),
         ("heap tracing", either(settings.heap, "on", "off")),
         ("blame", either(settings.blame == Blame::Allocation, "allocation", "touch")),
+        ("address randomisation", either(settings.fixed_addresses, "off", "on")),
         ("memory limit", settings.memory_limit_bytes.map_or("none".to_owned(), size)),
     ]
 }

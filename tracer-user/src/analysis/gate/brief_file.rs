@@ -47,7 +47,7 @@ impl Brief {
 
     pub fn to_toml(&self) -> String {
         let Conditions { backend, architecture, kernel, page_size_bytes, cpus, settings } = &self.conditions;
-        let Settings { mode, heap, hold, stacks, blame, memory_limit_bytes } = settings;
+        let Settings { mode, heap, hold, stacks, blame, memory_limit_bytes, fixed_addresses } = settings;
         let mut text = format!(
             "# A memory baseline. `tracer gate --update-baseline` writes it.\nformat = \"{FORMAT}\"\nversion = {VERSION}\n\
              program = {}\narguments_digest = {}\n\n[conditions]\nbackend = {}\nkernel = {}\npage_size = {page_size_bytes}\n\
@@ -63,6 +63,7 @@ impl Brief {
         if *architecture != System::first_architecture() {
             text += &format!("architecture = {}\n", quoted(architecture));
         }
+        text.extend(fixed_addresses.then_some("fixed_addresses = true\n"));
         text.extend(memory_limit_bytes.map(|bytes| format!("memory_limit = {bytes}\n")));
         let mut section = |title: &str, rows: Vec<(String, String)>| {
             let _ = write!(text, "{}", if rows.is_empty() { String::new() } else { format!("\n[{title}]\n") });
@@ -116,6 +117,7 @@ impl Brief {
 fn conditions(mut table: Table) -> Result<Conditions> {
     let memory_limit_bytes = table.take("memory_limit")?.map(|entry| entry.read(parse_size)).transpose()?;
     let architecture = table.take("architecture")?.map(|entry| entry.read(choice)).transpose()?;
+    let fixed_addresses = table.take("fixed_addresses")?.map_or(Ok(false), |entry| entry.flag())?;
     let mut get = |key| required(&mut table, key);
     Ok(Conditions {
         backend: get("backend")?.read(choice)?,
@@ -130,6 +132,7 @@ fn conditions(mut table: Table) -> Result<Conditions> {
             stacks: get("stacks")?.flag()?,
             blame: get("blame")?.read(choice)?,
             memory_limit_bytes,
+            fixed_addresses,
         },
     })
 }

@@ -8,8 +8,8 @@ use super::baseline::is_far_below;
 use super::check::{Check, Finding};
 use super::phases::{self, Run};
 use super::{Baseline, Budget, Declaring, Suppression, reading};
-use crate::metric::{Metric, Quality, count};
-use crate::profile::{Exit, Findings};
+use crate::metric::{Metric, Quality, count, size};
+use crate::profile::{Exit, Findings, Report};
 
 /// The first that applies.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -68,6 +68,7 @@ impl Verdict {
         let report = failed.unwrap_or(&runs[0]).report;
         let mut warnings = baseline.map_or(Vec::new(), |baseline| baseline.warnings(report, &names));
         warnings.extend(stale_figures(&checks));
+        warnings.extend(blind_limits(&checks, report));
         warnings.extend(match (names.is_empty(), checks.is_empty()) {
             (true, _) if budget.declared != Declaring::Unlikely => Some(
                 "No phase was marked, so no test has a limit of its own. For pytest, install pytest-tracer beside it."
@@ -108,6 +109,23 @@ fn stale_figures(checks: &[Check]) -> Option<String> {
         limit.title(),
         more.unwrap_or_default()
     ))
+}
+
+/// Limits on the heap alone say little of a job whose memory is mostly elsewhere.
+fn blind_limits(checks: &[Check], report: &Report) -> Option<String> {
+    const NOTABLE_BYTES: u64 = 16 << 20;
+    let has = |wanted: fn(Metric) -> bool| checks.iter().any(|check| wanted(check.limit.metric));
+    let is_blind = has(|metric| metric == Metric::PeakHeap)
+        && !has(|metric| metric.is_footprint() || metric.is_resident() || metric == Metric::SuggestedLimit);
+    let (heap, footprint) = (report.value(Metric::PeakHeap)?, report.value(Metric::PeakFootprint)?);
+    (is_blind && footprint.saturating_sub(heap) >= heap.max(NOTABLE_BYTES)).then(|| {
+        format!(
+            "peak_heap is only {} of the job's {}. It misses what is not from malloc, such as mappings, a runtime's own pools \
+             and shared memory, and what an allocator keeps. Put a limit on peak_footprint too.",
+            size(heap),
+            size(footprint)
+        )
+    })
 }
 
 fn idle_suppressions(budget: &Budget, runs: &[Findings]) -> Vec<String> {

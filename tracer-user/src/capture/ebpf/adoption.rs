@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 
 use super::Ebpf;
 use super::probes::prober::Kernel;
-use crate::event::{Doubt, Event, Loss, SharingEvent, Sink};
+use crate::event::{Doubt, Event, SharingEvent, Sink};
 use crate::host::cgroup::members::{Members, POLL_PERIOD, Place, is_launcher};
 use crate::host::priority::Priority;
 use crate::host::snapshot;
@@ -70,35 +70,12 @@ impl Ebpf {
     }
 
     /// It comes last, since each page with a probe has become an anonymous one.
-    fn settle(&mut self, sink: &mut impl Sink) {
+    pub(super) fn settle(&mut self, sink: &mut impl Sink) {
         let priority = Priority::ordinary();
         let unplaced_bytes = self.ring.spool_during(|| self.tracker.read_pages(sink));
         drop(priority);
         self.catch_up(sink);
         sink.accept(0, Event::Sharing(SharingEvent::Settled { unplaced_bytes }));
-    }
-
-    /// Labels what the kernel may have skipped. It then reads the levels again, and finds the processes that were missed.
-    pub(super) fn bear_skips(&mut self, sink: &mut impl Sink) {
-        let losses = self.skips.take();
-        if losses.is_empty() {
-            return;
-        }
-        self.catch_up(sink);
-        losses.iter().for_each(|&loss| sink.accept(0, Event::Skipped(loss)));
-        let mut pids = Vec::from_iter(self.tracker.live_pids());
-        if losses.contains(&Loss::Processes) {
-            pids.extend(snapshot::descendants(&pids).unwrap_or_default().into_iter().map(|(pid, _)| pid));
-        } else if !losses.contains(&Loss::Levels) {
-            return;
-        }
-        let before = self.tracker.found.count;
-        // The figures are labelled either way.
-        self.kernel.lock().programs.recover(&pids).unwrap_or_else(|error| log::debug!("{error:#}"));
-        self.catch_up(sink);
-        if self.tracker.found.count > before {
-            self.settle(sink);
-        }
     }
 
     /// Finds the processes that have been moved into the cgroup. BPF sees the others as they fork or exec.

@@ -3,6 +3,7 @@
 mod adoption;
 mod errands;
 mod load;
+mod mending;
 mod probes;
 mod records;
 mod sys;
@@ -39,6 +40,7 @@ use crate::arch::page_size;
 use crate::binary::Library;
 use crate::event::{Doubt, Sharing, Sink};
 use crate::host::cgroup::members::Members;
+use crate::host::pace::Pace;
 use crate::host::priority::Priority;
 use crate::host::rights;
 use crate::launch::Waiting;
@@ -63,6 +65,7 @@ pub struct Ebpf {
     watched: Option<Watched>,
     skips: Skips,
     skips_checked: Instant,
+    mending: Pace,
     meter: Meter,
     budget: Option<Budget>,
     probe_cost_ns: Option<u64>,
@@ -125,6 +128,7 @@ impl Ebpf {
             watched: None,
             skips,
             skips_checked: Instant::now(),
+            mending: Pace::one_part_in(20),
             meter,
             budget,
             probe_cost_ns: None,
@@ -219,6 +223,7 @@ impl<S: Sink> Backend<S> for Ebpf {
             sink.accept(0, Doubt::NotAdopted(format!("{error:#}").into()).for_all());
         }
         if !more {
+            self.mend_if_due(sink);
             self.tracker.buffers.count_if_due(self.tracker.any_pid(), sink);
         }
         more

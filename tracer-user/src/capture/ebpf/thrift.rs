@@ -12,7 +12,7 @@ use crate::profile::Mode;
 
 impl Ebpf {
     pub(super) fn keep_budget(&mut self, sink: &mut impl Sink) -> Result<()> {
-        let Some(mut budget) = self.budget.take_if(|budget| budget.is_due()) else { return Ok(()) };
+        let Some(mut budget) = self.budget.take_if(|budget| budget.allowance.is_due()) else { return Ok(()) };
         let pids = self.kernel.lock().probed_pids();
         if !budget.is_passed(&mut self.meter, &pids)? {
             // A probe in a page that still has others would copy it unseen, where a fork shares it.
@@ -21,7 +21,7 @@ impl Ebpf {
             }
             self.budget = Some(budget);
         } else if budget.probes == Probes::Heap {
-            self.drop_heap_probes(budget.share, sink)?;
+            self.drop_heap_probes(budget.allowance.share, sink)?;
             self.budget = Some(budget.for_large_requests(&mut self.meter)?);
         } else {
             log::debug!("the probes on large requests cost too much as well");

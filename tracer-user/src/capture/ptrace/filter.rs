@@ -24,7 +24,7 @@ pub fn filter() -> Vec<sock_filter> {
             Call::Fcntl => vec![load(ARGUMENTS + 8), unless(BPF_JEQ, libc::F_SETPIPE_SZ as u32, 1), stop, allow],
             Call::Clone => vec![load(ARGUMENTS), unless(BPF_JSET, libc::CLONE_THREAD as u32, 1), allow, stop],
             // What these add is found at the next reading.
-            Call::Read | Call::Send | Call::Write { .. } => continue,
+            Call::Read | Call::ReadVector | Call::Send | Call::Write { .. } => continue,
             Call::ExitThread | Call::Other => continue,
             _ => vec![stop],
         };

@@ -1,5 +1,7 @@
 //! The threads under ptrace, and what each of their stops means for the tree.
 
+use std::time::{Duration, Instant};
+
 use anyhow::Result;
 use nix::errno::Errno;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -13,6 +15,9 @@ use crate::event::{Address, Event, SharingEvent};
 use crate::host::snapshot;
 use crate::launch::tracee::{CallStop, Stop, Tracee};
 use crate::launch::waiter::Supervisor;
+
+/// What a stop costs beyond its handling, while stops come briskly: two switches between tasks, and the wait.
+const SWITCH_TIME: Duration = Duration::from_micros(5);
 
 struct Thread {
     pid: u32,
@@ -41,7 +46,7 @@ impl Supervisor for Follower {
     }
 
     fn stopped(&mut self, tracee: Tracee, stop: Stop) {
-        let (Tracee(id), shared) = (tracee, self.tree.clone());
+        let (Tracee(id), shared, started) = (tracee, self.tree.clone(), Instant::now());
         let tree = &mut shared.lock();
         if let Stop::Exec { former_thread } = stop {
             self.threads.remove(&former_thread);
@@ -70,6 +75,7 @@ impl Supervisor for Follower {
             self.threads.remove(&id);
             return tracee.detach(stop);
         }
+        tree.stop_time += started.elapsed() + SWITCH_TIME;
         let in_call = self.threads.get(&id).is_some_and(|thread| thread.call.is_some());
         tracee.resume(stop, in_call || !tree.filtered);
     }

@@ -38,6 +38,7 @@ use self::oom::OomKills;
 use self::sharing::Occasion;
 use self::tree::{SharedTree, Tree};
 use super::Options;
+use super::allowance::Allowance;
 use super::backend::Backend;
 use crate::binary::Library;
 use crate::event::{Doubt, Sharing, Sink, Untraced};
@@ -54,6 +55,8 @@ const PAUSE_FACTOR: u32 = 25;
 pub struct Ptrace {
     tree: SharedTree,
     next_reading: Instant,
+    /// For the stops, until it has been passed.
+    allowance: Option<Allowance>,
     /// Only in `attach`. In `run`, the end of the command ends the watch.
     watch: Option<Watch>,
 }
@@ -62,7 +65,18 @@ impl Ptrace {
     pub fn new(command: &[String], options: &Options, library: Arc<Library>) -> Self {
         let mut tree = Tree::new(command.into(), options, library);
         tree.processes.events.accept(0, Doubt::ReadOnTimer.for_all());
-        Self { tree: SharedTree(Arc::new(Mutex::new(tree))), next_reading: Instant::now(), watch: None }
+        let allowance = options.max_stop_overhead.map(|share| Allowance::new(share, 0.0));
+        Self { tree: SharedTree(Arc::new(Mutex::new(tree))), next_reading: Instant::now(), allowance, watch: None }
+    }
+
+    fn keep_allowance(&mut self) {
+        let Some(allowance) = self.allowance.as_mut().filter(|allowance| allowance.is_due()) else { return };
+        let mut tree = self.tree.lock();
+        let pids = Vec::from_iter(tree.processes.by_pid.keys().copied());
+        if allowance.is_passed(&pids, tree.stop_time.as_nanos() as f64) {
+            pids.into_iter().for_each(|pid| tree.let_go(pid, Untraced::TooDear));
+            self.allowance = None;
+        }
     }
 
     fn hand_over(&self, sink: &mut impl Sink) {
@@ -118,6 +132,7 @@ impl<S: Sink> Backend<S> for Ptrace {
     }
 
     fn drain(&mut self, sink: &mut S) -> bool {
+        self.keep_allowance();
         if Instant::now() >= self.next_reading {
             let started_ns = work_ns();
             self.read_now(Occasion::Timer);
@@ -126,6 +141,10 @@ impl<S: Sink> Backend<S> for Ptrace {
         }
         self.hand_over(sink);
         false
+    }
+
+    fn refresh(&mut self) {
+        self.tree.lock().read_names();
     }
 
     fn stop(&mut self, _options: &Options, sink: &mut S) -> Result<()> {

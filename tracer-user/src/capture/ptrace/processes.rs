@@ -129,6 +129,14 @@ impl Processes {
         self.leave_space(pid, process.space, process.read_at_exit && process.sight == Sight::Traced);
     }
 
+    /// Reports what the process calls itself now.
+    pub fn read_name(&mut self, pid: u32) {
+        if let Ok(name) = std::fs::read(format!("/proc/{pid}/comm")) {
+            let name = String::from_utf8_lossy(name.strip_suffix(b"\n").unwrap_or(&name)).into();
+            self.events.process(ProcessEvent::Named { thread: ThreadKey(pid), name });
+        }
+    }
+
     fn add_space(&mut self, make: impl FnOnce(&Self, SpaceId) -> Space) -> SpaceId {
         self.spaces_made += 1;
         let id = SpaceId(self.spaces_made);

@@ -1,6 +1,7 @@
 //! The parts that together follow the tree, and the steps that take several of them.
 
 use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::Duration;
 
 use rustc_hash::FxHashSet;
 
@@ -25,6 +26,8 @@ pub struct Tree {
     /// A seccomp filter picks the stops, so no process can be let go.
     pub filtered: bool,
     warned_of: FxHashSet<Untraced>,
+    /// For how long its threads have been kept stopped.
+    pub stop_time: Duration,
 }
 
 impl Tree {
@@ -36,6 +39,7 @@ impl Tree {
             polling: Polling::new(command),
             filtered: options.seccomp && options.hold,
             warned_of: FxHashSet::default(),
+            stop_time: Duration::ZERO,
         }
     }
 
@@ -107,13 +111,19 @@ impl Tree {
         let Some(process) = self.processes.by_pid.get_mut(&pid) else { return };
         if process.threads.len() == 1 || (!process.read_at_exit && !tracee.exits_alone()) {
             process.read_at_exit = true;
+            self.processes.read_name(pid);
             self.read(Occasion::End(Some(pid)));
         }
         self.processes.end_thread(pid, tracee.0, tracee.message().map_or(libc::SIGKILL, |status| status as i32));
     }
 
+    pub fn read_names(&mut self) {
+        Vec::from_iter(self.processes.by_pid.keys().copied()).into_iter().for_each(|pid| self.processes.read_name(pid));
+    }
+
     /// To be called after the last reading.
     pub fn finish(&mut self) {
+        self.read_names();
         self.readings.shares.finish(&mut self.processes.events);
         if self.filtered && !self.processes.by_pid.is_empty() {
             log::warn!(

@@ -42,7 +42,7 @@ pub struct Arguments {
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..=100))]
     runs: u32,
     /// Judge a JSON report or a recording instead of a command; repeat it to judge the median
-    #[arg(long, value_name = "FILE", conflicts_with_all = ["command", "runs", "heap", "memory_limit", "blame"])]
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["command", "runs", "heap", "memory_limit", "blame", "fixed_addresses"])]
     from: Vec<PathBuf>,
     #[command(flatten)]
     limits: Box<LimitFlags>,

@@ -23,6 +23,7 @@ use nix::unistd::{getpgrp, getpid};
 use self::keys::Key;
 use self::messages::{Diversion, Messages};
 use self::screen::Screen;
+pub use self::screen::give_terminal_back;
 use self::state::State;
 use crate::host::priority::spawn_background;
 use crate::host::signals::Signals;

@@ -1,6 +1,7 @@
 //! Taking the terminal over, and giving it back as it was.
 
 use std::io::{ErrorKind, Result, Stdout, stdin, stdout};
+use std::sync::Mutex;
 use std::time::Duration;
 
 use nix::sys::termios::{SetArg, Termios, cfmakeraw, tcgetattr, tcsetattr};
@@ -9,6 +10,18 @@ use ratatui::backend::CrosstermBackend;
 use ratatui::crossterm::terminal::{Clear, ClearType, EnterAlternateScreen, LeaveAlternateScreen};
 use ratatui::crossterm::{cursor, execute};
 use ratatui::{Frame, Terminal};
+
+/// While the terminal is taken over: its modes from before.
+static OWED: Mutex<Option<Termios>> = Mutex::new(None);
+
+/// A terminal that has hung up needs no restoring, so failures do not matter.
+pub fn give_terminal_back() {
+    let Some(modes) = OWED.lock().ok().and_then(|mut owed| owed.take()) else { return };
+    if is_in_foreground() {
+        let _ = tcsetattr(stdin(), SetArg::TCSANOW, &modes);
+    }
+    let _ = execute!(stdout(), LeaveAlternateScreen, cursor::Show);
+}
 
 #[derive(Default)]
 pub struct Screen {
@@ -43,6 +56,7 @@ impl Screen {
             Some(terminal) => terminal,
             empty => {
                 let mut raw = self.modes.get_or_insert(tcgetattr(stdin())?).clone();
+                let _ = OWED.lock().map(|mut owed| owed.replace(raw.clone()));
                 cfmakeraw(&mut raw);
                 let terminal = empty.insert(Terminal::new(CrosstermBackend::new(stdout()))?);
                 tcsetattr(stdin(), SetArg::TCSANOW, &raw)?;
@@ -53,14 +67,9 @@ impl Screen {
         terminal.draw(paint).map(drop)
     }
 
-    /// A terminal that has hung up needs no restoring, so failures do not matter.
     pub fn leave(&mut self) {
-        let Some((terminal, modes)) = self.terminal.take().zip(self.modes.as_ref()) else { return };
-        if is_in_foreground() {
-            let _ = tcsetattr(stdin(), SetArg::TCSANOW, modes);
-        }
-        drop(terminal);
-        let _ = execute!(stdout(), LeaveAlternateScreen, cursor::Show);
+        self.terminal = None;
+        give_terminal_back();
     }
 }
 

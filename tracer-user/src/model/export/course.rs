@@ -1,6 +1,6 @@
 //! The stretches and the phases of a profile. Their parts have a [`SiteId`] each, until the sites are chosen.
 
-use super::measurements::LATE_EXIT;
+use super::measurements::{LATE_EXIT, Totals};
 use crate::metric::{Measurement, Metric, Metrics, Quality};
 use crate::model::course::{Outcome, Picture, Record};
 use crate::model::memory::Memory;
@@ -16,8 +16,9 @@ const SPOILED: [&str; 2] = [
 ];
 const GUESSED: &str = "the phase may have pages in common with processes that it does not cover";
 
-/// `tree` has the whole job's metrics, whose doubts hold for each phase.
-pub fn draft(State { course, memory, .. }: &State, tree: &Metrics, end_ns: u64) -> (Vec<Phase>, Course) {
+/// The doubts about the whole job's metrics hold for each phase.
+pub fn draft(State { course, memory, .. }: &State, totals: &Totals) -> (Vec<Phase>, Course) {
+    let (end_ns, tree, later) = (totals.wall_ns, totals.of_tree(), totals.after_losses());
     let stretches = course.stretches.until(end_ns, memory).into_iter().map(|stretch| Stretch {
         start_ns: stretch.start_ns,
         highest: snapshot(&stretch.highest, memory),
@@ -27,7 +28,12 @@ pub fn draft(State { course, memory, .. }: &State, tree: &Metrics, end_ns: u64) 
         .map(|(record, outcome)| {
             let [grown, retained] =
                 [&outcome.grown, &outcome.retained].map(|sites| parts(sites, outcome.peak.is_without_probes, memory));
-            (phase(record, &outcome, tree), PhaseStacks { at_peak: snapshot(&outcome.peak, memory), grown, retained })
+            let is_later = totals.is_after_losses(record.start_ns);
+            let is_spoiled = [outcome.is_spoiled[0] && !is_later, outcome.is_spoiled[1]];
+            (
+                phase(record, &outcome, is_spoiled, if is_later { &later } else { &tree }),
+                PhaseStacks { at_peak: snapshot(&outcome.peak, memory), grown, retained },
+            )
         })
         .unzip();
     (phases, Course { stretches: stretches.collect(), phases: stacks })
@@ -54,7 +60,7 @@ fn snapshot(picture: &Picture, memory: &Memory) -> Snapshot {
     Snapshot { at_ns: picture.at_ns, totals: Composition { heap_bytes: None, ..picture.totals }, sites }
 }
 
-fn phase(record: &Record, outcome: &Outcome, tree: &Metrics) -> Phase {
+fn phase(record: &Record, outcome: &Outcome, is_spoiled: [bool; 2], tree: &Metrics) -> Phase {
     let like = |whole: Metric, value: u64, at_ns: Option<u64>| {
         let mut measured = Measurement { value: tree[&whole].value.and(Some(value)), at_ns, ..tree[&whole].clone() };
         if outcome.is_guessed && whole == Metric::PeakFootprint {
@@ -74,7 +80,7 @@ fn phase(record: &Record, outcome: &Outcome, tree: &Metrics) -> Phase {
             let mut measured = like(whole, level.saturating_sub(outcome.at_start[index]), at_ns);
             measured.error_bound = measured.error_bound.map(|bound| bound.saturating_mul(2));
             // The level at its start may then be too low, so the difference is not even a lower bound.
-            if outcome.is_spoiled[index] {
+            if is_spoiled[index] {
                 measured.doubt(Quality::Unavailable, &SPOILED[index].into(), None);
             } else if record.is_late && metric == retained {
                 measured.doubt(Quality::Incomplete, &LATE_EXIT.into(), None);

@@ -12,7 +12,7 @@ use crate::model::processes::{Processes, Row};
 use crate::model::remarks::Remarks;
 use crate::model::space::Space;
 use crate::model::window::{Gauge, HeapCounts, Peak, PerPeak, RESIDENT_PEAKS, Usage, VIRTUAL_PEAKS, Window};
-use crate::profile::{AT_END, OomKill};
+use crate::profile::{AT_END, Exit, OomKill};
 
 pub const LATE_EXIT: &str = "the exit was reported after the release of the memory";
 
@@ -24,6 +24,9 @@ pub struct Totals<'a> {
     /// For each row. What a live program has allocated counts as unfreed.
     heap_counts: Vec<HeapCounts>,
     bypass: Bypass<'a>,
+    exit: Exit,
+    /// What began after this time has missed no event.
+    whole_since_ns: Option<u64>,
     processes: &'a Processes,
     memory: &'a Memory,
     end: &'a Moment,
@@ -47,7 +50,13 @@ impl<'a> Totals<'a> {
             heap_counts[row as usize] = HeapCounts { unfreed: live.unfreed + usage[Gauge::Heap], ..*live };
         }
         let wall_ns = memory.whole.since_start(around.end_ns).unwrap_or(0).max(memory.whole.now_ns);
-        Self { wall_ns, whole, heap_counts, bypass: Bypass::of(processes, memory), processes, memory, end }
+        let (bypass, exit) = (Bypass::of(processes, memory), around.exit.unwrap_or_default());
+        Self { wall_ns, whole, heap_counts, bypass, exit, whole_since_ns: remarks.mended_at_ns, processes, memory, end }
+    }
+
+    /// Whether the time is after the last loss, and after what that had spoiled was read again.
+    pub fn is_after_losses(&self, at_ns: u64) -> bool {
+        self.whole_since_ns.is_some_and(|since_ns| at_ns >= since_ns)
     }
 
     pub fn of_row(&self, id: u32) -> Metrics {
@@ -57,6 +66,7 @@ impl<'a> Totals<'a> {
         self.whole
             .doubts
             .iter()
+            .filter(|doubt| doubt.loss().is_none() || !self.is_after_losses(window.start_ns))
             .chain(&window.doubts)
             .chain(&self.bypass.in_row(row))
             .for_each(|doubt| apply(&mut metrics, doubt, Quality::Unavailable));
@@ -64,6 +74,24 @@ impl<'a> Totals<'a> {
     }
 
     pub fn of_tree(&self) -> Metrics {
+        let mut metrics = self.of_tree_with(&self.whole.doubts);
+        if self.is_after_losses(self.end.at_ns) {
+            metrics.extend(self.after_losses().into_iter().filter(|(metric, _)| AT_END.contains(metric)));
+        }
+        metrics
+    }
+
+    /// The tree's figures, with the labels that hold for its later levels. Blocks that were forgotten stay unknown.
+    pub fn after_losses(&self) -> Metrics {
+        let lasting = |doubt: &Doubt| match doubt.loss() {
+            None | Some(Loss::Heap) => vec![doubt.clone()],
+            Some(Loss::Levels | Loss::Mappings) => vec![Doubt::ReadAgain],
+            Some(Loss::Processes) => vec![Doubt::ReadAgain, doubt.clone().with_loss(Loss::Heap)],
+        };
+        self.of_tree_with(&Vec::from_iter(self.whole.doubts.iter().flat_map(lasting)))
+    }
+
+    fn of_tree_with(&self, doubts: &[Doubt]) -> Metrics {
         let Processes { rows, retired: (retired, _), kills, .. } = self.processes;
         let windows = || rows.iter().map(|row| &row.window).chain([retired]);
         let heap = self.heap_counts.iter().fold(retired.heap_counts, HeapCounts::plus);
@@ -74,7 +102,8 @@ impl<'a> Totals<'a> {
         let limit_bytes =
             self.limit_for(self.whole.peaks[Metric::PeakFootprint].bytes.max(self.memory.whole.highest_with_files));
         let mut limit = Measurement::exact(Metric::SuggestedLimit, limit_bytes);
-        limit.doubt(Quality::Approximate, &"a formula, not a proof; `tracer fit` proves a limit".into(), None);
+        let reason = self.exit.doubt().unwrap_or("a formula, not a proof; `tracer fit` proves a limit".into());
+        limit.doubt(Quality::Approximate, &reason.into(), None);
         if kills.count > 0 {
             limit.doubt(Quality::Incomplete, &OomKill::DOUBT.into(), None);
         } else if rows.is_empty() {
@@ -86,7 +115,7 @@ impl<'a> Totals<'a> {
         metrics.insert(Metric::PeakKernel, kernel);
 
         self.doubt_end(&mut metrics);
-        self.whole.doubts.iter().for_each(|doubt| apply(&mut metrics, doubt, Quality::Unavailable));
+        doubts.iter().for_each(|doubt| apply(&mut metrics, doubt, Quality::Unavailable));
         // What one process lacks leaves the tree's figure a lower bound, unless every process lacks it.
         let lacks = |row: &Row| row.window.doubts.iter().any(|doubt| doubt.effect().1 == Quality::Unavailable);
         let worst =

@@ -3,6 +3,7 @@
 mod bypass;
 mod circumstances;
 mod course;
+mod daemons;
 mod footprint;
 mod leaks;
 mod measurements;
@@ -47,7 +48,7 @@ impl Draft {
         let has_sites = around.settings.stacks && !rows.is_empty();
         let metrics = totals.of_tree();
         let (phases, mut course) =
-            if detail == Detail::Whole { course::draft(state, &metrics, totals.wall_ns) } else { Default::default() };
+            if detail == Detail::Whole { course::draft(state, &totals) } else { Default::default() };
         let sites = if has_sites {
             sites::draft(memory, &totals.whole.peaks, moment, &mut course, detail)
         } else {

@@ -11,7 +11,7 @@ use crate::model::books::{Books, Group};
 use crate::model::ledger::NamedFile;
 use crate::model::memory::Memory;
 use crate::model::processes::{Processes, shares_at_peak};
-use crate::profile::{Detail, MappingUse, Process, SharedFile, SizeClass, label_processes};
+use crate::profile::{Detail, MappingUse, Process, SharedFile, SizeClass, is_own_choice, label_processes};
 
 const TOP_MAPPINGS: usize = 100;
 
@@ -29,6 +29,7 @@ pub fn processes(all: &Processes, memory: &Memory, totals: &Totals, detail: Deta
                 command: row.command.clone(),
                 executable: row.executable.clone(),
                 label: String::new(),
+                renamed_to: row.comm.clone().filter(|comm| is_own_choice(comm, &row.command, &row.executable)),
                 started_by: row.started_by,
                 start_ns: row.window.start_ns,
                 end_ns: row.window.end_ns,

@@ -5,6 +5,7 @@ use std::fmt;
 
 use tracer_ebpf::mark::{MAX_NAME_BYTES, PREFIX};
 
+use super::daemons::{self, Client};
 use super::runtimes::{self, Advice};
 use crate::event::Oddity;
 use crate::metric::{Metric, count, duration, size};
@@ -24,6 +25,7 @@ pub enum Warning<'a> {
     ProbesRemoved { at_ns: u64 },
     DearProbes { cost_ns: u64, run_ns: u64, clock: &'static str },
     Survivors(Vec<&'a Process>),
+    Daemon(Client<'a>),
     ChargedElsewhere(u64),
     LeftBehind(&'a [SharedFile]),
     BlindHeap { explained: u64, anon: u64 },
@@ -70,6 +72,7 @@ pub fn find<'a>(profile: &'a Profile, remarks: &'a Remarks, facts: &SiteFacts) -
         (report.lost_events > 0).then_some(Warning::LostEvents(report.lost_events)),
         dear_probes(report.probes, [Metric::WallTime, Metric::CpuTime].map(|time| report.value(time).unwrap_or(0))),
         survivors(report),
+        daemons::find(report).map(Warning::Daemon),
         charged_elsewhere(report),
         left_behind(report),
         blind_heap(report, facts),
@@ -252,6 +255,7 @@ impl fmt::Display for Warning<'_> {
                  affected.",
                 count(stacks)
             ),
+            Self::Daemon(ref client) => client.fmt(out),
             Self::Runtime(ref advice) => advice.fmt(out),
             Self::PhasesLeftOut(phases) => write!(
                 out,

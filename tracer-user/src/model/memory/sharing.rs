@@ -59,6 +59,7 @@ impl Memory {
                     self.update_share(rows, space);
                 }
             }
+            SharingEvent::Swapped => self.footprint.note_swapped_shmem(),
             SharingEvent::Pending => return self.footprint.await_sample(),
             SharingEvent::Borrowed { space, span, lender, from } => {
                 return self.borrow(rows, space, span, lender, from);

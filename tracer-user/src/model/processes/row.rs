@@ -22,6 +22,8 @@ pub struct Row {
     pub pid: u32,
     pub command: Arc<[String]>,
     pub executable: Arc<str>,
+    /// What its first thread was last called.
+    pub comm: Option<Arc<str>>,
     pub started_by: StartedBy,
     pub exit: Option<Exit>,
     pub window: Window,

@@ -4,7 +4,6 @@ use super::*;
 use crate::profile::Report;
 
 const MIB: u64 = 1 << 20;
-const PAGES_IN_MIB: u64 = MIB / PAGE;
 
 fn reading(limit_mebibytes: u64, shmem_mebibytes: u64, oom_kills: u64) -> Event {
     let (limit_bytes, bytes) = (Some(limit_mebibytes * MIB), shmem_mebibytes * MIB);
@@ -32,7 +31,7 @@ fn followed(sharing: Sharing, events: impl IntoIterator<Item = Event>) -> Report
 #[test]
 fn an_older_file_counts_once_when_it_is_mapped() {
     for sharing in [Sharing::Charged, Sharing::Inferred, Sharing::Sampled] {
-        let pages = |counter, mebibytes| level(SPACE, counter, mebibytes * PAGES_IN_MIB, Cause::Other);
+        let pages = |counter, mebibytes| level(SPACE, counter, mebibytes * (MIB / page_size()), Cause::Other);
         let events = [start(1, exec()), reading(200, 100, 0), pages(Counter::Shmem, 60), pages(Counter::Anon, 10)];
         let cgroup = followed(sharing, events).cgroup.unwrap();
         assert_eq!((cgroup.peak_needed_bytes, cgroup.parts.earlier_memory_files), (110 * MIB, 40 * MIB), "{sharing:?}");
@@ -62,5 +61,5 @@ fn a_process_that_a_run_finds_late_costs_no_earlier_peak() {
     let pages = |count| level(SPACE, Counter::Anon, count, Cause::Other);
     let settled = Event::Sharing(SharingEvent::Settled { unplaced_bytes: 0 });
     let report = profile([pages(100), pages(1), start(2, found()), settled]).report;
-    assert_eq!(report.value(Metric::PeakFootprint), Some(100 * PAGE));
+    assert_eq!(report.value(Metric::PeakFootprint), Some(100 * page_size()));
 }

@@ -11,21 +11,25 @@ fn mark(process: u32, text: &str) -> Event {
 
 /// A mapping of stack `stack` gets `pages` on top of `base`.
 fn rise(base: u64, pages: u64, stack: u32) -> [Event; 2] {
-    let cause =
-        Cause::Faults { address: base * PAGE, pages: pages as u16, stack: Some(StackId(stack)), in_allocator: false };
+    let cause = Cause::Faults {
+        address: base * page_size(),
+        pages: pages as u16,
+        stack: Some(StackId(stack)),
+        in_allocator: false,
+    };
     [private(base..base + pages, stack), level(SPACE, Counter::Anon, base + pages, cause)]
 }
 
 fn fall(base: u64, pages: u64) -> [Event; 2] {
     [
         level(SPACE, Counter::Anon, base, Cause::Other),
-        Event::Map(SPACE, MapEvent::Unmap(base * PAGE..(base + pages) * PAGE)),
+        Event::Map(SPACE, MapEvent::Unmap(base * page_size()..(base + pages) * page_size())),
     ]
 }
 
 fn largest(profile: &Profile, stretch: &Stretch) -> (String, u64) {
     let part = stretch.highest.sites.iter().max_by_key(|part| part.1).unwrap();
-    (profile.calls.frame(profile.sites[part.site()].stack).name.to_string(), part.1 / PAGE)
+    (profile.calls.frame(profile.sites[part.site()].stack).name.to_string(), part.1 / page_size())
 }
 
 #[test]
@@ -62,9 +66,9 @@ fn a_peak_has_the_block_that_comes_after_its_pages_and_goes_before_them() {
     let heap = |event| Event::Heap(SPACE, ThreadKey(1), event);
     let profile = profile([
         mark(1, "begin/x"),
-        Event::Map(SPACE, map(0..4 * PAGE, Backing::Private, Purpose::Allocator, 1, false)),
+        Event::Map(SPACE, map(0..4 * page_size(), Backing::Private, Purpose::Allocator, 1, false)),
         level(SPACE, Counter::Anon, 1, fault(0, 9, true)),
-        heap(alloc(0, PAGE, 2, false)),
+        heap(alloc(0, page_size(), 2, false)),
         heap(HeapEvent::Free { address: 0 }),
         mark(1, "end/x"),
     ]);
@@ -108,7 +112,7 @@ fn phases_in_any_order_have_the_levels_between_their_marks() {
         }
         let metrics = [Metric::PeakFootprint, Metric::GrowthFootprint, Metric::RetainedFootprint];
         let phases = profile(events).report.phases;
-        let found = phases.iter().map(|phase| metrics.map(|metric| phase.value(metric).unwrap() / PAGE));
+        let found = phases.iter().map(|phase| metrics.map(|metric| phase.value(metric).unwrap() / page_size()));
         let expected = expected.into_iter().map(|[start, peak, end]| [peak, peak - start, end.saturating_sub(start)]);
         assert_eq!(Vec::from_iter(found), Vec::from_iter(expected), "seed {seed}");
     }

@@ -48,13 +48,13 @@ struct Kernel {
 
 impl Process {
     fn booking(&self, page: u64, toucher: u32) -> [Holders; 2] {
-        let mut held = Holders::from([("[allocator slack]".to_owned(), PAGE)]);
+        let mut held = Holders::from([("[allocator slack]".to_owned(), page_size())]);
         for &(start, size, stack) in &self.blocks {
-            let inside = (start + size).min((page + 1) * PAGE).saturating_sub(start.max(page * PAGE));
+            let inside = (start + size).min((page + 1) * page_size()).saturating_sub(start.max(page * page_size()));
             *held.entry(stack.to_string()).or_default() += inside;
             *held.get_mut("[allocator slack]").unwrap() -= inside;
         }
-        [held, Holders::from([(toucher.to_string(), PAGE)])]
+        [held, Holders::from([(toucher.to_string(), page_size())])]
     }
 }
 
@@ -90,7 +90,7 @@ impl Kernel {
     }
 
     fn fix_block(&mut self, id: u32, address: Address, size: u64) {
-        self.fix(id, address / PAGE..(address + size).div_ceil(PAGE));
+        self.fix(id, address / page_size()..(address + size).div_ceil(page_size()));
     }
 
     /// After an exit, a page that only its maker has follows that one's blocks again, unless it doubles a live one.
@@ -105,7 +105,7 @@ impl Kernel {
 
     fn report(&mut self, id: u32, cause: Cause) {
         let live: BTreeSet<_> = self.processes.values().flat_map(|it| it.pages.values()).map(|page| page.0).collect();
-        let (space, total_bytes) = (SpaceId(id), live.len() as i64 * PAGE as i64);
+        let (space, total_bytes) = (SpaceId(id), live.len() as i64 * page_size() as i64);
         self.events.push(Event::Sharing(SharingEvent::Charged {
             counter: Counter::Anon,
             total_bytes,
@@ -125,12 +125,12 @@ impl Kernel {
         };
         self.events.push(Event::WriteFault {
             space: SpaceId(id),
-            address: page * PAGE + 8,
+            address: page * page_size() + 8,
             stack: Some(StackId(stack)),
         });
         if self.holders(old) > 1 {
             self.fix(id, page..page + 1);
-            let writer = Holders::from([(stack.to_string(), PAGE)]);
+            let writer = Holders::from([(stack.to_string(), page_size())]);
             self.physical.push(Physical { fixed: Some([writer.clone(), writer]), original: Some(old) });
             self.processes.get_mut(&id).unwrap().pages.insert(page, (new, toucher));
             self.report(id, Cause::Other);
@@ -141,7 +141,8 @@ impl Kernel {
         self.fix(id, pages.clone());
         self.processes.get_mut(&id).unwrap().pages.retain(|page, _| !pages.contains(page));
         self.report(id, Cause::Other);
-        self.events.push(Event::Map(SpaceId(id), MapEvent::Discard(pages.start * PAGE..pages.end * PAGE)));
+        self.events
+            .push(Event::Map(SpaceId(id), MapEvent::Discard(pages.start * page_size()..pages.end * page_size())));
     }
 
     fn act(&mut self, id: u32, action: Action) {
@@ -168,7 +169,7 @@ impl Kernel {
                 self.fix(id, from..from + 1);
                 let pages = &mut self.processes.get_mut(&id).unwrap().pages;
                 pages.remove(&from).into_iter().for_each(|page| _ = pages.insert(to, page));
-                let [from, to] = [from, to].map(|page| page * PAGE..(page + 1) * PAGE);
+                let [from, to] = [from, to].map(|page| page * page_size()..(page + 1) * page_size());
                 self.events.push(Event::Map(space, MapEvent::Remap { from, to, fixed: true, keep_source: true }));
             }
             Action::Fork => {
@@ -197,7 +198,8 @@ impl Kernel {
 }
 
 fn action() -> impl Strategy<Value = Action> {
-    let block = (PAGES.start * PAGE..(PAGES.end - 3) * PAGE, prop_oneof![1..200u64, 1..3 * PAGE], 0..5u32);
+    let block =
+        (PAGES.start * page_size()..(PAGES.end - 3) * page_size(), prop_oneof![1..200u64, 1..3 * page_size()], 0..5u32);
     prop_oneof![
         20 => (PAGES, 0..5u32).prop_map(|(page, stack)| Action::Write { page, stack }),
         5 => block.prop_map(|(address, size, stack)| Action::Alloc { address, size, stack }),
@@ -214,7 +216,7 @@ proptest! {
 
     #[test]
     fn each_physical_page_has_one_stack(actions in vec((0..8usize, action()), 0..120)) {
-        let arena = map(PAGES.start * PAGE..PAGES.end * PAGE, Backing::Private, Purpose::Allocator, 9, false);
+        let arena = map(PAGES.start * page_size()..PAGES.end * page_size(), Backing::Private, Purpose::Allocator, 9, false);
         let mut kernel = Kernel { events: vec![Event::Map(SPACE, arena)], ..Kernel::default() };
         kernel.processes.insert(1, Process::default());
         for (which, action) in actions {

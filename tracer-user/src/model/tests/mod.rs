@@ -84,6 +84,7 @@ fn circumstances() -> Circumstances {
             stacks: true,
             blame: Blame::Allocation,
             memory_limit_bytes: None,
+            fixed_addresses: false,
         },
         system: System {
             architecture: String::new(),

@@ -89,7 +89,7 @@ fn slack_that_grows_names_the_blocks_that_pin_it() {
         server.now_ms += 4;
         server.send(level(SPACE, Counter::Anon, page + 1, fault(page, 2, false)));
         if page % 8 == 7 {
-            server.send(Event::Heap(SPACE, ThreadKey(1), alloc(page * PAGE + 100, 48, 3, false)));
+            server.send(Event::Heap(SPACE, ThreadKey(1), alloc(page * page_size() + 100, 48, 3, false)));
         }
     }
     let profile = server.profile();
@@ -107,7 +107,7 @@ fn a_cache_shows_frees_and_young_blocks_and_the_name_of_its_thread() {
     server.send(Event::Process(ProcessEvent::Named { thread: ThreadKey(7), name: "cache".into() }));
     for index in 0..2000 {
         server.now_ms += 10;
-        server.send(Event::Heap(SPACE, ThreadKey(7), alloc(index << 20, 2 * PAGE, 1, false)));
+        server.send(Event::Heap(SPACE, ThreadKey(7), alloc(index << 20, 2 * page_size(), 1, false)));
         if index % 2 == 1 {
             server.send(Event::Heap(SPACE, ThreadKey(7), HeapEvent::Free { address: (index / 2) << 20 }));
         }
@@ -138,7 +138,7 @@ fn a_buffer_that_grows_is_one_old_block() {
             ThreadKey(1),
             HeapEvent::ReallocBegin { address: (step - 1) / 100 * (1 << 30) },
         ));
-        server.send(Event::Heap(SPACE, ThreadKey(1), alloc(step / 100 * (1 << 30), step * PAGE, 1, step > 1)));
+        server.send(Event::Heap(SPACE, ThreadKey(1), alloc(step / 100 * (1 << 30), step * page_size(), 1, step > 1)));
     }
     let blocks = server.leaks()[0].evidence.blocks.unwrap();
     assert_eq!((blocks.live, blocks.frees, blocks.oldest_age_ns), (1, 0, Some(14_990 * MILLISECOND_NS)));

@@ -6,8 +6,8 @@ const CHILD: SpaceId = SpaceId(2);
 
 fn sample(duplicate_pages: u64, shmem_pages: u64) -> Event {
     Event::Sharing(SharingEvent::Sampled {
-        duplicate_anon_bytes: duplicate_pages * PAGE,
-        shmem_bytes: shmem_pages * PAGE,
+        duplicate_anon_bytes: duplicate_pages * page_size(),
+        shmem_bytes: shmem_pages * page_size(),
     })
 }
 
@@ -19,7 +19,7 @@ fn peak_after_fork(events: impl IntoIterator<Item = Event>) -> (u64, Quality) {
         level(CHILD, Counter::Anon, 10, Cause::Start),
     ];
     let peak = &profile_with(Sharing::Sampled, fork.into_iter().chain(events)).report.metrics[&Metric::PeakFootprint];
-    (peak.value.unwrap() / PAGE, peak.quality)
+    (peak.value.unwrap() / page_size(), peak.quality)
 }
 
 #[test]

@@ -38,6 +38,9 @@ pub fn render(report: &Report, details: bool) -> String {
         Some(reason) => ["Safe limit", "unknown", Metric::SuggestedLimit.name(), reason].map(String::from),
         None => row("Safe limit", Metric::SuggestedLimit, "for a container without swap".to_owned()),
     });
+    if report.settings.mode == Mode::Run && report.why_no_safe_limit().is_none() {
+        rows.extend(report.exit.doubt().map(|doubt| more(format!("but {doubt}"))));
+    }
     if let Some(worst) = worst_case(report, report.system.cpus.into()) {
         let note = format!("if its {} largest steps ran at once", worst.steps);
         rows.push([format!("Worst at -j{}", worst.jobs), format!("~{}", size(worst.bytes)), String::new(), note]);

@@ -8,8 +8,8 @@ use aya_ebpf::programs::{BtfTracePointContext, TracePointContext};
 use tracer_ebpf::call::Call;
 use tracer_ebpf::record::class;
 
-use super::marks;
 use super::record::{self, is_first_twin, written_descriptor};
+use super::{marks, vector};
 use crate::arch::UserRegisters;
 use crate::base::calls::call;
 use crate::base::kernel::{PASS_ON, record_word, setting, unpreempted};
@@ -79,6 +79,7 @@ fn make_plan(thread: &Thread, user: &UserRegisters, result: u64, twin: u64) {
     if setting!(twins) != 0 && !is_first_twin(thread, user, result, twin) {
         return thread.plan.set(plan::NOTHING);
     }
+    thread.forget_other_calls_pages();
     // A lock that fails at the end of a file keeps the pages up to there.
     let has_locked = || thread.has_populated() && matches!(call(user.syscall() as u32), Call::Mlock | Call::Mlock2);
     if user.is_compat() {
@@ -104,7 +105,9 @@ fn make_plan(thread: &Thread, user: &UserRegisters, result: u64, twin: u64) {
 
 #[inline(never)]
 fn follow_plan(thread: &Thread, user: &UserRegisters, result: u64, stack: u64) {
-    if thread.plan.get() >= plan::SEND {
+    if thread.plan.get() >= plan::SEND && call(user.syscall() as u32) == Call::ReadVector {
+        vector::send(thread, user, result, stack);
+    } else if thread.plan.get() >= plan::SEND {
         record::send(thread, user, result, stack, 0);
     }
     if thread.plan.get() >= plan::COUNT {

@@ -5,3 +5,4 @@ mod marks;
 mod outcome;
 pub mod quiet;
 mod record;
+mod vector;

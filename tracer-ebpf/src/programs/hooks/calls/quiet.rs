@@ -13,8 +13,8 @@ use tracer_ebpf::call::Call;
 use tracer_ebpf::hash::mix;
 use tracer_ebpf::record::{self, call_flag, class, counter, kind};
 
-use super::outcome;
 use super::record::{bare, is_first_twin, send, written_descriptor};
+use super::{outcome, vector};
 use crate::arch::UserRegisters;
 use crate::base::calls::call;
 use crate::base::kernel::{PASS_ON, field, page_size, record_word, setting, unpreempted};
@@ -92,6 +92,7 @@ fn make_plan(thread: &Thread, user: &UserRegisters, is_writer: u64, twin: u64) {
     if setting!(twins) != 0 && !is_first_twin(thread, user, is_writer, twin) {
         return;
     }
+    thread.forget_other_calls_pages();
     let result = outcome::of(thread, user, is_writer != 0, space.take_changes());
     let call = call(user.syscall() as u32);
     if let Some(result) = result {
@@ -99,7 +100,7 @@ fn make_plan(thread: &Thread, user: &UserRegisters, is_writer: u64, twin: u64) {
         thread.quiet.result.set(result);
         thread.quiet.populated.set(0);
         thread.plan.set(if call.needs_stack() { plan::SEND | plan::WITH_STACK } else { plan::SEND });
-    } else if thread.has_populated() && (call.changes_mappings() || call == Call::Read) {
+    } else if thread.has_populated() && (call.changes_mappings() || matches!(call, Call::Read | Call::ReadVector)) {
         thread.plan.set(plan::SEND_POPULATED | plan::WITH_STACK);
     } else {
         thread.populated_anon.set(0);
@@ -117,6 +118,10 @@ fn make_plan(thread: &Thread, user: &UserRegisters, is_writer: u64, twin: u64) {
 
 #[inline(never)]
 fn send_populated(thread: &Thread, user: &UserRegisters, stack: u64) {
+    if call(user.syscall() as u32) == Call::ReadVector {
+        vector::send(thread, user, u64::MAX, stack);
+        return thread.forget_call();
+    }
     let [anon, backed] = [&thread.populated_anon, &thread.populated_backed].map(|pages| pages.replace(0));
     let before = thread.quiet.populated.replace(thread.quiet.populated.get() + u64::from(anon + backed));
     // These two have had no record of their own. A read is taken to fill its buffer.

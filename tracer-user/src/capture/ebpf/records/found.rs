@@ -3,7 +3,7 @@
 use std::hash::BuildHasher;
 use std::os::fd::AsRawFd;
 
-use rustc_hash::{FxBuildHasher, FxHashMap};
+use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 use super::Tracker;
 use crate::arch::page_size;
@@ -75,6 +75,13 @@ impl Tracker {
         }
     }
 
+    /// The same for every space, once the model has forgotten their mappings.
+    pub fn describe_all(&mut self, sink: &mut impl Sink) {
+        self.found.unread.clear();
+        let live = self.processes.values().map(|process| process.space).filter(|id| self.spaces.contains_key(id));
+        FxHashSet::from_iter(live).into_iter().for_each(|id| self.describe(id, sink));
+    }
+
     /// Returns whether the region is an allocator's code.
     fn add_region(
         &mut self,
@@ -142,10 +149,9 @@ impl Tracker {
         if kept.is_hugetlb() {
             return sink.accept(0, Event::Sharing(SharingEvent::FoundHugetlb { bytes: kept.bytes }));
         }
-        let known = self.files.introduce(kept.file.clone(), sink);
-        let inode = known.source.inode;
+        let inode = self.files.introduce(kept.file.clone(), sink).source.inode;
         let id = FxBuildHasher.hash_one(inode);
-        self.known_files.insert(id, known);
+        self.known_files.follow(id, inode, kept.bytes);
         if self.kernel.lock().programs.errands.follow_file(kept.handle.as_raw_fd(), id).is_err() {
             sink.accept(0, Doubt::TooManyFiles.for_all());
         }

@@ -82,6 +82,9 @@ impl Levels {
     }
 
     pub fn take_charge(&mut self, Charge { header, time, delta_pages, mut total_pages }: Charge, sink: &mut impl Sink) {
+        if header.detail == counter::SWAP {
+            return sink.accept(time, Event::Sharing(SharingEvent::Swapped));
+        }
         if header.detail == counter::ANON {
             self.charged[0] = total_pages;
             total_pages += self.charged[1];

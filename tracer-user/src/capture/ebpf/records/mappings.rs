@@ -14,11 +14,12 @@ use crate::symbolize::PerfMap;
 impl Tracker {
     pub(super) fn call(&mut self, record: Call, sink: &mut impl Sink) {
         let space = SpaceId(record.header.space);
-        let source = self.known_files.get(&record.file).map(|known| known.source);
+        let source = self.known_files.get(record.file).map(|known| known.source);
         let call = decode::syscall(&record, source, self.stacks.ids.get(record.stack));
         if let Some(source) = source.filter(|_| record.header.detail & call_flag::FOLLOWS_FILE != 0) {
             let written = |most_bytes| Resize::Written { space, most_bytes, stack: call.stack };
             let (bytes, cause) = (record.file_pages * page_size(), call.most_written().map_or(Resize::Found, written));
+            self.known_files.follow(record.file, source.inode, bytes);
             sink.accept(record.time, Event::Sharing(SharingEvent::MemoryFile { inode: source.inode, bytes, cause }));
         }
         let is_new = record.header.detail & call_flag::GOES_ON == 0;
@@ -43,7 +44,7 @@ impl Tracker {
 
     pub(super) fn region(&mut self, record: Region, sink: &mut impl Sink) {
         let (mapping, code_offset) =
-            decode::region(&record, self.known_files.get(&record.file).map(|known| known.source));
+            decode::region(&record, self.known_files.get(record.file).map(|known| known.source));
         let (id, span) = (record.header.space, mapping.span.clone());
         sink.accept(0, Event::Map(SpaceId(id), MapEvent::Existing(mapping)));
         if let Some(code) = code_offset.and_then(|offset| self.map_code(id, record.file, span, offset, sink))
@@ -55,7 +56,7 @@ impl Tracker {
 
     fn map_code(&mut self, id: u32, file: u64, span: Span, offset: u64, sink: &mut impl Sink) -> Option<u32> {
         let space = self.spaces.entry(id).or_default();
-        let known = self.known_files.get_mut(&file);
+        let known = self.known_files.get(file);
         let code = known.map(|known| self.files.code(known, space.pid, &span, &mut self.stacks.unwinder.table, sink));
         self.add_code(id, code, span, offset, sink);
         code

@@ -4,6 +4,7 @@ pub mod buffers;
 mod copied;
 pub mod decode;
 mod found;
+mod known_files;
 mod large;
 mod levels;
 pub mod losses;
@@ -21,13 +22,14 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use self::buffers::Buffers;
 use self::decode::Notice;
+use self::known_files::KnownFiles;
 use self::levels::Levels;
 use self::losses::Losses;
 use self::stack_reader::StackReader;
 use super::probes::prober::Kernel;
 use crate::arch::page_size;
 use crate::binary::CodeMap;
-use crate::capture::files::{Files, Known};
+use crate::capture::files::Files;
 use crate::event::{Event, ProcessEvent, Resize, SharingEvent, Sink, Span, ThreadKey};
 
 #[derive(Default)]
@@ -73,7 +75,7 @@ pub struct Tracker {
     /// Whether the allocator is probed.
     pub heap: bool,
     files: Files,
-    known_files: FxHashMap<u64, Known>,
+    known_files: KnownFiles,
     spaces: FxHashMap<u32, Space>,
     /// The live ones.
     processes: FxHashMap<u32, Process>,
@@ -122,10 +124,10 @@ impl Tracker {
             Notice::Region(record) => self.region(record, sink),
             Notice::Task(record) => self.task(record, sink),
             Notice::SpaceGone(record) => self.space_gone(record, sink),
-            Notice::File(id, description) => drop(self.known_files.insert(id, self.files.introduce(description, sink))),
+            Notice::File(id, description) => self.known_files.insert(id, self.files.introduce(description, sink)),
             Notice::SharedFile(record) => {
-                let Some(known) = self.known_files.get(&record.file) else { return };
-                let (inode, bytes) = (known.source.inode, record.pages * page_size());
+                let bytes = record.pages * page_size();
+                let Some(inode) = self.known_files.shrunk(record.file, bytes) else { return };
                 let cause = if record.header.detail == 0 { Resize::Shrunk } else { Resize::ShrunkOutside };
                 sink.accept(record.time, Event::Sharing(SharingEvent::MemoryFile { inode, bytes, cause }));
             }

@@ -35,7 +35,12 @@ impl Tracker {
         let mut send = |event| sink.accept(task.time, Event::Process(event));
         send(ProcessEvent::Cpu { process, nanoseconds: task.cpu_ns });
         let name = task.name.as_bytes().split(|&letter| letter == 0).next().unwrap_or_default();
-        send(ProcessEvent::Named { thread: ThreadKey(task.thread), name: String::from_utf8_lossy(name).into() });
+        let named = ProcessEvent::Named { thread: ThreadKey(task.thread), name: String::from_utf8_lossy(name).into() };
+        if matches!(task.header.detail, change::FORK | change::EXEC | change::FOUND) {
+            self.start(&task, held, sink);
+            return sink.accept(task.time, Event::Process(named));
+        }
+        send(named);
         let signal = task.status as i32 & 0x7f;
         let exits = matches!(task.header.detail, change::THREAD_EXIT | change::EXIT);
         if exits && has(task_flag::AT_TRAMPOLINE) && matches!(signal, libc::SIGILL | libc::SIGSEGV) {
@@ -43,7 +48,6 @@ impl Tracker {
         }
         match task.header.detail {
             change::CALL_INTERRUPTED => sink.accept(task.time, Doubt::CallInterrupted.for_process(task.pid)),
-            change::FORK | change::EXEC | change::FOUND => self.start(&task, held, sink),
             change::THREAD_START => send(ProcessEvent::ThreadStart { process }),
             change::THREAD_EXIT => {
                 send(ProcessEvent::ThreadEnd { process, thread: ThreadKey(task.thread) });
@@ -69,7 +73,7 @@ impl Tracker {
 
     fn start(&mut self, task: &Task, held: bool, sink: &mut impl Sink) {
         let (id, parent) = (task.header.space, ProcessKey(task.parent));
-        let executable = self.known_files.get(&task.program).map(|known| known.name()).unwrap_or_default();
+        let executable = self.known_files.get(task.program).map(|known| known.name()).unwrap_or_default();
         let program = |command| Program { command, executable, program_break: task.program_break };
         let birth = match task.header.detail {
             change::FORK => Birth::Fork { parent },

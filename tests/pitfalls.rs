@@ -1,0 +1,137 @@
+//! Jobs whose figures could be wrong, or could mislead, with nothing to show it.
+
+use crate::resident::SWAP;
+use crate::support::*;
+
+pub fn tests() -> Vec<Test> {
+    tests![
+        [Need::AnyBackend] a_file_is_its_inode_and_not_its_name, only_the_growth_of_an_older_file_counts,
+            a_failed_jobs_limit_says_so, a_new_name_is_in_the_row, a_daemons_client_gets_a_hint, addresses_can_be_fixed;
+        [Need::AnyBackend, SWAP] shared_memory_on_swap_stays_or_is_labelled;
+        [Need::Root] pinned_pages_are_not_the_next_calls, a_gate_on_a_small_heap_says_what_it_misses,
+            ever_new_files_come_to_share_a_name;
+        [Need::Root, Need::Installed("unshare")] another_namespaces_proc_is_not_read;
+        [ATTACH_ALLOWED] stops_keep_to_max_overhead;
+    ]
+}
+
+/// With the kernel's charges where it has them, and without.
+fn both_ways(bench: &Bench, command: &[&str]) -> [Run; 2] {
+    ["", "charges"]
+        .map(|without| bench.report(Started::new(bench.runner(&[], command).env("TRACER_WITHOUT", without)), 0))
+}
+
+fn a_file_is_its_inode_and_not_its_name(bench: &Bench) {
+    for run in both_ways(bench, &[&bench.build("pitfalls"), "namesakes"]) {
+        run.mib("peak_footprint", 107.7..=109.0);
+    }
+}
+
+fn only_the_growth_of_an_older_file_counts(bench: &Bench) {
+    let older = tempfile::NamedTempFile::new_in("/dev/shm").unwrap().into_temp_path();
+    std::fs::write(&older, vec![1; 64 << 20]).unwrap();
+    for run in both_ways(bench, &["sh", "-c", r#"echo >> "$0""#, older.to_str().unwrap()]) {
+        run.mib("peak_footprint", 0.0..=2.0);
+    }
+}
+
+fn shared_memory_on_swap_stays_or_is_labelled(bench: &Bench) {
+    for run in both_ways(bench, &[&bench.build("pitfalls"), "swapped"]) {
+        let least = if bench.is_ebpf() { 47.7 } else { 31.7 };
+        assert_ne!(run.mib("peak_footprint", least..=49.0).quality("peak_footprint"), "exact");
+    }
+}
+
+fn pinned_pages_are_not_the_next_calls(bench: &Bench) {
+    let program = bench.build("pitfalls");
+    bench.data(12);
+    let (flame, _) = bench.flame("peak_anon", &[], &[&program, "direct", "data"]);
+    flame.mib(&["first_buffer"], 7.9..=8.0).mib(&["second_buffer"], 3.9..=4.0).mib(&["bystander"], 0.0..=0.0);
+    let (flame, run) = bench.flame("peak_anon", &[], &[&program, "unfollowed"]);
+    flame.mib(&["bystander"], 0.0..=0.0);
+    run.mib("peak_anon", 3.9..=4.5);
+}
+
+fn a_gate_on_a_small_heap_says_what_it_misses(bench: &Bench) {
+    let says_so = |limits: &[&str], command: &[&str]| {
+        let run = bench.call(&[&["gate", "--verdict", "verdict.json"], limits, &["--"], command].concat());
+        assert_eq!(run.status, 0, "{}", run.stderr);
+        bench.read("verdict.json").contains("Put a limit on peak_footprint")
+    };
+    let (pitfalls, hold, heap) = (bench.build("pitfalls"), bench.build("hold"), "--max=peak_heap=50MiB");
+    assert!(says_so(&[heap], &[&pitfalls, "namesakes"]));
+    assert!(
+        !says_so(&[heap, "--max=peak_footprint=1GiB"], &[&pitfalls, "namesakes"]) && !says_so(&[heap], &[&hold, "40"])
+    );
+}
+
+fn a_failed_jobs_limit_says_so(bench: &Bench) {
+    const DOUBT: &str = "the job failed with status 1, and may not have reached its peak";
+    let run = bench.report(Started::new(&mut bench.runner(&[], &["false"])), 1);
+    assert!(run.report["metrics"]["suggested_limit"]["reason"] == DOUBT && run.stderr.contains("but the job failed"));
+    assert!(!bench.run(&[], &["true"]).stderr.contains("failed"));
+}
+
+fn a_new_name_is_in_the_row(bench: &Bench) {
+    let program = bench.build("pitfalls");
+    bench.write("a_script_with_a_long_name.sh", format!("#!/bin/sh\n{program} rename\n{program} keep\n"));
+    bench.tool("install", &["a_script_with_a_long_name.sh", "a_script_with_a_long_name"]);
+    let run = bench.run(&[], &["./a_script_with_a_long_name"]);
+    let renamed = Vec::from_iter(run.processes().iter().filter(|row| !row["renamed_to"].is_null()));
+    let [row] = renamed[..] else { panic!("{renamed:?}") };
+    assert_eq!((&row["renamed_to"], &row["label"]), (&"worker-3".into(), &"pitfalls rename [worker-3]".into()));
+}
+
+fn a_daemons_client_gets_a_hint(bench: &Bench) {
+    for name in ["docker", "gradlew"] {
+        bench.tool("cp", &[&bench.build("pitfalls"), name]);
+    }
+    let hints = |command: &[&str], text| bench.run(&[], command).warns(text);
+    assert!(
+        hints(&["./docker", "run", "image"], "tracer attach --container")
+            && hints(&["./gradlew", "test"], "attach --pid")
+    );
+    assert!(!hints(&["./docker", "images"], "daemon") && !hints(&["./gradlew", "--no-daemon"], "daemon"));
+}
+
+fn addresses_can_be_fixed(bench: &Bench) {
+    let stack = |flags: &[&str]| bench.run(flags, &["grep", "stack", "/proc/self/maps"]);
+    let [first, second, random] = [&["--fixed-addresses"][..], &["--fixed-addresses"], &[]].map(stack);
+    assert!(first.stdout == second.stdout && first.stdout != random.stdout, "{}", first.stdout);
+    assert_eq!([first, random].map(|run| run.report["settings"]["fixed_addresses"].clone()), [true, false]);
+}
+
+fn ever_new_files_come_to_share_a_name(bench: &Bench) {
+    let run = bench.run(&["--no-heap", "--no-stacks"], &[&bench.build("pitfalls"), "files"]);
+    run.mib("peak_footprint", 8.9..=10.0);
+    let largest = &run.report["shared_files"][0];
+    assert_eq!((&largest["path"], &largest["bytes"]), (&"/memfd:*".into(), &(8 * MIB).into()));
+}
+
+fn another_namespaces_proc_is_not_read(bench: &Bench) {
+    let inside = |words: &[&str]| Started::new(bench.command("unshare").args(["-pf", "./tracer"]).args(words));
+    let hold = bench.build("hold");
+    let run = bench.report(inside(&["run", "--json", "report.json", "--", &hold, "20"]), 0);
+    assert!(run.mib("peak_footprint", 19.7..=21.0).quality("peak_heap") == "unavailable" && !run.warns("bypasses"));
+    assert!(run.stderr.contains("--mount-proc"), "{}", run.stderr);
+    for words in
+        [&["run", "--backend", "ptrace", "--", "true"][..], &["attach", "--pid", "1"], &["inspect", "--pid", "1"]]
+    {
+        let run = inside(words).finish();
+        assert!(run.status == 125 && run.stderr.contains("--mount-proc"), "{}", run.stderr);
+    }
+}
+
+fn stops_keep_to_max_overhead(bench: &Bench) {
+    let mut target = Started::new(bench.command(bench.path(&bench.build("pitfalls"))).arg("calls"));
+    target.hear("ready");
+    let flags =
+        ["attach", "--backend=ptrace", "--max-overhead=5%", "--json=report.json", "--pid", &target.pid().to_string()];
+    let mut tracer = Started::new(&mut bench.tracer(&flags));
+    tracer.hear_on_stderr("attached to");
+    target.say("\n");
+    target.hear("free");
+    tracer.signal(nix::sys::signal::Signal::SIGINT);
+    let run = bench.report(tracer, 0);
+    assert!(run.quality("peak_footprint") == "incomplete" && run.stderr.contains("--max-overhead"), "{}", run.stderr);
+}
