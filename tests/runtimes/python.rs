@@ -6,11 +6,15 @@ use super::source;
 use crate::support::*;
 
 const PYTHON: &str = "/usr/bin/python3";
+const REAL_TIME: Need = Need::Machine("real-time scheduling", || {
+    std::process::Command::new("chrt").args(["--fifo", "1", "true"]).output().is_ok_and(|done| done.status.success())
+});
 
 pub fn tests() -> Vec<Test> {
     tests![
         [Need::Root, Need::Installed(PYTHON)] attach_sees_python_frames, interpreter_frames_show_on_request;
         [Need::AnyBackend, Need::Installed(PYTHON)] the_systems_python;
+        [Need::Root, Need::Installed(PYTHON), REAL_TIME] a_thread_that_has_never_left_its_cpu_has_frames;
         [Need::Root, Need::Installed(PYTHON)] generated_code_is_below_its_python_caller;
         [Need::AnyBackend, Need::Installed("python3.10")] python_3_10;
         [Need::AnyBackend, Need::Installed("python3.11")] python_3_11;
@@ -47,6 +51,14 @@ fn python_frames(bench: &Bench, python: &str) {
 
 fn the_systems_python(bench: &Bench) {
     python_frames(bench, PYTHON);
+}
+
+fn a_thread_that_has_never_left_its_cpu_has_frames(bench: &Bench) {
+    let python = [PYTHON, "-IS", "-c", "def hold(): return b'x' * (8 << 20)\nkept = hold()"];
+    // Otherwise it would wait for the disk.
+    bench.tool(PYTHON, &python[1..]);
+    let (flame, _) = bench.flame("peak_anon", &["--no-heap"], &[&["chrt", "--fifo", "1"], &python[..]].concat());
+    flame.mib(&["<module>", "hold"], 7.9..=8.1);
 }
 
 fn python_3_10(bench: &Bench) {

@@ -96,8 +96,9 @@ plain! {
         pub upid_size: u32,
         pub upid_namespace: u32,
         pub mm_users: u32,
-        /// A number that an address space keeps, and that the next one at its address is unlikely to have.
+        /// A number that an address space keeps.
         pub mm_serial: u32,
+        pub mm_mmap_base: u32,
         pub mm_probe_area: u32,
         pub probe_area_address: u32,
         pub mm_rss: u32,

@@ -64,7 +64,8 @@ metrics! {
         counts: "A no-swap container limit that this run survives, as tight as is safe.",
         leaves_out: "Larger inputs, other schedules, and runtimes that size their heap from the limit. `tracer fit` proves a limit.",
         method: "1.04 × peak_footprint + 12 MiB + 64 KiB for each thread alive at once + 4 KiB for each pipe or socket of \
-            the processes that have over 256, rounded up to a MiB. The additions cover kernel memory and the code that must stay in memory. For a build, \
+            the processes that have over 256, rounded up to a MiB. With pages over 4 KiB, both of those grow by the difference. \
+            The additions cover kernel memory and the code that must stay in memory. For a build, \
             its worst case stands in for peak_footprint. In an attach, the older memory files of the targets' cgroup are added.",
     }
     PeakRss "peak_rss" Bytes {

@@ -327,6 +327,6 @@ impl Footprint {
 
 /// A no-swap limit that a run with this footprint survives. The table of metrics gives the formula to users.
 pub fn suggested_limit(footprint_bytes: u64, threads: u64, descriptors: u64) -> u64 {
-    let kernel_bytes = threads * (64 << 10) + descriptors * (4 << 10);
+    let kernel_bytes = threads * ((60 << 10) + page_size()) + descriptors * page_size();
     (footprint_bytes + footprint_bytes / 25 + (12 << 20) + kernel_bytes).next_multiple_of(1 << 20)
 }

@@ -16,6 +16,10 @@ pub const ADDRESS_BITS: u32 = 48;
 pub const RETURN_ADDRESS_BYTES: u64 = 0;
 /// Whether other CPUs see one CPU's stores in their order, and whether its loads keep theirs.
 pub const KEEPS_ORDER: bool = false;
+/// Whether a program sets its thread pointer without the kernel, whose copy is then stale until the thread leaves its CPU.
+pub const THREAD_POINTER_LAGS: bool = true;
+/// Whether an address space can have the serial number of one that has just ended.
+pub const SERIALS_REPEAT: bool = true;
 
 /// The address that a pointer to data stands for. The processor ignores its top byte. A small negative number stays itself.
 #[inline(always)]

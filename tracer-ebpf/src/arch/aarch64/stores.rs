@@ -11,8 +11,8 @@ pub const fn is_load(instruction: u32) -> bool {
         // SVE
         instruction >> 29 != 0b111
     } else if !has(instruction, 0x0a00_0000, 0x0800_0000) {
-        // Of the instructions for the cache, only `dc zva` writes.
-        has(instruction, 0xfff8_f000, 0xd508_7000) && !has(instruction, !0x1f, 0xd50b_7420)
+        // Of the instructions for the cache, only those that fill a line with zeros or tags write.
+        has(instruction, 0xfff8_f000, 0xd508_7000) && !has(instruction, !0xff, 0xd50b_7400)
     } else if has(instruction, 0x3f20_0000, 0x0820_0000) {
         // An exclusive pair, or else a compare and swap.
         reads && has(instruction, 0x8080_0000, 0x8000_0000)
@@ -22,6 +22,9 @@ pub const fn is_load(instruction: u32) -> bool {
     } else if has(instruction, 0x3b20_0c00, 0x3820_0000) {
         // Atomic, but for `ldapr`.
         has(instruction, 0xf000, 0xc000)
+    } else if has(instruction, 0xff20_0000, 0xd920_0000) {
+        // Of tags.
+        reads && has(instruction, 0x0c00, 0)
     } else if has(instruction, 0x3b20_0c00, 0x1900_0400) {
         false
     } else if has(instruction, 0x1c00_0000, 0x1800_0000) {
@@ -51,6 +54,7 @@ mod tests {
             (0xf840_0820, "ldtr x0, [x1]"),
             (0x5800_0000, "ldr x0, ."),
             (0xa400_a020, "ld1b z0.b, p0/z, [x1]"),
+            (0xd960_0020, "ldg x0, [x1]"),
             (0xd50b_7b20, "dc cvau, x0"),
         ];
         let stores = [
@@ -67,6 +71,9 @@ mod tests {
             (0xf800_0820, "sttr x0, [x1]"),
             (0xe400_e020, "st1b z0.b, p0, [x1]"),
             (0xd50b_7423, "dc zva, x3"),
+            (0xd50b_7480, "dc gzva, x0"),
+            (0xd960_0820, "stzg x0, [x1]"),
+            (0xd9a0_0820, "st2g x0, [x1]"),
             (0x1941_0440, "cpyfm [x0]!, [x1]!, x2!"),
             (0x0000_0000, "udf #0"),
         ];

@@ -14,6 +14,10 @@ pub const ADDRESS_BITS: u32 = 47;
 pub const RETURN_ADDRESS_BYTES: u64 = 8;
 /// Whether other CPUs see one CPU's stores in their order, and whether its loads keep theirs.
 pub const KEEPS_ORDER: bool = true;
+/// Whether a program sets its thread pointer without the kernel, whose copy is then stale until the thread leaves its CPU.
+pub const THREAD_POINTER_LAGS: bool = false;
+/// Whether an address space can have the serial number of one that has just ended.
+pub const SERIALS_REPEAT: bool = false;
 
 /// The address that a pointer to data stands for.
 #[inline(always)]

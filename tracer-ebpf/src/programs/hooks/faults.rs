@@ -38,7 +38,7 @@ pub fn fault_served(context: RawTracePointContext) {
     let fault = Fault::of(&context);
     let Some(thread) = thread::member().filter(|_| fault.was_present().is_none()) else { return };
     level::send_hugetlb(thread.mm.get(), thread.space.get(), 0);
-    if thread.awaits_page.replace(0) != 0 && thread.fault.get() == fault.address {
+    if thread.awaits_page.replace(0) != 0 && thread.fault.get() == fault.address && !lag::has_new_page(thread) {
         note_access(thread, fault);
     }
     thread.fault.set(0);

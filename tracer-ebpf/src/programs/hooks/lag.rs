@@ -5,6 +5,7 @@
 
 use aya_ebpf::macros::raw_tracepoint;
 use aya_ebpf::programs::RawTracePointContext;
+use tracer_ebpf::record::counter::ANON;
 
 use crate::base::kernel::{at, current, field, read, repeat, setting};
 use crate::base::shared::Word;
@@ -42,6 +43,13 @@ fn set_latest_fault(thread: &Thread, origin: Origin) {
 pub fn before_fault(thread: &Thread) -> bool {
     thread.lag.handed.iter().for_each(|count| count.set(0));
     catch_up(thread)
+}
+
+/// Whether the fault that is ending has added an anonymous page to the thread's own count.
+#[inline(always)]
+pub fn has_new_page(thread: &Thread) -> bool {
+    let index = usize::from(ANON);
+    setting!(layout.task_own_counts) != 0 && own_count(index) > thread.lag.seen[index].get() as i64
 }
 
 /// What the thread counts next belongs to the fault that has just been noted.

@@ -72,6 +72,7 @@ fn executed() {
     thread.role.set(role::OUTSIDER);
     let Some(space) = space::add(mm) else { return };
     thread.forget_image();
+    thread.forget_pointer();
     thread.join(task, space.id());
     let program = file::announce(field!(mm, mm_exe_file), true);
     let start = field!(mm, mm_arg_start);

@@ -6,14 +6,14 @@
 use aya_ebpf::bindings::BPF_F_NO_PREALLOC;
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::HashMap;
-use tracer_ebpf::arch::is_same_thread;
+use tracer_ebpf::arch::{THREAD_POINTER_LAGS, is_same_thread};
 use tracer_ebpf::hash::mix;
 use tracer_ebpf::python::{Code, Interpreter, MAX_ENTRIES, MAX_THREADS};
 use tracer_ebpf::record::{PythonCode, PythonFrames, kind};
 
 use super::sent;
 use crate::base::failure::{self, Failure};
-use crate::base::kernel::{current, field, load, read_user, read_user_word, repeat};
+use crate::base::kernel::{load, read_user, read_user_word, repeat};
 use crate::base::ring;
 use crate::base::scratch::{PythonWalk, Scratch};
 use crate::base::shared::{Word, find};
@@ -59,7 +59,7 @@ pub fn read_frames(thread: &Thread, scratch: &mut Scratch) {
     let Some(words) = interpreter(space) else { return };
     // SAFETY: an interpreter is integers.
     walk.interpreter = unsafe { core::mem::transmute::<Words, Interpreter>(words) };
-    walk.thread_pointer = field!(current(), task_thread_pointer);
+    walk.thread_pointer = thread.pointer();
     walk.frames.head = PythonFrames { header: ring::header(kind::PYTHON_FRAMES, 0, space), thread: thread.id.get() };
     // A thread that C code started gets a new state each time that it calls into Python.
     walk.state = thread.python_state.get();
@@ -90,7 +90,12 @@ extern "C" fn find_thread(_: u64, walk: &mut &mut PythonWalk) -> u64 {
     if walk.state == 0 || walk.is_own() {
         return 1;
     }
-    walk.state = follow(walk.state, walk.interpreter.layout.thread_next);
+    let next = follow(walk.state, walk.interpreter.layout.thread_next);
+    // The list ends with the state of the thread that started Python, and a first thread that has never waited is that one.
+    if THREAD_POINTER_LAGS && walk.thread_pointer | next == 0 {
+        return 1;
+    }
+    walk.state = next;
     0
 }
 

@@ -5,6 +5,7 @@ use core::mem::zeroed;
 use aya_ebpf::bindings::{BPF_F_NO_PREALLOC, BPF_NOEXIST};
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::HashMap;
+use tracer_ebpf::arch::SERIALS_REPEAT;
 use tracer_ebpf::hash::mix;
 use tracer_ebpf::record::{SpaceGone, class, kind};
 
@@ -79,7 +80,7 @@ impl Space {
 
     #[inline(always)]
     pub fn is_present(&self) -> bool {
-        self.serial.get() == field!(self.mm.get(), mm_serial)
+        self.serial.get() == serial_of(self.mm.get())
     }
 
     #[inline(always)]
@@ -111,6 +112,12 @@ static NEW: Space = unsafe { zeroed() };
 static MADE: Word = Word::new(0);
 pub static LIVE: Word = Word::new(0);
 
+/// The base of the mappings is drawn anew for each program.
+#[inline(always)]
+fn serial_of(mm: u64) -> u64 {
+    field!(mm, mm_serial) ^ if SERIALS_REPEAT { field!(mm, mm_mmap_base) } else { 0 }
+}
+
 #[inline(always)]
 pub fn of(mm: u64) -> Option<&'static Space> {
     at_address(mm).filter(|space| space.is_present())
@@ -137,7 +144,7 @@ pub fn is_current_traced() -> bool {
 /// Starts to follow an address space under an id that is never used again.
 #[inline(always)]
 pub fn add(mm: u64) -> Option<&'static Space> {
-    let serial = field!(mm, mm_serial);
+    let serial = serial_of(mm);
     if let Some(stale) = find(&SPACES, mm).filter(|space| ![0, serial].contains(&space.serial.get())) {
         failure::note(Failure::SpaceEndMissed);
         stale.remove(0);

@@ -6,6 +6,7 @@ use core::ptr::null_mut;
 use aya_ebpf::bindings::bpf_map_type::BPF_MAP_TYPE_TASK_STORAGE;
 use aya_ebpf::bindings::{BPF_F_NO_PREALLOC, BPF_LOCAL_STORAGE_GET_F_CREATE};
 use aya_ebpf::helpers::generated::{bpf_task_storage_delete, bpf_task_storage_get};
+use tracer_ebpf::arch::THREAD_POINTER_LAGS;
 use tracer_ebpf::record::{class, counter};
 
 use crate::arch::UserRegisters;
@@ -105,6 +106,8 @@ pub struct Thread {
     /// The system call that those came in.
     pub populating_call: Shared<i64>,
     pub python_state: Word,
+    /// The thread pointer of the program that it has replaced, where the kernel's copy can be stale.
+    pub old_thread_pointer: Word,
     /// A hash of the system call that one twin has handled, which the other is to leave alone.
     pub handled_call: Word,
     /// The trampoline of the kernel's return probes, once that could be the death of the thread.
@@ -141,6 +144,21 @@ impl Thread {
         self.lag.seen.iter().for_each(|count| count.set(0));
         self.lag.handed.iter().for_each(|count| count.set(0));
         [&self.pages_to_sample, &self.awaits_page, &self.run.place].into_iter().for_each(|word| word.set(0));
+    }
+
+    /// The current thread has just replaced its program.
+    #[inline(always)]
+    pub fn forget_pointer(&self) {
+        if THREAD_POINTER_LAGS {
+            self.old_thread_pointer.set(field!(current(), task_thread_pointer));
+        }
+    }
+
+    /// The current thread's, or 0 for a program's first thread while the kernel does not know its pointer.
+    #[inline(always)]
+    pub fn pointer(&self) -> u64 {
+        let pointer = field!(current(), task_thread_pointer);
+        if THREAD_POINTER_LAGS && pointer == self.old_thread_pointer.get() { 0 } else { pointer }
     }
 
     #[inline(always)]

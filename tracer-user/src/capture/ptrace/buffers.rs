@@ -19,11 +19,12 @@ use tracer_ebpf::record::FEW_DESCRIPTORS;
 
 use super::counters::Status;
 use super::queue::Queue;
+use crate::arch::page_size;
 use crate::event::{Doubt, Event, KernelEvent, SpaceId};
 use crate::host::pace::Pace;
 
 /// What a pipe and a socket hold when they are full, unless they have been resized.
-const PIPE_BYTES: u64 = 64 << 10;
+const PIPE_PAGES: u64 = 16;
 const SOCKET_BYTES: u64 = 208 << 10;
 /// The most that any user may make a pipe hold.
 const LARGE_PIPE_BYTES: u64 = 1 << 20;
@@ -106,7 +107,7 @@ impl Buffers {
                 socket.map(|socket| in_socket(&socket))
             };
             match bytes {
-                None => count.unseen.push((inode, size.unwrap_or(if is_pipe { PIPE_BYTES } else { SOCKET_BYTES }))),
+                None => count.unseen.push((inode, size.unwrap_or(if is_pipe { PIPE_PAGES * page_size() } else { SOCKET_BYTES }))),
                 Some(0) => {}
                 Some(bytes) => {
                     found.push((inode, bytes));
@@ -189,7 +190,7 @@ fn in_pipe(pipe: &OwnedFd, size: Option<u64>) -> u64 {
     } else {
         state.contains(PollFlags::IN) && (size.is_some() || state.contains(PollFlags::HUP))
     };
-    if is_full { size.unwrap_or(PIPE_BYTES) } else { 0 }
+    if is_full { size.unwrap_or(PIPE_PAGES * page_size()) } else { 0 }
 }
 
 fn in_socket(socket: &OwnedFd) -> u64 {

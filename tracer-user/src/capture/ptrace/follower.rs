@@ -166,7 +166,7 @@ impl Follower {
             pid = parent;
         } else if !tree.processes.by_pid.contains_key(&parent) {
             tree.adopt(new, parent, &[new]);
-        } else if self.shares_memory(new, stopped) {
+        } else if self.shares_memory(new, parent, stopped) {
             tree.processes.vfork(parent, new);
         } else {
             tree.fork_stop(parent, new);
@@ -175,10 +175,13 @@ impl Follower {
     }
 
     /// A new task can have its call's result in place of the flags, so one that stops first goes by its creator's entry.
-    fn shares_memory(&self, new: u32, stopped: Tracee) -> bool {
+    fn shares_memory(&self, new: u32, parent: u32, stopped: Tracee) -> bool {
         let Ok(user) = stopped.registers() else { return false };
         if stopped.0 == new {
-            return self.creators.values().any(|&entry| entry == (user.ip(), true));
+            // With `CLONE_PARENT`, that is no thread of its parent.
+            let is_parents = |tid| self.threads.get(tid).is_some_and(|thread| thread.pid == parent);
+            let creators = self.creators.iter().filter(|(_, (ip, _))| *ip == user.ip());
+            return creators.map(|(tid, &(_, shares))| (is_parents(tid), shares)).max().is_some_and(|(_, shares)| shares);
         }
         let (call, arguments) = user.call();
         stopped.clone_flags(call, arguments).is_some_and(|flags| flags & libc::CLONE_VM != 0)

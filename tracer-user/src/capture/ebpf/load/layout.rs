@@ -62,6 +62,7 @@ pub fn read(types: &KernelTypes) -> Result<Layout> {
         upid_namespace: at("upid.ns")?,
         mm_users: at("mm_struct.mm_users")?,
         mm_serial: at(arch::SPACE_SERIAL_FIELD)?,
+        mm_mmap_base: at("mm_struct.mmap_base")?,
         mm_probe_area: optional("mm_struct.uprobes_state.xol_area"),
         probe_area_address: optional("xol_area.vaddr"),
         mm_rss: at("mm_struct.rss_stat")?,
