@@ -176,7 +176,8 @@ fn a_lost_mark_leaves_no_wrong_figure(bench: &Bench) {
     tracer.hear("done");
     tracer.signal(Signal::SIGCONT);
     let run = bench.report(tracer, 0);
-    assert!(run.report["lost_events"].as_u64() > Some(0) && (1..2000).contains(&all(&run).len()));
+    let (lost, phases) = (run.report["lost_events"].as_u64(), all(&run).len());
+    assert!(lost > Some(0) && (1..2000).contains(&phases), "{lost:?} events lost, and {phases} phases");
     for growth in all(&run).iter().map(|phase| &phase["metrics"]["growth_footprint"]) {
         assert!(growth["quality"] == "incomplete" || growth["quality"] == "unavailable", "{growth}");
     }
