@@ -24,9 +24,9 @@ fn stem(line: &str) -> String {
 /// Waits for the next report, and reads its recording back. Its stacks are then in `stacks`.
 pub fn saved(bench: &Bench, tracer: &mut Started, trigger: &str) -> (String, Run) {
     let stem = stem(&tracer.hear_on_stderr("tracer: saved "));
-    let again = ["report", &format!("{stem}.tracer"), "--json=report.json", "--folded=stacks"];
-    let run = bench.report(Started::new(&mut bench.tracer(&again)), 0);
-    assert_eq!(bench.read("report.json"), bench.read(&format!("{stem}.json")));
+    let again = ["report", &format!("{stem}.tracer"), "--json=again.json", "--folded=stacks"];
+    let run = bench.report_in("again.json", Started::new(&mut bench.tracer(&again)), 0);
+    assert_eq!(bench.read("again.json"), bench.read(&format!("{stem}.json")));
     assert!(bench.read(&format!("{stem}.html")).ends_with("</html>\n") && run.report["trigger"] == trigger);
     assert_eq!(Flame::parse(&bench.read("stacks")).under(&[]), run.value("end_anon"));
     (stem, run)

@@ -117,8 +117,8 @@ fn interpreter_frames_show_on_request(bench: &Bench) {
 
 fn generated_code_is_below_its_python_caller(bench: &Bench) {
     let (flame, _) = bench.flame("peak_heap", &[], &[PYTHON, "-I", &source("jit.py")]);
-    flame.mib(&["<module>", "caller (jit.py:18)", "[generated code]"], 8.0..=8.1);
-    flame.mib(&["<module>", "caller (jit.py:19)", "[generated code]", "callback (jit.py:14)"], 4.0..=4.1);
+    flame.mib(&["<module>", "caller (jit.py:24)", "[generated code]"], 8.0..=8.1);
+    flame.mib(&["<module>", "caller (jit.py:25)", "[generated code]", "callback (jit.py:20)"], 4.0..=4.1);
 }
 
 fn attach_sees_python_frames(bench: &Bench) {

@@ -107,7 +107,9 @@ impl Buffers {
                 socket.map(|socket| in_socket(&socket))
             };
             match bytes {
-                None => count.unseen.push((inode, size.unwrap_or(if is_pipe { PIPE_PAGES * page_size() } else { SOCKET_BYTES }))),
+                None => count
+                    .unseen
+                    .push((inode, size.unwrap_or(if is_pipe { PIPE_PAGES * page_size() } else { SOCKET_BYTES }))),
                 Some(0) => {}
                 Some(bytes) => {
                     found.push((inode, bytes));

@@ -181,7 +181,10 @@ impl Follower {
             // With `CLONE_PARENT`, that is no thread of its parent.
             let is_parents = |tid| self.threads.get(tid).is_some_and(|thread| thread.pid == parent);
             let creators = self.creators.iter().filter(|(_, (ip, _))| *ip == user.ip());
-            return creators.map(|(tid, &(_, shares))| (is_parents(tid), shares)).max().is_some_and(|(_, shares)| shares);
+            return creators
+                .map(|(tid, &(_, shares))| (is_parents(tid), shares))
+                .max()
+                .is_some_and(|(_, shares)| shares);
         }
         let (call, arguments) = user.call();
         stopped.clone_flags(call, arguments).is_some_and(|flags| flags & libc::CLONE_VM != 0)

@@ -5,7 +5,7 @@ use std::fmt;
 
 use crate::event::Runtime;
 use crate::metric::{Metric, size};
-use crate::profile::{Backend, Frame, Profile, Site};
+use crate::profile::{Backend, Frame, FrameKind, Profile, Site};
 
 #[derive(Default)]
 struct Ways {
@@ -56,9 +56,16 @@ pub enum Advice {
     RootlessPool,
 }
 
+/// V8's interpreter is part of node's own code, unless V8 has made a copy of it. Only a perf map names its calls.
+fn lacks_names(profile: &Profile, site: &Site) -> bool {
+    let has = |wanted: fn(&Frame) -> bool| profile.calls.stack(site.stack).any(wanted);
+    has(Frame::is_generated)
+        || has(|frame| &*frame.name == "v8::internal::Execution::Call")
+            && !has(|frame| frame.kind == FrameKind::Function && frame.module.is_none())
+}
+
 pub fn advice(profile: &Profile, runtimes: &BTreeSet<Runtime>) -> Vec<Advice> {
-    let is_unnamed =
-        |site: &&Site| site.at_peak_anon.touched > 0 && profile.calls.stack(site.stack).any(Frame::is_generated);
+    let is_unnamed = |site: &&Site| site.at_peak_anon.touched > 0 && lacks_names(profile, site);
     let unnamed = || profile.sites.iter().filter(is_unnamed).map(|site| site.at_peak_anon.touched).sum::<u64>();
     let [reserved, mapped, resident] = [Metric::PeakVirtual, Metric::PeakVirtualAnon, Metric::PeakAnon]
         .map(|metric| profile.report.value(metric).unwrap_or(0));
