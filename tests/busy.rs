@@ -27,9 +27,9 @@ fn trace_without(bench: &Bench, features: &str, flags: &[&str], command: &[&str]
 #[track_caller]
 fn assert_whole_brood(run: &Run) {
     assert_eq!(run.processes().len(), 105);
-    assert_eq!(run.mib("peak_anon", 100.0..=125.0).quality("peak_virtual_anon"), "exact");
+    assert_eq!(run.mib("peak_anon", 100.0..=125.0 + rounding_mib(1000)).quality("peak_virtual_anon"), "exact");
     if has_charges() {
-        assert_eq!(run.mib("peak_footprint", 100.0..=115.0).quality("peak_anon"), "exact");
+        assert_eq!(run.mib("peak_footprint", 100.0..=115.0 + rounding_mib(1000)).quality("peak_anon"), "exact");
     }
 }
 

@@ -78,7 +78,7 @@ fn a_thousand_threads_are_followed(bench: &Bench) {
     let program = bench.build("thousand_threads");
     let (flame, run) = bench.flame("peak_anon", &[], &[&program]);
     // 47.7 MiB of blocks, two or three pages of each stack, and a spike of 8 MiB.
-    run.mib("peak_anon", 63.0..=70.0);
+    run.mib("peak_anon", 63.0..=70.0 + rounding_mib(1000));
     assert_eq!((run.processes().len(), &run.report["lost_events"]), (1, &0.into()));
     if bench.is_ebpf() {
         // libc makes one small allocation for each thread.
@@ -101,7 +101,7 @@ fn few_descriptors_give_an_error_or_a_label(bench: &Bench) {
         }
         assert_eq!((run.status, run.stdout.as_str()), (0, "dispersed\n"), "{limit}: {}", run.stderr);
         run.report = serde_json::from_str(&bench.read("report.json")).unwrap();
-        assert_right_or_labelled(&run, "peak_footprint", 29.0, 36.0);
+        assert_right_or_labelled(&run, "peak_footprint", 29.0, 36.0 + rounding_mib(400));
         assert_right_or_labelled(&run, "peak_heap", 30.0, 30.0);
     }
     assert_eq!((statuses[0], statuses.last()), (125, Some(&0)));

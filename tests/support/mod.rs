@@ -18,7 +18,7 @@ pub use kernel::{
     sums_counters, yama_scope,
 };
 pub use process::{HANG, SOAK_PLAN, Started, has_breakpoints};
-pub use processor::{IS_X86, JEMALLOC, LIBC, LOADER, MIMALLOC, TCMALLOC, page_size};
+pub use processor::{IS_X86, JEMALLOC, LIBC, LOADER, MIMALLOC, TCMALLOC, page_size, rounding_mib};
 pub use random::Random;
 pub(crate) use registry::tests;
 pub use registry::{ATTACH_ALLOWED, CHARGES, Need, Test, run_all};

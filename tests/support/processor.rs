@@ -29,3 +29,8 @@ pub static MIMALLOC: std::sync::LazyLock<&str> = std::sync::LazyLock::new(|| {
 pub fn page_size() -> u64 {
     procfs::page_size()
 }
+
+/// What so many small pieces of memory can take beyond what they do with 4 KiB pages.
+pub fn rounding_mib(pieces: u64) -> f64 {
+    (pieces * (page_size() - 4096)) as f64 / f64::from(1 << 20)
+}

@@ -98,7 +98,7 @@ impl ReturnGuard {
         let is_in_handler = tracee.registers().is_ok_and(|user| exposed.signal_stack.contains(&user.sp()));
         let mut mended = false;
         for lost in exposed.below.extract_if(.., |before| now.pending.iter().all(|known| known.slot != before.slot)) {
-            if RETURN_ADDRESS_BYTES > 0 {
+            if RETURN_ADDRESS_BYTES != 0 {
                 // A call that has ended since has left something else there, or a word that nothing uses.
                 mended |=
                     tracee.word(lost.slot) == Some(now.trampoline) && tracee.set_word(lost.slot, lost.address).is_ok();
