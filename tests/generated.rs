@@ -1,6 +1,9 @@
 //! Random programs, whose footprint is compared with what their cgroup counts.
 
+use std::collections::BTreeMap;
 use std::path::Path;
+
+use nix::sys::signal::Signal;
 
 use crate::support::*;
 
@@ -10,29 +13,42 @@ const STEPS: usize = 40;
 /// As in `scripted.c`.
 const PROCESSES: u64 = 6;
 const SLOTS: u64 = 4;
-/// To make a region that is private, populated, shared or from malloc; to touch, read, discard or unmap one; to write or
-/// close a memory file; to fork and to exit. The more often a letter stands here, the likelier it is.
-const ACTIONS: &[u8] = b"mmpshhttttttrduuwcffx";
+/// To make a region that is private, populated, shared or from malloc; to touch, read, lock, discard or unmap one; to write
+/// or close a memory file; to lock a file on disk; to fork and to exit. The more often a letter stands here, the likelier it is.
+const ACTIONS: &[u8] = b"mmpshhttttttrlduuwcLffx";
 
 pub fn tests() -> Vec<Test> {
     tests![[Need::Root, CHARGES] the_footprint_is_what_the_cgroup_counts]
 }
 
-fn script(random: &mut Random) -> Vec<String> {
-    let (mut live, mut steps) = (vec![0], Vec::new());
+struct Step {
+    line: String,
+    /// What locked files and pipes hold afterwards. A cgroup does not count them apart from caches.
+    other_bytes: u64,
+}
+
+/// Only the first process fills pipes, so that none is closed before the end.
+fn script(random: &mut Random, has_pipes: bool) -> Vec<Step> {
+    // Each live process, with the MiB of the file that it has locked.
+    let (mut live, mut piped, mut steps) = (BTreeMap::from([(0, 0)]), 0, Vec::new());
     while steps.len() < STEPS {
-        let (process, action) = (*random.pick(&live), *random.pick(ACTIONS) as char);
+        let process = *random.pick(&Vec::from_iter(live.keys().copied()));
+        let action =
+            if has_pipes && process == 0 && random.below(8) == 0 { 'P' } else { *random.pick(ACTIONS) as char };
         let mut number = 1 + random.below(8);
-        match (action, (1..PROCESSES).find(|free| !live.contains(free))) {
+        match (action, (1..PROCESSES).find(|free| !live.contains_key(free))) {
             ('f', Some(free)) => {
-                live.push(free);
+                live.insert(free, 0);
                 number = free;
             }
-            ('x', _) if process != 0 => live.retain(|&other| other != process),
+            ('x', _) if process != 0 => _ = live.remove(&process),
             ('f' | 'x', _) => continue,
+            ('L', _) => _ = live.insert(process, number),
+            ('P', _) => piped += number,
             _ => {}
         }
-        steps.push(format!("{process} {action} {} {number}\n", random.below(SLOTS)));
+        let line = format!("{process} {action} {} {number}\n", random.below(SLOTS));
+        steps.push(Step { line, other_bytes: (live.values().max().unwrap() + piped) * MIB });
     }
     steps
 }
@@ -47,31 +63,56 @@ fn counted_bytes(cgroup: &Path) -> u64 {
         .sum()
 }
 
-/// Returns the largest difference.
-fn compare(bench: &Bench, program: &str, seed: u64) -> u64 {
-    let heap: &[&str] = if seed.is_multiple_of(4) { &[] } else { &["--no-heap", "--no-stacks"] };
-    let mut tracer = Started::new(&mut bench.runner(&[&["--memory-limit", "2GiB"], heap].concat(), &[program]));
+/// Returns the level after each step. No step both adds and releases memory, so the peak is among them.
+fn take(program: &mut Started, cgroup: &Path, steps: &[Step]) -> Vec<u64> {
+    let level_after = |step: &Step| {
+        program.say(&step.line);
+        program.hear("done");
+        counted_bytes(cgroup) + step.other_bytes
+    };
+    steps.iter().map(level_after).collect()
+}
+
+fn run(bench: &Bench, program: &str, flags: &[&str], steps: &[Step]) -> (Run, Vec<u64>) {
+    let mut tracer = Started::new(&mut bench.runner(&[&["--memory-limit", "2GiB"], flags].concat(), &[program]));
     let pid = tracer.hear("pid ")[4..].parse().unwrap();
     let (mount, inside) = cgroup_of(pid, "cgroup").or_else(|| cgroup_of(pid, "cgroup2")).unwrap();
-    // No step both adds and releases memory, so the peak is at the end of one.
-    let take = |step: &String| {
-        tracer.say(step);
-        tracer.hear("done");
-        counted_bytes(&mount.join(&inside))
-    };
-    let levels: Vec<u64> = script(&mut Random::new(seed)).iter().map(take).collect();
+    let levels = take(&mut tracer, &mount.join(inside), steps);
+    (bench.report(tracer, 0), levels)
+}
+
+fn attach_half_way(bench: &Bench, program: &str, flags: &[&str], steps: &[Step]) -> (Run, Vec<u64>) {
+    let (cgroup, (earlier, later)) = (Cgroup::with_memory(bench), steps.split_at(STEPS / 2));
+    let (mut target, inner) = (cgroup.start(bench, &[program]), cgroup.folder.join("inner"));
+    let mut levels = take(&mut target, &inner, earlier).split_off(earlier.len() - 1);
+    let tracer = cgroup.attach(bench, flags);
+    levels.extend(take(&mut target, &inner, later));
+    tracer.signal(Signal::SIGINT);
     let run = bench.report(tracer, 0);
+    assert_eq!(target.finish().status, 0);
+    (run, levels)
+}
+
+/// Returns the largest difference.
+fn compare(bench: &Bench, program: &str, seed: u64) -> u64 {
+    let (has_heap, has_pipes, is_attached) = (seed.is_multiple_of(4), seed % 5 == 2, seed % 3 == 1);
+    let flags: &[&str] = if has_heap { &[] } else { &["--no-heap", "--no-stacks"] };
+    let trace = if is_attached { attach_half_way } else { run };
+    let (run, levels) = trace(bench, program, flags, &script(&mut Random::new(seed), has_pipes));
     let measured = &run.report["metrics"]["peak_footprint"];
-    let bound = measured["error_bound"].as_u64().filter(|&bound| bound < MIB && heap.is_empty());
-    assert!(measured["quality"] == "exact" || bound.is_some(), "seed {seed}: {measured}");
-    // The cgroup's figures lag by up to 64 pages for each CPU.
-    let allowed = std::thread::available_parallelism().unwrap().get() as u64 * 256 * KIB + bound.unwrap_or(0);
+    let bound = measured["error_bound"].as_u64().filter(|&bound| bound < MIB && has_heap);
+    let is_sampled = measured["quality"] == "approximate" && (has_pipes || is_attached);
+    assert!(measured["quality"] == "exact" || bound.is_some() || is_sampled, "seed {seed}: {measured}");
+    // The cgroup's figures lag by up to 64 pages for each CPU, and pipes count from 1 MiB on.
+    let lag = std::thread::available_parallelism().unwrap().get() as u64 * 64 * page_size();
+    let allowed = lag + bound.unwrap_or(0) + if has_pipes { MIB } else { 0 };
     let moments =
         [(&run.report["at_peak"]["peak_footprint"], levels.iter().max()), (&run.report["at_end"], levels.last())];
     let differences = moments.map(|(parts, counted)| {
-        let traced = parts["anon_bytes"].as_u64().unwrap() + parts["shmem_bytes"].as_u64().unwrap();
-        let difference = traced.abs_diff(*counted.unwrap());
-        assert!(difference <= allowed, "seed {seed}: the cgroup counts {counted:?}, and tracer {parts}");
+        let kinds = ["anon_bytes", "shmem_bytes", "locked_bytes", "kernel_bytes"];
+        let difference =
+            kinds.iter().map(|kind| parts[kind].as_u64().unwrap()).sum::<u64>().abs_diff(*counted.unwrap());
+        assert!(difference <= allowed, "seed {seed}: the cgroup counts {counted:?}, and tracer {parts}, as {measured}");
         difference
     });
     differences[0].max(differences[1])
@@ -81,6 +122,7 @@ fn the_footprint_is_what_the_cgroup_counts(bench: &Bench) {
     let seeds = std::env::var(SEEDS).unwrap_or("0..8".into());
     let [first, end] = <[&str; 2]>::from(seeds.split_once("..").unwrap()).map(|seed| seed.parse().unwrap());
     let program = bench.build("scripted");
+    bench.data(8);
     let largest = (first..end).map(|seed| compare(bench, &program, seed)).max().unwrap();
     println!("The largest difference for the seeds {seeds} is {} KiB.", largest / KIB);
 }

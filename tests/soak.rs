@@ -27,9 +27,13 @@ enum Mode {
     Overlapping,
     /// To a service that allocates flat out, and that other lanes attach to as well.
     Attach(&'static [&'static str]),
+    /// To a cgroup, in which the job starts twice afterwards.
+    Follow,
+    /// Of that service.
+    Inspect,
 }
 
-const MODES: [Mode; 10] = [
+const MODES: [Mode; 12] = [
     Mode::Run(&[]),
     Mode::Run(&[]),
     Mode::Run(&["--no-heap"]),
@@ -40,6 +44,8 @@ const MODES: [Mode; 10] = [
     Mode::Overlapping,
     Mode::Attach(&["--max-overhead", "100%"]),
     Mode::Attach(&["--max-overhead", "1%"]),
+    Mode::Follow,
+    Mode::Inspect,
 ];
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -67,6 +73,8 @@ struct Lane<'a> {
     name: String,
     random: Random,
     service: Pid,
+    /// Each lane makes its own below this one.
+    cgroup: &'a Cgroup,
 }
 
 fn nothing_is_harmed(bench: &Bench) {
@@ -77,6 +85,7 @@ fn nothing_is_harmed(bench: &Bench) {
     service.hear("ready");
     service.say("\n");
     let (end, is_over) = (Instant::now() + Duration::from_secs(seconds), AtomicBool::new(false));
+    let cgroup = Cgroup::with_memory(bench);
     let failures: u32 = std::thread::scope(|scope| {
         scope.spawn(|| machine::press_memory_until(&is_over));
         let lane = |index| Lane {
@@ -84,6 +93,7 @@ fn nothing_is_harmed(bench: &Bench) {
             name: format!("lane-{index}"),
             random: Random::new(seed * LANES + index),
             service: service.pid(),
+            cgroup: &cgroup,
         };
         let lanes = Vec::from_iter((0..LANES).map(lane).map(|lane| scope.spawn(|| lane.go_on(&jobs, end))));
         let failures = lanes.into_iter().map(|lane| lane.join().unwrap()).sum();
@@ -106,10 +116,12 @@ impl Lane<'_> {
             let started = Instant::now();
             let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| match mode {
                 Mode::Attach(flags) => self.attach(flags, abuse),
+                Mode::Follow => self.follow(abuse, job),
+                Mode::Inspect => self.inspect(abuse),
                 _ => self.run(mode, abuse, job),
             }));
             failures += u32::from(outcome.is_err());
-            let target = if matches!(mode, Mode::Attach(_)) { "the service" } else { job.name };
+            let target = if matches!(mode, Mode::Attach(_) | Mode::Inspect) { "the service" } else { job.name };
             println!(
                 "soak: {target}, {mode:?}, {abuse:?}, {:.0?}: {}",
                 started.elapsed(),
@@ -158,6 +170,42 @@ impl Lane<'_> {
         }
         tracer.signal(Signal::SIGINT);
         jobs::SERVICE.check(&self.bench.report_in(&report, tracer, 0))
+    }
+
+    fn follow(&mut self, abuse: Abuse, job: &Job) -> String {
+        let (report, cgroup) = (format!("{}.json", self.name), self.cgroup.child(&self.name));
+        let attach = ["attach", "--follow", "--cgroup", cgroup.folder.to_str().unwrap(), "--json", &report];
+        let mut tracer = Started::new(&mut self.bench.tracer(&attach));
+        tracer.hear_on_stderr("attached to");
+        let script = format!("read go; {} > /dev/null && read end", job.command);
+        let mut is_dead = false;
+        for abuse in [Abuse::None, abuse] {
+            let mut shell = cgroup.start(self.bench, &["sh", "-c", &script]);
+            shell.say("\n");
+            is_dead = self.abuse(abuse, &tracer, shell.pid());
+            shell.say("\n");
+            assert_eq!(shell.finish().status, 0);
+        }
+        if is_dead {
+            tracer.finish();
+            return "killed".into();
+        }
+        tracer.signal(Signal::SIGINT);
+        job.check_peaks(&self.bench.report_in(&report, tracer, 0))
+    }
+
+    fn inspect(&mut self, abuse: Abuse) -> String {
+        let (report, pid) = (format!("{}.json", self.name), self.service.to_string());
+        let tracer = Started::new(&mut self.bench.tracer(&["inspect", "--hurry", "--pid", &pid, "--json", &report]));
+        if self.abuse(abuse, &tracer, self.service) {
+            tracer.finish();
+            return "killed".into();
+        }
+        let run = self.bench.report_in(&report, tracer, 0);
+        let process = &run.processes()[0];
+        let sum: u64 = process["parts"].as_object().unwrap().values().map(|bytes| bytes.as_u64().unwrap()).sum();
+        assert!(process["anonymous_bytes"] == sum && sum < MIB, "{process}");
+        "its parts add up".into()
     }
 
     /// The shell outlasts the abuse, so that its pid stays its own, and tells the job's status even if tracer cannot.

@@ -2,6 +2,7 @@
 // Each process has 4 slots for regions and one memory file. A step that does not fit their state does nothing.
 #include "common.h"
 
+#include <errno.h>
 #include <poll.h>
 #include <stdio.h>
 #include <sys/syscall.h>
@@ -29,10 +30,27 @@ static void make(struct region *region, char kind, size_t size) {
 static void change(struct region *region, char action, size_t part) {
     if (action == 't') write_pages(region->start + region->size - part, part);
     if (action == 'r') read_pages(region->start, part);
-    if (action == 'd' && region->kind != 'h') CHECK(madvise(region->start, part, MADV_DONTNEED) == 0);
+    // The kernel refuses to discard what is locked.
+    if (action == 'd' && region->kind != 'h') CHECK(madvise(region->start, part, MADV_DONTNEED) == 0 || errno == EINVAL);
+    if (action == 'l') CHECK(mlock(region->start, part) == 0);
     if (action != 'u') return;
     region->kind == 'h' ? free(region->start) : CHECK(munmap(region->start, region->size) == 0);
     region->start = NULL;
+}
+
+// Locks the start of the file `data`, in place of the process's earlier lock.
+static void lock_file(size_t size) {
+    static char *data;
+    if (!data) data = mapping(8 * MIB, PROT_READ, MAP_SHARED, open("data", O_RDONLY));
+    CHECK(mlock(data, size) == 0 && munlock(data + size, 8 * MIB - size) == 0);
+}
+
+// Fills pipes of 1 MiB each, which stay open.
+static void fill_pipes(int count) {
+    static const char zeros[MIB];
+    for (int ends[2]; count-- > 0;) {
+        CHECK(pipe(ends) == 0 && fcntl(ends[1], F_SETPIPE_SZ, MIB) == MIB && write(ends[1], zeros, MIB) == MIB);
+    }
 }
 
 // Returns the pid of a new process, or 0.
@@ -42,6 +60,8 @@ static pid_t take(struct step step) {
     pid_t child = 0;
     if (step.action == 'f' && (child = fork()) == 0) serve(step.number);
     if (step.action == 'x') _exit(0);
+    if (step.action == 'L') lock_file(step.number * MIB);
+    if (step.action == 'P') fill_pipes(step.number);
     if (step.action == 'w' && file < 0) file = memfd_create("scratch", 0);
     for (int block = 0; step.action == 'w' && block < 16 * step.number; block++) CHECK(write(file, zeros, sizeof zeros) > 0);
     if (step.action == 'c' && file >= 0 && close(file) == 0) file = -1;

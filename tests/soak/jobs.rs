@@ -28,6 +28,7 @@ pub fn build(bench: &Bench) -> Vec<Job> {
             format!("for n in $(seq 10); do {threads} || exit; done"),
             &[("heap_allocated", 126.4, 126.7)],
         ),
+        job("phases", bench.build("stages") + " 200", &[("peak_footprint", 40.0, 42.0), ("peak_heap", 40.0, 40.1)]),
         job("signals", bench.build("signalled_loader") + " 1", &[("peak_footprint", 0.1, 2.0)]),
         job(
             "Python",
@@ -42,6 +43,15 @@ pub fn build(bench: &Bench) -> Vec<Job> {
 impl Job {
     /// An exact figure must be right, and an incomplete one no more than that. Returns the labels.
     pub fn check(&self, run: &Run) -> String {
+        self.check_figures(run, "")
+    }
+
+    /// Only its peaks are the same however often it has run.
+    pub fn check_peaks(&self, run: &Run) -> String {
+        self.check_figures(run, "peak_")
+    }
+
+    fn check_figures(&self, run: &Run, prefix: &str) -> String {
         let label = |&(metric, least, most): &(&str, f64, f64)| {
             let measured = &run.report["metrics"][metric];
             let bound = measured["error_bound"].as_f64().map(|bytes| bytes / MIB as f64);
@@ -53,6 +63,6 @@ impl Job {
             }
             format!("{metric} {} ({})", run.quality(metric), measured["reason"].as_str().unwrap_or_default())
         };
-        self.figures.iter().map(label).collect::<Vec<_>>().join("; ")
+        self.figures.iter().filter(|(metric, ..)| metric.starts_with(prefix)).map(label).collect::<Vec<_>>().join("; ")
     }
 }
