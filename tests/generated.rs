@@ -100,7 +100,8 @@ fn compare(bench: &Bench, program: &str, seed: u64) -> u64 {
     let trace = if is_attached { attach_half_way } else { run };
     let (run, levels) = trace(bench, program, flags, &script(&mut Random::new(seed), has_pipes));
     let measured = &run.report["metrics"]["peak_footprint"];
-    let bound = measured["error_bound"].as_u64().filter(|&bound| bound < MIB && has_heap);
+    // Probes have one, and so have the file pages that were there before a lock.
+    let bound = measured["error_bound"].as_u64().filter(|&bound| bound < 256 * page_size());
     let is_sampled = measured["quality"] == "approximate" && (has_pipes || is_attached);
     assert!(measured["quality"] == "exact" || bound.is_some() || is_sampled, "seed {seed}: {measured}");
     // The cgroup's figures lag by up to 64 pages for each CPU, and pipes count from 1 MiB on.

@@ -178,7 +178,12 @@ fn a_lost_mark_leaves_no_wrong_figure(bench: &Bench) {
     let run = bench.report(tracer, 0);
     let (lost, phases) = (run.report["lost_events"].as_u64(), all(&run).len());
     assert!(lost > Some(0) && (1..2000).contains(&phases), "{lost:?} events lost, and {phases} phases");
-    for growth in all(&run).iter().map(|phase| &phase["metrics"]["growth_footprint"]) {
-        assert!(growth["quality"] == "incomplete" || growth["quality"] == "unavailable", "{growth}");
+    for phase in all(&run) {
+        let growth = &phase["metrics"]["growth_footprint"];
+        let is_given_up = growth["quality"] == "incomplete" || growth["quality"] == "unavailable";
+        // One that begins after the levels have been read again has its figure.
+        let size = [("load", 40), ("index", 24), ("publish", 18)].into_iter().find(|(name, _)| phase["name"] == *name);
+        let is_right = size.is_some_and(|(_, size)| growth["value"].as_u64().unwrap_or(0).abs_diff(size * MIB) < MIB);
+        assert!(is_given_up || is_right, "{phase}");
     }
 }

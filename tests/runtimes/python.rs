@@ -57,7 +57,7 @@ fn a_thread_that_has_never_left_its_cpu_has_frames(bench: &Bench) {
     let python = [PYTHON, "-IS", "-c", "def hold(): return b'x' * (8 << 20)\nkept = hold()"];
     // Otherwise it would wait for the disk.
     bench.tool(PYTHON, &python[1..]);
-    let (flame, _) = bench.flame("peak_anon", &["--no-heap"], &[&["chrt", "--fifo", "1"], &python[..]].concat());
+    let (flame, _) = bench.flame("peak_anon", &[], &[&["chrt", "--fifo", "1"], &python[..]].concat());
     flame.mib(&["<module>", "hold"], 7.9..=8.1);
 }
 
