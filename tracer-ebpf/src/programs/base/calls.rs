@@ -3,6 +3,8 @@
 use tracer_ebpf::arch::{self, CALL_NUMBERS};
 use tracer_ebpf::call::Call;
 
+use super::kernel::widened;
+
 static CALLS: [Call; CALL_NUMBERS as usize + 1] = {
     let (mut calls, mut number) = ([Call::Other; _], 0);
     while number < CALL_NUMBERS {
@@ -14,5 +16,5 @@ static CALLS: [Call; CALL_NUMBERS as usize + 1] = {
 
 #[inline(always)]
 pub fn call(number: u32) -> Call {
-    CALLS[u64::from(number).min(CALL_NUMBERS.into()) as usize]
+    CALLS[widened(number).min(CALL_NUMBERS.into()) as usize]
 }

@@ -122,6 +122,15 @@ pub fn untracked_half(pointer: u64) -> u32 {
     half
 }
 
+/// The compiler would check one 32-bit copy of an index and use another, which the verifier of Linux 6.1 cannot follow.
+#[inline(always)]
+pub fn widened(index: u32) -> u64 {
+    let mut wide = u64::from(index);
+    // SAFETY: it is no instruction.
+    unsafe { core::arch::asm!("/* {} */", inout(reg) wide, options(pure, nomem, nostack)) };
+    wide
+}
+
 #[inline(always)]
 pub fn now() -> u64 {
     // SAFETY: the helper has no preconditions.
