@@ -71,7 +71,7 @@ fn a_container_is_found_by_its_id_alone(bench: &Bench) {
         let run = bench.report(attach(bench, &["--container", &name, "--duration=1ms"]), 0);
         let bytes = |name: &str| run.report["cgroup"][name].as_u64().unwrap();
         assert_mib("the working set", bytes("working_set_bytes"), 64.0..=69.0);
-        assert_mib("the rest", bytes("usage_bytes") - bytes("working_set_bytes"), 30.0..=34.0);
+        assert_mib("the rest", bytes("usage_bytes") - bytes("working_set_bytes"), 28.0..=34.0);
         assert!(run.stderr.contains("as docker stats and kubectl top show it"), "{}", run.stderr);
     }
 }

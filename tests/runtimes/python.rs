@@ -53,12 +53,17 @@ fn the_systems_python(bench: &Bench) {
     python_frames(bench, PYTHON);
 }
 
+/// The script waits without sleeping, until a saved report shows that the collector knows its interpreter.
 fn a_thread_that_has_never_left_its_cpu_has_frames(bench: &Bench) {
-    let python = [PYTHON, "-IS", "-c", "def hold(): return b'x' * (8 << 20)\nkept = hold()"];
     // Otherwise it would wait for the disk.
-    bench.tool(PYTHON, &python[1..]);
-    let (flame, _) = bench.flame("peak_anon", &[], &[&["chrt", "--fifo", "1"], &python[..]].concat());
-    flame.mib(&["<module>", "hold"], 7.9..=8.1);
+    bench.tool(PYTHON, &["-IS", "-c", "import select"]);
+    let flags = ["--no-heap", "--report-above", "10MiB", "--folded", "stacks"];
+    let command = ["chrt", "--fifo", "1", PYTHON, "-IS", &source("restless.py")];
+    let mut tracer = Started::new(&mut bench.runner(&flags, &command));
+    tracer.hear_on_stderr("tracer: saved");
+    tracer.say("\n");
+    bench.report(tracer, 0);
+    Flame::parse(&bench.read("stacks")).mib(&["<module>", "hold"], 7.9..=8.1);
 }
 
 fn python_3_10(bench: &Bench) {
