@@ -18,7 +18,8 @@ pub fn tests() -> Vec<Test> {
 }
 
 /// Flags that the manual names without their program, which is not tracer.
-const FOREIGN_FLAGS: [&str; 9] = [
+const FOREIGN_FLAGS: [&str; 10] = [
+    "--arch",
     "--memray",
     "--max-requests",
     "--privileged",
