@@ -99,6 +99,12 @@ fn addresses_can_be_fixed(bench: &Bench) {
     let [first, second, random] = [&["--fixed-addresses"][..], &["--fixed-addresses"], &[]].map(stack);
     assert!(first.stdout == second.stdout && first.stdout != random.stdout, "{}", first.stdout);
     assert_eq!([first, random].map(|run| run.report["settings"]["fixed_addresses"].clone()), [true, false]);
+    let gate = |flags: &[&str]| {
+        let start = ["gate", "--baseline", "baseline.toml"];
+        bench.call(&[&start, flags, &["--", "grep", "stack", "/proc/self/maps"]].concat()).stdout
+    };
+    let written = gate(&["--update-baseline", "--fixed-addresses"]);
+    assert!(written.contains("[stack]") && gate(&[]) == written, "the baseline's setting was not taken");
 }
 
 fn ever_new_files_come_to_share_a_name(bench: &Bench) {

@@ -41,7 +41,7 @@ pub struct Tracing {
     /// Trace this function of the program as free; repeatable
     #[arg(long, value_name = "NAME", value_parser = OwnFunction::free, conflicts_with = "no_heap")]
     free_fn: Vec<OwnFunction>,
-    /// The size of the kernel's event buffer, rounded up to a power of two [default: 8MiB for each CPU, up to 64MiB; half with --no-heap]
+    /// The size of the kernel's event buffer, rounded up to a power of two [default: 8MiB for each CPU, from 16 to 64MiB; half with --no-heap]
     #[arg(long, value_name = "SIZE", value_parser = parse_buffer_size)]
     buffer_size: Option<u64>,
     /// Under sudo, stay root instead of acting as the caller

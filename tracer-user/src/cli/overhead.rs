@@ -13,7 +13,7 @@ pub struct OverheadFlags {
     /// Keep the probes on the allocator, whatever they cost: exact heap figures, and the block that holds each byte
     #[arg(long, conflicts_with_all = ["no_heap", "max_overhead"])]
     heap: bool,
-    /// Remove those probes once they take more than this share of the target's time. Without eBPF, only poll once stopping the target does [default: 10% with eBPF; `run` keeps them for any output but the summary and --html, for a heap --metric and for --blame allocation]
+    /// Remove those probes once they take more than this share of the target's time. Without eBPF, only poll once stopping the target does [default: 10% with eBPF; `run` keeps them for any output but the summary and --html, for saved reports, for a heap --metric and for --blame allocation]
     #[arg(long, value_name = "PERCENT", value_parser = parse_share)]
     max_overhead: Option<f64>,
 }

@@ -46,6 +46,7 @@ pub fn needed(asked: Options, heap_flag: bool, limits: &Limits, given: &Given) -
         hold: asked.hold
             && earlier.is_none_or(|settings| settings.hold || !settings.heap || settings.mode == Mode::Attach),
         memory_limit_bytes: asked.memory_limit_bytes.or(earlier.and_then(|settings| settings.memory_limit_bytes)),
+        fixed_addresses: asked.fixed_addresses || earlier.is_some_and(|settings| settings.fixed_addresses),
         ..asked
     }
 }
