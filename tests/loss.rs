@@ -50,7 +50,10 @@ fn what_comes_after_a_loss_is_whole(bench: &Bench) {
     let run = bench.report(tracer, 0);
     let whole = if has_exact_counters() { "exact" } else { "approximate" };
     assert_eq!([run.quality("peak_anon"), run.mib("end_anon", 43.8..=44.6).quality("end_anon")], ["incomplete", whole]);
-    assert_eq!(run.mib("end_footprint", 43.8..=44.9).quality("end_footprint"), "approximate");
+    let footprint = if has_charges() { "approximate" } else { "incomplete" };
+    assert_eq!(run.mib("end_footprint", 43.8..=44.9).quality("end_footprint"), footprint);
+    let gate = bench.call(&["gate", "--from", "report.json", "--max-phase", "*=1GiB"]);
+    assert_eq!(gate.status, 4, "a run of the phase may have been lost: {}", gate.stderr);
     run.mib("peak_virtual_anon", 44.0..=92.0);
     let [first, child] = [0, 1].map(|row| &run.processes()[row]["metrics"]["peak_anon"]["quality"]);
     assert_eq!((first, child), (&"incomplete".into(), &whole.into()));

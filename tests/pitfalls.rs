@@ -36,6 +36,10 @@ fn only_the_growth_of_an_older_file_counts(bench: &Bench) {
 }
 
 fn shared_memory_on_swap_stays_or_is_labelled(bench: &Bench) {
+    if bench.is_ebpf() && has_charges() {
+        let spilled = bench.run(&[], &[&bench.build("pitfalls"), "spilled"]);
+        assert!(spilled.value("peak_footprint") >= 48 * MIB || spilled.quality("peak_footprint") == "incomplete");
+    }
     for run in both_ways(bench, &[&bench.build("pitfalls"), "swapped"]) {
         let least = if bench.is_ebpf() { 47.7 } else { 31.7 };
         assert_ne!(run.mib("peak_footprint", least..=49.0).quality("peak_footprint"), "exact");
@@ -67,7 +71,8 @@ fn a_gate_on_a_small_heap_says_what_it_misses(bench: &Bench) {
 
 fn a_failed_jobs_limit_says_so(bench: &Bench) {
     const DOUBT: &str = "the job failed with status 1, and may not have reached its peak";
-    let run = bench.report(Started::new(&mut bench.runner(&[], &["false"])), 1);
+    let run = bench.report(Started::new(&mut bench.runner(&["--html", "page.html"], &["false"])), 1);
+    assert!(bench.read("page.html").contains(&format!("but {DOUBT}")));
     assert!(run.report["metrics"]["suggested_limit"]["reason"] == DOUBT && run.stderr.contains("but the job failed"));
     assert!(!bench.run(&[], &["true"]).stderr.contains("failed"));
 }

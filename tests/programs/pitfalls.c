@@ -39,6 +39,18 @@ static void swapped(void) {
     munmap(resident(16 * MIB), 16 * MIB);
 }
 
+// Likewise for a memory file that is written to.
+static void spilled(void) {
+    static const char zeros[1 << 20];
+    int file = memfd_create("spill", 0);
+    for (int block = 0; block < 48; block++) {
+        CHECK(write(file, zeros, MIB) == MIB);
+        if (block != 31) continue;
+        char *pages = write_pages(mapping(32 * MIB, READ_WRITE, MAP_SHARED, file), 32 * MIB);
+        CHECK(madvise(pages, 32 * MIB, MADV_PAGEOUT) == 0 && munmap(pages, 32 * MIB) == 0);
+    }
+}
+
 static void ever_new_files(void) {
     for (int number = 0; number < 17000; number++) {
         char name[16];
@@ -72,6 +84,7 @@ int main(int count, char **arguments) {
     if (!strcmp(name, "direct")) direct(arguments[2]);
     if (!strcmp(name, "unfollowed")) unfollowed();
     if (!strcmp(name, "swapped")) swapped();
+    if (!strcmp(name, "spilled")) spilled();
     if (!strcmp(name, "files")) ever_new_files();
     if (!strcmp(name, "calls")) until_let_go();
     if (!strcmp(name, "rename")) CHECK(prctl(PR_SET_NAME, "worker-3") == 0);

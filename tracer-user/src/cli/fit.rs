@@ -76,7 +76,11 @@ pub fn execute(Arguments { runs, timeout, json, as_root, command }: Arguments) -
         return Ok(NO_LIMIT_PASSES);
     };
     let least_bytes = suggested.max(limit_bytes + limit_bytes / 20).next_multiple_of(1 << 20);
-    let headroom_limit_bytes = fit::cold::find(&command, &report, [least_bytes, ceiling_bytes], patience)?;
+    let headroom_limit_bytes = fit::cold::find(&command, &report, [least_bytes, ceiling_bytes], patience)
+        .unwrap_or_else(|error| {
+            log::warn!("the cold runs could not be made: {error:#}");
+            None
+        });
     let result = Fit {
         format: "tracer-fit",
         version: 1,

@@ -121,8 +121,8 @@ fn execute(arguments: Arguments) -> Result<i32> {
         _ => writeln!(out, "tracer: warning: {}", record.args()),
     });
     logger.init();
-    // A crash of the namer is one of its answers.
-    if !matches!(arguments.command, Action::Namer) {
+    // A crash of the namer is one of its answers, and the keeper's threads must finish removing their probes.
+    if !matches!(arguments.command, Action::Namer | Action::LinkKeeper) {
         panics::end_tracer();
     }
     match arguments.command {

@@ -109,6 +109,7 @@ pub enum Doubt {
     ForeignShared,
     SharedSwap,
     SharedOnSwap,
+    FilesOnSwap,
     EarlierHugetlb,
     SharedHugetlb {
         bytes: u64,
@@ -134,6 +135,7 @@ pub enum Doubt {
     },
     Skipped(Loss),
     ReadAgain,
+    FilesForgotten,
 }
 
 impl Doubt {
@@ -164,6 +166,7 @@ impl Doubt {
             ForksSampled | SharedSampled | SampledAtAttach | ForeignShared | SharedSwap | EarlierHugetlb => {
                 (Scope::Footprint, Approximate)
             }
+            FilesOnSwap | FilesForgotten => (Scope::Footprint, Incomplete),
             SharedOnSwap | ReadAgain => (Scope::Footprint, Approximate),
             SharedHugetlb { .. } | OutsideReleases { .. } | UnmappedFiles { .. } => (Scope::Footprint, Approximate),
             Polled(_) | NotAdopted(_) | KillsUnseen => (Scope::Everything, Incomplete),
@@ -187,13 +190,6 @@ impl Doubt {
     /// The kind of event that it is about the loss of.
     pub fn loss(&self) -> Option<Loss> {
         if let Self::Lost { loss, .. } | Self::Skipped(loss) = *self { Some(loss) } else { None }
-    }
-
-    pub fn with_loss(mut self, other: Loss) -> Self {
-        if let Self::Lost { loss, .. } | Self::Skipped(loss) = &mut self {
-            *loss = other;
-        }
-        self
     }
 
     pub fn not_probed(error: &anyhow::Error) -> Self {

@@ -67,6 +67,8 @@ impl Display for Doubt {
             Self::ForeignShared => "the job released shared memory that it had not made",
             Self::SharedSwap => "swapped pages count once for each process that shares them",
             Self::SharedOnSwap => "shared memory went to swap, and was counted by the pages that the job had touched or written",
+            Self::FilesOnSwap => "part of a memory file went to swap while it was being written, and is not counted",
+            Self::FilesForgotten => "events were lost earlier, and memory files from before then may be missing",
             Self::ReadAgain => "events were lost earlier, and what the processes share was then worked out anew",
             Self::EarlierHugetlb => "shared hugetlb pages were counted only at the attach, and by the process with the most",
             Self::SharedHugetlb { .. } => "several processes map hugetlb pages, which are taken to be the same ones",

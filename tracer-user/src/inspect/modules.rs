@@ -38,7 +38,9 @@ const OTHERS: [(&str, &[&str], &[&str]); 14] = [
 
 pub struct Module {
     /// With the variables that its file has no bytes for.
-    pub span: Span,
+    span: Span,
+    /// The parts of that which are its own. The kernel leaves holes between them, and fills those with other mappings.
+    pub segments: Vec<Span>,
     /// What is added to an address in its file's tables.
     bias: u64,
 }
@@ -71,7 +73,16 @@ fn module_at(target: &Target, start: Address) -> Option<Module> {
     let low = loads().map(|header| header.p_vaddr(LittleEndian)).min()? / page_size() * page_size();
     let high = loads().map(|header| header.p_vaddr(LittleEndian).saturating_add(header.p_memsz(LittleEndian))).max()?;
     let bytes = Some(high - low).filter(|&bytes| bytes < ADDRESS_SPACE_BYTES)?;
-    Some(Module { span: start..start + bytes.next_multiple_of(page_size()), bias: start.wrapping_sub(low) })
+    let segments = loads().map(|header| {
+        let from = header.p_vaddr(LittleEndian) - low;
+        let to = from.saturating_add(header.p_memsz(LittleEndian)).min(bytes);
+        start + from / page_size() * page_size()..start + to.next_multiple_of(page_size())
+    });
+    Some(Module {
+        span: start..start + bytes.next_multiple_of(page_size()),
+        segments: segments.collect(),
+        bias: start.wrapping_sub(low),
+    })
 }
 
 pub struct Runtimes {

@@ -22,7 +22,7 @@ pub fn inspect(pid: u32, courtesy: Option<&Courtesy>) -> Result<Process> {
     let (program, threads) = (snapshot::program(thread), snapshot::threads(pid).len() as u64);
     let (modules, runtimes) = (modules::find(&target), modules::runtimes(&target, thread));
     let mut memory = Memory::new(&target, target.anonymous_pages());
-    memory.modules = modules.iter().map(|module| module.span.clone()).collect();
+    memory.modules = modules.iter().flat_map(|module| module.segments.clone()).collect();
     let mut census = Census::new(memory, runtimes.has_python);
     let (parts, heaps) = survey::survey(&mut census, &target.layout(program.program_break));
     let now = snapshot::summed_proportions([snapshot::live_thread(pid)]);

@@ -87,6 +87,7 @@ pub struct Footprint {
     guessed_shmem: bool,
     /// The charges for shared memory are of no use any more.
     has_swapped_shmem: bool,
+    has_files_on_swap: bool,
     guessed_hugetlb: bool,
     swapped_while_shared: bool,
     found_spaces: u32,
@@ -164,6 +165,16 @@ impl Footprint {
 
     pub fn note_swapped_shmem(&mut self) {
         self.has_swapped_shmem = true;
+        self.guessed_shmem |= self.shmem.bytes() > 0;
+    }
+
+    /// A file's size leaves out its pages on swap, so those show as a write that adds less than it should.
+    pub fn note_short_write(&mut self) {
+        self.has_files_on_swap |= self.has_swapped_shmem;
+    }
+
+    pub fn has_shmem_charges(&self) -> bool {
+        self.shmem_sharing() == Sharing::Charged
     }
 
     /// How shared memory is counted.
@@ -313,6 +324,7 @@ impl Footprint {
         let doubts = [
             (!is_charged && self.most_duplicates > 0, forks),
             (self.guessed_shmem, shared),
+            (self.has_files_on_swap, Doubt::FilesOnSwap),
             (self.guessed_hugetlb, Doubt::EarlierHugetlb),
             (self.has_kernel_part, Doubt::KernelSampled),
             (self.most_doubtful_locked > 0, Doubt::LocksPlaced { bytes: self.most_doubtful_locked }),

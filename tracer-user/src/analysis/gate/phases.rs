@@ -41,6 +41,13 @@ impl<'a> Run<'a> {
         if report.phases_left_out > 0 {
             measured.doubt(Quality::Incomplete, &"the run has more phases than tracer keeps".into(), None);
         }
+        // Its later runs can be whole, though the marks of an earlier one were lost.
+        let whole = &report.metrics[&Metric::PeakFootprint];
+        if let Some(reason) =
+            whole.reason.as_ref().filter(|_| whole.quality == Quality::Incomplete && report.lost_events > 0)
+        {
+            measured.doubt(Quality::Incomplete, reason, None);
+        }
         let note = (runs.len() > 1).then(|| format!("the largest of its {} runs", count(runs.len() as u64)));
         Reading { measured, matched: true, note }
     }

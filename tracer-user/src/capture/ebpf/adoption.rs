@@ -57,7 +57,7 @@ impl Ebpf {
     /// A process can fork between being listed and being adopted, so this goes on until nothing new is found.
     fn adopt_all(&mut self, list: impl Fn() -> Result<Vec<u32>>, sink: &mut impl Sink) -> Result<()> {
         while self.adopt(&list()?, sink)? {}
-        self.settle(sink);
+        self.settle(true, sink);
         Ok(())
     }
 
@@ -70,9 +70,9 @@ impl Ebpf {
     }
 
     /// It comes last, since each page with a probe has become an anonymous one.
-    pub(super) fn settle(&mut self, sink: &mut impl Sink) {
+    pub(super) fn settle(&mut self, adopts_files: bool, sink: &mut impl Sink) {
         let priority = Priority::ordinary();
-        let unplaced_bytes = self.ring.spool_during(|| self.tracker.read_pages(sink));
+        let unplaced_bytes = self.ring.spool_during(|| self.tracker.read_pages(adopts_files, sink));
         drop(priority);
         self.catch_up(sink);
         sink.accept(0, Event::Sharing(SharingEvent::Settled { unplaced_bytes }));

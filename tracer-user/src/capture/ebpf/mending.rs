@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use super::Ebpf;
-use crate::event::{Event, Loss, Sink};
+use crate::event::{Doubt, Event, Loss, Sink};
 use crate::host::clock::now_ns;
 use crate::host::snapshot;
 
@@ -16,8 +16,11 @@ impl Ebpf {
         let losses = self.skips.take();
         if !losses.is_empty() {
             self.catch_up(sink);
+            let is_urgent = losses.contains(&Loss::Levels) || losses.contains(&Loss::Processes);
             losses.into_iter().for_each(|loss| self.tracker.losses.note_skip(loss, sink));
-            self.mend(sink);
+            if is_urgent {
+                self.mend(sink);
+            }
         }
     }
 
@@ -37,7 +40,7 @@ impl Ebpf {
             return;
         }
         if losses.iter().any(|&loss| loss != Loss::Heap) {
-            let mut pids = Vec::from_iter(self.tracker.live_pids());
+            let (found_before, mut pids) = (self.tracker.found.count, Vec::from_iter(self.tracker.live_pids()));
             if losses.contains(&Loss::Processes) {
                 pids.extend(snapshot::descendants(&pids).unwrap_or_default().into_iter().map(|(pid, _)| pid));
             }
@@ -45,10 +48,13 @@ impl Ebpf {
                 self.ring.spool_during(|| self.tracker.describe_all(sink));
             }
             if let Err(error) = self.kernel.lock().programs.recover(&pids) {
+                self.tracker.losses.put_back(losses);
                 return log::debug!("{error:#}");
             }
             self.catch_up(sink);
-            self.settle(sink);
+            sink.accept(0, Doubt::ReadAgain.for_all());
+            // Files that the known processes merely have mapped or open are not theirs.
+            self.settle(self.tracker.found.count > found_before, sink);
         }
         self.tracker.losses.check(sink);
         if self.tracker.losses.is_whole() {

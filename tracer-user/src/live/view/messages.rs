@@ -1,4 +1,4 @@
-//! Keeping what tracer writes to stderr, a panic's message included, off the screen while the view has it.
+//! Keeping what tracer writes to stderr off the screen while the view has it.
 
 use std::collections::VecDeque;
 use std::fs::File;
@@ -44,6 +44,14 @@ impl Messages {
     }
 }
 
+/// While stderr is diverted: what it was before.
+static OWED: Mutex<Option<File>> = Mutex::new(None);
+
+/// For a panic, which ends tracer before any [`Diversion`] is dropped.
+pub fn give_stderr_back() {
+    let _ = OWED.lock().ok().and_then(|mut owed| owed.take()).map(dup2_stderr);
+}
+
 /// While it lives, stderr is a pipe. A file gets each line at once, and a terminal gets them when this is dropped.
 pub struct Diversion {
     original: File,
@@ -63,6 +71,7 @@ impl Diversion {
                 let _ = file.as_mut().map(|file| file.write_all(&[&line[..], b"\n"].concat()));
             }
         })?;
+        let _ = OWED.lock().map(|mut owed| *owed = original.try_clone().ok());
         dup2_stderr(inlet)?;
         Ok(Self { original, messages, reader: Some(reader) })
     }
@@ -75,6 +84,7 @@ impl Diversion {
 impl Drop for Diversion {
     fn drop(&mut self) {
         // This closes the pipe's only inlet, which ends the reader.
+        let _ = OWED.lock().map(|mut owed| owed.take());
         if dup2_stderr(&self.original).is_ok() {
             let _ = self.reader.take().map(JoinHandle::join);
         }

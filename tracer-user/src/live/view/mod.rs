@@ -21,6 +21,7 @@ use nix::sys::signal::{Signal, kill, killpg};
 use nix::unistd::{getpgrp, getpid};
 
 use self::keys::Key;
+pub use self::messages::give_stderr_back;
 use self::messages::{Diversion, Messages};
 use self::screen::Screen;
 pub use self::screen::give_terminal_back;

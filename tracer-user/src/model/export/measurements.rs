@@ -66,7 +66,9 @@ impl<'a> Totals<'a> {
         self.whole
             .doubts
             .iter()
-            .filter(|doubt| doubt.loss().is_none() || !self.is_after_losses(window.start_ns))
+            .filter(|doubt| {
+                matches!(doubt.loss(), None | Some(Loss::Processes)) || !self.is_after_losses(window.start_ns)
+            })
             .chain(&window.doubts)
             .chain(&self.bypass.in_row(row))
             .for_each(|doubt| apply(&mut metrics, doubt, Quality::Unavailable));
@@ -81,14 +83,15 @@ impl<'a> Totals<'a> {
         metrics
     }
 
-    /// The tree's figures, with the labels that hold for its later levels. Blocks that were forgotten stay unknown.
+    /// The tree's figures, with the labels that hold for its later levels. Forgotten blocks stay unknown, and so do
+    /// the starts and ends of processes that were lost.
     pub fn after_losses(&self) -> Metrics {
+        let files = (!self.memory.footprint.has_shmem_charges()).then_some(Doubt::FilesForgotten);
         let lasting = |doubt: &Doubt| match doubt.loss() {
-            None | Some(Loss::Heap) => vec![doubt.clone()],
-            Some(Loss::Levels | Loss::Mappings) => vec![Doubt::ReadAgain],
-            Some(Loss::Processes) => vec![Doubt::ReadAgain, doubt.clone().with_loss(Loss::Heap)],
+            None | Some(Loss::Heap | Loss::Processes) => Some(doubt.clone()),
+            Some(Loss::Levels | Loss::Mappings) => files.clone(),
         };
-        self.of_tree_with(&Vec::from_iter(self.whole.doubts.iter().flat_map(lasting)))
+        self.of_tree_with(&Vec::from_iter(self.whole.doubts.iter().filter_map(lasting)))
     }
 
     fn of_tree_with(&self, doubts: &[Doubt]) -> Metrics {

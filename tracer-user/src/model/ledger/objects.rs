@@ -189,6 +189,11 @@ impl Objects {
         self.idle.extend((cause != Resize::Found).then_some(key));
     }
 
+    /// As last reported.
+    pub fn size_of(&self, inode: Inode) -> Option<u64> {
+        self.all.get(&Key::File(inode))?.size
+    }
+
     /// Any file may have been deleted unseen.
     pub fn forget_sizes(&mut self, sites: &mut Sites) {
         for key in Vec::from_iter(self.all.keys().copied()) {

@@ -37,6 +37,11 @@ impl Memory {
             site =
                 Some(sites.id(member.owner, stack.map_or(Origin::Unknown, Origin::Stack), Content::Memory(inode.file)));
         }
+        if let Resize::Written { most_bytes, .. } = cause
+            && objects.size_of(inode).is_some_and(|size| bytes + 2 * page_size() < size.saturating_add(most_bytes))
+        {
+            self.footprint.note_short_write();
+        }
         let made = objects.made_bytes;
         objects.resize(sites, inode, bytes, cause, site);
         if cause == Resize::ShrunkOutside {

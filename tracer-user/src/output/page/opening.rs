@@ -28,7 +28,13 @@ pub fn opening(report: &Report) -> (String, String) {
                     "No safe limit is known".to_owned(),
                     format!("No limit follows from this run: {}", printable(reason)),
                 ),
-                None => (format!("A safe limit is {limit}"), "The limit is for a container without swap".to_owned()),
+                None => (
+                    format!(
+                        "A safe limit is {limit}{}",
+                        report.exit.doubt().map_or(String::new(), |it| format!(", but {it}"))
+                    ),
+                    "The limit is for a container without swap".to_owned(),
+                ),
             };
             let files =
                 report.need_with_earlier_files().map(|bytes| format!(", and {} with older memory files", size(bytes)));

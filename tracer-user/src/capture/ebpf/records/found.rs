@@ -112,8 +112,9 @@ impl Tracker {
     /// Reads the pages of all that have been described, with no record taken in between. A write that comes meanwhile is
     /// then either a copy that the model sees being made, or a page that two spaces were not found to share.
     ///
-    /// It returns how much they share at addresses that tracer may not read.
-    pub fn read_pages(&mut self, sink: &mut impl Sink) -> u64 {
+    /// With `adopts_files`, the shared memory that they keep becomes the tree's in full. It returns how much they share
+    /// at addresses that tracer may not read.
+    pub fn read_pages(&mut self, adopts_files: bool, sink: &mut impl Sink) -> u64 {
         let unread = std::mem::take(&mut self.found.unread).into_iter();
         let unread =
             Vec::from_iter(unread.filter_map(|(id, spans)| {
@@ -138,7 +139,7 @@ impl Tracker {
             }
         }
         let spaces = FxHashMap::from_iter(unread.iter().map(|&(space, thread, _)| (thread, space)));
-        let threads = Vec::from_iter(unread.iter().map(|&(_, thread, _)| thread));
+        let threads = Vec::from_iter(unread.iter().map(|&(_, thread, _)| thread).filter(|_| adopts_files));
         let doubt = snapshot::kept_shmem(&threads, |kept| self.add_kept(spaces[&kept.thread], kept, sink));
         doubt.into_iter().for_each(|doubt| sink.accept(0, doubt.for_all()));
         let sum = snapshot::summed_proportions(hidden);

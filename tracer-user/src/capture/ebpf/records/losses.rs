@@ -47,6 +47,10 @@ impl Losses {
         std::mem::take(&mut self.open)
     }
 
+    pub fn put_back(&mut self, losses: BTreeSet<Loss>) {
+        self.open.extend(losses);
+    }
+
     /// Reports those that no later record of their class has marked yet.
     pub fn check(&mut self, sink: &mut impl Sink) {
         let Ok(Counts { totals, .. }) = self.errands.counts() else { return };
