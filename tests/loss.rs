@@ -2,6 +2,7 @@
 
 use nix::sys::signal::Signal;
 
+use crate::resident::meminfo;
 use crate::support::*;
 
 pub fn tests() -> Vec<Test> {
@@ -50,8 +51,10 @@ fn what_comes_after_a_loss_is_whole(bench: &Bench) {
     let run = bench.report(tracer, 0);
     let whole = if has_exact_counters() { "exact" } else { "approximate" };
     assert_eq!([run.quality("peak_anon"), run.mib("end_anon", 43.8..=44.6).quality("end_anon")], ["incomplete", whole]);
-    let footprint = if has_charges() { "approximate" } else { "incomplete" };
-    assert_eq!(run.mib("end_footprint", 43.8..=44.9).quality("end_footprint"), footprint);
+    // An attach does without the charges once any shared memory has gone to swap.
+    let may_lack_files = !has_charges() || meminfo("SwapTotal:") > 0;
+    let footprint = run.mib("end_footprint", 43.8..=44.9).quality("end_footprint");
+    assert!(footprint == "approximate" || (may_lack_files && footprint == "incomplete"), "{footprint}");
     let gate = bench.call(&["gate", "--from", "report.json", "--max-phase", "*=1GiB"]);
     assert_eq!(gate.status, 4, "a run of the phase may have been lost: {}", gate.stderr);
     run.mib("peak_virtual_anon", 44.0..=92.0);

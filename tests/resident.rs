@@ -21,7 +21,7 @@ fn has_huge_pages_for(bytes: u64) -> bool {
     page <= bytes / 2 && meminfo("HugePages_Free:") * page >= bytes
 }
 
-fn meminfo(field: &str) -> u64 {
+pub fn meminfo(field: &str) -> u64 {
     let text = std::fs::read_to_string("/proc/meminfo").unwrap();
     text.lines().find_map(|line| line.strip_prefix(field)?.split_whitespace().next()?.parse().ok()).unwrap_or(0)
 }
