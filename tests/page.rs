@@ -56,7 +56,7 @@ fn each_control_works(bench: &Bench, browser: &str) {
     bench.tool("env", &[&format!("BROWSER={browser}"), "node", &script, MARKUP]);
 }
 
-fn data_of(page: &str) -> String {
+pub fn data_of(page: &str) -> String {
     let packed = page.split_once(r#"octet-stream">"#).unwrap().1.split_once('<').unwrap().0;
     let mut data = String::new();
     flate2::read::GzDecoder::new(&*BASE64_STANDARD.decode(packed).unwrap()).read_to_string(&mut data).unwrap();

@@ -1,5 +1,6 @@
 //! Jobs whose figures could be wrong, or could mislead, with nothing to show it.
 
+use crate::page::data_of;
 use crate::resident::SWAP;
 use crate::support::*;
 
@@ -72,7 +73,7 @@ fn a_gate_on_a_small_heap_says_what_it_misses(bench: &Bench) {
 fn a_failed_jobs_limit_says_so(bench: &Bench) {
     const DOUBT: &str = "the job failed with status 1, and may not have reached its peak";
     let run = bench.report(Started::new(&mut bench.runner(&["--html", "page.html"], &["false"])), 1);
-    assert!(bench.read("page.html").contains(&format!("but {DOUBT}")));
+    assert!(data_of(&bench.read("page.html")).contains(&format!("but {DOUBT}")));
     assert!(run.report["metrics"]["suggested_limit"]["reason"] == DOUBT && run.stderr.contains("but the job failed"));
     assert!(!bench.run(&[], &["true"]).stderr.contains("failed"));
 }
