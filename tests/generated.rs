@@ -28,13 +28,16 @@ struct Step {
 }
 
 /// Only the first process fills pipes, so that none is closed before the end.
-fn script(random: &mut Random, has_pipes: bool) -> Vec<Step> {
+fn script(random: &mut Random, steps_with_pipes: usize) -> Vec<Step> {
     // Each live process, with the MiB of the file that it has locked.
     let (mut live, mut piped, mut steps) = (BTreeMap::from([(0, 0)]), 0, Vec::new());
     while steps.len() < STEPS {
         let process = *random.pick(&Vec::from_iter(live.keys().copied()));
-        let action =
-            if has_pipes && process == 0 && random.below(8) == 0 { 'P' } else { *random.pick(ACTIONS) as char };
+        let action = if steps.len() < steps_with_pipes && process == 0 && random.below(8) == 0 {
+            'P'
+        } else {
+            *random.pick(ACTIONS) as char
+        };
         let mut number = 1 + random.below(8);
         match (action, (1..PROCESSES).find(|free| !live.contains_key(free))) {
             ('f', Some(free)) => {
@@ -98,7 +101,9 @@ fn compare(bench: &Bench, program: &str, seed: u64) -> u64 {
     let (has_heap, has_pipes, is_attached) = (seed.is_multiple_of(4), seed % 5 == 2, seed % 3 == 1);
     let flags: &[&str] = if has_heap { &[] } else { &["--no-heap", "--no-stacks"] };
     let trace = if is_attached { attach_half_way } else { run };
-    let (run, levels) = trace(bench, program, flags, &script(&mut Random::new(seed), has_pipes));
+    // An attach samples pipes only on a timer, which a whole program can slip past.
+    let steps_with_pipes = usize::from(has_pipes) * if is_attached { STEPS / 2 } else { STEPS };
+    let (run, levels) = trace(bench, program, flags, &script(&mut Random::new(seed), steps_with_pipes));
     let measured = &run.report["metrics"]["peak_footprint"];
     // Probes have one. So have the pages of libraries that were there before a lock, but that excuses nothing here.
     let bound = measured["error_bound"].as_u64().filter(|&bound| bound < 1024 * page_size());
