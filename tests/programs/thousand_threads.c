@@ -15,7 +15,7 @@ FRAME void *work(void *unused) {
 int main(void) {
     static pthread_t threads[THREADS];
     pthread_attr_t small;
-    CHECK(pthread_attr_init(&small) == 0 && pthread_attr_setstacksize(&small, 16 * PAGE) == 0);
+    CHECK(pthread_attr_init(&small) == 0 && pthread_attr_setstacksize(&small, 128 << 10) == 0);
     pthread_barrier_init(&barrier, NULL, THREADS + 1);
     for (int index = 0; index < THREADS; index++) CHECK(pthread_create(&threads[index], &small, work, NULL) == 0);
     pthread_barrier_wait(&barrier);
