@@ -168,8 +168,8 @@ fn tens_of_thousands_work(bench: &Bench) {
 
 fn a_lost_mark_leaves_no_wrong_figure(bench: &Bench) {
     bench.build("stages");
-    let script = "echo ready; read line; ./stages 2000; echo done; read line; ./stages";
-    let mut tracer = Started::new(&mut bench.runner(&["--no-heap", "--buffer-size", "16KiB"], &["sh", "-c", script]));
+    let script = "echo ready; read line; ./stages 20000; echo done; read line; ./stages";
+    let mut tracer = Started::new(&mut bench.runner(&["--no-heap", "--buffer-size", "256KiB"], &["sh", "-c", script]));
     tracer.hear("ready");
     tracer.suspend();
     tracer.say("\n");
@@ -177,7 +177,7 @@ fn a_lost_mark_leaves_no_wrong_figure(bench: &Bench) {
     tracer.signal(Signal::SIGCONT);
     let run = bench.report(tracer, 0);
     let (lost, phases) = (run.report["lost_events"].as_u64(), all(&run).len());
-    assert!(lost > Some(0) && (1..2000).contains(&phases), "{lost:?} events lost, and {phases} phases");
+    assert!(lost > Some(0) && (1..20_000).contains(&phases), "{lost:?} events lost, and {phases} phases");
     for phase in all(&run) {
         let growth = &phase["metrics"]["growth_footprint"];
         let is_given_up = growth["quality"] == "incomplete" || growth["quality"] == "unavailable";
