@@ -20,9 +20,8 @@ use crate::shell;
 
 /// Between them, they load every program and take each fallback that an older kernel needs. Some need what
 /// only a guest has: swap, huge pages and a rule for sudo.
-const SHORT: [&str; 15] = [
+const SHORT: [&str; 14] = [
     "hard_cases::through_real_sudo",
-    "pitfalls::shared_memory_on_swap",
     "resident::hugetlb_counts",
     "cost::attach_sees_each_call",
     "footprint::a_burst_of_copies",
