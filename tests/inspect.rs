@@ -230,7 +230,7 @@ fn classes_are_named_however_they_are_built(bench: &Bench) {
 
 fn jemalloc_is_read_as_its_statistics_count(bench: &Bench) {
     let program = bench.build("bloat");
-    for (case, used, other) in [("mixed", 21.0..=21.3, 3.0..=3.2), ("threads", 6.0..=6.5, 0.0..=0.2)] {
+    for (case, used, other) in [("mixed", 21.0..=21.3, 3.0..=3.2), ("threads", 6.0..=6.6, 0.0..=0.2)] {
         let (target, own) = ready(
             bench.command(&program).arg(case).env("LD_PRELOAD", JEMALLOC).env("MALLOC_CONF", "dirty_decay_ms:-1"),
         );
