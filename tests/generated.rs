@@ -86,10 +86,13 @@ fn run(bench: &Bench, program: &str, flags: &[&str], steps: &[Step]) -> (Run, Ve
 
 fn attach_half_way(bench: &Bench, program: &str, flags: &[&str], steps: &[Step]) -> (Run, Vec<u64>) {
     let (cgroup, (earlier, later)) = (Cgroup::with_memory(bench), steps.split_at(STEPS / 2));
-    let (mut target, inner) = (cgroup.start(bench, &[program]), cgroup.folder.join("inner"));
-    let mut levels = take(&mut target, &inner, earlier).split_off(earlier.len() - 1);
+    let mut target = cgroup.start(bench, &[program]);
+    // Version 1 counts in each cgroup. Version 2 counts in the outer one, which hands no controller on.
+    let inner = Some(cgroup.folder.join("inner")).filter(|inner| inner.join("memory.stat").exists());
+    let counter = inner.unwrap_or(cgroup.folder.clone());
+    let mut levels = take(&mut target, &counter, earlier).split_off(earlier.len() - 1);
     let tracer = cgroup.attach(bench, flags);
-    levels.extend(take(&mut target, &inner, later));
+    levels.extend(take(&mut target, &counter, later));
     tracer.signal(Signal::SIGINT);
     let run = bench.report(tracer, 0);
     assert_eq!(target.finish().status, 0);
