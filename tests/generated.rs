@@ -95,6 +95,8 @@ fn attach_half_way(bench: &Bench, program: &str, flags: &[&str], steps: &[Step])
     levels.extend(take(&mut target, &counter, later));
     tracer.signal(Signal::SIGINT);
     let run = bench.report(tracer, 0);
+    // The cgroup can be removed only once it is empty.
+    target.say("0 e 0 0\n");
     assert_eq!(target.finish().status, 0);
     (run, levels)
 }

@@ -88,7 +88,11 @@ int main(void) {
     dprintf(1, "pid %d\n", getpid());
     int process;
     for (struct step step; scanf("%d %c %d %d", &process, &step.action, &step.slot, &step.number) == 4; say("done\n")) {
-        if (process == 0) {
+        if (step.action == 'e') {
+            // All the others end.
+            for (int other = 0; other < PROCESSES; other++) close(orders[other][1]);
+            await_children();
+        } else if (process == 0) {
             child = take(step);
         } else if (step.action == 'x') {
             struct pollfd end = {syscall(SYS_pidfd_open, pids[process], 0), POLLIN, 0};
