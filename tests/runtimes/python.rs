@@ -63,7 +63,9 @@ fn a_thread_that_has_never_left_its_cpu_has_frames(bench: &Bench) {
     tracer.hear_on_stderr("tracer: saved");
     tracer.say("\n");
     bench.report(tracer, 0);
-    Flame::parse(&bench.read("stacks")).mib(&["<module>", "hold"], 7.9..=8.1);
+    // Both lines fault at one instruction, so up to 64 pages can go to the stack that was last sampled there.
+    let slack = (64 * page_size()) as f64 / MIB as f64;
+    Flame::parse(&bench.read("stacks")).mib(&["<module>", "hold"], 8.0 - slack..=8.1 + slack);
 }
 
 fn python_3_10(bench: &Bench) {
