@@ -6,7 +6,10 @@ use crate::resident::meminfo;
 use crate::support::*;
 
 pub fn tests() -> Vec<Test> {
-    tests![[Need::Root] lost_events_leave_lower_bounds_that_say_so, what_comes_after_a_loss_is_whole]
+    tests![
+        [Need::Root] lost_events_leave_lower_bounds_that_say_so, what_comes_after_a_loss_is_whole,
+            processes_that_come_and_go_during_a_loss_are_known_after_it
+    ]
 }
 
 fn lost_events_leave_lower_bounds_that_say_so(bench: &Bench) {
@@ -34,17 +37,42 @@ fn lost_events_leave_lower_bounds_that_say_so(bench: &Bench) {
     flame.mib(&["[lost events]"], 20.0..=33.0);
 }
 
-fn what_comes_after_a_loss_is_whole(bench: &Bench) {
-    let mut target = Started::new(&mut bench.command(bench.path(&bench.build("relapse"))));
+/// Returns the program and its tracer, which was stopped during the program's flood and has made up for that.
+fn after_a_loss(bench: &Bench, program: &str, without: &str) -> [Started; 2] {
+    let mut target = Started::new(&mut bench.command(bench.path(&bench.build(program))));
     target.hear("ready");
     let flags = ["attach", "--verbose", "--no-heap", "--phases", "--buffer-size=256KiB", "--json=report.json", "--pid"];
-    let mut tracer = Started::new(bench.tracer(&flags).arg(target.pid().to_string()));
+    let mut tracer = Started::new(bench.tracer(&flags).arg(target.pid().to_string()).env("TRACER_WITHOUT", without));
     tracer.hear_on_stderr("attached to");
     tracer.suspend();
     target.say("\n");
     target.hear("flooded");
     tracer.signal(Signal::SIGCONT);
     tracer.hear_on_stderr("has been read again");
+    [target, tracer]
+}
+
+fn processes_that_come_and_go_during_a_loss_are_known_after_it(bench: &Bench) {
+    for without in ["", "charges"] {
+        let [_target, tracer] = after_a_loss(bench, "turnover", without);
+        tracer.signal(Signal::SIGINT);
+        let run = bench.report(tracer, 0);
+        // Three processes have the 32 MiB.
+        assert_ne!(run.mib("end_anon", 101.5..=103.5).quality("end_anon"), "incomplete");
+        run.mib("end_footprint", 37.7..=39.5).mib("peak_footprint", 47.7..=49.5);
+        let rows =
+            Vec::from_iter(run.processes().iter().map(|row| {
+                (row["end_ns"].is_null(), row["command"].as_array().unwrap().len(), row["parent_id"].as_u64())
+            }));
+        let mut children = rows[1..].to_vec();
+        children.sort();
+        let [ended, same, successor] = [(false, 1, Some(0)), (true, 1, Some(0)), (true, 2, Some(0))];
+        assert_eq!(children, [ended, ended, same, same, successor], "{}", run.report["processes"]);
+    }
+}
+
+fn what_comes_after_a_loss_is_whole(bench: &Bench) {
+    let [mut target, tracer] = after_a_loss(bench, "relapse", "");
     target.say("\n");
     target.hear("done");
     tracer.signal(Signal::SIGINT);

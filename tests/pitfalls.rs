@@ -26,6 +26,13 @@ fn a_file_is_its_inode_and_not_its_name(bench: &Bench) {
     for run in both_ways(bench, &[&bench.build("pitfalls"), "namesakes"]) {
         run.mib("peak_footprint", 107.7..=109.0);
     }
+    for without in ["", "charges"] {
+        let folder = tempfile::tempdir_in("/dev/shm").unwrap();
+        let mut moved = bench.runner(&[], &[&bench.build("pitfalls"), "moved", folder.path().to_str().unwrap()]);
+        let run = bench.report(Started::new(moved.env("TRACER_WITHOUT", without)), 0);
+        let files = &run.mib("peak_footprint", 35.7..=37.0).report["shared_files"];
+        assert!(files[0]["bytes"] == 32 * MIB && files[1].is_null(), "{files}");
+    }
 }
 
 fn only_the_growth_of_an_older_file_counts(bench: &Bench) {

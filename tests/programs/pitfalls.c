@@ -13,6 +13,17 @@ static void namesakes(void) {
     munmap(resident(8 * MIB), 8 * MIB);
 }
 
+// It is written under one name, and mapped under another.
+static void moved(const char *folder) {
+    static const char zeros[1 << 20];
+    CHECK(chdir(folder) == 0);
+    int file = open("draft", O_WRONLY | O_CREAT, 0600);
+    for (int block = 0; block < 32; block++) CHECK(write(file, zeros, MIB) == MIB);
+    CHECK(close(file) == 0 && rename("draft", "final") == 0);
+    read_pages(mapping(32 * MIB, PROT_READ, MAP_SHARED, open("final", O_RDONLY)), 32 * MIB);
+    munmap(resident(4 * MIB), 4 * MIB);
+}
+
 FRAME char *first_buffer(void) { return opaque(untouched(8 * MIB)); }
 FRAME char *second_buffer(void) { return opaque(untouched(4 * MIB)); }
 FRAME void bystander(void) { opaque(untouched(64 * MIB)); }
@@ -81,6 +92,7 @@ int main(int count, char **arguments) {
     CHECK(count > 1);
     const char *name = arguments[1];
     if (!strcmp(name, "namesakes")) namesakes();
+    if (!strcmp(name, "moved")) moved(arguments[2]);
     if (!strcmp(name, "direct")) direct(arguments[2]);
     if (!strcmp(name, "unfollowed")) unfollowed();
     if (!strcmp(name, "swapped")) swapped();

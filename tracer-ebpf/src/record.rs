@@ -260,6 +260,8 @@ plain! {
         pub id: u64,
         pub inode: u64,
         pub block_size: u64,
+        /// The number of the device that stands for its file system.
+        pub volume: u64,
         pub magic: u32,
         pub device_number: u32,
     }

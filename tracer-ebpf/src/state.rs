@@ -217,6 +217,8 @@ plain! {
         pub inodes_made: u64,
         /// How often there was no room to follow a memory file.
         pub files_not_followed: u64,
+        /// Likewise a thread or an address space.
+        pub tasks_not_followed: u64,
     }
 
     /// What the heap probes have cost on one CPU.

@@ -55,7 +55,7 @@ impl Files {
 
     pub fn introduce(&mut self, file: Description, sink: &mut impl Sink) -> Known {
         const DEV_ZERO: (u32, u32) = (1, 5);
-        let id = self.id_of(&file.path, sink);
+        let id = self.id_of(&file, sink);
         let backing = match (file.device, file.file_system) {
             (Some(DEV_ZERO), _) => Backing::Private,
             _ if file.is_ring() => Backing::File(id, FileKind::Ring),
@@ -63,24 +63,24 @@ impl Files {
             _ => Backing::File(id, FileKind::Disk),
         };
         let huge_page = (file.file_system == HUGETLBFS_MAGIC).then_some(file.block_size);
+        let inode = Inode { file: id, volume: file.volume.filter(|_| file.is_on_mounted_tmpfs()), number: file.inode };
         Known {
             path: file.path,
             inode: file.inode,
-            source: Source { backing, huge_page, inode: Inode { file: id, number: file.inode } },
+            source: Source { backing, huge_page, inode },
             code: None,
             failure: None,
         }
     }
 
     /// A service can make ever new files. Once there are too many, the later ones of a folder share a name, and then all do.
-    fn id_of(&mut self, path: &Path, sink: &mut impl Sink) -> FileId {
-        let is_memfd = path.as_os_str().as_encoded_bytes().starts_with(b"/memfd:");
+    fn id_of(&mut self, file: &Description, sink: &mut impl Sink) -> FileId {
         let names = [
-            (path.to_owned(), MOST_PATHS),
-            if is_memfd {
+            (file.path.clone(), MOST_PATHS),
+            if file.is_memfd() {
                 ("/memfd:*".into(), usize::MAX)
             } else {
-                (path.with_file_name("*"), MOST_PATHS + MOST_FOLDERS)
+                (file.path.with_file_name("*"), MOST_PATHS + MOST_FOLDERS)
             },
             ("*".into(), usize::MAX),
         ];

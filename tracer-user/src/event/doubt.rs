@@ -129,6 +129,7 @@ pub enum Doubt {
     FoundLate,
     KillsUnseen,
     NotAdopted(Arc<str>),
+    NotFollowed,
     Lost {
         loss: Loss,
         events: u64,
@@ -169,7 +170,7 @@ impl Doubt {
             FilesOnSwap | FilesForgotten => (Scope::Footprint, Incomplete),
             SharedOnSwap | ReadAgain => (Scope::Footprint, Approximate),
             SharedHugetlb { .. } | OutsideReleases { .. } | UnmappedFiles { .. } => (Scope::Footprint, Approximate),
-            Polled(_) | NotAdopted(_) | KillsUnseen => (Scope::Everything, Incomplete),
+            Polled(_) | NotAdopted(_) | NotFollowed | KillsUnseen => (Scope::Everything, Incomplete),
             FoundLate => (Scope::Everything, Approximate),
             EndedUnread(scope) => (scope, Unavailable),
             ThirtyTwoBit(scope) => (scope, Incomplete),
@@ -185,6 +186,13 @@ impl Doubt {
             | Self::LocksPlaced { bytes } => Some(bytes),
             _ => None,
         }
+    }
+
+    /// Whether it spares the processes that start once a loss has been made up for.
+    ///
+    /// A process whose start the kernel skipped is found only while its parent lives, so that doubt stays.
+    pub fn ends_with_mending(&self) -> bool {
+        self.loss().is_some() && *self != Self::Skipped(Loss::Processes)
     }
 
     /// The kind of event that it is about the loss of.

@@ -31,7 +31,11 @@ pub enum Oddity {
     LongName,
     InvalidText,
     NotBegun,
+    TooManyLimits,
 }
+
+/// How many limits one phase can declare.
+pub const MOST_LIMITS: usize = 16;
 
 impl Mark {
     /// `[parent/]begin/NAME`, `[parent/]end/NAME`, or `[parent/][site-]limit/METRIC/SIZE/NAME`.

@@ -2,6 +2,7 @@
 
 mod cgroup;
 mod doubt;
+mod file;
 mod heap;
 mod mapping;
 mod mark;
@@ -11,9 +12,10 @@ mod wording;
 
 pub use cgroup::CgroupReading;
 pub use doubt::{Doubt, Loss, ProbeGap, Scope, Untraced};
+pub use file::{FileId, Inode};
 pub use heap::HeapEvent;
 pub use mapping::{Backing, Contents, FileKind, MapEvent, NewMapping, Purpose};
-pub use mark::{Mark, Oddity, Verb};
+pub use mark::{MOST_LIMITS, Mark, Oddity, Verb};
 pub use process::{Birth, Death, ProcessEvent, Program, Runtime};
 pub use resident::{Cause, Counter, KeptMemory, KernelEvent, Resize, Sharing, SharingEvent};
 
@@ -31,17 +33,6 @@ pub struct ProcessKey(pub u32);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct ThreadKey(pub u32);
-
-/// A path that [`Event::File`] has introduced. Ids count up from 0.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct FileId(pub u32);
-
-/// One file. Several can have the same path, as memfds of one name do.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Inode {
-    pub file: FileId,
-    pub number: u64,
-}
 
 /// A call stack, to be named when a profile is made.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -79,6 +79,10 @@ pub enum ProcessEvent {
         process: ProcessKey,
         death: Death,
     },
+    /// It is no more, and its end was lost.
+    Vanished {
+        process: ProcessKey,
+    },
     ThreadStart {
         process: ProcessKey,
     },

@@ -4,6 +4,8 @@ use std::fmt;
 use std::os::fd::OwnedFd;
 
 use anyhow::{Context, Result, bail, ensure};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::io::Errno;
 use rustix::process::{Pid, PidfdFlags, pidfd_open};
 
 use super::cgroup::members::{self, Members};
@@ -79,6 +81,16 @@ impl Target {
             }
         }
         Ok(())
+    }
+}
+
+/// Whether every thread of the process has exited, or there is no such process.
+pub fn has_ended(pid: u32) -> bool {
+    match Pid::from_raw(pid as i32).map(|pid| pidfd_open(pid, PidfdFlags::empty())) {
+        Some(Ok(process)) => poll(&mut [PollFd::new(&process, PollFlags::IN)], Some(&Timespec::default())) == Ok(1),
+        // Kernels differ in what they say when the number is a thread's by now.
+        Some(Err(error)) => [Errno::SRCH, Errno::INVAL, Errno::NOENT].contains(&error),
+        None => true,
     }
 }
 

@@ -3,13 +3,12 @@
 //! Summed counters are too high where processes share pages and blind to shared memory that nobody maps. The
 //! kernel's charges correct both. Where there are none the ledger does, or samples from `/proc`.
 
-use rustc_hash::FxHashMap;
-
 use super::books::Books;
 use super::buffers::Buffers;
-use super::window::{Gauge, Usage, scale_to};
+use super::duplicates::{Duplicates, Part};
+use super::window::{Gauge, Usage};
 use crate::arch::page_size;
-use crate::event::{Counter, Doubt, Sharing, SpaceId};
+use crate::event::{Counter, Doubt, Loss, Sharing, SpaceId};
 use crate::profile::Composition;
 
 /// Any job has a little in pipes and sockets. That is no part of its footprint, and `suggested_limit` leaves room for it.
@@ -49,11 +48,14 @@ impl Largest {
     }
 }
 
-/// A forked address space's part in the anonymous memory that is counted more than once.
-struct Fork {
-    /// It cannot share more than it inherited, or than it has.
-    at_most: u64,
-    sampled: u64,
+/// What lost events have made unknown.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+enum Forgotten {
+    #[default]
+    Nothing,
+    Levels,
+    /// Which pages each space has, and so which of them are the same.
+    Pages,
 }
 
 #[derive(Default)]
@@ -61,9 +63,8 @@ pub struct Footprint {
     sharing: Sharing,
     anon: Charges,
     shmem: Charges,
-    forks: FxHashMap<SpaceId, Fork>,
-    duplicates_at_most: u64,
-    duplicates_sampled: u64,
+    duplicates: Duplicates,
+    forgotten: Forgotten,
     /// What found processes share at addresses that tracer may not read.
     unplaced_duplicates: u64,
     shmem_sampled: u64,
@@ -111,10 +112,7 @@ impl Footprint {
     pub fn add_fork(&mut self, space: SpaceId, bytes: u64, found: bool) {
         // The first that is found has nobody to share with yet.
         let bytes = if found && self.found_spaces == 0 { 0 } else { bytes };
-        let sampled = if found { 0 } else { bytes };
-        self.forks.insert(space, Fork { at_most: bytes, sampled });
-        self.duplicates_at_most += bytes;
-        self.duplicates_sampled += sampled;
+        self.duplicates.set(space, Part { at_most: bytes, sampled: if found { 0 } else { bytes } });
         self.found_spaces += u32::from(found);
     }
 
@@ -126,14 +124,8 @@ impl Footprint {
 
     pub fn space_changed(&mut self, space: SpaceId, usage: &Usage) {
         self.compare(space, usage);
-        if let Some(fork) = self.forks.get_mut(&space) {
-            let has = usage[Gauge::Anon] + usage[Gauge::Swap];
-            for (part, sum) in
-                [(&mut fork.at_most, &mut self.duplicates_at_most), (&mut fork.sampled, &mut self.duplicates_sampled)]
-            {
-                *sum -= part.saturating_sub(has);
-                *part = has.min(*part);
-            }
+        if self.forgotten == Forgotten::Nothing {
+            self.duplicates.cap(space, usage[Gauge::Anon] + usage[Gauge::Swap]);
         }
     }
 
@@ -144,7 +136,7 @@ impl Footprint {
     /// To be called once the space is empty.
     pub fn remove_space<'a>(&mut self, space: SpaceId, others: impl Iterator<Item = (SpaceId, &'a Usage)>) {
         self.buffers.remove_space(space);
-        self.forks.remove(&space);
+        self.duplicates.remove(space);
         if self.largest[0].space == Some(space) {
             others.for_each(|(other, usage)| self.compare(other, usage));
         }
@@ -207,14 +199,44 @@ impl Footprint {
         unplaced: u64,
         books: &Books,
     ) {
-        (self.awaits_sample, self.unplaced_duplicates) = (false, self.unplaced_duplicates + unplaced);
-        for (space, usage) in spaces.filter(|_| self.unplaced_duplicates == 0) {
-            let Some(fork) = self.forks.get_mut(&space) else { continue };
-            let own = fork.at_most.saturating_sub(usage[Gauge::Borrowed]);
-            (fork.at_most, self.duplicates_at_most) = (fork.at_most - own, self.duplicates_at_most - own);
-        }
-        self.anon.offset = self.inferred_anon(sum, books) as i64 - self.anon.total;
+        self.unplaced_duplicates += unplaced;
         self.shmem.offset += books.objects.shared_bytes.saturating_sub(self.shmem.bytes()) as i64;
+        if self.forgotten == Forgotten::Nothing {
+            let placed = spaces.filter(|_| self.unplaced_duplicates == 0);
+            placed.for_each(|(space, usage)| self.duplicates.cap(space, usage[Gauge::Borrowed]));
+            self.trust_ledger(sum, books);
+        }
+    }
+
+    fn trust_ledger(&mut self, sum: &Usage, books: &Books) {
+        self.awaits_sample = false;
+        self.anon.offset = self.inferred_anon(sum, books) as i64 - self.anon.total;
+    }
+
+    /// Until [`Self::mend`], only the charges or the largest space say how much the spaces have together.
+    pub fn forget(&mut self, loss: Loss) {
+        match loss {
+            Loss::Heap => {}
+            Loss::Levels => self.forgotten = self.forgotten.max(Forgotten::Levels),
+            Loss::Mappings | Loss::Processes => (self.forgotten, self.unplaced_duplicates) = (Forgotten::Pages, 0),
+        }
+    }
+
+    /// What was forgotten has been read again.
+    pub fn mend<'a>(&mut self, spaces: impl Iterator<Item = (SpaceId, &'a Usage)>, sum: &Usage, books: &Books) {
+        let forgotten = std::mem::take(&mut self.forgotten);
+        for (space, usage) in spaces.filter(|_| forgotten != Forgotten::Nothing) {
+            let at_most = match forgotten {
+                _ if self.unplaced_duplicates > 0 => u64::MAX,
+                Forgotten::Pages => usage[Gauge::Borrowed],
+                _ => usage[Gauge::Borrowed].max(self.duplicates.of(space).map_or(0, |part| part.at_most)),
+            };
+            let at_most = at_most.min(usage[Gauge::Anon] + usage[Gauge::Swap]);
+            self.duplicates.set(space, Part { at_most, sampled: 0 });
+        }
+        if forgotten == Forgotten::Pages || self.awaits_sample {
+            self.trust_ledger(sum, books);
+        }
     }
 
     /// One space is left, or none, so this is the anonymous memory. A service's charges may have drifted for days.
@@ -234,16 +256,12 @@ impl Footprint {
     pub fn sample(&mut self, duplicate_anon_bytes: u64, shmem_bytes: u64) {
         self.awaits_sample = false;
         self.shmem_sampled = shmem_bytes;
-        self.duplicates_sampled = duplicate_anon_bytes.min(self.duplicates_at_most);
-        for fork in self.forks.values_mut() {
-            fork.sampled = fork.at_most;
-        }
-        scale_to(self.forks.values_mut().map(|fork| &mut fork.sampled), self.duplicates_sampled);
+        self.duplicates.sample(duplicate_anon_bytes);
     }
 
     /// The anonymous memory of a space that no other space accounts for, given the net of its charges, or its copies.
     pub fn own_anon(&self, space: SpaceId, anon: u64, charged: i64) -> u64 {
-        match (self.forks.get(&space), self.sharing) {
+        match (self.duplicates.of(space), self.sharing) {
             (None, _) => anon,
             (Some(fork), Sharing::Charged) => anon.saturating_sub(fork.at_most).max(charged.max(0) as u64).min(anon),
             (Some(fork), Sharing::Inferred) => (anon.saturating_sub(fork.at_most) + charged as u64).min(anon),
@@ -259,15 +277,17 @@ impl Footprint {
         let mut parts = Composition { locked_bytes: books.locks.bytes, kernel_bytes, ..sum.composition() };
         let [anon, shmem, hugetlb] = self.largest.each_ref().map(|largest| largest.bytes);
         if spaces > 1 {
+            let (duplicates, is_whole) = (self.duplicates.sum(), self.forgotten == Forgotten::Nothing);
             let estimate = match self.sharing {
                 _ if self.awaits_sample => 0,
                 Sharing::Charged => self.anon.bytes(),
-                Sharing::Inferred => self.inferred_anon(sum, books),
-                Sharing::Sampled => parts.anon_bytes.saturating_sub(self.duplicates_sampled),
+                Sharing::Inferred if is_whole => self.inferred_anon(sum, books),
+                Sharing::Inferred => 0,
+                Sharing::Sampled => parts.anon_bytes.saturating_sub(duplicates.sampled),
             };
-            let least = parts.anon_bytes.saturating_sub(self.duplicates_at_most).max(anon);
+            let least = if is_whole { parts.anon_bytes.saturating_sub(duplicates.at_most).max(anon) } else { anon };
             self.most_duplicates = self.most_duplicates.max(parts.anon_bytes.saturating_sub(least));
-            self.swapped_while_shared |= parts.swap_bytes > 0 && self.duplicates_at_most > 0;
+            self.swapped_while_shared |= parts.swap_bytes > 0 && duplicates.at_most > 0;
             self.most_hugetlb_duplicates =
                 self.most_hugetlb_duplicates.max(parts.hugetlb_bytes.saturating_sub(hugetlb));
             parts.anon_bytes = estimate.max(least).min(parts.anon_bytes);

@@ -6,6 +6,7 @@ mod books;
 mod buffers;
 mod cgroup;
 mod course;
+mod duplicates;
 mod evidence;
 mod export;
 mod footprint;
@@ -94,7 +95,10 @@ impl Model {
                 remarks.mended_at_ns = None;
                 memory.forget(rows, loss);
             }
-            Event::Mended => remarks.mended_at_ns = Some(memory.whole.now_ns),
+            Event::Mended => {
+                remarks.mended_at_ns = Some(memory.whole.now_ns);
+                memory.mend(rows);
+            }
             Event::Doubt { pid, doubt } => {
                 let at_ns = memory.whole.since_start(time_ns).filter(|_| time_ns != 0).unwrap_or(memory.whole.now_ns);
                 let own = pid.and_then(|pid| processes.window_of(pid, at_ns));
@@ -203,7 +207,8 @@ impl Model {
                 memory.whole.start(time_ns);
                 self.start(process, pid, space, &birth);
             }
-            ProcessEvent::End { process, death } => self.exit(process, death),
+            ProcessEvent::End { process, death } => self.exit(process, Some(death)),
+            ProcessEvent::Vanished { process } => self.exit(process, None),
             ProcessEvent::ThreadStart { process } => processes.count_threads(process, 1),
             ProcessEvent::ThreadEnd { process, thread } => {
                 processes.count_threads(process, -1);
@@ -290,7 +295,7 @@ impl Model {
     }
 
     /// The moments are taken while the process is still on the books.
-    fn exit(&mut self, process: ProcessKey, death: Death) {
+    fn exit(&mut self, process: ProcessKey, death: Option<Death>) {
         let State { memory, processes, course, .. } = &mut self.state;
         let Some(live) = processes.live(process) else { return };
         let (exit, is_last) = (processes.exit(live.row, death), processes.ends_with(live.row));
@@ -309,7 +314,7 @@ impl Model {
         }
         let pid = processes.rows[live.row as usize].pid;
         processes.starts.iter_mut().for_each(|starts| starts.leave(pid, exit, is_last, &memory.whole));
-        let (is_ending, is_late) = (is_last && self.marks.ending.is_none(), !memory.has(live.space));
+        let (is_ending, is_late) = (is_last && self.marks.ending.is_none(), death.is_none() || !memory.has(live.space));
         course.phases.end_process(process, is_late, memory);
         let moment = || Moment { is_ending, is_late, ..Moment::now(&self.state) };
         if is_new_kill {

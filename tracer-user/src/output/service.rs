@@ -21,6 +21,7 @@ pub fn outcome(report: &Report) -> String {
 pub fn start_outcome(start: &Start) -> String {
     match (start.exit.filter(|_| start.end_ns.is_some()), start.oom_kills) {
         (Some(exit), 1) if exit.oom_killed => "was ended by the OOM killer".to_owned(),
+        (Some(exit), 0) if exit.shell_status().is_none() => "ended while events were being lost".to_owned(),
         (exit, 0) => ending(exit.unwrap_or_default()),
         (exit, kills) => format!("{}; OOM kills: {kills}", ending(exit.unwrap_or_default())),
     }

@@ -5,7 +5,7 @@ use aya_ebpf::programs::RawTracePointContext;
 use tracer_ebpf::arch::{Registers, Rule, is_load, rule_kind, untagged};
 use tracer_ebpf::unwind::{Memory, Saved, inside_call};
 
-use crate::base::kernel::{keep_apart, load, read, read_user_word, saved_registers, setting};
+use crate::base::kernel::{keep_apart, load, read, read_user_word, setting};
 
 /// Only Go uses any of what is below the stack pointer, for the caller's frame pointer.
 pub const RED_ZONE_BYTES: u64 = 16;
@@ -34,13 +34,6 @@ pub struct UserRegisters {
 
 /// The verifier wants each register read at a fixed offset, so [`load`] keeps the compiler from merging reads.
 impl UserRegisters {
-    /// Lends the registers with which the current task entered the kernel.
-    #[inline(always)]
-    pub fn with_current<R>(work: impl FnOnce(&Self) -> R) -> R {
-        // SAFETY: every task has them on its kernel stack, and nothing changes them while a program runs on that task.
-        work(unsafe { &*(saved_registers() as *const Self) })
-    }
-
     #[inline(always)]
     pub fn ip(&self) -> u64 {
         load(&self.processor.pc)

@@ -4,7 +4,7 @@ use aya_ebpf::programs::RawTracePointContext;
 use tracer_ebpf::arch::{RETURN_ADDRESS_BYTES, Registers, Rule, rule_kind};
 use tracer_ebpf::unwind::{Memory, Saved, inside_call};
 
-use crate::base::kernel::{current, field, keep_apart, load, read_user_word, saved_registers};
+use crate::base::kernel::{current, field, keep_apart, load, read_user_word};
 
 /// A function may use this much below the stack pointer.
 pub const RED_ZONE_BYTES: u64 = 128;
@@ -33,13 +33,6 @@ pub struct UserRegisters {
 
 /// The verifier wants each register read at a fixed offset, so [`load`] keeps the compiler from merging reads.
 impl UserRegisters {
-    /// Lends the registers with which the current task entered the kernel.
-    #[inline(always)]
-    pub fn with_current<R>(work: impl FnOnce(&Self) -> R) -> R {
-        // SAFETY: every task has them on its kernel stack, and nothing changes them while a program runs on that task.
-        work(unsafe { &*(saved_registers() as *const Self) })
-    }
-
     #[inline(always)]
     pub fn ip(&self) -> u64 {
         load(&self.ip)

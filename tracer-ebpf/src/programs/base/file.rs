@@ -67,6 +67,7 @@ pub fn announce(file: u64, code: bool) -> u64 {
             id,
             inode: field!(inode, inode_number),
             block_size: field!(sb, sb_block_size),
+            volume: field!(sb, sb_device, u32).into(),
             magic: field!(sb, sb_magic, u32),
             device_number: field!(inode, inode_rdev, u32),
         };

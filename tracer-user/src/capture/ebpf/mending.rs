@@ -35,9 +35,16 @@ impl Ebpf {
 
     /// Reads the levels again, and the mappings if they have been forgotten, and finds the processes that were missed.
     pub(super) fn mend(&mut self, sink: &mut impl Sink) {
-        let losses = self.tracker.losses.take(sink);
+        let mut losses = self.tracker.losses.take(sink);
         if losses.is_empty() {
             return;
+        }
+        if losses.contains(&Loss::Processes) {
+            let (is_right, meanwhile) = (self.call_roll(sink), self.tracker.losses.take(sink));
+            losses.extend(&meanwhile);
+            if !is_right || meanwhile.contains(&Loss::Processes) {
+                return self.tracker.losses.put_back(losses);
+            }
         }
         if losses.iter().any(|&loss| loss != Loss::Heap) {
             let (found_before, mut pids) = (self.tracker.found.count, Vec::from_iter(self.tracker.live_pids()));
@@ -61,5 +68,13 @@ impl Ebpf {
             log::debug!("what the loss of {losses:?} had spoiled has been read again");
             sink.accept(now_ns(), Event::Mended);
         }
+    }
+
+    /// Returns whether the table of processes is right afterwards.
+    fn call_roll(&mut self, sink: &mut impl Sink) -> bool {
+        self.tracker.begin_roll_call();
+        let called = self.kernel.lock().programs.adopt(&[]);
+        self.catch_up(sink);
+        self.tracker.end_roll_call(sink) && called.is_ok()
     }
 }

@@ -110,6 +110,7 @@ struct Line<'a> {
     /// Such as `r-xp`.
     permissions: &'a str,
     offset: u64,
+    volume: (u32, u32),
     inode: u64,
     /// A path, a label in brackets, or nothing.
     name: &'a [u8],
@@ -121,10 +122,11 @@ impl<'a> Line<'a> {
         let mut fields = line.splitn(6, |&letter| letter == b' ');
         let mut word = || str::from_utf8(fields.next()?).ok();
         let ((start, end), permissions) = (word()?.split_once('-')?, word()?);
-        let (offset, _device, inode) = (word()?, word()?, word()?);
+        let (offset, (major, minor), inode) = (word()?, word()?.split_once(':')?, word()?);
         let hex = |digits| u64::from_str_radix(digits, 16).ok();
         let name = fields.next().unwrap_or_default().trim_ascii_start();
-        Some(Self { span: hex(start)?..hex(end)?, permissions, offset: hex(offset)?, inode: inode.parse().ok()?, name })
+        let (span, volume) = (hex(start)?..hex(end)?, (hex(major)? as u32, hex(minor)? as u32));
+        Some(Self { span, permissions, offset: hex(offset)?, volume, inode: inode.parse().ok()?, name })
     }
 
     fn region(&self, thread: u32) -> Option<Region> {
@@ -169,7 +171,7 @@ impl<'a> Line<'a> {
 
     fn file(&self, thread: u32) -> Description {
         let found = self.handles(thread).iter().find_map(|handle| Description::of(self.path(), handle));
-        found.unwrap_or_else(|| Description::guess(self.path(), self.inode))
+        found.unwrap_or_else(|| Description::guess(self.path(), self.volume, self.inode))
     }
 }
 

@@ -47,9 +47,9 @@ impl Messages {
 /// While stderr is diverted: what it was before.
 static OWED: Mutex<Option<File>> = Mutex::new(None);
 
-/// For a panic, which ends tracer before any [`Diversion`] is dropped.
-pub fn give_stderr_back() {
-    let _ = OWED.lock().ok().and_then(|mut owed| owed.take()).map(dup2_stderr);
+/// Returns whether it has. A panic calls this too, since it ends tracer before any [`Diversion`] is dropped.
+pub fn give_stderr_back() -> bool {
+    OWED.lock().ok().and_then(|mut owed| owed.take()).is_some_and(|original| dup2_stderr(original).is_ok())
 }
 
 /// While it lives, stderr is a pipe. A file gets each line at once, and a terminal gets them when this is dropped.
@@ -71,7 +71,7 @@ impl Diversion {
                 let _ = file.as_mut().map(|file| file.write_all(&[&line[..], b"\n"].concat()));
             }
         })?;
-        let _ = OWED.lock().map(|mut owed| *owed = original.try_clone().ok());
+        *OWED.lock().expect("nothing panics under this lock") = Some(original.try_clone()?);
         dup2_stderr(inlet)?;
         Ok(Self { original, messages, reader: Some(reader) })
     }
@@ -84,8 +84,7 @@ impl Diversion {
 impl Drop for Diversion {
     fn drop(&mut self) {
         // This closes the pipe's only inlet, which ends the reader.
-        let _ = OWED.lock().map(|mut owed| owed.take());
-        if dup2_stderr(&self.original).is_ok() {
+        if give_stderr_back() {
             let _ = self.reader.take().map(JoinHandle::join);
         }
         if self.original.is_terminal() {

@@ -8,7 +8,7 @@ use rustc_hash::FxHashSet;
 use super::phase::{Open, Outcome};
 use super::scope::Scope;
 use super::step::Step;
-use crate::event::{Mark, Oddity, ProcessKey, SpaceId, Verb};
+use crate::event::{MOST_LIMITS, Mark, Oddity, ProcessKey, SpaceId, Verb};
 use crate::metric::Declared;
 use crate::model::memory::Memory;
 use crate::model::processes::Live;
@@ -19,7 +19,6 @@ use crate::profile::Phase;
 const MOST_PHASES: usize = 200_000;
 /// Each event is shown to each of them.
 const MOST_OPEN: usize = 1024;
-const MOST_LIMITS: usize = 16;
 
 pub struct Record {
     pub name: Arc<str>,
@@ -76,7 +75,7 @@ impl Phases {
         };
         let limits = &mut self.records[self.open[position].1].limits;
         match mark.verb {
-            Verb::Limit(_) if limits.len() >= MOST_LIMITS => return Err(Oddity::Unknown),
+            Verb::Limit(_) if limits.len() >= MOST_LIMITS => return Err(Oddity::TooManyLimits),
             Verb::Limit(limit) => limits.push(limit),
             _ => self.close(position, helper, false, memory),
         }

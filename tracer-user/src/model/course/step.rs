@@ -31,7 +31,9 @@ impl Step {
                 (Some(space), false)
             }
             Event::LargeBlock { space, .. } => (Some(space), true),
-            Event::Process(ProcessEvent::End { process, .. }) => (processes.live(process).map(|live| live.space), true),
+            Event::Process(ProcessEvent::End { process, .. } | ProcessEvent::Vanished { process }) => {
+                (processes.live(process).map(|live| live.space), true)
+            }
             Event::Process(ProcessEvent::ProbesRemoved { keeps_blame }) => {
                 return Self { space: None, hides: true, ends_probes: Some(keeps_blame) };
             }

@@ -17,8 +17,8 @@ const SPOILED: [&str; 2] = [
 const GUESSED: &str = "the phase may have pages in common with processes that it does not cover";
 
 /// The doubts about the whole job's metrics hold for each phase.
-pub fn draft(State { course, memory, .. }: &State, totals: &Totals) -> (Vec<Phase>, Course) {
-    let (end_ns, tree, later) = (totals.wall_ns, totals.of_tree(), totals.after_losses());
+pub fn draft(State { course, memory, .. }: &State, totals: &Totals, tree: &Metrics) -> (Vec<Phase>, Course) {
+    let (end_ns, later) = (totals.wall_ns, totals.after_losses());
     let stretches = course.stretches.until(end_ns, memory).into_iter().map(|stretch| Stretch {
         start_ns: stretch.start_ns,
         highest: snapshot(&stretch.highest, memory),
@@ -28,10 +28,10 @@ pub fn draft(State { course, memory, .. }: &State, totals: &Totals) -> (Vec<Phas
         .map(|(record, outcome)| {
             let [grown, retained] =
                 [&outcome.grown, &outcome.retained].map(|sites| parts(sites, outcome.peak.is_without_probes, memory));
-            let is_later = totals.is_after_losses(record.start_ns);
-            let is_spoiled = [outcome.is_spoiled[0] && !is_later, outcome.is_spoiled[1]];
+            let later = later.as_ref().filter(|_| totals.is_after_losses(record.start_ns));
+            let is_spoiled = [outcome.is_spoiled[0] && later.is_none(), outcome.is_spoiled[1]];
             (
-                phase(record, &outcome, is_spoiled, if is_later { &later } else { &tree }),
+                phase(record, &outcome, is_spoiled, later.unwrap_or(tree)),
                 PhaseStacks { at_peak: snapshot(&outcome.peak, memory), grown, retained },
             )
         })

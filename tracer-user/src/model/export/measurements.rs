@@ -66,9 +66,7 @@ impl<'a> Totals<'a> {
         self.whole
             .doubts
             .iter()
-            .filter(|doubt| {
-                matches!(doubt.loss(), None | Some(Loss::Processes)) || !self.is_after_losses(window.start_ns)
-            })
+            .filter(|doubt| !(doubt.ends_with_mending() && self.is_after_losses(window.start_ns)))
             .chain(&window.doubts)
             .chain(&self.bypass.in_row(row))
             .for_each(|doubt| apply(&mut metrics, doubt, Quality::Unavailable));
@@ -77,21 +75,27 @@ impl<'a> Totals<'a> {
 
     pub fn of_tree(&self) -> Metrics {
         let mut metrics = self.of_tree_with(&self.whole.doubts);
-        if self.is_after_losses(self.end.at_ns) {
-            metrics.extend(self.after_losses().into_iter().filter(|(metric, _)| AT_END.contains(metric)));
-        }
+        let later = self.is_after_losses(self.end.at_ns).then(|| self.after_losses()).flatten();
+        metrics.extend(later.into_iter().flatten().filter(|(metric, _)| AT_END.contains(metric)));
         metrics
     }
 
-    /// The tree's figures, with the labels that hold for its later levels. Forgotten blocks stay unknown, and so do
-    /// the starts and ends of processes that were lost.
-    pub fn after_losses(&self) -> Metrics {
-        let files = (!self.memory.footprint.has_shmem_charges()).then_some(Doubt::FilesForgotten);
-        let lasting = |doubt: &Doubt| match doubt.loss() {
-            None | Some(Loss::Heap | Loss::Processes) => Some(doubt.clone()),
-            Some(Loss::Levels | Loss::Mappings) => files.clone(),
-        };
-        self.of_tree_with(&Vec::from_iter(self.whole.doubts.iter().filter_map(lasting)))
+    /// The tree's figures with the labels that hold for its later levels, if a loss has been made up for.
+    /// Forgotten blocks stay unknown, and without charges so do memory files.
+    pub fn after_losses(&self) -> Option<Metrics> {
+        self.whole_since_ns?;
+        let mut doubts = Vec::new();
+        for doubt in &self.whole.doubts {
+            match *doubt {
+                _ if !doubt.ends_with_mending() || doubt.loss() == Some(Loss::Heap) => doubts.push(doubt.clone()),
+                Doubt::Lost { loss: Loss::Processes, events } => doubts.push(Doubt::Lost { loss: Loss::Heap, events }),
+                _ => {}
+            }
+            if doubt.loss().is_some_and(|loss| loss != Loss::Heap) && !self.memory.footprint.has_shmem_charges() {
+                doubts.push(Doubt::FilesForgotten);
+            }
+        }
+        Some(self.of_tree_with(&doubts))
     }
 
     fn of_tree_with(&self, doubts: &[Doubt]) -> Metrics {

@@ -48,7 +48,7 @@ impl Draft {
         let has_sites = around.settings.stacks && !rows.is_empty();
         let metrics = totals.of_tree();
         let (phases, mut course) =
-            if detail == Detail::Whole { course::draft(state, &totals) } else { Default::default() };
+            if detail == Detail::Whole { course::draft(state, &totals, &metrics) } else { Default::default() };
         let sites = if has_sites {
             sites::draft(memory, &totals.whole.peaks, moment, &mut course, detail)
         } else {

@@ -7,7 +7,7 @@ use tracer_ebpf::mark::{MAX_NAME_BYTES, PREFIX};
 
 use super::daemons::{self, Client};
 use super::runtimes::{self, Advice};
-use crate::event::Oddity;
+use crate::event::{MOST_LIMITS, Oddity};
 use crate::metric::{Metric, count, duration, size};
 use crate::model::remarks::Remarks;
 use crate::model::sites::{Label, Origin};
@@ -269,6 +269,7 @@ impl fmt::Display for Warning<'_> {
                     Oddity::LongName => format!("Ignored, as its name is over {MAX_NAME_BYTES} bytes"),
                     Oddity::InvalidText => "Kept with replacement letters, as its name is not UTF-8".to_owned(),
                     Oddity::NotBegun => "Ignored, as its process was not seen to begin that phase".to_owned(),
+                    Oddity::TooManyLimits => format!("Ignored, as its phase has {MOST_LIMITS} limits already"),
                 };
                 let more = if marks > 1 { format!(", and {} more like it", count(marks - 1)) } else { String::new() };
                 write!(out, "{fault}: the mark {PREFIX}{first}{more}.")

@@ -32,6 +32,8 @@ pub struct NamedFile {
 
 #[derive(Default)]
 struct Object {
+    /// The path under which a file got its first page. It may have been renamed since.
+    name: Option<FileId>,
     /// By holder and toucher.
     parts: BTreeMap<(SiteId, SiteId), u64>,
     bytes: u64,
@@ -231,7 +233,7 @@ impl Objects {
         if let Key::File(inode) = key
             && object.bytes != booked
         {
-            let file = self.files.entry(inode.file).or_default();
+            let file = self.files.entry(*object.name.get_or_insert(inode.file)).or_default();
             file.at_peak.preserve(sites.epochs[Metric::PeakFootprint], file.bytes);
             file.bytes = file.bytes + object.bytes - booked;
         }

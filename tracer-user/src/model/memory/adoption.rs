@@ -31,6 +31,17 @@ impl Memory {
     pub(super) fn settle(&mut self, rows: &mut [Row], unplaced_bytes: u64) {
         let spaces = self.members.iter().map(|(&id, member)| (id, &member.space.usage));
         self.footprint.settle(spaces, &self.whole.usage, unplaced_bytes, &self.books);
+        self.take_stock(rows);
+    }
+
+    /// What a loss had spoiled has been found again.
+    pub fn mend(&mut self, rows: &mut [Row]) {
+        let spaces = self.members.iter().map(|(&id, member)| (id, &member.space.usage));
+        self.footprint.mend(spaces, &self.whole.usage, &self.books);
+        self.take_stock(rows);
+    }
+
+    fn take_stock(&mut self, rows: &mut [Row]) {
         self.members.keys().for_each(|&id| self.update_share(rows, id));
         self.observe_footprint();
         STACKED_PEAKS.into_iter().for_each(|metric| _ = self.retake(metric));

@@ -235,6 +235,7 @@ impl Memory {
     /// Forgets what missing events may have undone, so that every later figure is a lower bound.
     pub fn forget(&mut self, rows: &mut [Row], loss: Loss) {
         self.missed[loss as usize] = true;
+        self.footprint.forget(loss);
         if loss == Loss::Mappings && self.whole.parts.locked_bytes + self.whole.parts.kernel_bytes > 0 {
             self.whole.window.doubt(Doubt::LocksForgotten);
         }

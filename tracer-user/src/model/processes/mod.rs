@@ -72,13 +72,14 @@ impl Processes {
         self.most_threads = self.most_threads.max(self.threads);
     }
 
-    /// Notes how a row's process has ended.
-    pub fn exit(&mut self, row: u32, death: Death) -> Exit {
-        // The kernel also marks a task that was dying anyway, to give it memory for its exit.
-        let exit = Exit::from_wait_status(death.status);
-        *self.rows[row as usize]
-            .exit
-            .insert(Exit { oom_killed: death.oom_victim && exit.signal == Some(SIGKILL), ..exit })
+    /// Notes that a row's process has ended, and how, if that is known.
+    pub fn exit(&mut self, row: u32, death: Option<Death>) -> Exit {
+        let exit = death.map_or(Exit::default(), |death| {
+            let exit = Exit::from_wait_status(death.status);
+            // The kernel also marks a task that was dying anyway, to give it memory for its exit.
+            Exit { oom_killed: death.oom_victim && exit.signal == Some(SIGKILL), ..exit }
+        });
+        *self.rows[row as usize].exit.insert(exit)
     }
 
     pub fn is_empty(&self) -> bool {

@@ -4,6 +4,7 @@ mod cgroup;
 mod course;
 mod forks;
 mod growth;
+mod mending;
 mod naive;
 mod property;
 mod recycling;

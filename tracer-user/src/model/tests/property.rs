@@ -32,7 +32,7 @@ fn action() -> impl Strategy<Value = Action> {
 }
 
 fn inode(number: u64) -> Inode {
-    Inode { file: FileId(0), number }
+    Inode { file: FileId(0), volume: None, number }
 }
 
 fn any_map_event() -> impl Strategy<Value = MapEvent> {

@@ -150,9 +150,10 @@ pub fn counter(detail: u8) -> Counter {
 fn file(record: record::File, names: &[u8]) -> Notice<'_> {
     let mut path = PathBuf::from("/");
     path.extend(names.rsplit(|&letter| letter == 0).filter(|name| !matches!(*name, [] | b"/")).map(OsStr::from_bytes));
-    let record::File { id, inode, magic, block_size, device_number, .. } = record;
-    let device = (device_number != 0).then_some((device_number >> 20, device_number & 0xf_ffff));
-    Notice::File(id, Description { path, inode, file_system: magic, block_size, device })
+    let record::File { id, inode, magic, block_size, volume, device_number, .. } = record;
+    let split = |number: u32| (number >> 20, number & 0xf_ffff);
+    let (volume, device) = (Some(split(volume as u32)), (device_number != 0).then(|| split(device_number)));
+    Notice::File(id, Description { path, volume, inode, file_system: magic, block_size, device })
 }
 
 pub fn syscall(record: &record::Call, source: Option<Source>, stack: Option<StackId>) -> Syscall {

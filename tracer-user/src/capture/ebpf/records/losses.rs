@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use tracer_ebpf::record::{class, loss_mark};
 
 use crate::capture::ebpf::errands::{Counts, Errands};
-use crate::event::{Event, Loss, Sink};
+use crate::event::{Doubt, Event, Loss, Sink};
 
 const LOSSES: [Loss; class::COUNT] = [Loss::Heap, Loss::Levels, Loss::Mappings, Loss::Processes];
 
@@ -54,6 +54,9 @@ impl Losses {
     /// Reports those that no later record of their class has marked yet.
     pub fn check(&mut self, sink: &mut impl Sink) {
         let Ok(Counts { totals, .. }) = self.errands.counts() else { return };
+        if totals.tasks_not_followed > 0 {
+            sink.accept(0, Doubt::NotFollowed.for_all());
+        }
         for ((seen, lost), loss) in self.counts.iter_mut().zip(totals.lost).zip(LOSSES) {
             if std::mem::replace(seen, lost) != lost {
                 self.open.insert(loss);

@@ -11,6 +11,7 @@ pub mod losses;
 mod mappings;
 pub mod python;
 pub mod ring;
+mod roll_call;
 mod stack_ids;
 pub mod stack_reader;
 mod tasks;
@@ -25,6 +26,7 @@ use self::decode::Notice;
 use self::known_files::KnownFiles;
 use self::levels::Levels;
 use self::losses::Losses;
+use self::roll_call::RollCall;
 use self::stack_reader::StackReader;
 use super::probes::prober::Kernel;
 use crate::arch::page_size;
@@ -47,6 +49,7 @@ struct Space {
     is_large: bool,
 }
 
+#[derive(PartialEq)]
 struct Process {
     pid: u32,
     space: u32,
@@ -80,6 +83,7 @@ pub struct Tracker {
     /// The live ones.
     processes: FxHashMap<u32, Process>,
     pub found: Found,
+    roll_call: Option<RollCall>,
     /// Those that have become large, and have had no probe on large requests yet.
     grown: FxHashSet<u32>,
 }
@@ -93,8 +97,22 @@ impl Tracker {
         files: Files,
         heap: bool,
     ) -> Self {
-        let (levels, known_files, spaces, processes, found, grown) = Default::default();
-        Self { stacks, losses, buffers, levels, kernel, heap, files, known_files, spaces, processes, found, grown }
+        let (levels, known_files, spaces, processes, found, roll_call, grown) = Default::default();
+        Self {
+            stacks,
+            losses,
+            buffers,
+            levels,
+            kernel,
+            heap,
+            files,
+            known_files,
+            spaces,
+            processes,
+            found,
+            roll_call,
+            grown,
+        }
     }
 
     #[inline]
@@ -123,7 +141,9 @@ impl Tracker {
             Notice::Call(record) => self.call(record, sink),
             Notice::Region(record) => self.region(record, sink),
             Notice::Task(record) => self.task(record, sink),
-            Notice::SpaceGone(record) => self.space_gone(record, sink),
+            Notice::SpaceGone(record) => {
+                self.remove_space(record.header.space, record.time, Some(record.mapped_pages * page_size()), sink);
+            }
             Notice::File(id, description) => self.known_files.insert(id, self.files.introduce(description, sink)),
             Notice::SharedFile(record) => {
                 let bytes = record.pages * page_size();

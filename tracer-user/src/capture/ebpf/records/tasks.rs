@@ -3,11 +3,10 @@
 use std::sync::Arc;
 
 use rustc_hash::FxHashSet;
-use tracer_ebpf::record::{SpaceGone, Task, change, task_flag};
+use tracer_ebpf::record::{Task, change, task_flag};
 use zerocopy::IntoBytes;
 
 use super::{Process, Space, Tracker};
-use crate::arch::page_size;
 use crate::binary::Module;
 use crate::capture::ebpf::probes::prober;
 use crate::event::{
@@ -28,6 +27,7 @@ impl Tracker {
     pub(super) fn task(&mut self, task: Task, sink: &mut impl Sink) {
         let (process, held) = (ProcessKey(task.process), task.flags & task_flag::HELD != 0);
         let has = |flag| task.flags & flag != 0;
+        self.roll_call.iter_mut().for_each(|call| call.hear(&task));
         if self.heap && matches!(task.header.detail, change::EXEC | change::EXIT) {
             // What is allocated at a program's end counts as unfreed, which lost frees would inflate.
             self.losses.check(sink);
@@ -149,16 +149,12 @@ impl Tracker {
         doubts
     }
 
-    pub(super) fn space_gone(&mut self, record: SpaceGone, sink: &mut impl Sink) {
-        let space = SpaceId(record.header.space);
-        self.spaces.remove(&space.0);
-        self.grown.remove(&space.0);
+    pub(super) fn remove_space(&mut self, id: u32, time_ns: u64, mapped_bytes: Option<u64>, sink: &mut impl Sink) {
+        self.spaces.remove(&id);
+        self.grown.remove(&id);
         self.levels.is_shared = self.spaces.len() > 1;
-        self.stacks.interpreters.remove(space.0);
-        sink.accept(
-            record.time,
-            Event::Process(ProcessEvent::SpaceGone { space, mapped_bytes: Some(record.mapped_pages * page_size()) }),
-        );
+        self.stacks.interpreters.remove(id);
+        sink.accept(time_ns, Event::Process(ProcessEvent::SpaceGone { space: SpaceId(id), mapped_bytes }));
     }
 
     pub fn live_pids(&self) -> FxHashSet<u32> {
