@@ -49,7 +49,8 @@ impl Dwarf {
     /// Innermost first. A malformed unit has none.
     pub fn frames(&self, address: u64, open: Open) -> Vec<Described> {
         self.with_dependent(|_, Index { context, split }| {
-            let mut lookup = context.find_frames(address);
+            // addr2line adds 1 to it, and a file can put its code anywhere.
+            let mut lookup = context.find_frames(address.min(u64::MAX - 1));
             loop {
                 lookup = match lookup {
                     LookupResult::Output(frames) => return frames.map(describe).unwrap_or_default(),
