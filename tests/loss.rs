@@ -54,12 +54,16 @@ fn after_a_loss(bench: &Bench, program: &str, without: &str) -> [Started; 2] {
 
 fn processes_that_come_and_go_during_a_loss_are_known_after_it(bench: &Bench) {
     for without in ["", "charges"] {
-        let [_target, tracer] = after_a_loss(bench, "turnover", without);
+        let [mut target, tracer] = after_a_loss(bench, "turnover", without);
+        target.say("\n");
+        target.hear("done");
         tracer.signal(Signal::SIGINT);
         let run = bench.report(tracer, 0);
         // Three processes have the 32 MiB.
-        assert_ne!(run.mib("end_anon", 101.5..=103.5).quality("end_anon"), "incomplete");
-        run.mib("end_footprint", 37.7..=39.5).mib("peak_footprint", 47.7..=49.5);
+        assert_ne!(run.mib("end_anon", 122.5..=124.5).quality("end_anon"), "incomplete");
+        run.mib("end_footprint", 58.7..=60.5)
+            .mib("peak_footprint", 58.7..=60.5)
+            .mib("peak_virtual_anon", 123.0..=160.0);
         let rows =
             Vec::from_iter(run.processes().iter().map(|row| {
                 (row["end_ns"].is_null(), row["command"].as_array().unwrap().len(), row["parent_id"].as_u64())

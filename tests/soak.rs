@@ -80,12 +80,12 @@ struct Lane<'a> {
 fn nothing_is_harmed(bench: &Bench) {
     let plan = std::env::var(SOAK_PLAN).unwrap();
     let [seconds, seed] = <[&str; 2]>::from(plan.split_once(' ').unwrap()).map(|number| number.parse::<u64>().unwrap());
-    let (jobs, before) = (jobs::build(bench), machine::Before::note());
+    let (jobs, cgroup) = (jobs::build(bench), Cgroup::with_memory(bench));
+    let before = machine::Before::note();
     let mut service = Started::new(&mut bench.command(bench.build("busy_service")));
     service.hear("ready");
     service.say("\n");
     let (end, is_over) = (Instant::now() + Duration::from_secs(seconds), AtomicBool::new(false));
-    let cgroup = Cgroup::with_memory(bench);
     let failures: u32 = std::thread::scope(|scope| {
         scope.spawn(|| machine::press_memory_until(&is_over));
         let lane = |index| Lane {

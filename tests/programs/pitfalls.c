@@ -20,7 +20,10 @@ static void moved(const char *folder) {
     int file = open("draft", O_WRONLY | O_CREAT, 0600);
     for (int block = 0; block < 32; block++) CHECK(write(file, zeros, MIB) == MIB);
     CHECK(close(file) == 0 && rename("draft", "final") == 0);
-    read_pages(mapping(32 * MIB, PROT_READ, MAP_SHARED, open("final", O_RDONLY)), 32 * MIB);
+    file = open("final", O_RDONLY);
+    // eBPF announces a file anew when it is mapped as code, which a `noexec` mount forbids.
+    char *pages = mmap(NULL, 32 * MIB, PROT_READ | PROT_EXEC, MAP_SHARED, file, 0);
+    read_pages(pages != MAP_FAILED ? pages : mapping(32 * MIB, PROT_READ, MAP_SHARED, file), 32 * MIB);
     munmap(resident(4 * MIB), 4 * MIB);
 }
 

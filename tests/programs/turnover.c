@@ -1,5 +1,6 @@
 // A service with 32 MiB and three children. At its first byte of input it floods tracer with events. Then one child
-// leaves with its 16 MiB, one becomes another program with 2 MiB, and a new one takes 4 MiB.
+// leaves with its 16 MiB, one becomes another program with 2 MiB, a new one takes 24 MiB, and its own data segment
+// grows by 1 MiB. At its second byte it frees a page, and moves its break again.
 #include "common.h"
 
 static int done[2];
@@ -36,8 +37,12 @@ int main(int count, char **arguments) {
     for (int round = 0; round < 3000; round++) munmap(resident(2 * PAGE), 2 * PAGE);
     CHECK(write(leaver, &byte, 1) == 1 && wait(NULL) > 0);
     CHECK(write(changer, &byte, 1) == 1 && read(done[0], &byte, 1) == 1);
-    child(4 * MIB, NULL);
+    child(24 * MIB, NULL);
+    write_pages(sbrk(MIB), MIB);
     say("flooded\n");
+    await_input();
+    CHECK(munmap(resident(PAGE), PAGE) == 0 && sbrk(PAGE) != (void *)-1);
+    say("done\n");
     await_input();
     return 0;
 }

@@ -217,7 +217,7 @@ plain! {
         pub inodes_made: u64,
         /// How often there was no room to follow a memory file.
         pub files_not_followed: u64,
-        /// Likewise a thread or an address space.
+        /// How often a thread or an address space could not be followed.
         pub tasks_not_followed: u64,
     }
 

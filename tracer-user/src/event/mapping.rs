@@ -101,6 +101,8 @@ pub enum MapEvent {
         fixed: bool,
         keep_source: bool,
     },
+    /// Where the program break is, after a loss.
+    FoundBreak(Address),
     Break {
         address: Address,
         by_allocator: bool,

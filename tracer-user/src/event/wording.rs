@@ -58,7 +58,7 @@ impl Display for Doubt {
             Self::FilesHidden { .. } => {
                 "a process is not dumpable, so its memory files, locks, pipes and sockets cannot be measured without root"
             }
-            Self::NotFollowed => "the kernel had no room to follow some threads or processes",
+            Self::NotFollowed => "some threads or processes could not be followed; --verbose says why",
             Self::TooManyFiles => "the job has more memory files than tracer follows",
             Self::LocksForgotten => "locks and rings may have ended unseen, and were no longer counted",
             Self::LocksPlaced { .. } => "some resident file pages have no known address, and may be locked",

@@ -213,7 +213,7 @@ impl Footprint {
         self.anon.offset = self.inferred_anon(sum, books) as i64 - self.anon.total;
     }
 
-    /// Until [`Self::mend`], only the charges or the largest space say how much the spaces have together.
+    /// Charges are lost with levels. So until [`Self::mend`], the spaces together are only known to have what the largest has.
     pub fn forget(&mut self, loss: Loss) {
         match loss {
             Loss::Heap => {}
@@ -225,7 +225,10 @@ impl Footprint {
     /// What was forgotten has been read again.
     pub fn mend<'a>(&mut self, spaces: impl Iterator<Item = (SpaceId, &'a Usage)>, sum: &Usage, books: &Books) {
         let forgotten = std::mem::take(&mut self.forgotten);
-        for (space, usage) in spaces.filter(|_| forgotten != Forgotten::Nothing) {
+        if forgotten == Forgotten::Nothing {
+            return;
+        }
+        for (space, usage) in spaces {
             let at_most = match forgotten {
                 _ if self.unplaced_duplicates > 0 => u64::MAX,
                 Forgotten::Pages => usage[Gauge::Borrowed],
@@ -234,9 +237,7 @@ impl Footprint {
             let at_most = at_most.min(usage[Gauge::Anon] + usage[Gauge::Swap]);
             self.duplicates.set(space, Part { at_most, sampled: 0 });
         }
-        if forgotten == Forgotten::Pages || self.awaits_sample {
-            self.trust_ledger(sum, books);
-        }
+        self.trust_ledger(sum, books);
     }
 
     /// One space is left, or none, so this is the anonymous memory. A service's charges may have drifted for days.
@@ -279,10 +280,9 @@ impl Footprint {
         if spaces > 1 {
             let (duplicates, is_whole) = (self.duplicates.sum(), self.forgotten == Forgotten::Nothing);
             let estimate = match self.sharing {
-                _ if self.awaits_sample => 0,
+                _ if self.awaits_sample || !is_whole => 0,
                 Sharing::Charged => self.anon.bytes(),
-                Sharing::Inferred if is_whole => self.inferred_anon(sum, books),
-                Sharing::Inferred => 0,
+                Sharing::Inferred => self.inferred_anon(sum, books),
                 Sharing::Sampled => parts.anon_bytes.saturating_sub(duplicates.sampled),
             };
             let least = if is_whole { parts.anon_bytes.saturating_sub(duplicates.at_most).max(anon) } else { anon };

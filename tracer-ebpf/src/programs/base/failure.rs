@@ -29,6 +29,7 @@ failures! {
     RingKeptForTotals: "the ring was too full for a heap record ({} so far)",
     NoTaskStorage: "the kernel had no memory for a thread's state, or its store was busy ({} so far)",
     ThreadsLocked: "a thread could not be looked up while another task was preempted in a lookup ({} so far)",
+    StartHidden: "a fork or an exec was missed while another task was preempted in a lookup ({} so far)",
     SpacesFull: "there was no room for an address space ({} so far)",
     SpaceEndMissed: "the end of an address space was found to have been missed ({} so far)",
     FilesFull: "there was no room to follow a memory file ({} so far)",

@@ -33,6 +33,8 @@ pub fn read() -> Totals {
         charges_seen: CHARGES_SEEN.get(),
         inodes_made: INODES_MADE.get(),
         files_not_followed: failure::count(Failure::FilesFull),
-        tasks_not_followed: failure::count(Failure::NoTaskStorage) + failure::count(Failure::SpacesFull),
+        tasks_not_followed: failure::count(Failure::NoTaskStorage)
+            + failure::count(Failure::StartHidden)
+            + failure::count(Failure::SpacesFull),
     }
 }

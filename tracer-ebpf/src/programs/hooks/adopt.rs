@@ -64,6 +64,7 @@ fn consider(task: u64, finds: bool, after_loss: bool) -> Option<()> {
     if let Some(thread) = thread::of(task).filter(|thread| thread.is_member() && (!recovers || thread.mm.get() == mm)) {
         task::send(change::CPU, task, thread, 0, 0);
         level::send_all(space::of(mm).filter(|_| recovers)?, cause::OTHER);
+        charge::send_totals();
         return None;
     }
     if wish == NO_WISH || !finds {

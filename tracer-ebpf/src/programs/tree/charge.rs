@@ -59,6 +59,13 @@ pub fn send_anon(delta_pages: i64) {
     send(counter::ANON, 0, 0);
 }
 
+/// For a collector that has missed some.
+#[inline(always)]
+pub fn send_totals() {
+    send(counter::ANON, 0, 0);
+    send(counter::SHMEM, 0, 0);
+}
+
 /// Returns whether the collector will learn that shared memory has gone to swap.
 #[inline(always)]
 pub fn send_swapped() -> bool {

@@ -272,6 +272,6 @@ pub fn note_if_hidden(class: usize, may_be_traced: impl FnOnce() -> bool) {
     // SAFETY: the verifier checks the map and the task.
     let is_locked = || unsafe { bpf_task_storage_delete((&raw mut NO_THREADS).cast(), current() as *mut _) } == BUSY;
     if setting!(layout.task_own_counts) != 0 && is_locked() && may_be_traced() {
-        lose(class, Failure::ThreadsLocked);
+        lose(class, if class == class::PROCESSES { Failure::StartHidden } else { Failure::ThreadsLocked });
     }
 }

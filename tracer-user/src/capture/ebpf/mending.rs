@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use super::Ebpf;
 use crate::event::{Doubt, Event, Loss, Sink};
 use crate::host::clock::now_ns;
-use crate::host::snapshot;
+use crate::host::{rights, snapshot};
 
 /// A loss that no later record has marked is found within this time.
 const CHECK_PERIOD: Duration = Duration::from_secs(1);
@@ -35,6 +35,10 @@ impl Ebpf {
 
     /// Reads the levels again, and the mappings if they have been forgotten, and finds the processes that were missed.
     pub(super) fn mend(&mut self, sink: &mut impl Sink) {
+        // Another pid namespace's `/proc` would describe other processes.
+        if !rights::has_own_proc() {
+            return;
+        }
         let mut losses = self.tracker.losses.take(sink);
         if losses.is_empty() {
             return;

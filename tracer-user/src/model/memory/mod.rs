@@ -98,10 +98,12 @@ impl Memory {
     ) {
         let books = &mut self.books;
         let mut space = match (birth, parent.and_then(|id| self.members.get_mut(&id))) {
-            (Birth::Exec(program), _) => Space::new(books, owner, Label::ProgramData, program.program_break),
-            (Birth::Found { program, .. }, _) => Space::new(books, owner, Label::BeforeAttach, program.program_break),
+            (Birth::Exec(program), _) => Space::new(books, owner, Label::ProgramData, Some(program.program_break)),
+            (Birth::Found { program, .. }, _) => {
+                Space::new(books, owner, Label::BeforeAttach, Some(program.program_break))
+            }
             (Birth::Fork { .. }, Some(parent)) => parent.space.fork(books, owner),
-            (Birth::Fork { .. }, None) => Space::new(books, owner, Label::Inherited, 0),
+            (Birth::Fork { .. }, None) => Space::new(books, owner, Label::Inherited, None),
         };
         // The steps of a build grow until they end, too. They are no workers.
         if self.is_attached || !matches!(birth, Birth::Exec(_)) {

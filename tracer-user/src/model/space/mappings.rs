@@ -49,7 +49,7 @@ impl Space {
             }
             MapEvent::Remap { from, to, fixed, keep_source } => self.remap(books, from, to, fixed, keep_source),
             MapEvent::Break { address, by_allocator, stack } => {
-                let old = std::mem::replace(&mut self.program_break, address).next_multiple_of(page_size());
+                let old = self.program_break.replace(address).unwrap_or(address).next_multiple_of(page_size());
                 let new = address.next_multiple_of(page_size());
                 if new > old {
                     let purpose = if by_allocator { Purpose::Allocator } else { Purpose::General };
@@ -57,6 +57,7 @@ impl Space {
                 }
                 self.remove(books, &(new..old));
             }
+            MapEvent::FoundBreak(address) => self.program_break = Some(address),
             MapEvent::Detach(address) => {
                 let is_part = |(_, mapping): &(Span, Mapping)| mapping.purpose == Purpose::Segment(address);
                 for (part, _) in self.parts(&(address..EVERYWHERE.end)).into_iter().filter(is_part) {
@@ -111,7 +112,7 @@ impl Space {
 
     pub fn forget_mappings(&mut self, books: &mut Books) {
         self.remove(books, &EVERYWHERE);
-        (self.displaced, self.displaced_pages) = Default::default();
+        (self.displaced, self.displaced_pages, self.program_break) = Default::default();
         self.settle(books);
     }
 

@@ -96,7 +96,8 @@ pub struct Space {
     /// Mappings whose address the kernel has handed out again before the event that removes them has arrived.
     displaced: RangeMap<Address, Mapping>,
     displaced_pages: Pages,
-    program_break: Address,
+    /// `None` after a loss.
+    program_break: Option<Address>,
     blocks: Blocks,
     births: Births,
     /// Only where the process may be one of several that take turns at the same work.
@@ -134,7 +135,7 @@ fn length(span: &Span) -> i64 {
 
 impl Space {
     /// `carried` names the memory that the space comes with.
-    pub fn new(books: &mut Books, owner: OwnerId, carried: Label, program_break: Address) -> Self {
+    pub fn new(books: &mut Books, owner: OwnerId, carried: Label, program_break: Option<Address>) -> Self {
         let remainders = [Content::Backed, Content::Anon].map(|content| Remainder {
             known_bytes: 0,
             carried_limit: 0,

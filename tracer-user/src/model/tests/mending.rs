@@ -4,19 +4,14 @@ use super::*;
 
 const CHILD: SpaceId = SpaceId(2);
 
-/// A parent and its fork have ten pages in common, and the child has added three while the levels were lost.
+/// A parent and its fork have ten pages in common, and have added two and three while the levels were lost.
 fn after_lost_levels(sharing: Sharing, mended: &[Event]) -> [Option<u64>; 2] {
-    let charged = |pages: i64| {
-        let total_bytes = pages * page_size() as i64;
-        Event::Sharing(SharingEvent::Charged { counter: Counter::Anon, total_bytes, space: CHILD, delta_bytes: 0 })
-    };
     let events = [
         level(SPACE, Counter::Anon, 10, Cause::Start),
         start(2, Birth::Fork { parent: ProcessKey(1) }),
         level(CHILD, Counter::Anon, 10, Cause::Start),
         Event::Lost(Loss::Levels),
-        charged(3),
-        level(SPACE, Counter::Anon, 10, Cause::Other),
+        level(SPACE, Counter::Anon, 12, Cause::Other),
         level(CHILD, Counter::Anon, 13, Cause::Other),
     ];
     let report = profile_with(sharing, events.into_iter().chain(mended.iter().cloned())).report;
@@ -27,7 +22,7 @@ fn after_lost_levels(sharing: Sharing, mended: &[Event]) -> [Option<u64>; 2] {
 fn lost_levels_do_not_make_shared_pages_count_twice() {
     let mended = [Event::Sharing(SharingEvent::Settled { unplaced_bytes: 0 }), Event::Mended];
     for sharing in [Sharing::Charged, Sharing::Inferred] {
-        assert_eq!(after_lost_levels(sharing, &[]), [Some(13); 2], "{sharing:?}");
-        assert_eq!(after_lost_levels(sharing, &mended), [Some(13); 2], "{sharing:?}");
+        assert_eq!(after_lost_levels(sharing, &[]), [Some(13); 2], "{sharing:?}: the larger one's");
+        assert_eq!(after_lost_levels(sharing, &mended), [Some(15); 2], "{sharing:?}");
     }
 }

@@ -79,7 +79,13 @@ impl Tracker {
     pub fn describe_all(&mut self, sink: &mut impl Sink) {
         self.found.unread.clear();
         let live = self.processes.values().map(|process| process.space).filter(|id| self.spaces.contains_key(id));
-        FxHashSet::from_iter(live).into_iter().for_each(|id| self.describe(id, sink));
+        for id in FxHashSet::from_iter(live) {
+            self.describe(id, sink);
+            let thread = snapshot::live_thread(self.spaces[&id].pid);
+            if let Some(address) = snapshot::heap_end(thread).or_else(|| snapshot::stat(thread)?.start_brk) {
+                sink.accept(0, Event::Map(SpaceId(id), MapEvent::FoundBreak(address)));
+            }
+        }
     }
 
     /// Returns whether the region is an allocator's code.

@@ -20,6 +20,7 @@ pub mod unwinder;
 use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
+use tracer_ebpf::record::Task;
 
 use self::buffers::Buffers;
 use self::decode::Notice;
@@ -49,10 +50,17 @@ struct Space {
     is_large: bool,
 }
 
-#[derive(PartialEq)]
 struct Process {
     pid: u32,
     space: u32,
+    /// A time at which it had that pid.
+    seen_ns: u64,
+}
+
+impl From<&Task> for Process {
+    fn from(task: &Task) -> Self {
+        Self { pid: task.pid, space: task.header.space, seen_ns: task.time }
+    }
 }
 
 /// Each with whether it is accessible.
@@ -137,7 +145,7 @@ impl Tracker {
                 self.levels.take_level(record, decode::cause(&record, |id| self.stacks.ids.get(id)), sink);
             }
             Notice::Charge(record) => self.levels.take_charge(record, sink),
-            Notice::Tick => {}
+            Notice::Tick => self.roll_call.iter_mut().for_each(RollCall::hear_tick),
             Notice::Call(record) => self.call(record, sink),
             Notice::Region(record) => self.region(record, sink),
             Notice::Task(record) => self.task(record, sink),

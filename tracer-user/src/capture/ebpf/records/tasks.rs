@@ -6,7 +6,7 @@ use rustc_hash::FxHashSet;
 use tracer_ebpf::record::{Task, change, task_flag};
 use zerocopy::IntoBytes;
 
-use super::{Process, Space, Tracker};
+use super::{Space, Tracker};
 use crate::binary::Module;
 use crate::capture::ebpf::probes::prober;
 use crate::event::{
@@ -101,7 +101,7 @@ impl Tracker {
                 sink.accept(0, Event::Sharing(SharingEvent::Pending));
             }
         }
-        self.processes.insert(task.process, Process { pid: task.pid, space: id });
+        self.processes.insert(task.process, task.into());
         let start = ProcessEvent::Start { process: ProcessKey(task.process), pid: task.pid, space: SpaceId(id), birth };
         sink.accept(task.time, Event::Process(start));
 
