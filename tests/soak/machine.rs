@@ -9,7 +9,7 @@ use crate::support::*;
 /// Every few seconds it swaps out, drops caches or moves pages, whoever's they are.
 pub fn press_memory_until(is_over: &AtomicBool) {
     let ways = [
-        ("/sys/fs/cgroup/memory.reclaim", "48M swappiness=200"),
+        ("/sys/fs/cgroup/memory.reclaim", if has_reclaim_swappiness() { "48M swappiness=200" } else { "48M" }),
         ("/proc/sys/vm/compact_memory", "1"),
         ("/sys/fs/cgroup/memory.reclaim", "48M"),
     ];

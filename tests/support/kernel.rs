@@ -29,6 +29,11 @@ pub fn has_return_call() -> bool {
     is_at_least(6, 11)
 }
 
+/// Whether `memory.reclaim` can be told to prefer swap.
+pub fn has_reclaim_swappiness() -> bool {
+    is_at_least(6, 11)
+}
+
 /// Whether `pagemap` can be scanned.
 pub fn has_page_scan() -> bool {
     is_at_least(6, 7)

@@ -14,8 +14,8 @@ pub use bench::{Bench, NOBODY};
 pub use cgroup::{Cgroup, cgroup_of, cgroups_made_by, own_cgroup};
 pub use compiler::{compile, in_guest, rounds};
 pub use kernel::{
-    file_lag, has_charges, has_exact_counters, has_multi_links, has_page_scan, has_return_call, needs_twins,
-    sums_counters, yama_scope,
+    file_lag, has_charges, has_exact_counters, has_multi_links, has_page_scan, has_reclaim_swappiness, has_return_call,
+    needs_twins, sums_counters, yama_scope,
 };
 pub use process::{HANG, SOAK_PLAN, Started, has_breakpoints};
 pub use processor::{IS_X86, JEMALLOC, LIBC, LOADER, MIMALLOC, TCMALLOC, page_size, rounding_mib};
