@@ -44,6 +44,18 @@ fn each_process_starts_and_ends_and_each_space_is_gone() {
 }
 
 #[test]
+fn the_command_runs_on_while_a_profile_is_made() {
+    let (options, mut events) = (Options::TOTALS, Events::default());
+    let backend: &mut dyn Backend<Events> = &mut Ptrace::new(&["sh".to_owned()], &options, Arc::new(Library::new(64)));
+    let mut run = Some(testing::prepare(&["sh", "-c", "exit 3"], |child| backend.follow(child, &options).unwrap()));
+    backend.stacks_after(&mut || run.take().unwrap()());
+    backend.stop(&options, &mut events).unwrap();
+    let has_ended =
+        |event: &Event| matches!(event, Event::Process(ProcessEvent::End { death, .. }) if death.status == 3 << 8);
+    assert!(events.0.iter().any(has_ended));
+}
+
+#[test]
 fn a_peak_is_read_before_the_exit_and_its_mapping_has_a_stack() {
     let events = trace(
         "exec dd if=/dev/zero of=/dev/null bs=32M count=1 status=none",
