@@ -22,14 +22,34 @@ pub struct Apt {
 
 /// Those of the packages that are not installed. Without dpkg there is no telling, and the list is empty.
 pub fn missing<'a>(packages: impl IntoIterator<Item = &'a str>) -> Vec<&'a str> {
-    let is_missing = |package: &&str| {
+    let is_missing = |name: &str| {
         let status = Command::new("dpkg-query")
-            .args(["--show", "--showformat=${db:Status-Status}", package])
+            .args(["--show", "--showformat=${db:Status-Status}", name])
             .stderr(Stdio::null())
             .output();
         status.is_ok_and(|status| !status.stdout.starts_with(b"installed"))
     };
-    packages.into_iter().filter(is_missing).collect()
+    packages.into_iter().filter(|package| names(package).all(is_missing)).collect()
+}
+
+/// A package can have another name in each release, as in `libmimalloc3 | libmimalloc2.0`.
+fn names(package: &str) -> impl Iterator<Item = &str> {
+    package.split('|').map(str::trim)
+}
+
+/// The names by which the machine's sources have these. One that they lack is left out, with a warning.
+fn offered<'a>(packages: &[&'a str]) -> Result<Vec<&'a str>> {
+    let all = shell::output(Command::new("apt-cache").arg("pkgnames"))?;
+    let choose = |package: &&'a str| {
+        let name = names(package).find(|name| all.lines().any(|known| known == *name));
+        if name.is_none() {
+            eprintln!(
+                "This system's sources lack the package {package}, so whatever needs it will be skipped or fail."
+            );
+        }
+        name
+    };
+    Ok(packages.iter().filter_map(choose).collect())
 }
 
 /// Installs what is missing from the machine's own sources, through sudo unless this is root. A service that this
@@ -42,7 +62,7 @@ pub fn install<'a>(packages: impl IntoIterator<Item = &'a str>) -> Result<()> {
     let absent_services = || SERVICES.into_iter().filter(|&(package, _)| !self::missing([package]).is_empty());
     let absent_before: Vec<_> = absent_services().collect();
     shell::run(apt_as_root()?.arg("update"))?;
-    let installed = Apt { configuration: None }.install(&missing);
+    let installed = Apt { configuration: None }.install(&offered(&missing)?);
     let still_absent: Vec<_> = absent_services().collect();
     for (_, service) in absent_before.into_iter().filter(|service| !still_absent.contains(service)) {
         // Both work with systemd and without. Where nothing has started the service, stopping it can fail.
