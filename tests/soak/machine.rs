@@ -60,6 +60,9 @@ impl Before {
             std::thread::sleep(Duration::from_secs(1));
         }
         assert_eq!(things(), self.things);
-        assert_eq!(Vec::from_iter(warnings().iter().filter(|line| !self.warnings.contains(line))), [] as [&String; 0]);
+        let new = Vec::from_iter(warnings().into_iter().filter(|line| !self.warnings.contains(line)));
+        // The kernel logs the tasks and stacks behind some warnings at a lower level.
+        let whole_log = || Command::new("dmesg").output().unwrap().stdout;
+        assert!(new.is_empty(), "{new:#?}\n{}", String::from_utf8_lossy(&whole_log()));
     }
 }

@@ -12,18 +12,18 @@ pub fn run(words: &[&str], follow: impl FnOnce(&mut Waiting) -> Watch) {
 }
 
 /// The same in two steps: the command starts only with the function that is returned.
-pub fn prepare<F: FnOnce(&mut Waiting) -> Watch>(words: &[&str], follow: F) -> impl FnOnce() + use<F> {
+pub fn prepare(words: &[&str], follow: impl FnOnce(&mut Waiting) -> Watch) -> Box<dyn FnOnce()> {
     // A supervisor waits for every child of the process.
     static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
     let turn = ONE_AT_A_TIME.lock();
     let command = Command { arguments: words.iter().map(Into::into).collect(), caller: Default::default() };
     let mut child = Waiting::fork(&command, None, &[]).unwrap();
     let mut watch = follow(&mut child);
-    move || {
+    Box::new(move || {
         let running = child.release();
         let runtime = tokio::runtime::Builder::new_current_thread().build().unwrap();
         while !matches!(runtime.block_on(watch.recv()).unwrap(), Progress::Ended(_)) {}
         running.started().unwrap();
         drop(turn);
-    }
+    })
 }
