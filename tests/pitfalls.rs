@@ -10,7 +10,7 @@ pub fn tests() -> Vec<Test> {
             a_failed_jobs_limit_says_so, a_new_name_is_in_the_row, a_daemons_client_gets_a_hint, addresses_can_be_fixed;
         [Need::AnyBackend, SWAP] shared_memory_on_swap_stays_or_is_labelled;
         [Need::Root] pinned_pages_are_not_the_next_calls, a_gate_on_a_small_heap_says_what_it_misses,
-            ever_new_files_come_to_share_a_name;
+            ever_new_files_come_to_share_a_name, the_vdso_is_no_jit;
         [Need::Root, Need::Installed("unshare")] another_namespaces_proc_is_not_read;
         [ATTACH_ALLOWED] stops_keep_to_max_overhead;
     ]
@@ -62,6 +62,16 @@ fn pinned_pages_are_not_the_next_calls(bench: &Bench) {
     let (flame, run) = bench.flame("peak_anon", &[], &[&program, "unfollowed"]);
     flame.mib(&["bystander"], 0.0..=0.0);
     run.mib("peak_anon", 3.9..=4.5);
+}
+
+fn the_vdso_is_no_jit(bench: &Bench) {
+    let command = [&*bench.build("pitfalls"), "clocks"];
+    bench.run(&["--no-heap", "--folded", "stacks"], &command);
+    let stacks = bench.read("stacks");
+    assert!(stacks.contains(";[vdso]+0x") && !stacks.contains("[generated code]"), "{stacks}");
+    bench.write("budget.toml", "[[function]]\nname = \"absent\"\noptional = true\npeak_anon = \"1MiB\"\n");
+    let gate = bench.call(&[&["gate", "--budget", "budget.toml", "--"], &command[..]].concat());
+    assert_eq!(gate.status, 0, "{}", gate.stderr);
 }
 
 fn a_gate_on_a_small_heap_says_what_it_misses(bench: &Bench) {

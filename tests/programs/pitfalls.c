@@ -3,6 +3,7 @@
 
 #include <stdio.h>
 #include <sys/uio.h>
+#include <time.h>
 
 static void namesakes(void) {
     static const char zeros[1 << 20];
@@ -65,6 +66,12 @@ static void spilled(void) {
     }
 }
 
+// The kernel's own code in the process is the first to touch these pages.
+static void clocks(void) {
+    char *pages = untouched(4 * MIB);
+    for (size_t at = 0; at < 4 * MIB; at += PAGE) CHECK(clock_gettime(CLOCK_MONOTONIC, (struct timespec *)(pages + at)) == 0);
+}
+
 static void ever_new_files(void) {
     for (int number = 0; number < 17000; number++) {
         char name[16];
@@ -100,6 +107,7 @@ int main(int count, char **arguments) {
     if (!strcmp(name, "unfollowed")) unfollowed();
     if (!strcmp(name, "swapped")) swapped();
     if (!strcmp(name, "spilled")) spilled();
+    if (!strcmp(name, "clocks")) clocks();
     if (!strcmp(name, "files")) ever_new_files();
     if (!strcmp(name, "calls")) until_let_go();
     if (!strcmp(name, "rename")) CHECK(prctl(PR_SET_NAME, "worker-3") == 0);

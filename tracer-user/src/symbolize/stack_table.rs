@@ -95,6 +95,8 @@ fn cut_by(end: End) -> Option<Cut> {
 #[derive(Default)]
 pub struct StackTable {
     all: Stacks,
+    /// The index of the vDSO.
+    kernel_code: Option<u32>,
     named_ids: Index,
     step_ids: Index,
     node_ids: Index,
@@ -114,6 +116,12 @@ impl StackTable {
 
     pub fn code(&self, index: u32) -> &Code {
         &self.all.codes[index as usize]
+    }
+
+    /// The index for the vDSO. It has no file, and must not be taken for a JIT's code.
+    pub fn kernel_code(&mut self) -> u32 {
+        let index = self.kernel_code.unwrap_or_else(|| self.add_code(Code { path: "[vdso]".into(), module: None }));
+        *self.kernel_code.insert(index)
     }
 
     /// An index for one process's generated code, in which offsets are addresses.

@@ -40,6 +40,10 @@ impl Mappings {
         }
         let program = std::fs::read_link(format!("/proc/{}/exe", all.reader(pid))).ok();
         for region in regions {
+            if let Some(space) = all.space_of(pid).filter(|_| region.is_vdso()) {
+                let code = self.stacks.table.kernel_code();
+                Arc::make_mut(&mut space.code).map(region.mapping.span.clone(), Some(code), 0);
+            }
             let (is_program, code_offset) =
                 (region.file.as_ref().map(|file| &file.path) == program.as_ref(), region.code_offset());
             let (mut mapping, mut known) = self.files.existing(region, &mut all.events);

@@ -29,6 +29,10 @@ impl Region {
         self.is_code.then_some(self.offset)
     }
 
+    pub fn is_vdso(&self) -> bool {
+        self.is_code && self.mapping.backing == Backing::Kernel
+    }
+
     /// Whether its pages can count in the kernel's resident counters. Those of hugetlb and of devices do not.
     pub fn may_be_resident(&self) -> bool {
         let is_counted = |file: &Description| file.file_system != HUGETLBFS_MAGIC && file.device.is_none();

@@ -102,6 +102,9 @@ impl Tracker {
             region.mapping.huge_page = huge_page;
             region.mapping.contents = Some(Contents { inode, offset: region.offset });
         }
+        if region.is_vdso() {
+            self.add_kernel_code(id, region.mapping.span.clone(), sink);
+        }
         let code_offset = region.code_offset();
         let (mapping, mut known) = self.files.existing(region, sink);
         let span = mapping.span.clone();

@@ -8,7 +8,7 @@ use super::{Tracker, decode};
 use crate::arch::page_size;
 use crate::binary::Code;
 use crate::capture::python::Running;
-use crate::event::{Event, MapEvent, Resize, Runtime, SharingEvent, Sink, SpaceId, Span};
+use crate::event::{Backing, Event, MapEvent, Resize, Runtime, SharingEvent, Sink, SpaceId, Span};
 use crate::symbolize::PerfMap;
 
 impl Tracker {
@@ -46,8 +46,11 @@ impl Tracker {
         let (mapping, code_offset) =
             decode::region(&record, self.known_files.get(record.file).map(|known| known.source));
         let (id, span) = (record.header.space, mapping.span.clone());
+        let is_kernels = mapping.backing == Backing::Kernel;
         sink.accept(0, Event::Map(SpaceId(id), MapEvent::Existing(mapping)));
-        if let Some(code) = code_offset.and_then(|offset| self.map_code(id, record.file, span, offset, sink))
+        if is_kernels && code_offset.is_some() {
+            self.add_kernel_code(id, span, sink);
+        } else if let Some(code) = code_offset.and_then(|offset| self.map_code(id, record.file, span, offset, sink))
             && !self.spaces[&id].held
         {
             self.probe_late(id, code, sink);
@@ -60,6 +63,11 @@ impl Tracker {
         let code = known.map(|known| self.files.code(known, space.pid, &span, &mut self.stacks.unwinder.table, sink));
         self.add_code(id, code, span, offset, sink);
         code
+    }
+
+    pub(super) fn add_kernel_code(&mut self, id: u32, span: Span, sink: &mut impl Sink) {
+        let code = self.stacks.unwinder.table.kernel_code();
+        self.add_code(id, Some(code), span, 0, sink);
     }
 
     pub(super) fn add_code(&mut self, id: u32, code: Option<u32>, span: Span, offset: u64, sink: &mut impl Sink) {
