@@ -7,10 +7,11 @@ use crate::support::*;
 pub fn tests() -> Vec<Test> {
     tests![
         [Need::AnyBackend] a_file_is_its_inode_and_not_its_name, only_the_growth_of_an_older_file_counts,
-            a_failed_jobs_limit_says_so, a_new_name_is_in_the_row, a_daemons_client_gets_a_hint, addresses_can_be_fixed;
+            a_failed_jobs_limit_says_so, a_new_name_is_in_the_row, a_daemons_client_gets_a_hint, addresses_can_be_fixed,
+            code_between_holes_is_known;
         [Need::AnyBackend, SWAP] shared_memory_on_swap_stays_or_is_labelled;
         [Need::Root] pinned_pages_are_not_the_next_calls, a_gate_on_a_small_heap_says_what_it_misses,
-            ever_new_files_come_to_share_a_name, the_vdso_is_no_jit;
+            ever_new_files_come_to_share_a_name, the_vdso_is_no_jit, the_vdso_is_no_jit_in_an_attach;
         [Need::Root, Need::Installed("unshare")] another_namespaces_proc_is_not_read;
         [ATTACH_ALLOWED] stops_keep_to_max_overhead;
     ]
@@ -64,11 +65,33 @@ fn pinned_pages_are_not_the_next_calls(bench: &Bench) {
     run.mib("peak_anon", 3.9..=4.5);
 }
 
+fn code_between_holes_is_known(bench: &Bench) {
+    let places = "-Wl,--section-start=middle=0x600000,--section-start=last=0x800000";
+    let (flame, run) = bench.flame("peak_anon", &[], &[&bench.build_with("scattered.c", &["-no-pie", places])]);
+    flame.mib(&["main", "in_middle"], 7.9..=8.1).mib(&["main", "in_last"], 3.9..=4.1);
+    assert!(!bench.is_ebpf() || run.quality("peak_virtual") == "exact", "{}", run.report["metrics"]["peak_virtual"]);
+}
+
+fn the_vdso_is_no_jit_in_an_attach(bench: &Bench) {
+    let mut target = Started::new(bench.command(bench.path(&bench.build("pitfalls"))).arg("later clocks"));
+    target.hear("ready");
+    let flags = ["attach", "--no-heap", "--folded", "stacks", "--pid", &target.pid().to_string()];
+    let mut tracer = Started::new(&mut bench.tracer(&flags));
+    tracer.hear_on_stderr("attached");
+    target.say("\n");
+    assert_eq!((target.finish().status, tracer.finish().status), (0, 0));
+    assert_in_vdso(&bench.read("stacks"));
+}
+
+#[track_caller]
+fn assert_in_vdso(stacks: &str) {
+    assert!(stacks.contains(";[vdso]+0x") && !stacks.contains("[generated code]"), "{stacks}");
+}
+
 fn the_vdso_is_no_jit(bench: &Bench) {
     let command = [&*bench.build("pitfalls"), "clocks"];
     bench.run(&["--no-heap", "--folded", "stacks"], &command);
-    let stacks = bench.read("stacks");
-    assert!(stacks.contains(";[vdso]+0x") && !stacks.contains("[generated code]"), "{stacks}");
+    assert_in_vdso(&bench.read("stacks"));
     bench.write("budget.toml", "[[function]]\nname = \"absent\"\noptional = true\npeak_anon = \"1MiB\"\n");
     let gate = bench.call(&[&["gate", "--budget", "budget.toml", "--"], &command[..]].concat());
     assert_eq!(gate.status, 0, "{}", gate.stderr);

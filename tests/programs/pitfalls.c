@@ -108,6 +108,7 @@ int main(int count, char **arguments) {
     if (!strcmp(name, "swapped")) swapped();
     if (!strcmp(name, "spilled")) spilled();
     if (!strcmp(name, "clocks")) clocks();
+    if (!strcmp(name, "later clocks")) say("ready\n"), await_input(), clocks();
     if (!strcmp(name, "files")) ever_new_files();
     if (!strcmp(name, "calls")) until_let_go();
     if (!strcmp(name, "rename")) CHECK(prctl(PR_SET_NAME, "worker-3") == 0);

@@ -1,7 +1,8 @@
 //! The mappings that `exec` makes.
 //!
 //! Older kernels can only find the mapping at an address, so this starts from addresses that the kernel records and
-//! follows their neighbours. The collector drops repeats, and checks the total when the address space ends.
+//! follows their neighbours, a page at a time across the holes between a file's segments. The collector drops repeats, and
+//! checks the total when the address space ends.
 
 use tracer_ebpf::record::{Region, class, kind};
 
@@ -12,19 +13,28 @@ use crate::base::shared::unknown_zero;
 use crate::base::{file, ring};
 
 const VM_EXEC: u64 = 4;
+/// Linkers align segments to the largest page size. Only code that is laid out for huge pages leaves wider holes.
+const USUAL_HOLE_BYTES: u64 = 64 << 10;
+/// Mappings, and pages of holes, in one direction.
+const MOST_STEPS: u32 = 4096;
 
 struct Search {
     mm: u64,
     space: u32,
     next: u64,
     upwards: u64,
+    /// Where the present hole starts.
+    edge: u64,
+    /// Below this address, a hole of any size is crossed.
+    image_end: u64,
     found: [u64; 5],
 }
 
 #[inline(always)]
 pub fn send_all(mm: u64, space: u32) {
     let zero = unknown_zero();
-    repeat(12, follow_seed, &mut Search { mm, space, next: zero, upwards: zero, found: [zero; 5] });
+    let mut search = Search { mm, space, next: zero, upwards: zero, edge: zero, image_end: zero, found: [zero; 5] };
+    repeat(12, follow_seed, &mut search);
 }
 
 extern "C" fn follow_seed(round: u64, search: &mut Search) -> u64 {
@@ -37,15 +47,21 @@ extern "C" fn follow_seed(round: u64, search: &mut Search) -> u64 {
         _ => field!(search.mm, mm_start_stack),
     };
     search.upwards = unknown_zero() | (round % 2);
-    search.next = seed;
-    repeat(32, send_next, search);
+    search.image_end = if round == 1 { field!(search.mm, mm_end_data) } else { unknown_zero() };
+    (search.next, search.edge) = (seed, seed);
+    repeat(MOST_STEPS, send_next, search);
     0
 }
 
 extern "C" fn send_next(_: u64, search: &mut Search) -> u64 {
     let found = find_vma(search.next, describe, &mut search.found);
-    if !failure::unless(!matches!(found, Found::Busy), Failure::MappingsBusy) || matches!(found, Found::Unmapped) {
+    if !failure::unless(!matches!(found, Found::Busy), Failure::MappingsBusy) {
         return 1;
+    }
+    if matches!(found, Found::Unmapped) {
+        search.next =
+            search.next.wrapping_add(if search.upwards != 0 { page_size() } else { page_size().wrapping_neg() });
+        return u64::from(search.next >= search.image_end && search.next.abs_diff(search.edge) > USUAL_HOLE_BYTES);
     }
     let [start, end, vm_flags, page_offset, file] = search.found;
     let file = file::announce(file, vm_flags & VM_EXEC != 0);
@@ -58,6 +74,7 @@ extern "C" fn send_next(_: u64, search: &mut Search) -> u64 {
         file,
     });
     search.next = if search.upwards != 0 { end } else { start.wrapping_sub(page_size()) };
+    search.edge = search.next;
     0
 }
 
