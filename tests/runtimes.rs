@@ -96,5 +96,9 @@ fn node_has_names_from_its_perf_map(bench: &Bench) {
         .iter()
         .filter(|(frames, _)| frames.iter().any(|frame| frame.contains("load ") && frame.contains("grow.js")));
     assert_mib("load", in_load.map(|(_, bytes)| bytes).sum(), 45.0..=50.0);
-    assert!(run.warns("node sizes its heap from the memory limit"));
+    assert!(
+        run.warns("node sizes its heap from the memory limit") && !run.warns("--perf-basic-prof"),
+        "{}",
+        run.stderr
+    );
 }

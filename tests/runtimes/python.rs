@@ -57,7 +57,7 @@ fn the_systems_python(bench: &Bench) {
 fn a_thread_that_has_never_left_its_cpu_has_frames(bench: &Bench) {
     // Otherwise it would wait for the disk.
     bench.tool(PYTHON, &["-IS", "-c", "import select"]);
-    let flags = ["--no-heap", "--report-above", "10MiB", "--folded", "stacks"];
+    let flags = [ROOMY_BUFFER, "--no-heap", "--report-above", "10MiB", "--folded", "stacks"];
     let command = ["chrt", "--fifo", "1", PYTHON, "-IS", &source("restless.py")];
     let mut tracer = Started::new(&mut bench.runner(&flags, &command));
     tracer.hear_on_stderr("tracer: saved");

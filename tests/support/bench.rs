@@ -12,6 +12,8 @@ use super::compiler::compile;
 use super::{Flame, MIB, Run, Started, page_size};
 
 pub const NOBODY: u32 = 65534;
+/// It has room for all the stack copies of a runtime's start, so that none is cut however late the collector comes.
+pub const ROOMY_BUFFER: &str = "--buffer-size=64MiB";
 
 /// It is on disk, so that its files are file-backed, and any user may write to it.
 pub struct Bench {
@@ -144,7 +146,8 @@ impl Bench {
 
     /// The stacks behind a metric, which must add up to it.
     pub fn flame(&self, metric: &str, flags: &[&str], command: &[&str]) -> (Flame, Run) {
-        let run = self.run(&[&["--folded", "stacks.folded", "--metric", metric], flags].concat(), command);
+        let run =
+            self.run(&[&[ROOMY_BUFFER, "--folded", "stacks.folded", "--metric", metric], flags].concat(), command);
         let flame = Flame::parse(&self.read("stacks.folded"));
         assert_eq!(flame.under(&[]), run.value(metric), "the stacks do not add up to {metric}");
         (flame, run)

@@ -10,7 +10,7 @@ mod random;
 mod registry;
 mod results;
 
-pub use bench::{Bench, NOBODY};
+pub use bench::{Bench, NOBODY, ROOMY_BUFFER};
 pub use cgroup::{Cgroup, cgroup_of, cgroups_made_by, own_cgroup};
 pub use compiler::{compile, in_guest, rounds};
 pub use kernel::{

@@ -18,6 +18,7 @@ pub use mapping::{Backing, Contents, FileKind, MapEvent, NewMapping, Purpose};
 pub use mark::{MOST_LIMITS, Mark, Oddity, Verb};
 pub use process::{Birth, Death, ProcessEvent, Program, Runtime};
 pub use resident::{Cause, Counter, KeptMemory, KernelEvent, Resize, Sharing, SharingEvent};
+pub use wording::lost;
 
 /// An address in a target's address space.
 pub type Address = u64;

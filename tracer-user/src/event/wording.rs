@@ -5,6 +5,10 @@ use std::fmt::{Display, Formatter, Result};
 use super::doubt::{Doubt, ProbeGap, Untraced};
 use crate::metric::count;
 
+pub fn lost(events: u64) -> String {
+    if events == 1 { "1 event was lost".into() } else { format!("{} events were lost", count(events)) }
+}
+
 impl Display for Doubt {
     fn fmt(&self, out: &mut Formatter) -> Result {
         out.write_str(match self {
@@ -89,7 +93,7 @@ impl Display for Doubt {
             Self::NotAdopted(error) => {
                 return write!(out, "a process that entered the cgroup could not be traced: {error}");
             }
-            Self::Lost { events, .. } => return write!(out, "{} events were lost", count(*events)),
+            Self::Lost { events, .. } => return out.write_str(&lost(*events)),
             Self::Skipped(_) => "the kernel skipped tracer's programs on a busy CPU; `tracer doctor` may show why",
         })
     }

@@ -7,7 +7,7 @@ use tracer_ebpf::mark::{MAX_NAME_BYTES, PREFIX};
 
 use super::daemons::{self, Client};
 use super::runtimes::{self, Advice};
-use crate::event::{MOST_LIMITS, Oddity};
+use crate::event::{MOST_LIMITS, Oddity, lost};
 use crate::metric::{Metric, count, duration, size};
 use crate::model::remarks::Remarks;
 use crate::model::sites::{Label, Origin};
@@ -32,6 +32,7 @@ pub enum Warning<'a> {
     LazilyFreed(u64),
     ScaledDown(Metric, u64),
     FoldedStacks,
+    BusyCollector(u64),
     CutStacks { cut: u64, all: u64, cause: &'a str },
     GuessedStacks(u64),
     Runtime(Advice),
@@ -46,12 +47,17 @@ pub struct SiteFacts {
     slack_bytes: u64,
     /// Likewise, from before its process was traced.
     older_bytes: u64,
+    /// Likewise, under stacks that were cut because the collector was behind.
+    hurried_bytes: u64,
     has_folded: bool,
 }
 
 impl SiteFacts {
     pub fn note(&mut self, site: &Site, origin: Origin, cut: Option<Cut>) {
         self.has_folded |= cut == Some(Cut::TooManyStacks);
+        if cut == Some(Cut::CollectorBusy) {
+            self.hurried_bytes += site.at_peak_anon.held;
+        }
         match origin {
             Origin::Label(Label::AllocatorSlack) => self.slack_bytes += site.at_peak_anon.held,
             Origin::Label(Label::Inherited | Label::BeforeAttach) | Origin::Before(_) => {
@@ -79,6 +85,7 @@ pub fn find<'a>(profile: &'a Profile, remarks: &'a Remarks, facts: &SiteFacts) -
         (lazily_freed >= NOTABLE_BYTES).then_some(Warning::LazilyFreed(lazily_freed)),
         scaled_down(report),
         facts.has_folded.then_some(Warning::FoldedStacks),
+        busy_collector(report, facts),
         cut_stacks(&report.unwinding),
         (report.phases_left_out > 0).then_some(Warning::PhasesLeftOut(report.phases_left_out)),
     ];
@@ -133,6 +140,12 @@ fn scaled_down(report: &Report) -> Option<Warning<'static>> {
     report.scaled_down_bytes.iter().find(is_notable).map(|(&metric, &bytes)| Warning::ScaledDown(metric, bytes))
 }
 
+/// Without heap probes there are no allocations to count, so this goes by bytes.
+fn busy_collector(report: &Report, facts: &SiteFacts) -> Option<Warning<'static>> {
+    let notable_bytes = (report.at_peak[&Metric::PeakAnon].anon_bytes / 20).max(1 << 20);
+    (facts.hurried_bytes > notable_bytes).then_some(Warning::BusyCollector(facts.hurried_bytes))
+}
+
 fn cut_stacks(unwinding: &Unwinding) -> Option<Warning<'_>> {
     let cut = unwinding.cut.values().sum::<u64>();
     let all = cut + unwinding.complete;
@@ -184,9 +197,8 @@ impl fmt::Display for Warning<'_> {
             ),
             Self::LostEvents(events) => write!(
                 out,
-                "{} events were lost, and the figures marked incomplete are lower bounds. Try a larger --buffer-size, or \
-                 --no-heap.",
-                count(events)
+                "{}, and the figures marked incomplete are lower bounds. Try a larger --buffer-size, or --no-heap.",
+                lost(events)
             ),
             Self::ProbesRemoved { at_ns } => write!(
                 out,
@@ -242,6 +254,13 @@ impl fmt::Display for Warning<'_> {
                 "The job has more distinct stacks than tracer keeps. Later ones have only their innermost frames, under \
                  {}. Totals are not affected.",
                 Cut::TooManyStacks.frame()
+            ),
+            Self::BusyCollector(bytes) => write!(
+                out,
+                "{} of peak_anon is under {}, because tracer fell behind the job. Totals are not affected. Try a larger \
+                 --buffer-size.",
+                size(bytes),
+                Cut::CollectorBusy.frame()
             ),
             Self::CutStacks { cut, all, cause } => write!(
                 out,

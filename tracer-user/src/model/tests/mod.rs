@@ -15,7 +15,7 @@ use super::{Circumstances, Model, Moment};
 use crate::arch::page_size;
 use crate::event::*;
 use crate::metric::{Metric, Quality};
-use crate::profile::{Backend, Blame, Detail, Frame, FrameKind, Mode, Profile, Settings, System, View};
+use crate::profile::{Backend, Blame, Cut, Detail, Frame, FrameKind, Mode, Profile, Settings, System, View};
 
 const SPACE: SpaceId = SpaceId(1);
 
@@ -176,6 +176,21 @@ fn pages_that_the_kernel_took_unseen_scale_the_stacks_down() {
         profile([private(0..1, 1), private(1..4, 2), touch(0, 1), reclaim, touch(1, 1), touch(2, 2), touch(3, 3)]);
     assert_holders(&profile, Metric::PeakAnon, &[("1", 3 * page_size() / 4), ("2", 9 * page_size() / 4)]);
     assert_eq!(profile.report.scaled_down_bytes[&Metric::PeakAnon], page_size());
+}
+
+#[test]
+fn a_notable_share_under_stacks_that_a_busy_collector_cut_is_warned_of() {
+    let warnings = |cut_pages: u64| {
+        let touches = (0..10_000).map(|page| level(SPACE, Counter::Anon, page + 1, fault(page, 9, false)));
+        let mappings = [private(0..cut_pages, 1), private(cut_pages..10_000, 2)];
+        let mut model = model_with(Sharing::Charged, mappings.into_iter().chain(touches));
+        let end = model.take_ending();
+        let profile = model.draft(&end, Detail::Whole, &circumstances()).finish(|StackId(stack), calls| {
+            (calls.push(None, Frame::generated()), (stack == 1).then_some(Cut::CollectorBusy))
+        });
+        profile.report.warnings.iter().filter(|warning| warning.contains("[cut: collector busy]")).count()
+    };
+    assert_eq!([490, 510].map(warnings), [0, 1]);
 }
 
 #[test]
