@@ -5,7 +5,9 @@ use std::thread::JoinHandle;
 use nix::sys::signal::{SigSet, SigmaskHow};
 use rustix::process::{getpid, getpriority_process, setpriority_process};
 
-const HIGHEST: i32 = -20;
+/// Nine times an ordinary thread's share of a CPU. At -20, a kernel thread with nice 19, such as `khugepaged`, can wait for
+/// 20 s behind a busy collector, with the target's locks held.
+const FAVOURED: i32 = -10;
 
 /// The calling thread has another priority until this is dropped. Without the right to raise it, nothing changes.
 pub struct Priority {
@@ -14,7 +16,7 @@ pub struct Priority {
 
 impl Priority {
     pub fn favoured() -> Self {
-        Self::set(HIGHEST)
+        Self::set(FAVOURED)
     }
 
     /// That of the main thread, which is the one that commands inherit.
