@@ -47,7 +47,8 @@ fn root_gets_what_the_kernel_has(bench: &Bench) {
     ];
     let always = ["eBPF", "heap probes", "busy hosts", "ptrace of children", "ptrace of others", "memory cgroup"];
     let features = [&always.map(|feature| (feature, true))[..], &by_version.map(|(feature, _)| feature)].concat();
-    let advice: Vec<_> = by_version.iter().filter(|((_, works), _)| !works).map(|&(_, fix)| fix).collect();
+    let mut advice: Vec<_> = by_version.iter().filter(|((_, works), _)| !works).map(|&(_, fix)| fix).collect();
+    advice.extend((!IS_X86).then_some("tagged pointers"));
     assert_findings(Started::new(&mut bench.tracer(&["doctor"])), 0, &features, &advice);
 }
 

@@ -1,6 +1,7 @@
 //! What works on this machine, and the fix for what does not.
 
 use super::checkup::{Checkup, Feature, Obstacle, Reach, State};
+use crate::arch;
 use crate::output::text::{printable, table};
 
 /// Its name, and what it gives.
@@ -51,6 +52,10 @@ pub fn render(kernel: &str, checkup: &Checkup) -> String {
         let rows: Vec<_> =
             lines.into_iter().filter_map(|(label, line)| Some([label, line?].map(String::from))).collect();
         text += &format!("\nMissing: {}\n{}", names.join(", "), table("<<", &rows));
+    }
+    if !arch::GAPS.is_empty() {
+        let rows = Vec::from_iter(arch::GAPS.iter().map(|&gap| [gap.to_owned()]));
+        text += &format!("\nOn {}\n{}", arch::NAME, table("<", &rows));
     }
     format!("{text}\n{}\n", conclusion(checkup.reach()))
 }

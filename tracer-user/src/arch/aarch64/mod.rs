@@ -17,6 +17,13 @@ use crate::arch::{FaultEvent, ReturnCall};
 pub static BPF_OBJECT: &[u8] = aya::include_bytes_aligned!("tracer.bpf.o");
 
 pub const NAME: &str = "arm64";
+/// What does not work on this processor, on any machine.
+pub const GAPS: &[&str] = &[
+    "perf can miss page faults, as on a CPU that has just come online. Those pages count, under [unattributed].",
+    "inspect does not follow tagged pointers, so a heap under glibc.mem.tagging is reported as in doubt.",
+    "An operator new that returns by retaa or retab cannot be probed. The heap is then incomplete.",
+    "A stack is cut at code that keeps SVE vectors on the stack.",
+];
 pub const ELF_MACHINE: object::elf::Machine = object::elf::EM_AARCH64;
 /// What seccomp and ptrace call its system calls.
 pub const AUDIT_ARCH: u32 = 0xc000_00b7;

@@ -19,6 +19,8 @@ use crate::arch::{FaultEvent, ReturnCall};
 pub static BPF_OBJECT: &[u8] = aya::include_bytes_aligned!("tracer.bpf.o");
 
 pub const NAME: &str = "x86-64";
+/// What does not work on this processor, on any machine.
+pub const GAPS: &[&str] = &[];
 pub const ELF_MACHINE: object::elf::Machine = object::elf::EM_X86_64;
 /// What seccomp and ptrace call its system calls.
 pub const AUDIT_ARCH: u32 = 0xc000_003e;
