@@ -195,6 +195,14 @@ impl Doubt {
         self.loss().is_some() && *self != Self::Skipped(Loss::Processes)
     }
 
+    /// What is left of it for a process that has lived through the mending. Its forgotten blocks stay unknown.
+    pub fn after_mending(&self) -> Option<Self> {
+        match *self {
+            Self::Lost { loss: Loss::Processes, events } => Some(Self::Lost { loss: Loss::Heap, events }),
+            _ => (!self.ends_with_mending() || self.loss() == Some(Loss::Heap)).then(|| self.clone()),
+        }
+    }
+
     /// The kind of event that it is about the loss of.
     pub fn loss(&self) -> Option<Loss> {
         if let Self::Lost { loss, .. } | Self::Skipped(loss) = *self { Some(loss) } else { None }

@@ -1,6 +1,7 @@
 //! What the kernel lets tracer itself do: its capabilities, and the namespaces that confine them.
 
 use std::os::unix::fs::MetadataExt;
+use std::sync::LazyLock;
 
 use procfs::process::{Process, Status};
 use rustix::thread::{CapabilitySet, capabilities};
@@ -38,7 +39,9 @@ pub fn is_in_pid_namespace() -> bool {
 
 /// Whether a pid means the same in `/proc` as it does to tracer.
 pub fn has_own_proc() -> bool {
-    Process::myself().is_ok_and(|myself| myself.pid as u32 == std::process::id())
+    static IS_OWN: LazyLock<bool> =
+        LazyLock::new(|| Process::myself().is_ok_and(|myself| myself.pid as u32 == std::process::id()));
+    *IS_OWN
 }
 
 /// Without it, tracer would read other processes in place of the target.

@@ -81,19 +81,13 @@ impl<'a> Totals<'a> {
     }
 
     /// The tree's figures with the labels that hold for its later levels, if a loss has been made up for.
-    /// Forgotten blocks stay unknown, and without charges so do memory files.
+    /// Without charges, forgotten memory files stay unknown.
     pub fn after_losses(&self) -> Option<Metrics> {
         self.whole_since_ns?;
-        let mut doubts = Vec::new();
-        for doubt in &self.whole.doubts {
-            match *doubt {
-                _ if !doubt.ends_with_mending() || doubt.loss() == Some(Loss::Heap) => doubts.push(doubt.clone()),
-                Doubt::Lost { loss: Loss::Processes, events } => doubts.push(Doubt::Lost { loss: Loss::Heap, events }),
-                _ => {}
-            }
-            if doubt.loss().is_some_and(|loss| loss != Loss::Heap) && !self.memory.footprint.has_shmem_charges() {
-                doubts.push(Doubt::FilesForgotten);
-            }
+        let mut doubts = Vec::from_iter(self.whole.doubts.iter().filter_map(Doubt::after_mending));
+        let forgot_files = self.whole.doubts.iter().filter_map(Doubt::loss).any(|loss| loss != Loss::Heap);
+        if forgot_files && !self.memory.footprint.has_shmem_charges() {
+            doubts.push(Doubt::FilesForgotten);
         }
         Some(self.of_tree_with(&doubts))
     }

@@ -13,6 +13,7 @@ use crate::event::{
     Backing, Cause, Contents, Counter, Event, HeapEvent, NewMapping, ProcessKey, Purpose, SpaceId, StackId, ThreadKey,
 };
 use crate::host::description::Description;
+use crate::host::snapshot::Region;
 
 const VM_ACCESS: u64 = 0x7;
 const VM_EXEC: u64 = 0x4;
@@ -169,7 +170,7 @@ pub fn syscall(record: &record::Call, source: Option<Source>, stack: Option<Stac
 }
 
 /// A mapping that `exec` has made, and its offset in the file if it is code.
-pub fn region(record: &record::Region, source: Option<Source>) -> (NewMapping, Option<u64>) {
+pub fn region(record: &record::Region, source: Option<Source>) -> Region {
     let has = |flag| record.vm_flags & flag != 0;
     let anonymous = if has(VM_DONTEXPAND) { Backing::Kernel } else { Backing::Private };
     let purpose = if has(VM_GROWSDOWN) { Purpose::MainStack } else { Purpose::Image };
@@ -179,7 +180,7 @@ pub fn region(record: &record::Region, source: Option<Source>) -> (NewMapping, O
         contents: source.map(|source| Contents { inode: source.inode, offset: record.page_offset * page_size() }),
         ..NewMapping::private(record.start..record.end, purpose)
     };
-    (mapping, has(VM_EXEC).then_some(record.page_offset * page_size()))
+    Region { mapping, file: None, hidden_file: None, offset: record.page_offset * page_size(), is_code: has(VM_EXEC) }
 }
 
 #[cfg(test)]

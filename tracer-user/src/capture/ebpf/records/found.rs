@@ -8,7 +8,7 @@ use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 use super::Tracker;
 use crate::arch::page_size;
 use crate::capture::syscall::Source;
-use crate::event::{Address, Contents, Doubt, Event, KeptMemory, MapEvent, SharingEvent, Sink, SpaceId, Span};
+use crate::event::{Address, Contents, Doubt, Event, KeptMemory, MapEvent, Purpose, SharingEvent, Sink, SpaceId, Span};
 use crate::host::pagemap::{Pagemap, Run};
 use crate::host::snapshot::{self, Kept};
 
@@ -54,8 +54,8 @@ fn resident_runs(thread: u32, pagemap: &Pagemap, spans: &[(Span, bool)]) -> Vec<
 }
 
 impl Tracker {
-    /// Reads the mappings of a space that has just been found, and probes it.
-    pub fn describe(&mut self, id: u32, sink: &mut impl Sink) {
+    /// Reads the mappings of a space that has just been found, and probes it. Returns where its `[heap]` ends.
+    pub fn describe(&mut self, id: u32, sink: &mut impl Sink) -> Option<Address> {
         let pid = self.spaces[&id].pid;
         let regions = snapshot::regions(pid).unwrap_or_else(|error| {
             sink.accept(0, Doubt::MappingsUnreadable(error.to_string().into()).for_process(pid));
@@ -65,6 +65,8 @@ impl Tracker {
         self.found
             .unread
             .push((id, counted.map(|region| (region.mapping.span.clone(), region.mapping.accessible)).collect()));
+        let heap = regions.iter().filter(|region| region.mapping.purpose == Purpose::Allocator);
+        let heap_end = heap.map(|region| region.mapping.span.end).max();
         let (thread, mut has_allocator) = (snapshot::live_thread(pid), false);
         for region in regions {
             has_allocator |= self.add_region(id, pid, thread, region, sink);
@@ -73,6 +75,7 @@ impl Tracker {
         if self.heap && !has_allocator {
             sink.accept(0, Doubt::NoAllocator.for_process(pid));
         }
+        heap_end
     }
 
     /// The same for every space, once the model has forgotten their mappings.
@@ -80,9 +83,8 @@ impl Tracker {
         self.found.unread.clear();
         let live = self.processes.values().map(|process| process.space).filter(|id| self.spaces.contains_key(id));
         for id in FxHashSet::from_iter(live) {
-            self.describe(id, sink);
-            let thread = snapshot::live_thread(self.spaces[&id].pid);
-            if let Some(address) = snapshot::heap_end(thread).or_else(|| snapshot::stat(thread)?.start_brk) {
+            let (heap_end, pid) = (self.describe(id, sink), self.spaces[&id].pid);
+            if let Some(address) = heap_end.or_else(|| snapshot::stat(snapshot::live_thread(pid))?.start_brk) {
                 sink.accept(0, Event::Map(SpaceId(id), MapEvent::FoundBreak(address)));
             }
         }

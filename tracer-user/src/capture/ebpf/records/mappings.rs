@@ -8,7 +8,7 @@ use super::{Tracker, decode};
 use crate::arch::page_size;
 use crate::binary::Code;
 use crate::capture::python::Running;
-use crate::event::{Backing, Event, MapEvent, Resize, Runtime, SharingEvent, Sink, SpaceId, Span};
+use crate::event::{Event, MapEvent, Resize, Runtime, SharingEvent, Sink, SpaceId, Span};
 use crate::symbolize::PerfMap;
 
 impl Tracker {
@@ -43,12 +43,11 @@ impl Tracker {
     }
 
     pub(super) fn region(&mut self, record: Region, sink: &mut impl Sink) {
-        let (mapping, code_offset) =
-            decode::region(&record, self.known_files.get(record.file).map(|known| known.source));
-        let (id, span) = (record.header.space, mapping.span.clone());
-        let is_kernels = mapping.backing == Backing::Kernel;
-        sink.accept(0, Event::Map(SpaceId(id), MapEvent::Existing(mapping)));
-        if is_kernels && code_offset.is_some() {
+        let region = decode::region(&record, self.known_files.get(record.file).map(|known| known.source));
+        let (id, span) = (record.header.space, region.mapping.span.clone());
+        let (is_vdso, code_offset) = (region.is_vdso(), region.code_offset());
+        sink.accept(0, Event::Map(SpaceId(id), MapEvent::Existing(region.mapping)));
+        if is_vdso {
             self.add_kernel_code(id, span, sink);
         } else if let Some(code) = code_offset.and_then(|offset| self.map_code(id, record.file, span, offset, sink))
             && !self.spaces[&id].held

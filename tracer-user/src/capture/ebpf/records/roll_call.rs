@@ -8,7 +8,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use tracer_ebpf::record::{Task, change};
 
 use super::{Process, Tracker};
-use crate::event::{Birth, Event, ProcessEvent, ProcessKey, Sink, SpaceId};
+use crate::event::{Birth, Event, ProcessEvent, ProcessKey, Sink};
 use crate::host::{snapshot, target};
 
 #[derive(Default)]
@@ -93,12 +93,9 @@ impl Tracker {
         if !is_borrowed {
             (space.pid, space.latest_ns) = (pid, seen_ns);
         }
-        self.levels.is_shared = self.spaces.len() > 1;
-        self.processes.insert(key, process);
         snapshot::await_exec(pid);
         let program = snapshot::program(snapshot::live_thread(pid));
         let birth = Birth::Found { parent: ProcessKey(parent.unwrap_or(0)), program };
-        let start = ProcessEvent::Start { process: ProcessKey(key), pid, space: SpaceId(id), birth };
-        sink.accept(0, Event::Process(start));
+        self.add_process(key, process, birth, 0, sink);
     }
 }

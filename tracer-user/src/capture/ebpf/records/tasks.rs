@@ -6,7 +6,7 @@ use rustc_hash::FxHashSet;
 use tracer_ebpf::record::{Task, change, task_flag};
 use zerocopy::IntoBytes;
 
-use super::{Space, Tracker};
+use super::{Process, Space, Tracker};
 use crate::binary::Module;
 use crate::capture::ebpf::probes::prober;
 use crate::event::{
@@ -90,7 +90,6 @@ impl Tracker {
             let (code, generated) = original.map(|space| (space.code.clone(), space.generated)).unwrap_or_default();
             let space = Space { pid: task.pid, held, code, generated, latest_ns: task.time, is_large: false };
             self.spaces.insert(id, space);
-            self.levels.is_shared = self.spaces.len() > 1;
             if let Some(parent) = forked {
                 self.stacks.interpreters.fork(parent.space, id);
                 let unread = self.found.unread.iter().find(|&&(space, _)| space == parent.space);
@@ -101,9 +100,7 @@ impl Tracker {
                 sink.accept(0, Event::Sharing(SharingEvent::Pending));
             }
         }
-        self.processes.insert(task.process, task.into());
-        let start = ProcessEvent::Start { process: ProcessKey(task.process), pid: task.pid, space: SpaceId(id), birth };
-        sink.accept(task.time, Event::Process(start));
+        self.add_process(task.process, task.into(), birth, task.time, sink);
 
         let mut doubt = |doubt: Doubt| sink.accept(task.time, doubt.for_process(task.pid));
         if task.header.detail != change::FOUND && task.flags & task_flag::COMPAT != 0 {
@@ -117,6 +114,15 @@ impl Tracker {
                 }
             }
         }
+    }
+
+    /// Its space must be in the table already.
+    pub(super) fn add_process(&mut self, key: u32, process: Process, birth: Birth, time_ns: u64, sink: &mut impl Sink) {
+        let start =
+            ProcessEvent::Start { process: ProcessKey(key), pid: process.pid, space: SpaceId(process.space), birth };
+        self.levels.is_shared = self.spaces.len() > 1;
+        self.processes.insert(key, process);
+        sink.accept(time_ns, Event::Process(start));
     }
 
     /// Probes a file that a running process has mapped, if it is an allocator. Returns whether it is one.
