@@ -44,6 +44,8 @@ pub mod errand {
     pub const TICK: u64 = 9;
     /// tracer's descriptor for a memory file, and the id under which to report that it shrinks.
     pub const FOLLOW_FILE: u64 = 10;
+    /// A process that has new code is being held until the collector has seen that.
+    pub const WAKE: u64 = 11;
 }
 
 /// Slots in the direct-mapped table of the stacks that have been sent.

@@ -33,6 +33,7 @@ pub extern "C" fn errand(words: &[u64; WORDS]) -> u32 {
         }
         EXPECT => lifecycle::EXPECTED.set(first),
         TICK => ring::tick(),
+        WAKE => ring::wake_for_code(),
         _ => is_done = false,
     }
     is_done.into()

@@ -13,9 +13,9 @@ use crate::base::shared::unknown_zero;
 use crate::base::{file, ring};
 
 const VM_EXEC: u64 = 4;
-/// Linkers align segments to the largest page size. Only code that is laid out for huge pages leaves wider holes.
-const USUAL_HOLE_BYTES: u64 = 64 << 10;
-/// Mappings, and pages of holes, in one direction.
+/// Linkers align a segment to 64 KiB at most, unless it is meant for huge pages. Padding can make the hole twice that.
+const USUAL_HOLE_BYTES: u64 = 128 << 10;
+/// Mappings, and pages of holes, in one direction. What lies beyond is missed, and the total shows that.
 const MOST_STEPS: u32 = 4096;
 
 struct Search {
@@ -25,15 +25,15 @@ struct Search {
     upwards: u64,
     /// Where the present hole starts.
     edge: u64,
-    /// Below this address, a hole of any size is crossed.
-    image_end: u64,
+    /// Below this address, the walk is inside the program, and crosses wider holes too.
+    inside_below: u64,
     found: [u64; 5],
 }
 
 #[inline(always)]
 pub fn send_all(mm: u64, space: u32) {
     let zero = unknown_zero();
-    let mut search = Search { mm, space, next: zero, upwards: zero, edge: zero, image_end: zero, found: [zero; 5] };
+    let mut search = Search { mm, space, next: zero, upwards: zero, edge: zero, inside_below: zero, found: [zero; 5] };
     repeat(12, follow_seed, &mut search);
 }
 
@@ -47,7 +47,11 @@ extern "C" fn follow_seed(round: u64, search: &mut Search) -> u64 {
         _ => field!(search.mm, mm_start_stack),
     };
     search.upwards = unknown_zero() | (round % 2);
-    search.image_end = if round == 1 { field!(search.mm, mm_end_data) } else { unknown_zero() };
+    search.inside_below = match round {
+        0 => seed,
+        1 => field!(search.mm, mm_end_data),
+        _ => unknown_zero(),
+    };
     (search.next, search.edge) = (seed, seed);
     repeat(MOST_STEPS, send_next, search);
     0
@@ -61,7 +65,7 @@ extern "C" fn send_next(_: u64, search: &mut Search) -> u64 {
     if matches!(found, Found::Unmapped) {
         search.next =
             search.next.wrapping_add(if search.upwards != 0 { page_size() } else { page_size().wrapping_neg() });
-        return u64::from(search.next >= search.image_end && search.next.abs_diff(search.edge) > USUAL_HOLE_BYTES);
+        return u64::from(search.next >= search.inside_below && search.next.abs_diff(search.edge) > USUAL_HOLE_BYTES);
     }
     let [start, end, vm_flags, page_offset, file] = search.found;
     let file = file::announce(file, vm_flags & VM_EXEC != 0);
@@ -75,6 +79,10 @@ extern "C" fn send_next(_: u64, search: &mut Search) -> u64 {
     });
     search.next = if search.upwards != 0 { end } else { start.wrapping_sub(page_size()) };
     search.edge = search.next;
+    if search.upwards | page_offset == 0 {
+        // This is the start of the file.
+        search.inside_below = unknown_zero();
+    }
     0
 }
 

@@ -45,6 +45,11 @@ impl Errands {
         let _ = self.run(errand::TICK, 0, ());
     }
 
+    /// Wakes the collector, while the heap is traced.
+    pub fn wake(&self) {
+        let _ = self.run(errand::WAKE, 0, ());
+    }
+
     pub fn counts(&self) -> Result<Counts> {
         self.reader.read().context("cannot read the kernel side's totals")
     }

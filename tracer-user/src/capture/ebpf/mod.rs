@@ -27,6 +27,7 @@ use self::probes::hold::Holder;
 pub use self::probes::keeper::keep_links;
 use self::probes::meter::Meter;
 use self::probes::prober::Kernel;
+use self::probes::rendezvous::Rendezvous;
 use self::probes::returns::ReturnGuard;
 use self::records::buffers::Buffers;
 use self::records::losses::Losses;
@@ -62,6 +63,7 @@ pub struct Ebpf {
     tracker: Tracker,
     logger: Option<KernelLog>,
     notes: Notes,
+    rendezvous: Rendezvous,
     watched: Option<Watched>,
     skips: Skips,
     skips_checked: Instant,
@@ -125,6 +127,7 @@ impl Ebpf {
             tracker,
             logger,
             notes,
+            rendezvous: Rendezvous::new(errands),
             watched: None,
             skips,
             skips_checked: Instant::now(),
@@ -181,8 +184,8 @@ impl<S: Sink> Backend<S> for Ebpf {
         self.kernel.lock().programs.errands.expect(child.pid())?;
         let returns = (options.heap && options.hold).then(|| self.kernel.lock().programs.load_iterator("read_returns"));
         let holder = returns.transpose()?.map(|program| {
-            let guard = ReturnGuard::new(program);
-            Box::new(Holder::new(self.kernel.clone(), self.library.clone(), self.notes.clone(), guard))
+            let (guard, await_collector) = (ReturnGuard::new(program), Box::new(self.rendezvous.waiter()));
+            Box::new(Holder::new(self.kernel.clone(), self.library.clone(), self.notes.clone(), guard, await_collector))
                 as Box<dyn Supervisor>
         });
         // What was skipped before anything was followed is no loss.
@@ -207,6 +210,9 @@ impl<S: Sink> Backend<S> for Ebpf {
     }
 
     fn drain(&mut self, sink: &mut S) -> bool {
+        if let Some(_ticket) = self.rendezvous.next_ticket() {
+            self.catch_up(sink);
+        }
         let mut more = self.take_batch(sink);
         if !more && self.tracker.levels.has_runs() {
             self.kernel.lock().programs.errands.tick();

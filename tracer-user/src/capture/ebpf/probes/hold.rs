@@ -85,6 +85,7 @@ pub struct Holder<P> {
     library: Arc<Library>,
     notes: Notes,
     guard: ReturnGuard,
+    await_collector: Box<dyn Fn() + Send>,
     /// The process of each thread.
     threads: FxHashMap<u32, u32>,
     images: FxHashMap<u32, Image>,
@@ -152,9 +153,15 @@ impl<P: Probing> Supervisor for Holder<P> {
 }
 
 impl<P: Probing> Holder<P> {
-    pub fn new(probes: P, library: Arc<Library>, notes: Notes, guard: ReturnGuard) -> Self {
+    pub fn new(
+        probes: P,
+        library: Arc<Library>,
+        notes: Notes,
+        guard: ReturnGuard,
+        await_collector: Box<dyn Fn() + Send>,
+    ) -> Self {
         let (threads, images, loading, early) = Default::default();
-        Self { probes, library, notes, guard, threads, images, loading, early }
+        Self { probes, library, notes, guard, await_collector, threads, images, loading, early }
     }
 
     fn let_go(&mut self, tracee: Tracee, stop: Stop) {
@@ -309,6 +316,10 @@ impl<P: Probing> Holder<P> {
         self.images.entry(pid).or_default().let_go |= module.survey.is_sanitizer;
         if let Some(doubt) = prober::doubt_about(&module) {
             self.doubt(pid, doubt);
+        }
+        // BPF reads Python's frames only once the collector has told it where the interpreter is.
+        if module.survey.python.is_some() {
+            (self.await_collector)();
         }
         if module.survey.is_allocator() {
             self.probe(pid, module);

@@ -8,6 +8,7 @@ pub mod keeper;
 mod links;
 pub mod meter;
 pub mod prober;
+pub mod rendezvous;
 pub mod returns;
 #[cfg(test)]
 mod tests;
