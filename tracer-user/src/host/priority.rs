@@ -5,9 +5,9 @@ use std::thread::JoinHandle;
 use nix::sys::signal::{SigSet, SigmaskHow};
 use rustix::process::{getpid, getpriority_process, setpriority_process};
 
-/// Nine times an ordinary thread's share of a CPU. At -20, a kernel thread with nice 19, such as `khugepaged`, can wait for
-/// 20 s behind a busy collector, with the target's locks held.
-const FAVOURED: i32 = -10;
+/// Each step of nice is a factor of 1.25, so this is nine times a thread's share of a CPU. At 20 steps, a kernel thread with
+/// nice 19, such as `khugepaged`, can wait 20 s behind a busy collector, with the target's locks held.
+const STEPS_AHEAD: i32 = 10;
 
 /// The calling thread has another priority until this is dropped. Without the right to raise it, nothing changes.
 pub struct Priority {
@@ -16,13 +16,13 @@ pub struct Priority {
 
 impl Priority {
     pub fn favoured() -> Self {
-        Self::set(FAVOURED)
+        // The kernel stops at -20.
+        Self::set(main_threads_nice().min(0) - STEPS_AHEAD)
     }
 
     /// That of the main thread, which is the one that commands inherit.
     pub fn ordinary() -> Self {
-        // On Linux a process's id names its main thread, and none the calling one.
-        Self::set(getpriority_process(Some(getpid())).unwrap_or(0))
+        Self::set(main_threads_nice())
     }
 
     fn set(nice: i32) -> Self {
@@ -36,6 +36,11 @@ impl Drop for Priority {
     fn drop(&mut self) {
         let _ = setpriority_process(None, self.before);
     }
+}
+
+/// On Linux a process's id names its main thread, and none the calling one.
+fn main_threads_nice() -> i32 {
+    getpriority_process(Some(getpid())).unwrap_or(0)
 }
 
 /// Starts a thread that takes no signals, and that has the ordinary priority whichever thread starts it.
