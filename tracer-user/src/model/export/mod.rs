@@ -164,7 +164,7 @@ impl Draft {
                 Origin::Before(_) => (Some(calls.push(None, Label::BeforeAttach.frame())), None),
                 Origin::Unknown => (None, None),
             };
-            facts.note(site, key.origin, cut);
+            facts.note(site, key.origin, cut, profile.report.settings.blame);
             match cut.map(Cut::cause).or(matches!(key.origin, Origin::Label(_)).then_some("lost")) {
                 _ if site.heap_allocations == 0 => {}
                 Some(cause) => *unwinding.cut.entry(cause.to_owned()).or_default() += site.heap_allocations,

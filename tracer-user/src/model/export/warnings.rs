@@ -11,7 +11,9 @@ use crate::event::{MOST_LIMITS, Oddity, lost};
 use crate::metric::{Metric, count, duration, size};
 use crate::model::remarks::Remarks;
 use crate::model::sites::{Label, Origin};
-use crate::profile::{Cut, Mode, OomKill, ProbeCost, Process, Profile, Report, SharedFile, Site, Unwinding};
+use crate::profile::{
+    Blame, Cut, Mode, OomKill, ProbeCost, Process, Profile, Report, SharedFile, Site, Unwinding, View,
+};
 
 /// Smaller amounts are not worth a reader's attention.
 const NOTABLE_BYTES: u64 = 16 << 20;
@@ -53,10 +55,10 @@ pub struct SiteFacts {
 }
 
 impl SiteFacts {
-    pub fn note(&mut self, site: &Site, origin: Origin, cut: Option<Cut>) {
+    pub fn note(&mut self, site: &Site, origin: Origin, cut: Option<Cut>, blame: Blame) {
         self.has_folded |= cut == Some(Cut::TooManyStacks);
         if cut == Some(Cut::CollectorBusy) {
-            self.hurried_bytes += site.at_peak_anon.held;
+            self.hurried_bytes += site.value(View { metric: Metric::PeakAnon, blame });
         }
         match origin {
             Origin::Label(Label::AllocatorSlack) => self.slack_bytes += site.at_peak_anon.held,

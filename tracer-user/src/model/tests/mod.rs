@@ -180,17 +180,18 @@ fn pages_that_the_kernel_took_unseen_scale_the_stacks_down() {
 
 #[test]
 fn a_notable_share_under_stacks_that_a_busy_collector_cut_is_warned_of() {
-    let warnings = |cut_pages: u64| {
-        let touches = (0..10_000).map(|page| level(SPACE, Counter::Anon, page + 1, fault(page, 9, false)));
-        let mappings = [private(0..cut_pages, 1), private(cut_pages..10_000, 2)];
-        let mut model = model_with(Sharing::Charged, mappings.into_iter().chain(touches));
-        let end = model.take_ending();
-        let profile = model.draft(&end, Detail::Whole, &circumstances()).finish(|StackId(stack), calls| {
+    let warnings = |(cut_pages, blame): (u64, Blame)| {
+        let toucher = |page| if page < cut_pages { 1 } else { 2 };
+        let touches = (0..10_000).map(|page| level(SPACE, Counter::Anon, page + 1, fault(page, toucher(page), false)));
+        let mut model = model_with(Sharing::Charged, [private(0..10_000, 3)].into_iter().chain(touches));
+        let (end, mut around) = (model.take_ending(), circumstances());
+        around.settings.blame = blame;
+        let profile = model.draft(&end, Detail::Whole, &around).finish(|StackId(stack), calls| {
             (calls.push(None, Frame::generated()), (stack == 1).then_some(Cut::CollectorBusy))
         });
         profile.report.warnings.iter().filter(|warning| warning.contains("[cut: collector busy]")).count()
     };
-    assert_eq!([490, 510].map(warnings), [0, 1]);
+    assert_eq!([(490, Blame::Touch), (510, Blame::Touch), (510, Blame::Allocation)].map(warnings), [0, 1, 0]);
 }
 
 #[test]
