@@ -30,6 +30,9 @@ impl Cut {
     }
 }
 
+/// In place of a path, for the code that the kernel maps into every process.
+pub const VDSO: &str = "[vdso]";
+
 /// What a site's pages are, unless they are plain anonymous ones.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Leaf {

@@ -24,7 +24,7 @@ mod top;
 
 use serde::{Deserialize, Serialize};
 
-pub use brackets::{Cut, Leaf};
+pub use brackets::{Cut, Leaf, VDSO};
 pub use build::worst_case;
 pub use calls::{CallTree, CallTreeBuilder, Frame, FrameKind, NodeId};
 pub use index::Index;

@@ -6,7 +6,7 @@ use tracer_ebpf::unwind::End;
 use super::perf_map::PerfMap;
 use crate::binary::{Code, Location};
 use crate::event::StackId;
-use crate::profile::{Cut, Frame, Index};
+use crate::profile::{Cut, Frame, Index, VDSO};
 
 /// Stacks that start alike share their nodes. Past either limit, a new stack is folded.
 const MAX_STACKS: usize = 250_000;
@@ -120,7 +120,7 @@ impl StackTable {
 
     /// The index for the vDSO. It has no file, and must not be taken for a JIT's code.
     pub fn kernel_code(&mut self) -> u32 {
-        let index = self.kernel_code.unwrap_or_else(|| self.add_code(Code { path: "[vdso]".into(), module: None }));
+        let index = self.kernel_code.unwrap_or_else(|| self.add_code(Code { path: VDSO.into(), module: None }));
         *self.kernel_code.insert(index)
     }
 

@@ -3,7 +3,7 @@
 use rustc_hash::FxHashSet;
 
 use crate::analysis::Pattern;
-use crate::profile::{Frame, FrameKind, base_name};
+use crate::profile::{Frame, FrameKind, VDSO, base_name};
 
 /// What a system's packages install lies under these. `/usr/src` is where many containers keep their application.
 const SYSTEM: [&str; 7] = ["/usr/", "/lib/", "/lib64/", "/bin/", "/sbin/", "/nix/store/", "/snap/"];
@@ -62,7 +62,7 @@ fn is_library(path: &str) -> bool {
 
 fn is_runtime(module: &str) -> bool {
     let name = base_name(module);
-    matches!(name, "node" | "java" | "ruby" | "perl") || RUNTIMES.iter().any(|start| name.starts_with(start))
+    matches!(name, "node" | "java" | "ruby" | "perl" | VDSO) || RUNTIMES.iter().any(|start| name.starts_with(start))
 }
 
 fn is_standard(name: &str, source: Option<&str>) -> bool {
@@ -158,6 +158,7 @@ mod tests {
             ("getline", "", "/srv/app", false),
             ("main", "", "/srv/other", true),
             ("deflate", "./deflate.c", "/usr/lib/libz.so.1", false),
+            ("[vdso]+0x9d0", "", VDSO, false),
             ("JS:*grow /srv/app.js:3:1", "", "", true),
             ("JS:*parse /srv/node_modules/yaml/parse.js:3:1", "", "", false),
         ];

@@ -41,6 +41,7 @@ const BRACKETS = [
   ["[unattributed", "The kernel counts it, and tracer did not see which code made it."],
   ["[other sites", "Smaller sites. Away from the peak and the end, a recording keeps the 200 largest. A phase's also has what its process inherited."],
   ["[cut", "The stack could not be followed further, for the reason in the brackets."],
+  ["[vdso", "Code that the kernel maps into every process, for calls such as clock_gettime."],
   ["[generated code", "Code from a JIT that has written no perf map."],
   ["[copy on write", "A page that was shared since a fork, until this code wrote to it and the kernel copied it."],
   ["[shared memory", "Shared memory, or a file that lives in memory. It counts once, mapped or not."],
