@@ -31,13 +31,14 @@ jobs:
       - uses: mamba-org/setup-micromamba@v2
         with:
           init-shell: none
-      - name: Add LLVM's packages, and the keys of Debian's kernels
+      - name: Add LLVM's and Mozilla's packages, and the keys of Debian's kernels
         run: |
           codename=$(lsb_release --short --codename)
           curl --fail --silent --show-error https://apt.llvm.org/llvm-snapshot.gpg.key |
             sudo tee /etc/apt/keyrings/llvm.asc > /dev/null
           echo "deb [signed-by=/etc/apt/keyrings/llvm.asc] https://apt.llvm.org/$codename/ llvm-toolchain-$codename-22 main" |
             sudo tee /etc/apt/sources.list.d/llvm.list
+          sudo add-apt-repository --yes --no-update ppa:mozillateam/ppa
           sudo apt-get -qq update
           sudo apt-get -qq install --yes debian-archive-keyring
       - name: Run .ci/run

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 
 use crate::architecture::Architecture;
 use crate::shell;
@@ -37,24 +37,19 @@ fn names(package: &str) -> impl Iterator<Item = &str> {
     package.split('|').map(str::trim)
 }
 
-/// The names by which the machine's sources have these. One that they lack is left out, with a warning.
-fn offered<'a>(packages: &[&'a str]) -> Result<Vec<&'a str>> {
-    let all = shell::output(Command::new("apt-cache").arg("pkgnames"))?;
-    let choose = |package: &&'a str| {
-        let name = names(package).find(|name| all.lines().any(|known| known == *name));
-        if name.is_none() {
-            eprintln!(
-                "This system's sources lack the package {package}, so whatever needs it will be skipped or fail."
-            );
-        }
-        name
-    };
-    Ok(packages.iter().filter_map(choose).collect())
+/// The name by which the machine's sources have it. `known` has a line for each of their packages, with no architecture.
+fn offered<'a>(package: &'a str, known: &str) -> Option<&'a str> {
+    names(package).find(|name| known.lines().any(|known| name.split(':').next() == Some(known)))
 }
 
-/// Installs what is missing from the machine's own sources, through sudo unless this is root. A service that this
-/// brings in is switched off, and one that was there before is left alone.
+/// Installs what is missing from the machine's own sources, through sudo unless this is root.
 pub fn install<'a>(packages: impl IntoIterator<Item = &'a str>) -> Result<()> {
+    install_or(packages, |package| bail!("this system's sources lack the package {package}; use Debian 12 or 13"))
+}
+
+/// The same, with a say on each package that the sources lack. A service that this brings in is switched off, and one that
+/// was there before is left alone.
+pub fn install_or<'a>(packages: impl IntoIterator<Item = &'a str>, lacking: impl Fn(&str) -> Result<()>) -> Result<()> {
     let missing = missing(packages);
     if missing.is_empty() {
         return Ok(());
@@ -62,7 +57,14 @@ pub fn install<'a>(packages: impl IntoIterator<Item = &'a str>) -> Result<()> {
     let absent_services = || SERVICES.into_iter().filter(|&(package, _)| !self::missing([package]).is_empty());
     let absent_before: Vec<_> = absent_services().collect();
     shell::run(apt_as_root()?.arg("update"))?;
-    let installed = Apt { configuration: None }.install(&offered(&missing)?);
+    let (known, mut chosen) = (shell::output(Command::new("apt-cache").arg("pkgnames"))?, Vec::new());
+    for package in missing {
+        match offered(package, &known) {
+            Some(name) => chosen.push(name),
+            None => lacking(package)?,
+        }
+    }
+    let installed = Apt { configuration: None }.install(&chosen);
     let still_absent: Vec<_> = absent_services().collect();
     for (_, service) in absent_before.into_iter().filter(|service| !still_absent.contains(service)) {
         // Both work with systemd and without. Where nothing has started the service, stopping it can fail.
@@ -137,5 +139,16 @@ impl Apt {
         // apt's own user may not write to the folder, and apt would warn of that.
         let flags = ["-qq", "-o", "APT::Sandbox::User=root", "download"];
         shell::run(self.configured(&mut command).args(flags).args(packages).current_dir(folder))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_first_name_that_the_sources_have_is_taken_with_its_architecture() {
+        let found = ["new | old", "libc6-dev:arm64", "ol"].map(|package| offered(package, "libc6-dev\nold\n"));
+        assert_eq!(found, [Some("old"), Some("libc6-dev:arm64"), None]);
     }
 }

@@ -12,7 +12,10 @@ use crate::shell::{self, cargo};
 const PACKAGES: &str = include_str!("../../tests/packages.txt");
 
 pub fn install() -> Result<()> {
-    apt::install(PACKAGES.lines().filter(|line| !line.starts_with('#')))
+    apt::install_or(PACKAGES.lines().filter(|line| !line.starts_with('#')), |package| {
+        eprintln!("This system's sources lack the package {package}, so the tests that need it will be skipped.");
+        Ok(())
+    })
 }
 
 pub fn run(no_sudo: bool, filter: Option<String>) -> Result<()> {
