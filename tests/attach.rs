@@ -185,7 +185,7 @@ fn probes_that_cost_too_much_are_removed(bench: &Bench) {
     let mut service = Started::new(&mut bench.command(bench.build("busy_service")));
     service.hear("ready");
     let original = libc_code(&service);
-    let mut tracer = attach(bench, &service, &["--folded", "stacks", "--verbose"]);
+    let mut tracer = attach(bench, &service, &[ROOMY_BUFFER, "--folded", "stacks", "--verbose"]);
     service.say("\n");
     tracer.hear_on_stderr("more than 10% of the target's time");
     tracer.hear_on_stderr("every probe is gone");
@@ -203,7 +203,7 @@ fn probes_that_cost_too_much_are_removed(bench: &Bench) {
 fn probes_stay_without_a_budget(bench: &Bench) {
     let mut service = Started::new(&mut bench.command(bench.build("flood")));
     service.hear("ready");
-    let tracer = attach(bench, &service, &["--max-overhead", "100%"]);
+    let tracer = attach(bench, &service, &[ROOMY_BUFFER, "--max-overhead", "100%"]);
     service.finish();
     bench.report(tracer, 0).beside_mappings("heap_allocations", 100_000);
     for (budget, fix) in [("0%", "--no-heap"), ("10", "like 5%"), ("101%", "100%")] {

@@ -49,7 +49,8 @@ fn what_needs_the_heap_keeps_its_probes(bench: &Bench) {
 fn large_blocks_in_reused_pages_name_their_holder(bench: &Bench) {
     let reuse = bench.build("reuse");
     for layout in ["packed", "apart", "threaded"] {
-        let flags = ["--verbose", "--max-overhead", "90%", "--folded", "stacks", "--metric", "peak_footprint"];
+        let flags =
+            [ROOMY_BUFFER, "--verbose", "--max-overhead", "90%", "--folded", "stacks", "--metric", "peak_footprint"];
         let mut tracer = Started::new(&mut bench.runner(&flags, &[&reuse, layout]));
         tracer.hear_on_stderr("probed the large requests");
         let run = bench.report(tracer, 0);
@@ -74,7 +75,7 @@ fn later_processes_run_unprobed(bench: &Bench) {
 }
 
 fn forks_that_outlive_the_probes_cost_a_few_pages_at_most(bench: &Bench) {
-    let flags = ["--verbose", "--max-overhead", "90%"];
+    let flags = [ROOMY_BUFFER, "--verbose", "--max-overhead", "90%"];
     let mut tracer = Started::new(&mut bench.runner(&flags, &[&bench.build("reuse"), "forked"]));
     tracer.hear_on_stderr(GONE);
     let run = bench.report(tracer, 0);

@@ -48,7 +48,7 @@ fn a_static_program_is_probed(bench: &Bench) {
 
 fn threads_that_reuse_addresses_keep_the_totals_right(bench: &Bench) {
     let rounds = rounds(50_000);
-    let run = bench.run(&[], &[&bench.build_with("heap_threads.c", &[&format!("-DROUNDS={rounds}")])]);
+    let run = bench.run(&[ROOMY_BUFFER], &[&bench.build_with("heap_threads.c", &[&format!("-DROUNDS={rounds}")])]);
     // libc makes one small allocation for each thread.
     run.exactly("heap_allocations", 4 * (2 * rounds + 1) + 4).exactly("heap_temporary", 4 * (rounds + 1));
     assert!(run.value("heap_unfreed") < 2000 && run.value("peak_heap") < MIB / 4 + 2000, "{}", run.stderr);

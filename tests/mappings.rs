@@ -25,7 +25,7 @@ fn system_v_segments_come_and_go(bench: &Bench) {
 
 fn threads_that_reuse_addresses_keep_the_total_right(bench: &Bench) {
     let program = bench.build_with("map_race.c", &[&format!("-DROUNDS={}", rounds(20_000))]);
-    let run = bench.run(&[], &["sh", "-c", &format!("ulimit -s 1024; exec {program}")]);
+    let run = bench.run(&[ROOMY_BUFFER], &["sh", "-c", &format!("ulimit -s 1024; exec {program}")]);
     run.mib("peak_virtual_anon", 2.0..=9.0);
     assert_eq!(run.quality("peak_virtual_anon"), "exact");
 }

@@ -66,7 +66,8 @@ fn pinned_pages_are_not_the_next_calls(bench: &Bench) {
 }
 
 fn code_between_holes_is_known(bench: &Bench) {
-    let places = "-Wl,--section-start=middle=0x600000,--section-start=last=0x800000";
+    let places =
+        "-Wl,-zseparate-code,-zmax-page-size=0x200000,--section-start=middle=0xe00000,--section-start=last=0x1000000";
     let (flame, run) = bench.flame("peak_anon", &[], &[&bench.build_with("scattered.c", &["-no-pie", places])]);
     flame.mib(&["main", "in_middle"], 7.9..=8.1).mib(&["main", "in_last"], 3.9..=4.1);
     assert!(!bench.is_ebpf() || run.quality("peak_virtual") == "exact", "{}", run.report["metrics"]["peak_virtual"]);
@@ -154,7 +155,7 @@ fn addresses_can_be_fixed(bench: &Bench) {
 }
 
 fn ever_new_files_come_to_share_a_name(bench: &Bench) {
-    let run = bench.run(&["--no-heap", "--no-stacks"], &[&bench.build("pitfalls"), "files"]);
+    let run = bench.run(&[ROOMY_BUFFER, "--no-heap", "--no-stacks"], &[&bench.build("pitfalls"), "files"]);
     run.mib("peak_footprint", 8.9..=10.0);
     let largest = &run.report["shared_files"][0];
     assert_eq!((&largest["path"], &largest["bytes"]), (&"/memfd:*".into(), &(8 * MIB).into()));

@@ -87,9 +87,9 @@ fn a_rust_global_allocator_is_traced(bench: &Bench) {
 
 fn node_has_names_from_its_perf_map(bench: &Bench) {
     let script = source("grow.js");
-    assert!(bench.run(&["--no-heap"], &["node", &script]).warns("--perf-basic-prof"));
-    let command = ["node", "--perf-basic-prof", "--interpreted-frames-native-stack", &script];
-    let (flame, run) = bench.flame("peak_anon", &["--no-heap"], &command);
+    assert!(bench.run_in_step(&[ROOMY_BUFFER, "--no-heap"], &["node", &script, "wait"]).warns("--perf-basic-prof"));
+    let command = ["node", "--perf-basic-prof", "--interpreted-frames-native-stack", &script, "wait"];
+    let (flame, run) = bench.flame_in_step("peak_anon", &["--no-heap"], &command);
     std::fs::remove_file(format!("/tmp/perf-{}.map", run.stdout.trim().strip_prefix("48 ").unwrap())).unwrap();
     let in_load = flame
         .0

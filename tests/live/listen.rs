@@ -101,7 +101,8 @@ fn prometheus_scrapes_the_metrics(bench: &Bench) {
     // A rule that fires proves that a scrape is stored, and Prometheus then calls the address of the alert manager.
     let alerts = TcpListener::bind("127.0.0.1:0").unwrap();
     let manager = format!("{{static_configs: [{{targets: ['{}']}}]}}", alerts.local_addr().unwrap());
-    bench.write("rules.yml", "groups: [{name: all, interval: 1s, rules: [{alert: scraped, expr: up}]}]");
+    let rule = "{alert: scraped, expr: tracer_program_footprint_bytes}";
+    bench.write("rules.yml", format!("groups: [{{name: all, interval: 1s, rules: [{rule}]}}]"));
     bench.write("config.yml", format!("{recipe}\nrule_files: [rules.yml]\nalerting: {{alertmanagers: [{manager}]}}"));
     let flags = [
         "--config.file=config.yml",

@@ -44,4 +44,7 @@ def main() -> None:
     sys.stdin.readline()
 
 
+if sys.argv[1:] == ["wait"]:
+    with mmap.mmap(-1, 16 * MIB, mmap.MAP_PRIVATE | mmap.MAP_POPULATE):
+        sys.stdin.read()
 main()

@@ -1,4 +1,4 @@
-// Keeps 48 MiB in buffers.
+// Keeps 48 MiB in buffers. With `wait`, it lives until the end of its input.
 // @ts-check
 "use strict";
 
@@ -8,3 +8,4 @@ function load() {
 }
 
 console.log(Array.from({ length: 48 }, load).length, process.pid);
+if (process.argv[2] === "wait") process.stdin.resume();

@@ -1,4 +1,5 @@
 // `random_stacks COUNT` allocates and frees 8 bytes under COUNT stacks of 60 frames, each of which is one of two.
+// After the first 100, it takes 16 MiB and waits for input.
 #include "common.h"
 
 FRAME void left(uint64_t path, int depth);
@@ -20,6 +21,11 @@ FRAME void right(uint64_t path, int depth) { descend(path, depth); }
 
 int main(int count, char **arguments) {
     CHECK(count == 2);
-    for (uint64_t stack = strtoul(arguments[1], NULL, 10); stack > 0; stack--) descend(stack * 0x9e3779b97f4a7c15 >> 4, 60);
+    for (uint64_t stack = 1, last = strtoul(arguments[1], NULL, 10); stack <= last; stack++) {
+        descend(stack * 0x9e3779b97f4a7c15 >> 4, 60);
+        if (stack != 100) continue;
+        resident(16 * MIB);
+        await_input();
+    }
     return 0;
 }

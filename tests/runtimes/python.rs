@@ -35,8 +35,8 @@ fn python_frames(bench: &Bench, python: &str) {
     let hold = "hold (frames.py:14)";
     let modes: &[&[&str]] = if bench.is_ebpf() { &[&[], &["--no-heap"]] } else { &[&[]] };
     for flags in modes {
-        let anon = flame("peak_anon", flags);
-        anon.mib(&["<module> (frames.py:47)", "main (frames.py:42)", hold], 19.5..=20.5);
+        let (anon, _) = bench.flame_in_step("peak_anon", flags, &[&command[..], &["wait"]].concat());
+        anon.mib(&["<module> (frames.py:50)", "main (frames.py:42)", hold], 19.5..=20.5);
         anon.mib(&["main (frames.py:38)", "générateur (frames.py:19)", hold], 5.5..=6.5);
         anon.mib(&["run", "in_thread (frames.py:28)", hold], 3.5..=4.5).mib(&["view"], 0.0..=0.5);
         anon.mib(&["main", "_PyEval_EvalFrameDefault"], 0.0..=0.0);

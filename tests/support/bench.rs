@@ -12,7 +12,7 @@ use super::compiler::compile;
 use super::{Flame, MIB, Run, Started, page_size};
 
 pub const NOBODY: u32 = 65534;
-/// It has room for all the stack copies of a runtime's start, so that none is cut however late the collector comes.
+/// For a test that floods the ring, or starts a large runtime: nothing is lost or cut, however late the collector comes.
 pub const ROOMY_BUFFER: &str = "--buffer-size=64MiB";
 
 /// It is on disk, so that its files are file-backed, and any user may write to it.
@@ -139,6 +139,14 @@ impl Bench {
         self.report(Started::new(&mut self.runner(flags, command)), 0)
     }
 
+    /// The same for one that takes 16 MiB and then waits for the end of its input. That comes once a saved report shows that
+    /// the collector knows all its code so far.
+    pub fn run_in_step(&self, flags: &[&str], command: &[&str]) -> Run {
+        let mut tracer = Started::new(&mut self.runner(&[&["--report-above=15MiB"], flags].concat(), command));
+        tracer.hear_on_stderr("tracer: saved");
+        self.report(tracer, 0)
+    }
+
     /// Builds and traces one of the C programs.
     pub fn case(&self, stem: &str, arguments: &[&str]) -> Run {
         self.run(&[], &[&[self.build(stem).as_str()], arguments].concat())
@@ -146,8 +154,15 @@ impl Bench {
 
     /// The stacks behind a metric, which must add up to it.
     pub fn flame(&self, metric: &str, flags: &[&str], command: &[&str]) -> (Flame, Run) {
-        let run =
-            self.run(&[&[ROOMY_BUFFER, "--folded", "stacks.folded", "--metric", metric], flags].concat(), command);
+        self.flame_of(metric, flags, |flags| self.run(flags, command))
+    }
+
+    pub fn flame_in_step(&self, metric: &str, flags: &[&str], command: &[&str]) -> (Flame, Run) {
+        self.flame_of(metric, flags, |flags| self.run_in_step(flags, command))
+    }
+
+    fn flame_of(&self, metric: &str, flags: &[&str], trace: impl Fn(&[&str]) -> Run) -> (Flame, Run) {
+        let run = trace(&[&[ROOMY_BUFFER, "--folded", "stacks.folded", "--metric", metric], flags].concat());
         let flame = Flame::parse(&self.read("stacks.folded"));
         assert_eq!(flame.under(&[]), run.value(metric), "the stacks do not add up to {metric}");
         (flame, run)
