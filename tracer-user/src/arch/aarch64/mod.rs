@@ -23,6 +23,7 @@ pub const GAPS: &[&str] = &[
     "inspect does not follow tagged pointers, so a heap under glibc.mem.tagging is reported as in doubt.",
     "An operator new that returns by retaa or retab cannot be probed. The heap is then incomplete.",
     "A stack is cut at code that keeps SVE vectors on the stack.",
+    "Single-stepping a probed allocator call in a debugger makes the kernel log a warning. --no-heap places no probes.",
 ];
 pub const ELF_MACHINE: object::elf::Machine = object::elf::EM_AARCH64;
 /// What seccomp and ptrace call its system calls.

@@ -37,7 +37,7 @@ impl Ebpf {
     pub(super) fn mend(&mut self, sink: &mut impl Sink) {
         // Another pid namespace's `/proc` would describe other processes.
         if !rights::has_own_proc() {
-            return;
+            return self.tracker.losses.check(sink);
         }
         let mut losses = self.tracker.losses.take(sink);
         if losses.is_empty() {
