@@ -12,7 +12,7 @@ const REAL_TIME: Need = Need::Machine("real-time scheduling", || {
 
 pub fn tests() -> Vec<Test> {
     tests![
-        [Need::Root, Need::Installed(PYTHON)] attach_sees_python_frames, interpreter_frames_show_on_request;
+        [Need::Root, Need::Installed(PYTHON)] attach_sees_python_frames, each_python_waits_once_for_the_collector, interpreter_frames_show_on_request;
         [Need::AnyBackend, Need::Installed(PYTHON)] the_systems_python;
         [Need::Root, Need::Installed(PYTHON), REAL_TIME] a_thread_that_has_never_left_its_cpu_has_frames;
         [Need::Root, Need::Installed(PYTHON)] generated_code_is_below_its_python_caller;
@@ -33,9 +33,8 @@ fn python_frames(bench: &Bench, python: &str) {
     let command = [python, "-I", &source("frames.py")];
     let flame = |metric, flags: &[&str]| bench.flame(metric, flags, &command).0;
     let hold = "hold (frames.py:14)";
-    let modes: &[&[&str]] = if bench.is_ebpf() { &[&[], &["--no-heap"]] } else { &[&[]] };
-    for flags in modes {
-        let (anon, _) = bench.flame_in_step("peak_anon", flags, &[&command[..], &["wait"]].concat());
+    let unheld = || bench.flame_in_step("peak_anon", &["--no-heap"], &[&command[..], &["wait"]].concat()).0;
+    for anon in [flame("peak_anon", &[])].into_iter().chain(bench.is_ebpf().then(unheld)) {
         anon.mib(&["<module> (frames.py:50)", "main (frames.py:42)", hold], 19.5..=20.5);
         anon.mib(&["main (frames.py:38)", "générateur (frames.py:19)", hold], 5.5..=6.5);
         anon.mib(&["run", "in_thread (frames.py:28)", hold], 3.5..=4.5).mib(&["view"], 0.0..=0.5);
@@ -51,6 +50,13 @@ fn python_frames(bench: &Bench, python: &str) {
 
 fn the_systems_python(bench: &Bench) {
     python_frames(bench, PYTHON);
+}
+
+fn each_python_waits_once_for_the_collector(bench: &Bench) {
+    let script = format!("{PYTHON} -IS -c 'import mmap'; env --block-signal {PYTHON} -IS -c pass; true");
+    let waits =
+        |flags| bench.run(flags, &["sh", "-c", &script]).stderr.matches("for its interpreter to be known").count();
+    assert_eq!([waits(&["--verbose"]), waits(&["--verbose", "--no-stacks"])], [2, 0]);
 }
 
 /// The script waits without sleeping, until a saved report shows that the collector knows its interpreter.

@@ -5,9 +5,11 @@ use std::thread::JoinHandle;
 use nix::sys::signal::{SigSet, SigmaskHow};
 use rustix::process::{getpid, getpriority_process, setpriority_process};
 
-/// Each step of nice is a factor of 1.25, so this is nine times a thread's share of a CPU. At 20 steps, a kernel thread with
-/// nice 19, such as `khugepaged`, can wait 20 s behind a busy collector, with the target's locks held.
-const STEPS_AHEAD: i32 = 10;
+/// Nine times an ordinary thread's share of a CPU. At -20, a kernel thread with nice 19, such as `khugepaged`, can wait 20 s
+/// behind a busy collector, with the target's locks held.
+const FAVOURED: i32 = -10;
+/// The least lead over a command that has inherited a raised priority from tracer.
+const STEPS_AHEAD: i32 = 5;
 
 /// The calling thread has another priority until this is dropped. Without the right to raise it, nothing changes.
 pub struct Priority {
@@ -17,7 +19,7 @@ pub struct Priority {
 impl Priority {
     pub fn favoured() -> Self {
         // The kernel stops at -20.
-        Self::set(main_threads_nice().min(0) - STEPS_AHEAD)
+        Self::set(FAVOURED.min(main_threads_nice() - STEPS_AHEAD))
     }
 
     /// That of the main thread, which is the one that commands inherit.

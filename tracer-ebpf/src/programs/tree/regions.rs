@@ -80,7 +80,7 @@ extern "C" fn send_next(_: u64, search: &mut Search) -> u64 {
     search.next = if search.upwards != 0 { end } else { start.wrapping_sub(page_size()) };
     search.edge = search.next;
     if search.upwards | page_offset == 0 {
-        // This is the start of the file.
+        // The first segment, unless a small file has two in its first page.
         search.inside_below = unknown_zero();
     }
     0

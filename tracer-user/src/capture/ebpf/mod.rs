@@ -184,8 +184,8 @@ impl<S: Sink> Backend<S> for Ebpf {
         self.kernel.lock().programs.errands.expect(child.pid())?;
         let returns = (options.heap && options.hold).then(|| self.kernel.lock().programs.load_iterator("read_returns"));
         let holder = returns.transpose()?.map(|program| {
-            let (guard, await_collector) = (ReturnGuard::new(program), Box::new(self.rendezvous.waiter()));
-            Box::new(Holder::new(self.kernel.clone(), self.library.clone(), self.notes.clone(), guard, await_collector))
+            let (guard, caller) = (ReturnGuard::new(program), options.stacks.then(|| self.rendezvous.caller.clone()));
+            Box::new(Holder::new(self.kernel.clone(), self.library.clone(), self.notes.clone(), guard, caller))
                 as Box<dyn Supervisor>
         });
         // What was skipped before anything was followed is no loss.
@@ -210,9 +210,6 @@ impl<S: Sink> Backend<S> for Ebpf {
     }
 
     fn drain(&mut self, sink: &mut S) -> bool {
-        if let Some(_ticket) = self.rendezvous.next_ticket() {
-            self.catch_up(sink);
-        }
         let mut more = self.take_batch(sink);
         if !more && self.tracker.levels.has_runs() {
             self.kernel.lock().programs.errands.tick();
@@ -231,6 +228,10 @@ impl<S: Sink> Backend<S> for Ebpf {
         if !more {
             self.mend_if_due(sink);
             self.tracker.buffers.count_if_due(self.tracker.any_pid(), sink);
+        }
+        let tickets = self.rendezvous.take_tickets();
+        if !tickets.is_empty() {
+            self.catch_up(sink);
         }
         more
     }

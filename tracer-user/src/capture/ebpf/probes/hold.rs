@@ -14,9 +14,10 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use tracer_ebpf::state::PAUSE_SIGNALS;
 
 use super::prober::{self, Kernel, Stage};
+use super::rendezvous::Caller;
 use super::returns::ReturnGuard;
 use crate::arch::UserRegisters;
-use crate::binary::{Library, Module};
+use crate::binary::{Library, Module, Python};
 use crate::capture::Notes;
 use crate::capture::syscall::Syscall;
 use crate::event::{Doubt, Span};
@@ -38,6 +39,9 @@ struct Image {
     /// It needs ptrace for itself.
     let_go: bool,
     loader: Option<Loading>,
+    has_python: bool,
+    /// The collector has had its chance to tell BPF where that is.
+    has_waited: bool,
 }
 
 /// The dynamic loader at work.
@@ -85,7 +89,8 @@ pub struct Holder<P> {
     library: Arc<Library>,
     notes: Notes,
     guard: ReturnGuard,
-    await_collector: Box<dyn Fn() + Send>,
+    /// Without stacks, there is nothing to wait for.
+    caller: Option<Caller>,
     /// The process of each thread.
     threads: FxHashMap<u32, u32>,
     images: FxHashMap<u32, Image>,
@@ -153,15 +158,9 @@ impl<P: Probing> Supervisor for Holder<P> {
 }
 
 impl<P: Probing> Holder<P> {
-    pub fn new(
-        probes: P,
-        library: Arc<Library>,
-        notes: Notes,
-        guard: ReturnGuard,
-        await_collector: Box<dyn Fn() + Send>,
-    ) -> Self {
+    pub fn new(probes: P, library: Arc<Library>, notes: Notes, guard: ReturnGuard, caller: Option<Caller>) -> Self {
         let (threads, images, loading, early) = Default::default();
-        Self { probes, library, notes, guard, await_collector, threads, images, loading, early }
+        Self { probes, library, notes, guard, caller, threads, images, loading, early }
     }
 
     fn let_go(&mut self, tracee: Tracee, stop: Stop) {
@@ -226,6 +225,7 @@ impl<P: Probing> Holder<P> {
         {
             self.doubt(pid, Doubt::not_probed(&error));
         }
+        self.await_interpreter(pid);
     }
 
     fn open_image(&mut self, tracee: Tracee) -> Result<()> {
@@ -275,6 +275,7 @@ impl<P: Probing> Holder<P> {
                 }
             }
         }
+        self.await_interpreter(pid);
         if tracee.0 == pid && self.images.get(&pid).is_some_and(|image| image.let_go) {
             self.follow_loader(pid);
         }
@@ -293,7 +294,7 @@ impl<P: Probing> Holder<P> {
         let Tracee(pid) = tracee;
         let (Some(loading), Ok(user)) = (self.loading.get_mut(&pid), tracee.registers()) else { return };
         if !user.is_entering_call() {
-            return;
+            return self.await_interpreter(pid);
         }
         loading.quiet_calls += 1;
         if !loading.loader.contains(&user.ip()) || loading.quiet_calls > loading.quiet_calls_allowed {
@@ -312,17 +313,27 @@ impl<P: Probing> Holder<P> {
     }
 
     fn inspect(&mut self, pid: u32, module: Arc<Module>) {
+        let image = self.images.entry(pid).or_default();
         // LeakSanitizer stops the program's threads with ptrace, and fails the run if it cannot.
-        self.images.entry(pid).or_default().let_go |= module.survey.is_sanitizer;
+        image.let_go |= module.survey.is_sanitizer;
+        image.has_python |= matches!(module.survey.python, Some(Python::Known { .. }));
         if let Some(doubt) = prober::doubt_about(&module) {
             self.doubt(pid, doubt);
         }
-        // BPF reads Python's frames only once the collector has told it where the interpreter is.
-        if module.survey.python.is_some() {
-            (self.await_collector)();
-        }
         if module.survey.is_allocator() {
             self.probe(pid, module);
+        }
+    }
+
+    /// BPF reads Python's frames only once the collector has told it where the interpreter is, which must be mapped by now.
+    fn await_interpreter(&mut self, pid: u32) {
+        let image = self.images.get_mut(&pid).filter(|image| image.has_python && !image.has_waited);
+        if let Some((image, caller)) = image.zip(self.caller.as_ref()) {
+            let started = Instant::now();
+            caller.await_collector();
+            image.has_waited = true;
+            self.probes.spend(started.elapsed());
+            log::debug!("pid {pid} has waited {:?} for its interpreter to be known", started.elapsed());
         }
     }
 

@@ -19,8 +19,6 @@ struct Noted {
     /// Pids.
     covered: Arc<Mutex<Vec<u32>>>,
     released: Arc<Mutex<Vec<u32>>>,
-    /// For the collector.
-    waits: Arc<Mutex<u32>>,
     refuses: bool,
 }
 
@@ -49,9 +47,7 @@ impl Probing for Noted {
 fn hold(script: &str, probes: &Noted) -> Vec<Doubt> {
     let (sender, mut notes) = tokio::sync::mpsc::unbounded_channel();
     let guard = ReturnGuard::new(File::open("/dev/null").unwrap().into());
-    let waits = probes.waits.clone();
-    let wait = Box::new(move || *waits.lock().unwrap() += 1);
-    let holder = Box::new(Holder::new(probes.clone(), Arc::new(Library::new(64)), Notes(sender), guard, wait));
+    let holder = Box::new(Holder::new(probes.clone(), Arc::new(Library::new(64)), Notes(sender), guard, None));
     testing::run(&["env", "--block-signal", "sh", "-c", script], |child| {
         let (watch, held) = waiter::watch(child.pid(), Some(holder)).unwrap();
         held.map(|()| watch).unwrap()
@@ -67,7 +63,6 @@ fn the_allocator_is_covered_in_a_program_and_in_its_fork_until_each_ends() {
     let (covered, released) = (probes.covered.lock().unwrap(), probes.released.lock().unwrap());
     let &[shell, fork] = &covered[..] else { panic!("{covered:?}") };
     assert_eq!(*released, [fork, shell]);
-    assert_eq!(*probes.waits.lock().unwrap(), 0);
 }
 
 #[test]
