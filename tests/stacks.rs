@@ -141,11 +141,7 @@ fn mini_debug_info_gives_names(bench: &Bench) {
 
 fn endless_stacks_are_folded(bench: &Bench) {
     let run = bench.run_in_step(&[ROOMY_BUFFER], &[&bench.build("random_stacks"), "60000"]);
-    assert!(
-        run.beside_mappings("heap_allocations", 60_000).warns("more distinct stacks than tracer keeps"),
-        "{}",
-        run.stderr
-    );
+    assert!(run.exactly("heap_allocations", 60_000).warns("more distinct stacks than tracer keeps"), "{}", run.stderr);
     // The frames that are kept hold some 54,000 of these stacks.
     let folded = run.report["unwinding"]["cut"]["too many stacks"].as_u64().unwrap();
     assert!((3000..9000).contains(&folded), "{}", run.report["unwinding"]);

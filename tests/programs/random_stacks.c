@@ -1,5 +1,5 @@
 // `random_stacks COUNT` allocates and frees 8 bytes under COUNT stacks of 60 frames, each of which is one of two.
-// After the first 100, it takes 16 MiB and waits for input.
+// After the first 100, it takes 15 MiB and waits for input. From 16 MiB on, its heap figures would be approximate.
 #include "common.h"
 
 FRAME void left(uint64_t path, int depth);
@@ -24,7 +24,7 @@ int main(int count, char **arguments) {
     for (uint64_t stack = 1, last = strtoul(arguments[1], NULL, 10); stack <= last; stack++) {
         descend(stack * 0x9e3779b97f4a7c15 >> 4, 60);
         if (stack != 100) continue;
-        resident(16 * MIB);
+        resident(15 * MIB);
         await_input();
     }
     return 0;

@@ -31,18 +31,18 @@ pub fn tests() -> Vec<Test> {
 fn python_frames(bench: &Bench, python: &str) {
     bench.data(16);
     let command = [python, "-I", &source("frames.py")];
-    let flame = |metric, flags: &[&str]| bench.flame(metric, flags, &command).0;
+    let flame = |metric| bench.flame(metric, &[], &command).0;
     let hold = "hold (frames.py:14)";
     let unheld = || bench.flame_in_step("peak_anon", &["--no-heap"], &[&command[..], &["wait"]].concat()).0;
-    for anon in [flame("peak_anon", &[])].into_iter().chain(bench.is_ebpf().then(unheld)) {
+    for anon in [flame("peak_anon")].into_iter().chain(bench.is_ebpf().then(unheld)) {
         anon.mib(&["<module> (frames.py:50)", "main (frames.py:42)", hold], 19.5..=20.5);
         anon.mib(&["main (frames.py:38)", "générateur (frames.py:19)", hold], 5.5..=6.5);
         anon.mib(&["run", "in_thread (frames.py:28)", hold], 3.5..=4.5).mib(&["view"], 0.0..=0.5);
         anon.mib(&["main", "_PyEval_EvalFrameDefault"], 0.0..=0.0);
     }
-    flame("peak_rss", &[]).mib(&["main (frames.py:39)", "view (frames.py:23)"], 15.9..=16.1);
+    flame("peak_rss").mib(&["main (frames.py:39)", "view (frames.py:23)"], 15.9..=16.1);
     if bench.is_ebpf() {
-        let allocated = flame("heap_allocated", &[]);
+        let allocated = flame("heap_allocated");
         allocated.mib(&["main (frames.py:33)", hold], 3.0..=3.1);
         assert!(allocated.under(&["_find_and_load"]) > 0, "start-up has no frames");
     }

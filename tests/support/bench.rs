@@ -139,7 +139,7 @@ impl Bench {
         self.report(Started::new(&mut self.runner(flags, command)), 0)
     }
 
-    /// The same for one that takes 16 MiB and then waits for the end of its input. That comes once a saved report shows that
+    /// The same for one that passes 15 MiB and then waits for the end of its input. That comes once a saved report shows that
     /// the collector knows all its code so far.
     pub fn run_in_step(&self, flags: &[&str], command: &[&str]) -> Run {
         let mut tracer = Started::new(&mut self.runner(&[&["--report-above=15MiB"], flags].concat(), command));
