@@ -21,7 +21,7 @@ impl Version {
 pub struct Home {
     pub version: Version,
     pub folder: PathBuf,
-    mount: PathBuf,
+    pub(super) mount: PathBuf,
 }
 
 impl Home {
@@ -111,6 +111,7 @@ pub fn all_pids(folder: &Path) -> Vec<u32> {
     with_all_below(folder).iter().flat_map(|folder| own_pids(folder)).collect()
 }
 
+/// Each folder comes just before those inside it.
 pub fn with_all_below(folder: &Path) -> Vec<PathBuf> {
     let entries = std::fs::read_dir(folder).into_iter().flatten().flatten();
     let below = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));

@@ -21,6 +21,15 @@ fn peak_file(version: Version) -> &'static str {
     if version == Version::One { "memory.max_usage_in_bytes" } else { "memory.peak" }
 }
 
+/// The sum of an entry of `memory.stat` over the lowest cgroups below `folder`. That of `folder` itself can be two
+/// seconds late with what happens in them.
+fn sum_below(folder: &Path, name: &str) -> u64 {
+    let counted = |folder: &PathBuf| Some((folder.clone(), entry(&read(folder, "memory.stat"), name)?));
+    let below = Vec::from_iter(with_all_below(folder)[1..].iter().filter_map(counted));
+    let is_lowest = |at: usize| below.get(at + 1).is_none_or(|(next, _)| !next.starts_with(&below[at].0));
+    (0..below.len()).filter(|&at| is_lowest(at)).map(|at| below[at].1).sum()
+}
+
 impl Meter {
     fn new(home: Home) -> Self {
         let mut meter = Self { home, latest: None, oom_kills: 0, earlier_peak: None };
@@ -66,7 +75,7 @@ impl Meter {
                 (["kernel", "sock"].into_iter().filter_map(|name| entry(&stat, name)).sum(), kills_in(folder))
             }
         };
-        let limit_bytes = self.home.limit_bytes();
+        let (limit_bytes, shmem_below) = (self.home.limit_bytes(), sum_below(folder, shmem));
         // What was read may be of a cgroup that has gone meanwhile, and then has no limit.
         folder.metadata().ok().filter(|now| now.ino() == inode)?;
         let before = self.latest.replace((inode, kills)).filter(|&(same, _)| same == inode);
@@ -77,11 +86,33 @@ impl Meter {
             usage_bytes,
             highest_bytes: peak.filter(|_| peak != self.earlier_peak).unwrap_or(0).max(usage_bytes),
             file_bytes: entry(&stat, file)?,
-            shmem_bytes: entry(&stat, shmem)?,
+            shmem_bytes: entry(&stat, shmem)?.max(shmem_below),
             inactive_file_bytes: entry(&stat, inactive)?,
             kernel_bytes,
             oom_kills: self.oom_kills,
             has_killed: kills > 0,
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn memory_files_are_counted_though_the_cgroups_above_them_are_late() {
+        let mount = tempfile::tempdir().unwrap();
+        for (name, bytes) in [("", 1), ("pod", 4320), ("pod/web", 300), ("pod/web2", 4000), ("pod2", 50_000)] {
+            let folder = mount.path().join(name);
+            std::fs::create_dir_all(folder.join("without the controller")).unwrap();
+            std::fs::write(folder.join("memory.current"), "99999\n").unwrap();
+            let stat = format!("file {bytes}\nshmem_thp 7\nshmem {bytes}\ninactive_file 0\n");
+            std::fs::write(folder.join("memory.stat"), stat).unwrap();
+        }
+        let shmem_bytes = |name| {
+            let home = Home { version: Version::Two, folder: mount.path().join(name), mount: mount.path().into() };
+            Meter::new(home).read().unwrap().shmem_bytes
+        };
+        assert_eq!(["", "pod", "pod2"].map(shmem_bytes), [54_300, 4320, 50_000]);
     }
 }
