@@ -7,7 +7,7 @@ import { readFileSync } from "node:fs";
 import { element, withTab } from "./browser.mjs";
 
 const [markup] = process.argv.slice(2);
-/** @type {{phases: {name: string, start_ns: number, end_ns: number}[], metrics: Record<string, {value: number}>}} */
+/** @type {{phases: {name: string, start_ns: number, end_ns: number}[], metrics: Record<string, {value: number, quality: string}>}} */
 const report = JSON.parse(readFileSync("bumps.json", "utf8"));
 /** Where the middle of a phase is, as a share of the timeline. @param {string} name */
 const middleOf = (name) => report.phases.flatMap((it) => (it.name === name ? [(it.start_ns + it.end_ns) / 2] : []))[0] / report.metrics.wall_time.value;
@@ -23,6 +23,11 @@ await withTab(async (tab) => {
 
   async function theFirstScreen() {
     await shows("#headline", /needs ~?2[12]\d\.\d MiB.*safe limit/);
+    // Another tracer that closes a link during a fork leaves a small doubt, and the rest is about a page without one.
+    if (report.metrics.peak_footprint.quality !== "exact") {
+      await shows("#warnings", /Note|notes/);
+      await tab.value(`${element("#warnings")}.hidden = true`);
+    }
     await shows("#sites", /load \(bumps\.c:8\)[^]*200\.0 MiB[^]*index_all[^]*parse[^]*check[^]*sort/);
     const fifth = await tab.box(`${FIRST_SITE}:nth-child(5)`);
     assert.ok(fifth.y + fifth.height <= 800, `the fifth line starts at ${fifth.y}`);
