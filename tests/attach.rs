@@ -162,7 +162,7 @@ fn existing_children_are_included(bench: &Bench) {
 }
 
 fn earlier_memory_is_named_by_its_mapping(bench: &Bench) {
-    bench.data(12);
+    let _data = bench.cached_data(12);
     let mut service = Started::new(&mut bench.command(bench.build("settled")));
     service.hear("ready");
     let tracer = attach(bench, &service, &["--folded", "stacks", "--metric", "peak_rss"]);

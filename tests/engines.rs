@@ -68,10 +68,14 @@ fn a_container_is_found_by_its_id_alone(bench: &Bench) {
     let mut service = cgroup.start(bench, &["sh", "-c", &format!("head -c 32M /dev/zero > data; exec {program}")]);
     service.hear("ready");
     for name in [format!("containerd://{id}"), id[..14].to_uppercase()] {
+        let before = cgroup.usage_and_inactive_cache();
         let run = bench.report(attach(bench, &["--container", &name, "--duration=1ms"]), 0);
+        let after = cgroup.usage_and_inactive_cache();
+        let [usage, inactive] = [0, 1].map(|at| before[at].min(after[at]) - 1.0..=before[at].max(after[at]) + 1.0);
         let bytes = |name: &str| run.report["cgroup"][name].as_u64().unwrap();
-        assert_mib("the working set", bytes("working_set_bytes"), 64.0..=69.0);
-        assert_mib("the rest", bytes("usage_bytes") - bytes("working_set_bytes"), 28.0..=34.0);
+        run.mib("peak_footprint", 63.7..=66.0);
+        assert_mib("the usage", bytes("usage_bytes"), usage);
+        assert_mib("what is not in the working set", bytes("usage_bytes") - bytes("working_set_bytes"), inactive);
         assert!(run.stderr.contains("as docker stats and kubectl top show it"), "{}", run.stderr);
     }
 }

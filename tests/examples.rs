@@ -157,6 +157,7 @@ fn the_four_sizes_are_as_stated(bench: &Bench) {
     let page = Page::read("docs/memory.md");
     bench.write("four.c", page.blocks("c").next().unwrap());
     assert_eq!(run_examples(bench, &page), 5);
+    let _data = Cached::new(&bench.path("data"));
     let run = bench.run(&[], &["./four"]);
     for metric in ["peak_virtual", "peak_heap", "peak_rss", "peak_footprint"] {
         let row = page.prose.lines().find_map(|line| line.strip_prefix(&format!("| `{metric}` | "))).unwrap();

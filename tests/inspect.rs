@@ -181,28 +181,33 @@ fn it_makes_way_unless_it_is_hurried(bench: &Bench) {
     assert_eq!((heap / MIB, &*hurried.run.stderr), (256, ""));
 }
 
-fn resident_figures(target: &Started) -> Vec<String> {
+/// Lines of `smaps_rollup`, in KiB.
+fn resident_figures<const N: usize>(target: &Started, names: [&str; N]) -> [u64; N] {
     let all = std::fs::read_to_string(format!("/proc/{}/smaps_rollup", target.pid())).unwrap();
-    all.lines()
-        .filter(|line| ["Rss:", "Pss_Anon:", "Swap:"].iter().any(|name| line.starts_with(name)))
-        .map(String::from)
-        .collect()
+    names.map(|name| {
+        all.lines().find_map(|line| line.strip_prefix(name)?.split_whitespace().next()?.parse().ok()).unwrap()
+    })
+}
+
+/// `anonymous` names the line for the anonymous memory. The kernel may take the pages of files at any time.
+fn inspect_keeping(bench: &Bench, target: &Started, anonymous: &str) -> Found {
+    target.suspend();
+    let figures = || resident_figures(target, ["Rss:", anonymous, "Swap:"]);
+    let [rss_before, before @ ..] = figures();
+    let found = inspect(bench, target, &[]);
+    let [rss_after, after @ ..] = figures();
+    assert_eq!(after, before);
+    assert!(rss_after <= rss_before, "{rss_before} KiB were resident, and now {rss_after} are");
+    found
 }
 
 fn inspect_without_effect(bench: &Bench, target: &Started) -> Found {
-    target.suspend();
-    let before = resident_figures(target);
-    let found = inspect(bench, target, &[]);
-    assert_eq!(resident_figures(target)[..], before[..]);
-    found
+    inspect_keeping(bench, target, "Pss_Anon:")
 }
 
 fn no_page_is_copied_or_made_resident(bench: &Bench) {
     let (target, _) = bloated(bench, &["forked"]);
-    target.suspend();
-    let rss = resident_figures(&target).remove(0);
-    let found = inspect(bench, &target, &[]);
-    assert_eq!(resident_figures(&target)[0], rss);
+    let found = inspect_keeping(bench, &target, "Anonymous:");
     // Each has the whole heap, and they still share it.
     found.part("heap_used", 31.5..=31.6).says("2 processes have 31.");
 }

@@ -29,7 +29,7 @@ fn each_control_works_in_firefox(bench: &Bench) {
 }
 
 fn each_control_works(bench: &Bench, browser: &str) {
-    bench.data(16);
+    let _data = bench.cached_data(16);
     bench.run(&["--html=odd.html"], &[&bench.build("odd_names"), "data", "24", MARKUP]);
     let bumps = bench.build("bumps");
     bench.run(&["--record=before.tracer"], &[&bumps, "data", "1"]);

@@ -27,7 +27,7 @@ pub fn meminfo(field: &str) -> u64 {
 }
 
 fn a_spike_is_seen_and_peaks_at_different_times_do_not_add(bench: &Bench) {
-    bench.data(160);
+    let _data = bench.cached_data(160);
     let run = bench.case("spike", &[]);
     run.mib("peak_anon", 127.7..=129.0)
         .mib("peak_file", 160.0 - file_lag(bench)..=163.0)
@@ -54,7 +54,7 @@ fn anonymous_memory_is_exact_to_the_page_or_labelled(bench: &Bench) {
 }
 
 fn file_pages_are_anonymous_only_once_written(bench: &Bench) {
-    bench.data(96);
+    let _data = bench.cached_data(96);
     let run = bench.case("map_file", &["data", "96", "0"]);
     run.mib("peak_file", 96.0 - file_lag(bench)..=99.0)
         .mib("peak_virtual_file", 96.0..=100.0)

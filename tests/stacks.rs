@@ -54,7 +54,7 @@ fn every_way_to_fault_finds_its_site(bench: &Bench) {
 }
 
 fn file_pages_are_under_their_mapping_call_in_rss_only(bench: &Bench) {
-    bench.data(48);
+    let _data = bench.cached_data(48);
     let (program, file) = (bench.build("map_file"), format!("[file {}]", bench.path("data").display()));
     let flame = |metric| bench.flame(metric, &[], &[&program, "data", "48", "8"]).0;
     flame("peak_virtual_file").mib(&["main", "map_file", &file], 48.0..=48.0);

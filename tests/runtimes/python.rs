@@ -29,7 +29,7 @@ pub fn tests() -> Vec<Test> {
 }
 
 fn python_frames(bench: &Bench, python: &str) {
-    bench.data(16);
+    let _data = bench.cached_data(16);
     let command = [python, "-I", &source("frames.py")];
     let flame = |metric| bench.flame(metric, &[], &command).0;
     let hold = "hold (frames.py:14)";

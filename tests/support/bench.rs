@@ -9,7 +9,7 @@ use std::process::Command;
 use tempfile::TempDir;
 
 use super::compiler::compile;
-use super::{Flame, MIB, Run, Started, page_size};
+use super::{Cached, Flame, MIB, Run, Started, page_size};
 
 pub const NOBODY: u32 = 65534;
 /// For a test that floods the ring, or starts a large runtime: nothing is lost or cut, however late the collector comes.
@@ -54,6 +54,12 @@ impl Bench {
     /// Makes the file `data`.
     pub fn data(&self, mebibytes: u64) {
         self.write("data", vec![7; (mebibytes * MIB) as usize]);
+    }
+
+    /// The same, for a test that counts the file's resident pages.
+    pub fn cached_data(&self, mebibytes: u64) -> Cached {
+        self.data(mebibytes);
+        Cached::new(&self.path("data"))
     }
 
     /// A command that runs in the folder, with nothing of a surrounding sudo, and no debuginfod server to ask.

@@ -92,6 +92,18 @@ impl Cgroup {
             .for_each(|(file, value)| std::fs::write(file, value.to_string()).unwrap());
     }
 
+    /// Its usage and its inactive page cache, in MiB. The kernel evicts and promotes such pages even with memory to spare.
+    pub fn usage_and_inactive_cache(&self) -> [f64; 2] {
+        let read = |name: &str| std::fs::read_to_string(self.folder.join(name));
+        let (usage, inactive) = match read("memory.current") {
+            Ok(usage) => (usage, "inactive_file "),
+            Err(_) => (read("memory.usage_in_bytes").unwrap(), "total_inactive_file "),
+        };
+        let stat = read("memory.stat").unwrap();
+        let inactive = stat.lines().find_map(|line| line.strip_prefix(inactive)).unwrap();
+        [usage.trim(), inactive].map(|bytes| bytes.parse::<f64>().unwrap() / MIB as f64)
+    }
+
     /// Starts a program that is in `inner` before its `exec`.
     pub fn start(&self, bench: &Bench, command: &[&str]) -> Started {
         let enter = ["-c", r#"echo 0 > "$0/inner/cgroup.procs" && exec "$@""#, self.folder.to_str().unwrap()];

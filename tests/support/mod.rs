@@ -1,6 +1,7 @@
 //! What the tests share.
 
 mod bench;
+mod cache;
 mod cgroup;
 mod compiler;
 mod kernel;
@@ -11,6 +12,7 @@ mod registry;
 mod results;
 
 pub use bench::{Bench, NOBODY, ROOMY_BUFFER};
+pub use cache::Cached;
 pub use cgroup::{Cgroup, cgroup_of, cgroups_made_by, own_cgroup};
 pub use compiler::{compile, in_guest, rounds};
 pub use kernel::{
