@@ -21,13 +21,13 @@ fn peak_file(version: Version) -> &'static str {
     if version == Version::One { "memory.max_usage_in_bytes" } else { "memory.peak" }
 }
 
-/// The sum of an entry of `memory.stat` over the lowest cgroups below `folder`. That of `folder` itself can be two
-/// seconds late with what happens in them.
-fn sum_below(folder: &Path, name: &str) -> u64 {
-    let counted = |folder: &PathBuf| Some((folder.clone(), entry(&read(folder, "memory.stat"), name)?));
-    let below = Vec::from_iter(with_all_below(folder)[1..].iter().filter_map(counted));
-    let is_lowest = |at: usize| below.get(at + 1).is_none_or(|(next, _)| !next.starts_with(&below[at].0));
-    (0..below.len()).filter(|&at| is_lowest(at)).map(|at| below[at].1).sum()
+/// The sum of an entry of `memory.stat` over the lowest of these cgroups. The one above them can be two seconds late
+/// with what happens in them.
+fn sum_of_lowest(folders: &[PathBuf], name: &str) -> u64 {
+    let counted = folders.iter().filter_map(|folder| Some((folder, entry(&read(folder, "memory.stat"), name)?)));
+    let counted = Vec::from_iter(counted);
+    let is_lowest = |&at: &usize| counted.get(at + 1).is_none_or(|(next, _)| !next.starts_with(counted[at].0));
+    (0..counted.len()).filter(is_lowest).map(|at| counted[at].1).sum()
 }
 
 impl Meter {
@@ -64,18 +64,17 @@ impl Meter {
         };
         let (inode, peak) = (folder.metadata().ok()?.ino(), number(folder, peak_file(*version)));
         let (usage_bytes, stat) = (number(folder, usage)?, read(folder, "memory.stat"));
+        let (all, shmem_bytes) = (with_all_below(folder), entry(&stat, shmem)?);
+        let late_bytes = sum_of_lowest(&all[1..], shmem).saturating_sub(shmem_bytes);
         let kills_in = |folder: &PathBuf| oom_kills(*version, folder).unwrap_or(0);
         let (kernel_bytes, kills) = match version {
             // It counts a kill only in the victim's own cgroup.
-            Version::One => (
-                number(folder, "memory.kmem.usage_in_bytes").unwrap_or(0),
-                with_all_below(folder).iter().map(kills_in).sum(),
-            ),
+            Version::One => (number(folder, "memory.kmem.usage_in_bytes").unwrap_or(0), all.iter().map(kills_in).sum()),
             Version::Two => {
                 (["kernel", "sock"].into_iter().filter_map(|name| entry(&stat, name)).sum(), kills_in(folder))
             }
         };
-        let (limit_bytes, shmem_below) = (self.home.limit_bytes(), sum_below(folder, shmem));
+        let limit_bytes = self.home.limit_bytes();
         // What was read may be of a cgroup that has gone meanwhile, and then has no limit.
         folder.metadata().ok().filter(|now| now.ino() == inode)?;
         let before = self.latest.replace((inode, kills)).filter(|&(same, _)| same == inode);
@@ -85,8 +84,8 @@ impl Meter {
             limit_bytes,
             usage_bytes,
             highest_bytes: peak.filter(|_| peak != self.earlier_peak).unwrap_or(0).max(usage_bytes),
-            file_bytes: entry(&stat, file)?,
-            shmem_bytes: entry(&stat, shmem)?.max(shmem_below),
+            file_bytes: entry(&stat, file)? + late_bytes,
+            shmem_bytes: shmem_bytes + late_bytes,
             inactive_file_bytes: entry(&stat, inactive)?,
             kernel_bytes,
             oom_kills: self.oom_kills,
@@ -106,12 +105,14 @@ mod tests {
             let folder = mount.path().join(name);
             std::fs::create_dir_all(folder.join("without the controller")).unwrap();
             std::fs::write(folder.join("memory.current"), "99999\n").unwrap();
-            let stat = format!("file {bytes}\nshmem_thp 7\nshmem {bytes}\ninactive_file 0\n");
+            let stat = format!("file {}\nshmem_thp 7\nshmem {bytes}\ninactive_file 0\n", bytes + 9);
             std::fs::write(folder.join("memory.stat"), stat).unwrap();
         }
         let shmem_bytes = |name| {
             let home = Home { version: Version::Two, folder: mount.path().join(name), mount: mount.path().into() };
-            Meter::new(home).read().unwrap().shmem_bytes
+            let reading = Meter::new(home).read().unwrap();
+            assert_eq!(reading.file_bytes - reading.shmem_bytes, 9, "the files on disk");
+            reading.shmem_bytes
         };
         assert_eq!(["", "pod", "pod2"].map(shmem_bytes), [54_300, 4320, 50_000]);
     }
