@@ -127,6 +127,7 @@ fn arenas_stacks_and_thread_caches_are_found(bench: &Bench) {
 fn a_forged_heap_is_approximate_within_its_bound(bench: &Bench) {
     for header in ["0", "0x11", "0x7ffffffffffffff1", "0x10001"] {
         let (target, _) = bloated(bench, &["forged", header]);
+        target.suspend();
         let found = inspect(bench, &target, &[]);
         let (error, bound) = (found.number("/parts/heap_used").abs_diff(20_000 * 1008), found.number("/error_bound"));
         assert!(

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use nix::time::{ClockId, clock_getcpuclockid, clock_gettime};
+use nix::time::{ClockId, clock_getcpuclockid, clock_getres, clock_gettime};
 use nix::unistd::Pid;
 
 fn read_ns(clock: ClockId) -> u64 {
@@ -24,7 +24,12 @@ pub fn work_ns() -> u64 {
     read_ns(ClockId::CLOCK_THREAD_CPUTIME_ID)
 }
 
-/// `None` once the process is gone.
+/// The kernel's timer period.
+pub fn tick() -> Duration {
+    clock_getres(ClockId::CLOCK_MONOTONIC_COARSE).expect("Linux has this clock").into()
+}
+
+/// `None` once the process is gone. It lacks up to a [`tick`] of each thread that is on a CPU.
 pub fn cpu_time(pid: u32) -> Option<Duration> {
     clock_getcpuclockid(Pid::from_raw(pid as i32)).and_then(clock_gettime).ok().map(Duration::from)
 }

@@ -20,7 +20,7 @@ pub struct Doubts {
 }
 
 impl Doubts {
-    /// `now` is the kernel's count afterwards, and `ran` the CPU time that the process has had meanwhile.
+    /// `now` is the kernel's count afterwards, and `ran` the most CPU time that the process has had meanwhile.
     pub fn of(census: &Census, parts: &Parts, heaps: &[Heap], now: &Proportions, ran: Duration, threads: u64) -> Self {
         let (all, has_run) = (parts.sum(), !ran.is_zero());
         let (unread, doubtful) = (census.unread_bytes.min(parts.other), census.doubtful_bytes.min(all));

@@ -9,7 +9,7 @@ use super::doubts::Doubts;
 use super::memory::Memory;
 use super::target::Target;
 use super::{modules, survey, verdict};
-use crate::host::clock::cpu_time;
+use crate::host::clock::{cpu_time, tick};
 use crate::host::courtesy::Courtesy;
 use crate::host::snapshot;
 use crate::metric::Quality;
@@ -26,7 +26,9 @@ pub fn inspect(pid: u32, courtesy: Option<&Courtesy>) -> Result<Process> {
     let mut census = Census::new(memory, runtimes.has_python);
     let (parts, heaps) = survey::survey(&mut census, &target.layout(program.program_break));
     let now = snapshot::summed_proportions([snapshot::live_thread(pid)]);
-    let ran = cpu_time(pid).zip(cpu_before).map(|(after, before)| after.saturating_sub(before));
+    // This comes first: a thread that stops in between has its time counted by then.
+    let uncounted = tick() * snapshot::running_threads(pid) as u32;
+    let ran = cpu_time(pid).zip(cpu_before).map(|(after, before)| after.saturating_sub(before) + uncounted);
     let ran = ran.filter(|_| now.anon_bytes > 0).ok_or(std::io::Error::from(ErrorKind::NotFound))?;
     let doubts = Doubts::of(&census, &parts, &heaps, &now, ran, threads);
     let symbols = modules::name_vtables(&target, &modules, &census.types.unnamed());

@@ -60,6 +60,12 @@ pub fn threads(pid: u32) -> Vec<u32> {
     entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect()
 }
 
+/// How many of its threads are on a CPU, or wait for one.
+pub fn running_threads(pid: u32) -> usize {
+    let tasks = Process::new(pid as i32).and_then(|process| process.tasks()).into_iter().flatten().flatten();
+    tasks.filter(|task| task.stat().is_ok_and(|stat| stat.state == 'R')).count()
+}
+
 /// A thread through which `/proc` shows the process's memory. A first thread that has exited shows none.
 pub fn live_thread(pid: u32) -> u32 {
     let has_memory = |&thread: &u32| std::fs::read_link(format!("/proc/{thread}/exe")).is_ok();
