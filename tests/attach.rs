@@ -3,6 +3,7 @@
 use std::os::unix::fs::FileExt;
 
 use nix::sys::signal::Signal;
+use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
 
 use crate::support::*;
 
@@ -144,10 +145,17 @@ fn it_ends_with_the_process(bench: &Bench) {
 }
 
 fn a_stopped_process_stays_stopped(bench: &Bench) {
-    let service = service(bench);
+    let mut service = service(bench);
     service.suspend();
+    // It would grow if it ran.
+    service.say("\n");
     bench.report(attach(bench, &service, &["--duration", "10ms"]), 0).mib("peak_anon", 63.7..=65.0);
-    assert_eq!(procfs::process::Process::new(service.pid().as_raw()).unwrap().stat().unwrap().state, 'T');
+    // Its state in /proc can be `R` for now, since a detach wakes it for the way back into its stop.
+    let continued = || waitpid(service.pid(), Some(WaitPidFlag::WCONTINUED | WaitPidFlag::WNOHANG)).unwrap();
+    assert_eq!(continued(), WaitStatus::StillAlive);
+    service.signal(Signal::SIGCONT);
+    assert_eq!(continued(), WaitStatus::Continued(service.pid()));
+    service.hear("grown");
 }
 
 fn existing_children_are_included(bench: &Bench) {
