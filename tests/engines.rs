@@ -65,13 +65,17 @@ fn a_container_is_found_by_its_id_alone(bench: &Bench) {
     let (parent, program) = (Cgroup::with_memory(bench), bench.build("service"));
     let (cgroup, id) = container(&parent, 1);
     // Page cache that has been used only once is no part of the working set.
-    let mut service = cgroup.start(bench, &["sh", "-c", &format!("head -c 32M /dev/zero > data; exec {program}")]);
+    // It is written from the cgroup itself, whose statistics can be late with what happens in `inner`.
+    let script =
+        format!("echo 0 > {}/cgroup.procs; head -c 32M /dev/zero > data; exec {program}", cgroup.folder.display());
+    let mut service = Started::new(bench.command("sh").args(["-c", &script]));
     service.hear("ready");
+    let slack = 1.0 + cgroup_lag_bytes() as f64 / MIB as f64;
     for name in [format!("containerd://{id}"), id[..14].to_uppercase()] {
         let before = cgroup.usage_and_inactive_cache();
         let run = bench.report(attach(bench, &["--container", &name, "--duration=1ms"]), 0);
         let after = cgroup.usage_and_inactive_cache();
-        let [usage, inactive] = [0, 1].map(|at| before[at].min(after[at]) - 1.0..=before[at].max(after[at]) + 1.0);
+        let [usage, inactive] = [0, 1].map(|at| before[at].min(after[at]) - slack..=before[at].max(after[at]) + slack);
         let bytes = |name: &str| run.report["cgroup"][name].as_u64().unwrap();
         run.mib("peak_footprint", 63.7..=66.0);
         assert_mib("the usage", bytes("usage_bytes"), usage);

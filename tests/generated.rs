@@ -114,9 +114,9 @@ fn compare(bench: &Bench, program: &str, seed: u64) -> u64 {
     let bound = measured["error_bound"].as_u64().filter(|&bound| bound < 1024 * page_size());
     let is_sampled = measured["quality"] == "approximate" && (has_pipes || is_attached);
     assert!(measured["quality"] == "exact" || bound.is_some() || is_sampled, "seed {seed}: {measured}");
-    // The cgroup's figures lag by up to 64 pages for each CPU, and pipes count from 1 MiB on.
-    let lag = std::thread::available_parallelism().unwrap().get() as u64 * 64 * page_size();
-    let allowed = lag + bound.filter(|_| has_heap).unwrap_or(0).min(MIB) + if has_pipes { MIB } else { 0 };
+    // Pipes count from 1 MiB on.
+    let allowed =
+        cgroup_lag_bytes() + bound.filter(|_| has_heap).unwrap_or(0).min(MIB) + if has_pipes { MIB } else { 0 };
     let moments =
         [(&run.report["at_peak"]["peak_footprint"], levels.iter().max()), (&run.report["at_end"], levels.last())];
     let differences = moments.map(|(parts, counted)| {

@@ -7,6 +7,8 @@ use std::ptr::null_mut;
 
 use rustix::mm::{MapFlags, ProtFlags, mlock, mmap, munmap};
 
+use super::registry::is_strict;
+
 /// While the test holds this lock, no process loses a page of the file. The lock is in none of a target's figures.
 #[must_use]
 pub struct Cached {
@@ -22,8 +24,8 @@ impl Cached {
         let start = unsafe { mmap(null_mut(), bytes, ProtFlags::READ, MapFlags::SHARED, &file, 0) }.unwrap();
         // SAFETY: this is the mapping above.
         let locked = unsafe { mlock(start, bytes) };
-        // Other users may lock only a few MiB.
-        assert!(locked.is_ok() || !nix::unistd::geteuid().is_root(), "{locked:?}");
+        // More than a few MiB take CAP_IPC_LOCK. On most machines the pages stay without a lock.
+        assert!(locked.is_ok() || !is_strict(), "{locked:?}");
         Self { start, bytes }
     }
 }

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use procfs::process::Process;
 
-use super::{Bench, MIB, Started};
+use super::{Bench, MIB, Started, page_size};
 
 /// The mount and the process's place in it: of the unified hierarchy, or of the memory controller's older one.
 pub fn cgroup_of(pid: u32, file_system: &str) -> Option<(PathBuf, PathBuf)> {
@@ -32,6 +32,11 @@ pub fn cgroups_made_by(tracer: Option<&str>) -> Vec<PathBuf> {
 
 pub fn own_cgroup(file_system: &str) -> Option<(PathBuf, PathBuf)> {
     cgroup_of(std::process::id(), file_system)
+}
+
+/// A cgroup's figures lag by up to 64 pages for each CPU.
+pub fn cgroup_lag_bytes() -> u64 {
+    std::thread::available_parallelism().unwrap().get() as u64 * 64 * page_size()
 }
 
 /// A cgroup of the test's own, with one below it that is called `inner`.

@@ -18,7 +18,7 @@ pub fn in_guest() -> bool {
 
 /// How often to repeat a step that takes a hundred times as long in emulation.
 pub fn rounds(usual: u64) -> u64 {
-    if in_guest() { usual / 25 } else { usual }
+    if in_guest() { usual.div_ceil(25) } else { usual }
 }
 
 /// Runs a compiler in the test's folder. It must make one file, which the last `-o` names.

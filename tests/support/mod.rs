@@ -13,7 +13,7 @@ mod results;
 
 pub use bench::{Bench, NOBODY, ROOMY_BUFFER};
 pub use cache::Cached;
-pub use cgroup::{Cgroup, cgroup_of, cgroups_made_by, own_cgroup};
+pub use cgroup::{Cgroup, cgroup_lag_bytes, cgroup_of, cgroups_made_by, own_cgroup};
 pub use compiler::{compile, in_guest, rounds};
 pub use kernel::{
     file_lag, has_charges, has_exact_counters, has_multi_links, has_page_scan, has_reclaim_swappiness, has_return_call,

@@ -72,8 +72,12 @@ fn with_backends(test: Test) -> Vec<(Test, Option<&'static str>)> {
     vec![(test, Some("ebpf")), (rootless, Some("ptrace"))]
 }
 
+pub(super) fn is_strict() -> bool {
+    std::env::var_os(STRICT).is_some()
+}
+
 pub fn run_all(groups: impl IntoIterator<Item = Vec<Test>>) -> ExitCode {
-    let strict = std::env::var_os(STRICT).is_some();
+    let strict = is_strict();
     let trial = |(Test { name, needs, body }, backend)| {
         let lacking = needs.iter().find_map(|need| Some((need.lacking()?, matches!(need, Need::Machine(..)))));
         let trial = Trial::test(name, move || match lacking {
