@@ -30,7 +30,12 @@ const PAUSE: Duration = Duration::from_millis(100);
 const TEXT: &str = "text/plain; charset=utf-8";
 const INDEX: &str = "tracer serves /metrics, /debug/pprof/heap and /debug/pprof/allocs\n";
 
-type Waiter = (Detail, oneshot::Sender<Arc<Profile>>);
+struct Waiter {
+    detail: Detail,
+    /// The collector has asked since it came. A profile that was begun earlier is too old for it.
+    is_known: bool,
+    sender: oneshot::Sender<Arc<Profile>>,
+}
 
 /// The requests that wait for a profile.
 #[derive(Clone, Default)]
@@ -38,13 +43,16 @@ pub struct Server(Arc<Mutex<Vec<Waiter>>>);
 
 impl Observer for Server {
     fn wants(&mut self, detail: Detail) -> bool {
-        self.waiters(|waiters| waiters.iter().any(|(wanted, _)| *wanted == detail))
+        self.waiters(|waiters| {
+            waiters.iter_mut().filter(|waiter| waiter.detail == detail).for_each(|waiter| waiter.is_known = true);
+            waiters.iter().any(|waiter| waiter.detail == detail)
+        })
     }
 
     fn checkpoint(&mut self, detail: Detail, profile: &Arc<Profile>) {
         self.waiters(|waiters| {
-            for (_, waiter) in waiters.extract_if(.., |(wanted, _)| *wanted == detail) {
-                let _ = waiter.send(profile.clone());
+            for waiter in waiters.extract_if(.., |waiter| waiter.detail == detail && waiter.is_known) {
+                let _ = waiter.sender.send(profile.clone());
             }
         });
     }
@@ -71,7 +79,7 @@ impl Server {
 
     fn waiters<T>(&self, work: impl FnOnce(&mut Vec<Waiter>) -> T) -> T {
         let mut waiters = self.0.lock().expect("nothing panics under this lock");
-        waiters.retain(|(_, waiter)| !waiter.is_closed());
+        waiters.retain(|waiter| !waiter.sender.is_closed());
         work(&mut waiters)
     }
 
@@ -112,19 +120,19 @@ impl Server {
         answer.unwrap_or_else(|error| response(StatusCode::SERVICE_UNAVAILABLE, TEXT, format!("{error}\n")))
     }
 
-    async fn profile(&self, detail: Detail) -> Result<Arc<Profile>> {
+    fn request(&self, detail: Detail) -> oneshot::Receiver<Arc<Profile>> {
         let (sender, profile) = oneshot::channel();
-        self.waiters(|waiters| waiters.push((detail, sender)));
-        Ok(profile.await?)
+        self.waiters(|waiters| waiters.push(Waiter { detail, is_known: false, sender }));
+        profile
     }
 
     async fn metrics(&self) -> Result<Response<Full<Bytes>>> {
-        let text = prometheus::render(&self.profile(Detail::Glance).await?.report);
+        let text = prometheus::render(&self.request(Detail::Glance).await?.report);
         Ok(response(StatusCode::OK, prometheus::CONTENT_TYPE, text))
     }
 
     async fn stacks(&self) -> Result<Response<Full<Bytes>>> {
-        let profile = self.profile(Detail::Whole).await?;
+        let profile = self.request(Detail::Whole).await?;
         anyhow::ensure!(profile.report.settings.stacks, "there are no stacks; attach without --no-stacks");
         let (sender, encoded) = oneshot::channel();
         tokio::task::spawn_blocking(move || {
@@ -135,5 +143,28 @@ impl Server {
             }
         });
         Ok(response(StatusCode::OK, "application/octet-stream", encoded.await??))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::profile::Stored;
+
+    #[test]
+    fn a_request_waits_for_a_profile_that_is_begun_after_it() {
+        let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/fixtures/version-1-service.tracer");
+        let profile = Arc::new(Stored::read(path.as_ref()).unwrap().profile().unwrap().clone());
+        let (mut first, mut second) = (Server::default(), Server::default());
+        let [mut earlier, mut same] = [&first, &second].map(|server| server.request(Detail::Glance));
+        let asking = second.clone();
+        let mut both: Vec<&mut dyn Observer> = vec![&mut first, &mut second];
+        assert!(both.wants(Detail::Glance));
+        let mut later = asking.request(Detail::Glance);
+        both.checkpoint(Detail::Glance, &profile);
+        assert_eq!([&mut earlier, &mut same, &mut later].map(|it| it.try_recv().is_ok()), [true, true, false]);
+        assert!(both.wants(Detail::Glance));
+        both.checkpoint(Detail::Glance, &profile);
+        assert!(later.try_recv().is_ok());
     }
 }

@@ -50,7 +50,8 @@ impl Observer for Vec<&mut dyn Observer> {
     }
 
     fn wants(&mut self, detail: Detail) -> bool {
-        self.iter_mut().any(|observer| observer.wants(detail))
+        // Each is asked, so that each can tell what has come before the profile.
+        self.iter_mut().fold(false, |is_wanted, observer| observer.wants(detail) | is_wanted)
     }
 
     fn checkpoint(&mut self, detail: Detail, profile: &Arc<Profile>) {
