@@ -22,7 +22,7 @@ pub struct Kills {
     pub unseen: u64,
     /// As it was read during the present start. A cgroup that is made anew can have another.
     limit_bytes: Option<u64>,
-    /// How many of the latest kills have come in this start, with no such reading.
+    /// How many kills there have been in this start, from the first that came with no such reading.
     unread: usize,
 }
 
@@ -39,7 +39,7 @@ impl Kills {
         let has_risen = bytes >= std::mem::replace(&mut whole.lowest_since_kill, bytes) + TOGETHER_BYTES;
         let is_apart = self.latest.back().is_none_or(|last| has_risen || at_ns - last.at_ns >= TOGETHER_NS);
         let (footprint_bytes, limit_bytes) = (Some(bytes), self.limit_bytes);
-        self.unread += usize::from(limit_bytes.is_none());
+        self.unread += usize::from(limit_bytes.is_none() || self.unread > 0);
         self.latest.push_back(OomKill {
             process_id: victim,
             at_ns,
@@ -61,8 +61,11 @@ impl Kills {
     /// A start can be over before its first reading. A later one holds for it if that cgroup has had a kill.
     pub fn read_limit(&mut self, reading: &CgroupReading) {
         self.limit_bytes = reading.limit_bytes;
-        let unread = self.latest.iter_mut().rev().take(std::mem::take(&mut self.unread));
-        unread.filter(|_| reading.has_killed).for_each(|kill| kill.limit_bytes = reading.limit_bytes);
+        // One without a kill may have been taken just before it.
+        if reading.has_killed {
+            let unread = self.latest.iter_mut().rev().take(std::mem::take(&mut self.unread));
+            unread.for_each(|kill| kill.limit_bytes = kill.limit_bytes.or(reading.limit_bytes));
+        }
     }
 
     /// The latest of the first `count`.

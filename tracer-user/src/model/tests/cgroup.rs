@@ -48,6 +48,12 @@ fn a_kill_never_gets_the_limit_of_another_start() {
 }
 
 #[test]
+fn a_kill_gets_its_limit_though_an_older_reading_comes_first() {
+    let events = [start(1, exec())].into_iter().chain(killed(1)).chain([reading(30, 0, 0), reading(30, 0, 1)]);
+    assert_eq!(followed(Sharing::Charged, events).oom_kills[0].limit_bytes, Some(30 * MIB));
+}
+
+#[test]
 fn a_kill_that_only_the_cgroup_has_counted_spoils_the_figures() {
     let quality = |report: &Report| report.metrics[&Metric::PeakFootprint].quality;
     let dying = followed(Sharing::Charged, [start(1, exec()), reading(30, 0, 1)]);
