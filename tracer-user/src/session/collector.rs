@@ -1,10 +1,12 @@
 //! The loop that moves events from the backend into the model until the trace ends.
 
+use std::os::fd::OwnedFd;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use procfs::Current;
+use tokio::io::unix::AsyncFd;
 use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 
 use super::reporter::{Job, Purpose, Reporter};
@@ -31,6 +33,8 @@ pub struct Collector<'a> {
     command: Vec<String>,
     pub reporter: Reporter<'a>,
     pub backend: Box<dyn Backend<Model>>,
+    /// It is made before the command starts, whose probes can use up the descriptors.
+    wakeups: Option<AsyncFd<OwnedFd>>,
     pub model: Model,
     options: Options,
     service: Option<Service<'a>>,
@@ -51,11 +55,23 @@ impl<'a> Collector<'a> {
         let library = Library::new((descriptors / 2).min(1 << 14) as usize).with_functions(&options.own_functions);
         let ((sender, notes), mut options) = (unbounded_channel(), options.clone());
         let backend = capture::open(mode, &command, &mut options, Arc::new(library), Notes(sender))?;
+        let wakeups = backend.wakeups().map(pollable::pollable).transpose()?;
         let mut model = Model::new(backend.sharing());
         if !options.heap {
             model.accept(0, options.why_no_heap.clone().for_all());
         }
-        Ok(Self { mode, command, reporter, backend, model, options, service: None, notes, waiting_notes: Vec::new() })
+        Ok(Self {
+            mode,
+            command,
+            reporter,
+            backend,
+            wakeups,
+            model,
+            options,
+            service: None,
+            notes,
+            waiting_notes: Vec::new(),
+        })
     }
 
     pub fn watch(&mut self, service: Service<'a>) {
@@ -66,11 +82,6 @@ impl<'a> Collector<'a> {
     /// Collects until `end` is ready.
     pub async fn collect_until<T>(&mut self, end: impl Future<Output = Result<T>>) -> Result<T> {
         let _priority = Priority::favoured();
-        let wakeups = self.backend.wakeups().map(pollable::pollable).transpose()?;
-        let woken = async || match &wakeups {
-            Some(wakeups) => wakeups.readable().await.map(|mut ready| ready.clear_ready()),
-            None => std::future::pending().await,
-        };
         let mut end = std::pin::pin!(end);
         assert!(!Switch::Collector.is_off(), "the collector was asked to fail");
         self.model.mark_above(self.reporter.wait()?.observer.thresholds());
@@ -90,9 +101,16 @@ impl<'a> Collector<'a> {
                 biased;
                 outcome = &mut end => return outcome,
                 () = tokio::task::yield_now(), if more => {}
-                ready = woken(), if !more => ready?,
+                ready = self.woken(), if !more => ready?,
                 () = tokio::time::sleep(DRAIN_PERIOD), if !more => {}
             }
+        }
+    }
+
+    async fn woken(&self) -> std::io::Result<()> {
+        match &self.wakeups {
+            Some(wakeups) => wakeups.readable().await.map(|mut ready| ready.clear_ready()),
+            None => std::future::pending().await,
         }
     }
 
