@@ -5,6 +5,7 @@
 
 use rustc_hash::FxHashMap;
 
+use super::counters::Status;
 use super::queue::Queue;
 use super::space::Space;
 use crate::event::{Doubt, Event, SharingEvent, SpaceId};
@@ -29,6 +30,8 @@ pub struct Shares {
     /// A page is copied only by a thread that runs.
     pub cpu_since_sample_ns: u64,
     sample_cost_ns: u64,
+    /// The last sample was of processes in the middle of their work. Timers are paced, so one more is cheap.
+    was_timed: bool,
     duplicate_anon_bytes: u64,
     shmem_bytes: u64,
     /// Since the latest mark, from which on a phase has a peak of its own.
@@ -53,6 +56,7 @@ impl Shares {
             (self.duplicate_anon_bytes, self.shmem_bytes) = (0, shmem);
         } else if self.is_due(occasion, self.may_be_peak(private + shmem.max(file_bytes))) {
             self.sample(sharers, shmem);
+            self.was_timed = occasion == Occasion::Timer;
         }
         self.shmem_bytes = self.shmem_bytes.min(shmem);
         let Self { duplicate_anon_bytes, shmem_bytes, .. } = *self;
@@ -74,11 +78,12 @@ impl Shares {
     }
 
     fn is_due(&self, occasion: Occasion, may_be_peak: bool) -> bool {
+        let is_outdated = self.was_timed || self.cpu_since_sample_ns >= self.sample_cost_ns / 4;
         match occasion {
             Occasion::Timer => self.cpu_since_sample_ns > 0,
             Occasion::Release => may_be_peak && self.cpu_since_sample_ns >= self.sample_cost_ns * 16,
-            Occasion::End(_) => may_be_peak && self.cpu_since_sample_ns >= self.sample_cost_ns / 4,
-            Occasion::Mark => self.cpu_since_sample_ns >= self.sample_cost_ns / 4,
+            Occasion::End(_) => may_be_peak && is_outdated,
+            Occasion::Mark => is_outdated,
             // The child has its part of the pages already, and is not among the spaces yet.
             Occasion::Fork(_) => false,
         }
@@ -91,7 +96,11 @@ impl Shares {
         let own = snapshot::summed_proportions(sharers.iter().map(|&(_, thread)| thread));
         let counted = |bytes: fn(&Space) -> u64| sharers.iter().map(|(space, _)| bytes(space)).sum::<u64>();
         self.duplicate_anon_bytes = counted(|space| space.counters.anon).saturating_sub(own.own_anon_bytes);
-        self.shmem_bytes = shmem - counted(|space| space.counters.shmem) + own.own_shmem_bytes;
+        // A page that one space maps during the sample has counted in full for another, and then in part for it.
+        let risen =
+            sharers.iter().filter(|_| own.own_shmem_bytes > 0).map(|&(space, thread)| shmem_rise(space, thread));
+        self.shmem_bytes =
+            shmem - counted(|space| space.counters.shmem) + own.own_shmem_bytes.saturating_sub(risen.sum());
         (self.cpu_since_sample_ns, self.sample_cost_ns) = (0, work_ns() - started_ns);
     }
 
@@ -100,6 +109,12 @@ impl Shares {
             events.send(Doubt::SharedUnseen.for_all());
         }
     }
+}
+
+/// The shared memory that a space has mapped since its counters were read.
+fn shmem_rise(space: &Space, thread: u32) -> u64 {
+    let kibibytes = Status::read(thread).and_then(|status| status.number("RssShmem:"));
+    (kibibytes.unwrap_or(0) << 10).saturating_sub(space.counters.shmem)
 }
 
 /// The spaces that may have a page in common with another.
