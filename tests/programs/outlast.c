@@ -24,6 +24,8 @@ int main(int count, char **arguments) {
     char event[PAGE];
     int watcher = inotify_init1(IN_CLOEXEC);
     CHECK(inotify_add_watch(watcher, ".", IN_MOVED_TO) >= 0 && read(watcher, event, sizeof event) > 0);
+    // After a slow start, the first checkpoint can have been begun before `early`.
+    CHECK(count < 2 || read(watcher, event, sizeof event) > 0);
     CHECK(count < 2 || system(arguments[1]) == 0);
     late();
     return 0;

@@ -58,7 +58,8 @@ static void neighbours(void) {
     if (child == 0) {
         CHECK(ftruncate(file, 10 * MIB) == 0);
         write_pages(mapping(10 * MIB, READ_WRITE, MAP_SHARED, file), 10 * MIB);
-        _exit(resident(6 * MIB) == NULL);
+        // Another tracer can keep an address space for a moment after its process has been reaped.
+        _exit(munmap(resident(6 * MIB), 6 * MIB));
     }
     CHECK(waitpid(child, NULL, 0) == child);
     MARK("end/own");

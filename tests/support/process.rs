@@ -104,6 +104,8 @@ impl Started {
     pub fn suspend(&self) {
         self.signal(Signal::SIGSTOP);
         waitpid(self.pid(), Some(WaitPidFlag::WUNTRACED)).unwrap();
+        // This read, where it is allowed, returns once the process has left its CPU.
+        let _ = std::fs::read(format!("/proc/{}/syscall", self.pid()));
     }
 
     pub fn say(&mut self, text: &str) {
