@@ -33,10 +33,10 @@ pub struct Collector<'a> {
     command: Vec<String>,
     pub reporter: Reporter<'a>,
     pub backend: Box<dyn Backend<Model>>,
-    /// It is made before the command starts, whose probes can use up the descriptors.
     wakeups: Option<AsyncFd<OwnedFd>>,
     pub model: Model,
     options: Options,
+    system: System,
     service: Option<Service<'a>>,
     notes: UnboundedReceiver<(u64, Event)>,
     /// Notes that wait for the events before them.
@@ -55,7 +55,8 @@ impl<'a> Collector<'a> {
         let library = Library::new((descriptors / 2).min(1 << 14) as usize).with_functions(&options.own_functions);
         let ((sender, notes), mut options) = (unbounded_channel(), options.clone());
         let backend = capture::open(mode, &command, &mut options, Arc::new(library), Notes(sender))?;
-        let wakeups = backend.wakeups().map(pollable::pollable).transpose()?;
+        // Both need a descriptor, and the target's probes can use those up.
+        let (wakeups, system) = (backend.wakeups().map(pollable::pollable).transpose()?, system()?);
         let mut model = Model::new(backend.sharing());
         if !options.heap {
             model.accept(0, options.why_no_heap.clone().for_all());
@@ -68,6 +69,7 @@ impl<'a> Collector<'a> {
             wakeups,
             model,
             options,
+            system,
             service: None,
             notes,
             waiting_notes: Vec::new(),
@@ -220,7 +222,7 @@ impl<'a> Collector<'a> {
                 memory_limit_bytes,
                 fixed_addresses,
             },
-            system: system()?,
+            system: self.system.clone(),
             exit,
             end_ns,
             lost_events: tally.lost_events,
