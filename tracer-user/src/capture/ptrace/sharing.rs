@@ -96,11 +96,11 @@ impl Shares {
         let own = snapshot::summed_proportions(sharers.iter().map(|&(_, thread)| thread));
         let counted = |bytes: fn(&Space) -> u64| sharers.iter().map(|(space, _)| bytes(space)).sum::<u64>();
         self.duplicate_anon_bytes = counted(|space| space.counters.anon).saturating_sub(own.own_anon_bytes);
-        // A page that one space maps during the sample has counted in full for another, and then in part for it.
+        // A page that one space maps during the sample has counted in full for another, and then up to half for it.
         let risen =
             sharers.iter().filter(|_| own.own_shmem_bytes > 0).map(|&(space, thread)| shmem_rise(space, thread));
         self.shmem_bytes =
-            shmem - counted(|space| space.counters.shmem) + own.own_shmem_bytes.saturating_sub(risen.sum());
+            shmem - counted(|space| space.counters.shmem) + own.own_shmem_bytes.saturating_sub(risen.sum::<u64>() / 2);
         (self.cpu_since_sample_ns, self.sample_cost_ns) = (0, work_ns() - started_ns);
     }
 
