@@ -35,9 +35,8 @@ pub struct Courtesy {
 impl Courtesy {
     /// `on_delay` is called once, when the pauses have become notable.
     pub fn new(on_delay: fn()) -> Self {
-        let online = nix::unistd::sysconf(nix::unistd::SysconfVar::_NPROCESSORS_ONLN);
         Self {
-            cpus: online.ok().flatten().unwrap_or(1) as u32,
+            cpus: super::online_cpus(),
             since: Instant::now().into(),
             settled_ns: Cell::default(),
             looks: Cell::default(),

@@ -27,3 +27,8 @@ pub mod switch;
 pub mod target;
 pub mod tmpfs;
 mod tool;
+
+/// Those of the machine, which may be more than tracer may use.
+pub fn online_cpus() -> u32 {
+    nix::unistd::sysconf(nix::unistd::SysconfVar::_NPROCESSORS_ONLN).ok().flatten().unwrap_or(1) as u32
+}

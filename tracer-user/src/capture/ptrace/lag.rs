@@ -30,8 +30,7 @@ impl Lag {
         } else if kernel::is_before(6, 2) {
             Self::ByThread
         } else {
-            // SAFETY: it only reads a setting.
-            Self::ByCpu { cpus: unsafe { libc::sysconf(libc::_SC_NPROCESSORS_ONLN) }.max(1) as u64 }
+            Self::ByCpu { cpus: crate::host::online_cpus().into() }
         }
     }
 

@@ -60,10 +60,10 @@ pub fn threads(pid: u32) -> Vec<u32> {
     entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect()
 }
 
-/// How many of its threads are on a CPU, or wait for one.
+/// How many of its threads may be on a CPU. One that waits for a CPU has the same state.
 pub fn running_threads(pid: u32) -> usize {
     let tasks = Process::new(pid as i32).and_then(|process| process.tasks()).into_iter().flatten().flatten();
-    tasks.filter(|task| task.stat().is_ok_and(|stat| stat.state == 'R')).count()
+    tasks.filter(|task| task.stat().is_ok_and(|stat| stat.state == 'R')).take(super::online_cpus() as usize).count()
 }
 
 /// A thread through which `/proc` shows the process's memory. A first thread that has exited shows none.
