@@ -177,7 +177,7 @@ fn earlier_memory_is_named_by_its_mapping(bench: &Bench) {
     service.say("\n");
     service.hear("grown");
     tracer.signal(Signal::SIGINT);
-    bench.report(tracer, 0).mib("peak_anon", 82.0..=83.0);
+    let scaled_down = bench.report(tracer, 0).mib("peak_anon", 82.0..=83.0).rss_scaled_down();
     let (flame, data) = (Flame::parse(&bench.read("stacks")), bench.path("data"));
     let earlier = |mapping: &str, range| flame.mib(&["[before attach]", mapping], range);
     earlier("[heap]", 8.0..=8.2);
@@ -185,7 +185,7 @@ fn earlier_memory_is_named_by_its_mapping(bench: &Bench) {
     earlier("[anonymous mapping of 1.0 GiB]", 16.0..=16.0);
     earlier("[anonymous mapping of 32.0 MiB]", 0.0..=0.0);
     earlier(&format!("[data of {}]", data.display()), 6.0..=6.0);
-    earlier(&format!("[file {}]", data.display()), 12.0..=12.0);
+    earlier(&format!("[file {}]", data.display()), 12.0 - scaled_down..=12.0);
     flame.mib(&["main", "later"], 48.0..=48.0).mib(&["[unattributed]"], 0.0..=0.3);
 }
 

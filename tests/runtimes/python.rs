@@ -40,7 +40,8 @@ fn python_frames(bench: &Bench, python: &str) {
         anon.mib(&["run", "in_thread (frames.py:28)", hold], 3.5..=4.5).mib(&["view"], 0.0..=0.5);
         anon.mib(&["main", "_PyEval_EvalFrameDefault"], 0.0..=0.0);
     }
-    flame("peak_rss").mib(&["main (frames.py:39)", "view (frames.py:23)"], 15.9..=16.1);
+    let (resident, run) = bench.flame("peak_rss", &[], &command);
+    resident.mib(&["main (frames.py:39)", "view (frames.py:23)"], 15.9 - run.rss_scaled_down()..=16.1);
     if bench.is_ebpf() {
         let allocated = flame("heap_allocated");
         allocated.mib(&["main (frames.py:33)", hold], 3.0..=3.1);

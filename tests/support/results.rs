@@ -49,6 +49,11 @@ impl Run {
         self
     }
 
+    /// What the stacks of `peak_rss` have lost together, in MiB, because the kernel took pages of some library.
+    pub fn rss_scaled_down(&self) -> f64 {
+        self.report["scaled_down_bytes"]["peak_rss"].as_f64().unwrap_or(0.0) / MIB as f64
+    }
+
     pub fn processes(&self) -> &[Value] {
         self.report["processes"].as_array().unwrap()
     }
