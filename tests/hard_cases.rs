@@ -147,13 +147,13 @@ fn the_jvms_heap_is_counted_and_explained(bench: &Bench) {
 
 fn a_hundred_thousand_stacks_stay_usable(bench: &Bench) {
     bench.tool("gcc", &["-O2", &format!("{REPOSITORY}/xtask/workloads/many_stacks.c"), "-o", "many_stacks"]);
-    // With random addresses, the recording's size varies by 2%.
-    let flags = ["--fixed-addresses", "--record=run.tracer", "--html=run.html", "--svg=run.svg"];
+    let outputs = ["--record=run.tracer", "--html=run.html", "--svg=run.svg"];
     // The first run teaches BPF to unwind the program, so that no stack of the second is guessed.
     let script = format!("./many_stacks 1000; {} 16; cat; exec ./many_stacks 100000", bench.build("hold"));
-    let (flame, _) = bench.flame_in_step("peak_heap", &flags, &["sh", "-c", &script]);
+    let (flame, _) = bench.flame_in_step("peak_heap", &outputs, &["sh", "-c", &script]);
     assert_eq!(flame.0.len(), 100_000);
-    for (file, most) in [("report.json", 1.0), ("run.svg", 1.0), ("run.html", 4.0), ("run.tracer", 8.0)] {
+    // The same stacks pack into 7.7 to 8.1 MiB of recording.
+    for (file, most) in [("report.json", 1.0), ("run.svg", 1.0), ("run.html", 4.0), ("run.tracer", 9.0)] {
         assert_mib(file, bench.path(file).metadata().unwrap().len(), 0.001..=most);
     }
     bench.tool("node", &[&format!("{REPOSITORY}/tests/browser/open.mjs"), "run.html"]);
