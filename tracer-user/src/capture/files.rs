@@ -147,8 +147,10 @@ impl Files {
 
     /// A file that is out of reach by now may have been opened for its probes, while its process was held.
     fn opened_earlier(&self, known: &Known) -> Option<Arc<Module>> {
+        // Once its file system has been unmounted, as with the end of a mount namespace, a path starts at that one's top.
+        let is_its_end = |path: &Path| path.strip_prefix("/").is_ok_and(|end| known.path.ends_with(end));
         let has_the_path = |module: &Arc<Module>| {
-            descriptor_path(&module.file).read_link().is_ok_and(|path| without_deletion_mark(&path) == known.path)
+            descriptor_path(&module.file).read_link().is_ok_and(|path| is_its_end(without_deletion_mark(&path)))
         };
         self.library.with_inode(known.inode).into_iter().find(has_the_path)
     }
